@@ -1,0 +1,13 @@
+from . import problems as problems
+from .model.errors import BellmarkError as BellmarkError
+from .model.errors import ConvergenceError as ConvergenceError
+from .model.errors import ModelError as ModelError
+from .model.interval import Interval as Interval
+from .model.log import Log as Log
+from .model.mdp import MDP as MDP
+from .model.policy import Policy as Policy
+from .model.simulator import Simulator as Simulator
+from .sources.arrays import from_arrays as from_arrays
+from .sources.grid import from_grid as from_grid
+from .sources.gym import from_gymnasium as from_gymnasium
+from .sources.simulator import from_simulator as from_simulator

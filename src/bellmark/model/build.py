@@ -1,0 +1,190 @@
+"""Check a raw table of outcomes, once, and make an `MDP` of it. Every builder ends here."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from bellmark._jit import lean_kernel
+from bellmark.model.choices import Choices, offsets
+from bellmark.model.errors import ModelError
+from bellmark.model.grid import Grid
+from bellmark.model.labels import Labels
+from bellmark.model.mdp import MDP, ROUNDING, Transitions, final_value_array, start_probabilities
+from bellmark.model.objective import Objective, Settings, time_limit
+
+Locate = Callable[[int], str]
+"""Says where the outcome with a given number came from, as in "machine.csv, row 12"."""
+
+_SOUND, _UNAVAILABLE, _FAULTY = range(3)
+
+
+def build_mdp(
+    choices: Choices,
+    raw: Transitions,
+    settings: Settings,
+    *,
+    grid: Grid | None = None,
+    locate: Locate | None = None,
+) -> MDP:
+    """Validate `raw`, whose arrays must have the exact types and are overwritten to save memory.
+
+    Unavailable actions and impossible outcomes are dropped, equal outcomes are merged, and
+    rounded probabilities are rescaled.
+    """
+    objective = Objective.of(settings)
+    verdicts = _verdicts(raw, objective)
+    for fault in _describe(choices, raw, verdicts, objective, locate):
+        raise ModelError(fault)
+    kept = verdicts == _SOUND
+    if not kept.any():
+        raise ModelError("No state has an available action, so there is nothing to decide.")
+    if not kept.all():
+        pairs = choices.pair_state[kept], choices.pair_action[kept]
+        choices = Choices.of(choices.states, choices.actions, *pairs)
+    first, pair_reward = np.zeros(choices.pair_count + 1, np.int64), np.zeros(choices.pair_count)
+    _compact(raw, kept, choices.counts == 0, np.full(len(choices.states), -1), first, pair_reward)
+    return MDP(
+        choices,
+        Transitions(first, *(column[: first[-1]] for column in raw[1:])),
+        pair_reward,
+        objective,
+        start_probabilities(choices, settings.get("start")),
+        final_value_array(choices, settings.get("final_values")),
+        time_limit(settings),
+        grid,
+    )
+
+
+def find_faults(
+    choices: Choices, raw: Transitions, objective: Objective, locate: Locate | None = None
+) -> Iterator[str]:
+    """A message for every fault that would stop `build_mdp`."""
+    return _describe(choices, raw, _verdicts(raw, objective), objective, locate)
+
+
+def group_rows(
+    states: Labels,
+    actions: Labels,
+    *,
+    state: np.ndarray,
+    action: np.ndarray,
+    next_state: np.ndarray,
+    probability: np.ndarray,
+    reward: np.ndarray,
+    terminated: np.ndarray | bool = False,
+) -> tuple[Choices, Transitions, np.ndarray]:
+    """Group outcomes, given in any order by position, into pairs. Also gives their source rows."""
+    key = np.asarray(state, np.int64) * len(actions) + action
+    order = np.argsort(key, kind="stable")
+    key = key[order]
+    first = np.flatnonzero(np.diff(key, prepend=-1, append=-1))
+    choices = Choices.of(states, actions, *np.divmod(key[first[:-1]], max(len(actions), 1)))
+
+    def column(values: np.ndarray | bool, dtype: type) -> np.ndarray:
+        return np.broadcast_to(np.asarray(values, dtype), order.shape)[order]
+
+    raw = Transitions(
+        first if len(key) else offsets(key),
+        column(next_state, np.int32),
+        column(probability, np.float64),
+        column(reward, np.float64),
+        column(terminated, np.bool_),
+    )
+    return choices, raw, order
+
+
+def _verdicts(raw: Transitions, objective: Objective) -> np.ndarray:
+    verdicts = np.empty(len(raw.first) - 1, np.int8)
+    _judge(raw, -objective.sign * np.inf, verdicts)
+    return verdicts
+
+
+@lean_kernel
+def _judge(raw: Transitions, forbidden: float, verdicts: np.ndarray) -> None:
+    for pair in range(len(verdicts)):
+        total, faulty, unavailable = 0.0, False, False
+        for outcome in range(raw.first[pair], raw.first[pair + 1]):
+            probability, reward = raw.probability[outcome], raw.reward[outcome]
+            total += probability
+            faulty |= not probability >= 0
+            if probability > 0 and not np.isfinite(reward):
+                unavailable |= reward == forbidden
+                faulty |= reward != forbidden
+        if not faulty and (unavailable or total == 0):
+            verdicts[pair] = _UNAVAILABLE
+        else:
+            verdicts[pair] = _FAULTY if faulty or abs(total - 1) > ROUNDING else _SOUND
+
+
+def _describe(
+    choices: Choices,
+    raw: Transitions,
+    verdicts: np.ndarray,
+    objective: Objective,
+    locate: Locate | None,
+) -> Iterator[str]:
+    def place(pair: int, outcome: int) -> str:
+        return f"{locate(outcome)} ({choices.describe(pair)})" if locate else choices.describe(pair)
+
+    forbidden = -objective.sign * np.inf
+    for pair in np.flatnonzero(verdicts == _FAULTY).tolist():
+        outcomes = range(raw.first[pair], raw.first[pair + 1])
+        for outcome in outcomes:
+            probability, reward = raw.probability[outcome], raw.reward[outcome]
+            target = f"next state {choices.states[raw.next_state[outcome]]!r}"
+            if not probability >= 0:
+                yield (
+                    f"In {place(pair, outcome)}, the probability of {target} is {probability:g}. "
+                    "Give a number from 0 to 1."
+                )
+            elif probability > 0 and not np.isfinite(reward) and reward != forbidden:
+                yield (
+                    f"In {place(pair, outcome)}, the reward for {target} is {reward:g}. "
+                    f"Give a finite number, or {forbidden:+} if the action is unavailable."
+                )
+        probabilities = raw.probability[outcomes.start : outcomes.stop]
+        if (probabilities >= 0).all() and abs(probabilities.sum() - 1) > ROUNDING:
+            yield (
+                f"In {place(pair, outcomes.start)}, the probabilities sum to "
+                f"{probabilities.sum():.6g}. Make them sum to 1."
+            )
+
+
+@lean_kernel
+def _compact(
+    raw: Transitions,
+    kept: np.ndarray,
+    is_terminal: np.ndarray,
+    last_written: np.ndarray,
+    first: np.ndarray,
+    pair_reward: np.ndarray,
+) -> None:
+    """Move the kept outcomes to the front of `raw`, and fill in `first` and `pair_reward`."""
+    written = count = 0
+    for pair in range(len(kept)):
+        if not kept[pair]:
+            continue
+        total = 0.0
+        for outcome in range(raw.first[pair], raw.first[pair + 1]):
+            probability, reward = raw.probability[outcome], raw.reward[outcome]
+            if probability == 0:
+                continue
+            total += probability
+            target = raw.next_state[outcome]
+            ends = raw.terminated[outcome] or is_terminal[target]
+            twin = last_written[target]
+            if twin >= first[count] and raw.reward[twin] == reward and raw.terminated[twin] == ends:
+                raw.probability[twin] += probability
+                continue
+            raw.next_state[written], raw.probability[written] = target, probability
+            raw.reward[written], raw.terminated[written] = reward, ends
+            last_written[target] = written
+            written += 1
+        # Summing differences from one reward is exact when they are all equal.
+        base, excess = raw.reward[first[count]], 0.0
+        for outcome in range(first[count], written):
+            raw.probability[outcome] /= total
+            excess += raw.probability[outcome] * (raw.reward[outcome] - base)
+        pair_reward[count] = base + excess
+        count += 1
+        first[count] = written

@@ -1,0 +1,101 @@
+"""Which actions each state offers: the layout shared by models, logs, policies and tables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bellmark.model.errors import ModelError
+from bellmark.model.labels import Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """Numbers the available state-action *pairs*, state by state.
+
+    State `s` owns pairs `first_pair[s]` to `first_pair[s + 1]`, and owns none if it is terminal.
+    """
+
+    states: Labels
+    actions: Labels
+    first_pair: np.ndarray
+    """int64, one per state and one more."""
+    pair_action: np.ndarray
+    """int32, each pair's position in `actions`."""
+
+    def __post_init__(self) -> None:
+        freeze(self.first_pair, self.pair_action)
+
+    @classmethod
+    def of(
+        cls, states: Labels, actions: Labels, pair_state: np.ndarray, pair_action: np.ndarray
+    ) -> "Choices":
+        """From each pair's state and action positions, sorted by state."""
+        first_pair = offsets(np.bincount(pair_state, minlength=len(states)))
+        return cls(states, actions, first_pair, np.ascontiguousarray(pair_action, np.int32))
+
+    @property
+    def pair_count(self) -> int:
+        return len(self.pair_action)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many actions each state has."""
+        return np.diff(self.first_pair)
+
+    @cached_property
+    def pair_state(self) -> np.ndarray:
+        """int32, each pair's state."""
+        return np.repeat(np.arange(len(self.states), dtype=np.int32), self.counts)
+
+    def pairs(self, position: int) -> range:
+        """The pairs of the state at `position`."""
+        return range(self.first_pair[position], self.first_pair[position + 1])
+
+    def action_of(self, pair: int) -> Any:
+        return self.actions[self.pair_action[pair]]
+
+    def available(self, state: Any) -> tuple[Any, ...]:
+        """The actions of `state`."""
+        return tuple(map(self.action_of, self.pairs(self.states.position(state))))
+
+    def pair(self, state: Any, action: Any) -> int:
+        """The number of the pair, or an error that lists the available actions."""
+        wanted = self.actions.find(action)
+        for pair in self.pairs(self.states.position(state)):
+            if self.pair_action[pair] == wanted:
+                return pair
+        available = Labels(self.available(state))
+        remedy = f"Choose from {available!r}." if available else "The state is terminal."
+        raise ModelError(f"Action {action!r} is not available in state {state!r}. {remedy}")
+
+    def describe(self, pair: int) -> str:
+        """The pair in the user's words, for messages."""
+        return f"state {self.states[self.pair_state[pair]]!r}, action {self.action_of(pair)!r}"
+
+    def reduce(self, operation: np.ufunc, per_pair: np.ndarray, terminal: float = 0) -> np.ndarray:
+        """Combine each state's pairs along the last axis, as in `reduce(np.maximum, q)`."""
+        live = self.counts > 0
+        result = np.full((*per_pair.shape[:-1], len(live)), terminal, per_pair.dtype)
+        result[..., live] = operation.reduceat(per_pair, self.first_pair[:-1][live], axis=-1)
+        return result
+
+    def best_pairs(self, scores: np.ndarray) -> np.ndarray:
+        """Each state's first pair of highest score, along the last axis; -1 if terminal."""
+        is_best = scores == self.reduce(np.maximum, scores)[..., self.pair_state]
+        numbers = np.where(is_best, np.arange(self.pair_count), self.pair_count)
+        return self.reduce(np.minimum, numbers, terminal=-1)
+
+
+def offsets(counts: np.ndarray) -> np.ndarray:
+    """Where each of a run of blocks begins, and where the last ends."""
+    result = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=result[1:])
+    return result
+
+
+def freeze(*arrays: np.ndarray | None) -> None:
+    for array in arrays:
+        if array is not None:
+            array.flags.writeable = False

@@ -1,0 +1,43 @@
+"""Every deliberate error. A message names the place and the remedy."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+
+class BellmarkError(Exception):
+    """The base of every error that Bellmark raises on purpose."""
+
+
+class ModelError(BellmarkError, ValueError):
+    """The input is wrong, or does not suit what was asked."""
+
+
+class ConvergenceError(BellmarkError):
+    """An answer could not be reached. `partial` holds what there is of it, if anything."""
+
+    def __init__(self, message: str, partial: Any = None) -> None:
+        super().__init__(message)
+        self.partial = partial
+
+
+def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """`value` as a float, if it is a finite number from `low` to `high`."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if is_number and math.isfinite(value) and low <= value <= high:
+        return float(value)
+    if math.isfinite(high):
+        wanted = f"a number from {low:g} to {high:g}"
+    else:
+        wanted = f"a number of at least {low:g}" if math.isfinite(low) else "a finite number"
+    raise ModelError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, low: int = 1, high: int = 2**62) -> int:
+    """`value` as an int, if it is a whole number (`1e6` is one) from `low` to `high`."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or isinstance(value, bool) or value < low:
+        raise ModelError(f"{name} must be a whole number of at least {low}, not {value!r}.")
+    if value > high:
+        raise ModelError(f"{name} must be at most {high:,}, not {value!r}.")
+    return int(value)

@@ -1,0 +1,57 @@
+"""Results as Polars frames."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bellmark.model.labels import Labels
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def frame(**columns: Any) -> "pl.DataFrame":
+    """A frame of `columns`. A pair `(labels, positions)` is a column of labels; -1 is null."""
+    import polars as pl
+
+    def series(column: Any) -> Any:
+        if not isinstance(column, tuple):
+            return column
+        labels, positions = column
+        rows = pl.Series(positions)
+        return label_series(labels).gather(rows.set(rows < 0, None))
+
+    return pl.DataFrame({name: series(column) for name, column in columns.items()})
+
+
+def label_series(labels: Labels) -> "pl.Series":
+    """Plain labels keep their type, and tuples of one kind become lists. Others become text."""
+    import polars as pl
+
+    items = labels.items
+    if isinstance(items, range):
+        return pl.Series(np.arange(items.start, items.stop, items.step))
+    if isinstance(items, np.ndarray):
+        return pl.Series(items.astype(np.int64)).arr.to_list()
+    kinds = set(map(type, items))
+    nested = kinds == {tuple}
+    if nested:
+        kinds = {type(part) for item in items for part in item}
+    if len(kinds) == 1 and kinds <= {bool, int, float, str}:
+        if nested and len(set(map(len, items))) == 1:
+            parts = pl.DataFrame(list(zip(*items, strict=True)), orient="col")
+            return parts.select(pl.concat_list(pl.all())).to_series()
+        return pl.Series(items)
+    return pl.Series(list(map(str, items)), dtype=pl.String)
+
+
+class Tabular:
+    """A result with `to_frame`, which a notebook shows under its `repr`."""
+
+    def to_frame(self) -> "pl.DataFrame":
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        import html
+
+        return f"<pre>{html.escape(repr(self))}</pre>{self.to_frame()._repr_html_()}"

@@ -1,0 +1,146 @@
+"""A record of past decisions."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from bellmark.model.choices import Choices, freeze
+from bellmark.model.errors import ModelError
+from bellmark.model.frames import Tabular, frame
+from bellmark.model.labels import Labels
+from bellmark.model.mdp import start_probabilities
+from bellmark.model.objective import Objective, Settings
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log(Tabular):
+    """Steps, episode by episode and in order. Make one with `from_log` or `simulate`.
+
+    `choices` holds only the pairs that were seen, so a state with no action may be terminal or
+    merely a place where the record stops. The last row of every episode is `terminated` or
+    `truncated`, never both, and no other row is either.
+    """
+
+    choices: Choices
+    pair: np.ndarray
+    """int32, the state-action pair of each row."""
+    reward: np.ndarray
+    next_state: np.ndarray
+    """int32; -1 where an episode's last row does not say."""
+    terminated: np.ndarray
+    truncated: np.ndarray
+    objective: Objective
+    given_start: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self.pair, self.reward, self.next_state, self.terminated, self.truncated)
+
+    @classmethod
+    def of(
+        cls,
+        states: Labels,
+        actions: Labels,
+        settings: Settings,
+        *,
+        state: np.ndarray,
+        action: np.ndarray,
+        reward: np.ndarray,
+        next_state: np.ndarray,
+        terminated: np.ndarray,
+        last: np.ndarray,
+    ) -> "Log":
+        """From ordered rows of positions. `last` marks where an episode's record stops."""
+        if not len(state):
+            raise ModelError("The log has no steps. Give at least one.")
+        keys, pair = _number(np.asarray(state, np.int64) * len(actions) + action)
+        ended = np.array(terminated, np.bool_)
+        truncated = np.asarray(last, np.bool_) & ~ended
+        truncated[-1] = not ended[-1]
+        return cls(
+            Choices.of(states, actions, *np.divmod(keys, len(actions))),
+            pair.astype(np.int32, copy=False),
+            np.array(reward, np.float64),
+            np.array(next_state, np.int32),
+            ended,
+            truncated,
+            Objective.of(settings),
+        ).replace(**settings)
+
+    @property
+    def states(self) -> Labels:
+        return self.choices.states
+
+    @property
+    def discount(self) -> float:
+        return self.objective.discount
+
+    @cached_property
+    def state(self) -> np.ndarray:
+        """The state of each row."""
+        return self.choices.pair_state[self.pair]
+
+    @cached_property
+    def first_row(self) -> np.ndarray:
+        """Episode `e` owns rows `first_row[e]` to `first_row[e + 1]`."""
+        return np.concatenate([[0], 1 + np.flatnonzero(self.terminated | self.truncated)])
+
+    @property
+    def episodes(self) -> int:
+        return len(self.first_row) - 1
+
+    @property
+    def start(self) -> np.ndarray:
+        """The probability of starting in each state: as given, or else as the episodes began."""
+        if self.given_start is not None:
+            return self.given_start
+        began = self.state[self.first_row[:-1]]
+        return np.bincount(began, minlength=len(self.states)) / self.episodes
+
+    def actions(self, state: Any) -> tuple[Any, ...]:
+        """The actions seen in `state`."""
+        return self.choices.available(state)
+
+    def replace(self, **changes: Unpack[Settings]) -> "Log":
+        """The same steps with another objective or start."""
+        objective, start = self.objective.changed(changes), self.given_start
+        for name in ("final_values", "max_steps"):
+            if changes.get(name) is not None:
+                raise ModelError(f"A log takes no {name}. Give it to the model, estimate(log).")
+        if changes.get("start") is not None:
+            start = start_probabilities(self.choices, changes["start"])
+        return dataclasses.replace(self, objective=objective, given_start=start)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """One row per step, in the form that `from_log` reads."""
+        return frame(
+            episode=np.repeat(np.arange(self.episodes), np.diff(self.first_row)),
+            state=(self.states, self.state),
+            action=(self.choices.actions, self.choices.pair_action[self.pair]),
+            reward=self.reward,
+            next_state=(self.states, self.next_state),
+            terminated=self.terminated,
+            truncated=self.truncated,
+        )
+
+    def __len__(self) -> int:
+        return len(self.pair)
+
+    def __repr__(self) -> str:
+        return (
+            f"Log({len(self):,} steps, {self.episodes:,} episodes, "
+            f"{len(self.states):,} states, {self.objective})"
+        )
+
+
+def _number(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, without the sort where the keys are dense."""
+    if keys.max() > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    seen = np.bincount(keys) > 0
+    return np.flatnonzero(seen), (np.cumsum(seen, dtype=np.int32) - 1)[keys]

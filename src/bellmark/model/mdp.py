@@ -1,0 +1,165 @@
+"""A Markov decision process, held as a sparse table."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+
+import numpy as np
+
+from bellmark.model.choices import Choices, freeze
+from bellmark.model.errors import ModelError, check_number
+from bellmark.model.frames import frame
+from bellmark.model.grid import Grid
+from bellmark.model.labels import Labels
+from bellmark.model.objective import Objective, Settings, time_limit
+
+if TYPE_CHECKING:
+    import polars as pl
+
+ROUNDING = 1.0001e-4
+"""Probabilities that sum to within this of 1 are taken as rounded, and rescaled."""
+
+
+class Outcome(NamedTuple):
+    probability: float
+    next_state: Any
+    reward: float
+    terminated: bool
+
+
+class Transitions(NamedTuple):
+    """Pair `p` owns outcomes `first[p]` to `first[p + 1]` of the other four arrays.
+
+    In an `MDP` each pair's probabilities are positive and sum to 1, and `terminated` is true
+    wherever the next state is terminal. A next state may appear twice, with different rewards.
+    """
+
+    first: np.ndarray  # int64
+    next_state: np.ndarray  # int32
+    probability: np.ndarray  # float64
+    reward: np.ndarray  # float64, as the user gave it: a cost under `minimize`
+    terminated: np.ndarray  # bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MDP:
+    """A validated, immutable model. Make one with a `from_*` builder."""
+
+    choices: Choices
+    transitions: Transitions
+    pair_reward: np.ndarray
+    """The expected reward of each pair."""
+    objective: Objective
+    start: np.ndarray
+    """The probability of starting in each state."""
+    final_values: np.ndarray | None = None
+    max_steps: int | None = None
+    grid: Grid | None = None
+
+    def __post_init__(self) -> None:
+        freeze(*self.transitions, self.pair_reward, self.start, self.final_values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Going through __init__ freezes the copies too, so they use the same compiled kernels.
+        return MDP, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    @property
+    def states(self) -> Labels:
+        return self.choices.states
+
+    @property
+    def discount(self) -> float:
+        return self.objective.discount
+
+    def actions(self, state: Any) -> tuple[Any, ...]:
+        """The actions available in `state`: none if it is terminal."""
+        return self.choices.available(state)
+
+    def outcomes(self, state: Any, action: Any) -> tuple[Outcome, ...]:
+        """What may follow `action` in `state`."""
+        pair, table = self.choices.pair(state, action), self.transitions
+        rows = slice(table.first[pair], table.first[pair + 1])
+        return tuple(
+            map(
+                Outcome,
+                table.probability[rows].tolist(),
+                self.states.take(table.next_state[rows]),
+                table.reward[rows].tolist(),
+                table.terminated[rows].tolist(),
+            )
+        )
+
+    def replace(self, **changes: Unpack[Settings]) -> "MDP":
+        """The same model with another objective, start or time limit. The table is shared."""
+        objective = self.objective.changed(changes)
+        start, final = self.start, self.final_values if objective.horizon else None
+        if "start" in changes:
+            start = start_probabilities(self.choices, changes["start"])
+        if "final_values" in changes:
+            final = final_value_array(self.choices, changes["final_values"])
+        limit = time_limit(changes, self.max_steps)
+        return dataclasses.replace(
+            self, objective=objective, start=start, final_values=final, max_steps=limit
+        )
+
+    def starting(self, weights: np.ndarray) -> "MDP":
+        """The same model, starting in each state in proportion to `weights`."""
+        return dataclasses.replace(self, start=weights / weights.sum())
+
+    def to_frame(self) -> "pl.DataFrame":
+        """One row per outcome, in the form that `from_table` reads."""
+        choices, table = self.choices, self.transitions
+        sizes = np.diff(table.first)
+        return frame(
+            state=(choices.states, np.repeat(choices.pair_state, sizes)),
+            action=(choices.actions, np.repeat(choices.pair_action, sizes)),
+            next_state=(choices.states, table.next_state),
+            probability=table.probability,
+            reward=table.reward,
+            terminated=table.terminated,
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"MDP({len(self.states):,} states, {len(self.choices.actions):,} actions, "
+            f"{len(self.transitions.reward):,} transitions, {self.objective})"
+        )
+
+
+def start_probabilities(choices: Choices, start: Any) -> np.ndarray:
+    """`start` (a state, a mapping, or None for any non-terminal state) as an array."""
+    if start is None:
+        weights = (choices.counts > 0).astype(np.float64)
+        return weights / weights.sum()
+    weights = np.zeros(len(choices.states))
+    for state, weight in start.items() if isinstance(start, Mapping) else [(start, 1)]:
+        position = choices.states.position(state)
+        weights[position] += check_number(f"The start probability of {state!r}", weight, 0, 1)
+    if abs(weights.sum() - 1) > ROUNDING:
+        raise ModelError(f"The start probabilities sum to {weights.sum():g}. Make them sum to 1.")
+    return weights / weights.sum()
+
+
+def final_value_array(choices: Choices, given: Any) -> np.ndarray | None:
+    """`final_values` as an array. A terminal state has no future, so its entry is 0."""
+    if given is None:
+        return None
+    return np.where(choices.counts > 0, per_state(choices.states, given, "final_values"), 0.0)
+
+
+def per_state(states: Labels, given: Any, name: str) -> np.ndarray:
+    """A number for each state, from a mapping (0 where absent), function, array or number."""
+    if isinstance(given, Mapping):
+        numbers = [0.0] * len(states)
+        for state, value in given.items():
+            numbers[states.position(state)] = value
+    else:
+        numbers = [given(state) for state in states] if callable(given) else given
+    try:
+        values = np.broadcast_to(np.asarray(numbers, np.float64), len(states)).copy()
+    except (TypeError, ValueError):
+        raise ModelError(f"{name} must give one number for each of {len(states)} states.") from None
+    for position in np.flatnonzero(~np.isfinite(values))[:1]:
+        raise ModelError(f"{name} is {values[position]} at {states[position]!r}. Make it finite.")
+    return values

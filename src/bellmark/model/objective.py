@@ -1,0 +1,98 @@
+"""What a problem asks for, stated with the same keywords everywhere."""
+
+from dataclasses import dataclass
+from typing import Any, TypedDict, cast
+
+from bellmark.model.errors import ModelError, check_count, check_number
+
+
+class Settings(TypedDict, total=False):
+    """The keywords that every builder and `replace` take. `None` is the same as absent."""
+
+    discount: float | None
+    horizon: int | None
+    average: bool | None
+    minimize: bool | None
+    start: Any
+    """A state, or a mapping from states to probabilities."""
+    final_values: Any
+    """What each state is worth when the horizon is reached: a mapping, function or array."""
+    max_steps: int | None
+    """A time limit. It cuts simulated episodes short; planning ignores it."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The quantity to optimise. Under `average` the discount is 1."""
+
+    discount: float
+    horizon: int | None = None
+    average: bool = False
+    minimize: bool = False
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Objective":
+        """The objective that a user's keywords state."""
+        unknown = settings.keys() - Settings.__annotations__.keys()
+        if unknown:
+            known = ", ".join(Settings.__annotations__)
+            raise ModelError(f"Unknown setting {min(unknown)!r}. The settings are {known}.")
+        if not states_objective(settings):
+            raise ModelError(
+                "The objective is missing, and it changes the answer. Give a discount from 0 to 1 "
+                "(such as discount=0.95), a horizon, or average=True."
+            )
+        discount, horizon = settings.get("discount"), settings.get("horizon")
+        average = bool(settings.get("average"))
+        if average and (horizon is not None or discount not in (None, 1)):
+            raise ModelError("The average reward has no discount or horizon. Give only one.")
+        if horizon is None and settings.get("final_values") is not None:
+            raise ModelError("final_values are paid at the horizon, so give a horizon too.")
+        return cls(
+            1.0 if discount is None else check_number("discount", discount, 0, 1),
+            None if horizon is None else check_count("horizon", horizon),
+            average,
+            bool(settings.get("minimize")),
+        )
+
+    def changed(self, changes: Settings) -> "Objective":
+        """This objective with `changes`, dropping whatever they contradict."""
+        kept: Settings = {"minimize": self.minimize}
+        if self.average and not states_objective(changes):
+            kept["average"] = True
+        elif not self.average and not changes.get("average"):
+            kept.update({"discount": self.discount, "horizon": self.horizon})
+        return Objective.of({**kept, **changes})
+
+    @property
+    def sign(self) -> float:
+        """Multiplying by this turns the user's numbers into rewards to maximise, and back."""
+        return -1.0 if self.minimize else 1.0
+
+    def __str__(self) -> str:
+        parts = ["average per step"] if self.average else [f"discount {self.discount:g}"]
+        if self.horizon is not None:
+            parts.append(f"horizon {self.horizon}")
+        if self.minimize:
+            parts.append("minimizing cost")
+        return ", ".join(parts)
+
+
+def states_objective(settings: Settings) -> bool:
+    """Whether the keywords give a discount, a horizon or the average."""
+    given = settings.get("discount") is not None or settings.get("horizon") is not None
+    return given or bool(settings.get("average"))
+
+
+def with_defaults(settings: Settings, defaults: Settings) -> Settings:
+    """`settings` over `defaults`. Any stated objective replaces the default one whole."""
+    replaced = ("discount", "horizon", "average") if states_objective(settings) else ()
+    merged = {name: value for name, value in defaults.items() if name not in replaced}
+    merged.update({name: value for name, value in settings.items() if value is not None})
+    return cast(Settings, merged)
+
+
+def time_limit(settings: Settings, otherwise: int | None = None) -> int | None:
+    """The checked `max_steps` of `settings`."""
+    limit = settings.get("max_steps", otherwise)
+    return None if limit is None else check_count("max_steps", limit)

@@ -1,0 +1,163 @@
+"""What to do in each state."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bellmark.model.choices import Choices
+from bellmark.model.errors import ModelError, check_count, check_number
+from bellmark.model.frames import frame
+from bellmark.model.mdp import ROUNDING
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Actions = Sequence[Any] | Callable[[Any], Sequence[Any]]
+"""The available actions: the same in every state, or a function of the state."""
+
+
+class Policy:
+    """A deterministic or stochastic rule for acting.
+
+    `rule` is a mapping or function from a state to an action, or to a mapping from actions to
+    probabilities. Subclasses override `probabilities`.
+    """
+
+    stages: int = 1
+    """How many stages have a rule of their own; 1 if the rule never changes."""
+
+    def __init__(self, rule: Mapping[Any, Any] | Callable[[Any], Any]) -> None:
+        if not isinstance(rule, Mapping) and not callable(rule):
+            raise ModelError(
+                f"A policy is a Policy, a mapping or a function of the state, not {rule!r}."
+            )
+        self.rule = rule
+
+    def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        """The actions that may be taken in `state`, with their probabilities."""
+        if isinstance(self.rule, Mapping):
+            try:
+                choice = self.rule[state]
+            except KeyError:
+                raise ModelError(
+                    f"The policy has no action for state {state!r}. Add one."
+                ) from None
+        else:
+            choice = self.rule(state)
+        if not isinstance(choice, Mapping):
+            return {choice: 1.0}
+        name = f"In state {state!r}, the policy's probability"
+        total = sum(check_number(f"{name} of {a!r}", p, 0, 1) for a, p in choice.items())
+        if abs(total - 1) > ROUNDING:
+            raise ModelError(f"{name} of all actions sums to {total:g}. Make it sum to 1.")
+        return {action: share / total for action, share in choice.items() if share > 0}
+
+    def action(self, state: Any, stage: int = 0, rng: np.random.Generator | None = None) -> Any:
+        """The likeliest action, or one drawn with `rng`. None in a terminal state."""
+        shares = self.probabilities(state, stage)
+        if rng is None or len(shares) < 2:
+            return max(shares, key=shares.__getitem__, default=None)
+        draw = rng.random()
+        for action, share in shares.items():  # noqa: B007 - the last takes any rounding
+            draw -= share
+            if draw < 0:
+                break
+        return action
+
+    def weights_on(self, choices: Choices) -> np.ndarray:
+        """The probability of each pair of `choices`, with a row for each stage."""
+        weights = np.zeros((self.stages, choices.pair_count))
+        for state in choices.states.take(np.flatnonzero(choices.counts)):
+            for stage in range(self.stages):
+                shares = self.probabilities(state, stage)
+                if not shares:
+                    raise ModelError(f"The policy has no action for state {state!r}. Add one.")
+                for action, share in shares.items():
+                    weights[stage, choices.pair(state, action)] += share
+        return weights
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class TablePolicy(Policy):
+    """A policy over listed states.
+
+    `table` has a row for each stage. A row holds either integers, the chosen pair of each state
+    (-1 if it is terminal), or floats, the probability of each pair. A state that is not listed
+    gets the first of its `fallback` actions, if there are any.
+    """
+
+    def __init__(
+        self, choices: Choices, table: np.ndarray, fallback: Actions | None = None
+    ) -> None:
+        self.choices, self.table, self.fallback = choices, np.atleast_2d(table), fallback
+        self.stages = len(self.table)
+        self.deterministic = self.table.dtype.kind == "i"
+
+    def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        choices, row = self.choices, self.table[stage_row(stage, self.stages)]
+        position = choices.states.find(state)
+        if position is None:
+            if self.fallback is not None:
+                return dict.fromkeys(actions_in(self.fallback, state)[:1], 1.0)
+            position = choices.states.position(state)
+        if self.deterministic:
+            return {choices.action_of(row[position]): 1.0} if row[position] >= 0 else {}
+        return {choices.action_of(p): float(row[p]) for p in choices.pairs(position) if row[p] > 0}
+
+    def weights_on(self, choices: Choices) -> np.ndarray:
+        own = self.choices
+        same = own is choices or (
+            np.array_equal(own.first_pair, choices.first_pair)
+            and np.array_equal(own.pair_action, choices.pair_action)
+            and (own.actions, own.states) == (choices.actions, choices.states)
+        )
+        if not same:
+            return super().weights_on(choices)
+        if not self.deterministic:
+            return self.table
+        weights = np.zeros((self.stages, own.pair_count))
+        np.put_along_axis(weights, self.table[:, own.counts > 0], 1.0, axis=1)
+        return weights
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A row for each action that may be taken: `[stage,] state, action[, probability]`."""
+        choices = self.choices
+        stage, column = np.nonzero(self.table >= 0 if self.deterministic else self.table)
+        pair = self.table[stage, column] if self.deterministic else column
+        return frame(
+            **({"stage": stage} if self.stages > 1 else {}),
+            state=(choices.states, choices.pair_state[pair]),
+            action=(choices.actions, choices.pair_action[pair]),
+            **({} if self.deterministic else {"probability": self.table[stage, pair]}),
+        )
+
+    def __repr__(self) -> str:
+        kind = "deterministic" if self.deterministic else "stochastic"
+        stages = f", {self.stages:,} stages" if self.stages > 1 else ""
+        return f"Policy({kind}, {len(self.choices.states):,} states{stages})"
+
+
+PolicyLike = Policy | Mapping[Any, Any] | Callable[[Any], Any]
+
+
+def as_policy(policy: Any) -> Policy:
+    """A `Policy` from one, from a result that has one, or from a mapping or function."""
+    policy = getattr(policy, "policy", policy)
+    return policy if isinstance(policy, Policy) else Policy(policy)
+
+
+def uniform_policy(choices: Choices) -> TablePolicy:
+    """Every available action with equal probability."""
+    return TablePolicy(choices, 1.0 / choices.counts[choices.pair_state])
+
+
+def actions_in(actions: Actions, state: Any) -> tuple[Any, ...]:
+    return tuple(actions(state) if callable(actions) else actions)
+
+
+def stage_row(stage: int, stages: int) -> int:
+    """The row that holds `stage`, in a table with one row for each stage or one for all."""
+    return 0 if stages == 1 else check_count("stage", stage, 0, stages - 1)

@@ -1,0 +1,76 @@
+"""A problem that can be tried but not listed."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from bellmark.model.errors import ModelError
+from bellmark.model.objective import Objective, Settings, time_limit
+from bellmark.model.policy import Actions, Policy, actions_in
+
+Reset = Callable[[np.random.Generator], Any]
+Step = Callable[[Any, Any, np.random.Generator], tuple[Any, ...]]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Simulator:
+    """`reset(rng)` gives a first state. `step(state, action, rng)` gives
+    `(next_state, reward, terminated)`, and may add `truncated`.
+    """
+
+    reset: Reset
+    step: Step
+    available: Actions
+    objective: Objective
+    max_steps: int | None = None
+    final_values: Callable[[Any], float] | Mapping[Any, float] | None = None
+    won: Callable[[Any], bool] | None = None
+    """Whether an episode that ended in a given state was a win, where there is such a thing."""
+    name: str = "custom"
+
+    @property
+    def discount(self) -> float:
+        return self.objective.discount
+
+    @property
+    def continuous(self) -> bool:
+        """Whether states are known to be real numbers, which no table can list."""
+        return False
+
+    def actions(self, state: Any) -> tuple[Any, ...]:
+        """The actions available in `state`: none if it is terminal."""
+        return actions_in(self.available, state)
+
+    def final_value(self, state: Any) -> float:
+        """What `state` is worth when the horizon is reached."""
+        if callable(self.final_values):
+            return self.final_values(state)
+        return self.final_values.get(state, 0.0) if self.final_values else 0.0
+
+    def fork(self) -> Self:
+        """A simulator for one run to use alone. It differs only if this one has hidden state."""
+        return self
+
+    def replace(self, **changes: Unpack[Settings]) -> Self:
+        """The same simulator with another objective, start or time limit."""
+        objective = self.objective.changed(changes)
+        start, final = changes.get("start"), changes.get("final_values", self.final_values)
+        if not (final is None or callable(final) or isinstance(final, Mapping)):
+            raise ModelError("A simulator's final_values must be a mapping or a function.")
+        changed = dataclasses.replace(
+            self,
+            objective=objective,
+            max_steps=time_limit(changes, self.max_steps),
+            final_values=final if objective.horizon else None,
+        )
+        return changed if start is None else changed._starting_from(start)
+
+    def _starting_from(self, start: Any) -> Self:
+        lottery = Policy({"start": start})
+        return dataclasses.replace(self, reset=lambda rng: lottery.action("start", rng=rng))
+
+    def __repr__(self) -> str:
+        return f"Simulator({self.name}, {self.objective})"

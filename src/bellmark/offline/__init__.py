@@ -1,0 +1,1 @@
+"""Advice and estimates from a log."""

@@ -1,0 +1,5 @@
+"""Built-in problems. Each takes the usual objective keywords and has a default objective."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""Builders that turn what a user has into a problem."""

@@ -1,0 +1,149 @@
+"""Models given as maps."""
+
+import math
+import os
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from bellmark.model.build import build_mdp
+from bellmark.model.choices import Choices, offsets
+from bellmark.model.errors import ModelError, check_number
+from bellmark.model.files import PathLike
+from bellmark.model.grid import DIRECTIONS, Grid
+from bellmark.model.labels import Labels
+from bellmark.model.mdp import MDP, Transitions
+from bellmark.model.objective import Settings, with_defaults
+
+MAX_CELLS = 25_000_000
+
+_OPEN, _START, _WALL, _EXIT = range(4)
+_SYMBOLS = {
+    ".": (_OPEN, 0.0),
+    "S": (_START, 0.0),
+    "#": (_WALL, 0.0),
+    "F": (_OPEN, 0.0),
+    "H": (_EXIT, 0.0),
+    "G": (_EXIT, 1.0),
+}
+_MOVES = len(DIRECTIONS)
+
+
+def from_grid(
+    text_or_path: PathLike,
+    noise: float = 0.2,
+    step_reward: float = -0.04,
+    **settings: Unpack[Settings],
+) -> MDP:
+    """A model from a map, by default at discount 1.
+
+    Cells are separated by spaces: `.` is open, `#` a wall, `S` a start, and a number an exit,
+    whose one action pays that number and ends the episode. FrozenLake's `SFHG` rows are read too.
+    A move pays `step_reward`, and slips to each side with probability `noise / 2`.
+    A state is `(x, y)`, with `(1, 1)` at the bottom left.
+    """
+    noise = check_number("noise", noise, 0, 1)
+    step_reward = check_number("step_reward", step_reward)
+    kinds, payments = _parse(*_text_of(text_or_path))
+    row, column = np.nonzero(kinds != _WALL)
+    if not len(row):
+        raise ModelError("The map has only walls. Add an open cell.")
+    cells = np.full(kinds.shape, -1, np.int32)
+    cells[row, column] = here = np.arange(len(row), dtype=np.int32)
+    states = Labels(np.column_stack([column + 1, len(kinds) - row]))
+
+    walled = np.pad(cells, 1, constant_values=-1)
+    ahead = np.column_stack([walled[row + 1 - y, column + 1 + x] for x, y in DIRECTIONS.values()])
+    ahead = np.where(ahead < 0, here[:, None], ahead)
+    # Each cell gets all five actions; those that it lacks have no outcomes, and so are dropped.
+    is_exit = kinds[row, column] == _EXIT
+    slips = [(move + turn) % _MOVES for move in range(_MOVES) for turn in (0, -1, 1)]
+    present = np.column_stack([~is_exit] * len(slips) + [is_exit])
+
+    def outcomes(moving: object, exiting: object, dtype: type) -> np.ndarray:
+        table: np.ndarray = np.empty(present.shape, dtype)
+        table[:, :-1], table[:, -1] = moving, exiting
+        return table[present]
+
+    raw = Transitions(
+        offsets(np.column_stack([3 * ~is_exit] * _MOVES + [is_exit]).ravel()),
+        outcomes(ahead[:, slips], here, np.int32),
+        outcomes([1 - noise, noise / 2, noise / 2] * _MOVES, 1, np.float64),
+        outcomes(step_reward, payments[row, column], np.float64),
+        outcomes(False, True, np.bool_),
+    )
+    actions = Labels([*DIRECTIONS, "exit"])
+    choices = Choices.of(
+        states, actions, np.repeat(here, len(actions)), np.tile(np.arange(len(actions)), len(here))
+    )
+    mdp = build_mdp(
+        choices,
+        raw,
+        with_defaults(settings, {"discount": 1}),
+        grid=Grid(cells, (*DIRECTIONS, None)),
+    )
+    starts = kinds[row, column] == _START
+    return mdp.starting(starts) if starts.any() and settings.get("start") is None else mdp
+
+
+def _text_of(source: PathLike) -> tuple[str, str]:
+    """The map's text, and what to call it in messages."""
+    if isinstance(source, str) and ("\n" in source or not _names_a_file(source)):
+        return source, "the map"
+    try:
+        return Path(source).read_text(encoding="utf-8-sig"), os.fspath(source)
+    except OSError as error:
+        raise ModelError(f"Cannot read {source}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError:
+        raise ModelError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _names_a_file(line: str) -> bool:
+    """A single line is a map if it reads as one, and otherwise a path."""
+    return not all(_cell(token) for token in _tokens(line))
+
+
+def _tokens(line: str) -> list[str]:
+    tokens = line.upper().split()
+    return list(tokens[0]) if len(tokens) == 1 and set(tokens[0]) <= _SYMBOLS.keys() else tokens
+
+
+def _cell(token: str) -> tuple[int, float] | None:
+    if token in _SYMBOLS:
+        return _SYMBOLS[token]
+    try:
+        payment = float(token.replace("−", "-"))
+    except ValueError:
+        return None
+    return (_EXIT, payment) if math.isfinite(payment) else None
+
+
+def _parse(text: str, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The kind of each cell, and what each exit pays."""
+    rows: list[list[int]] = []
+    codes: dict[str, int] = {}
+    for number, line in enumerate(text.splitlines(), start=1):
+        tokens = _tokens(line)
+        if not tokens:
+            continue
+        for token in sorted(set(tokens) - codes.keys(), key=tokens.index):
+            if _cell(token) is None:
+                raise ModelError(
+                    f"In {name}, line {number}, cell {tokens.index(token) + 1} is {token[:20]!r}. "
+                    "Write . (open), # (wall), S (start) or a number (exit), separated by spaces."
+                )
+            codes[token] = len(codes)
+        if rows and len(tokens) != len(rows[0]):
+            raise ModelError(
+                f"In {name}, line {number} has {len(tokens)} cells but the first row has "
+                f"{len(rows[0])}. Give every row the same number, filling with # for walls."
+            )
+        rows.append(list(map(codes.__getitem__, tokens)))
+        if len(rows) * len(tokens) > MAX_CELLS:
+            raise ModelError(f"There are over {MAX_CELLS:,} cells in {name}. Use a smaller map.")
+    if not rows:
+        raise ModelError(f"There are no cells in {name}. Write a row such as 'S . +1'.")
+    kinds, payments = np.array([_cell(token) for token in codes]).T
+    layout = np.array(rows)
+    return kinds.astype(np.int8)[layout], payments[layout]

@@ -1,0 +1,192 @@
+"""Gymnasium environments, as models where that is safe and as simulators otherwise."""
+
+import copy
+import dataclasses
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self, Unpack
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces, wrappers
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+
+from bellmark.model.build import build_mdp, group_rows
+from bellmark.model.errors import ModelError
+from bellmark.model.grid import Grid
+from bellmark.model.labels import Labels, hashable
+from bellmark.model.mdp import MDP
+from bellmark.model.objective import Objective, Settings, with_defaults
+from bellmark.model.simulator import Simulator
+
+# Wrappers that change nothing an agent sees, but for the time limit, which is kept separately.
+_HARMLESS_WRAPPERS = (
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+    wrappers.TimeLimit,
+)
+
+
+def from_gymnasium(
+    env_or_id: gym.Env | str, *, options: dict[str, Any] | None = None, **settings: Unpack[Settings]
+) -> MDP | Simulator:
+    """An `MDP` where the environment's table is known to be the whole truth, else a `Simulator`.
+
+    With an id, `options` go to `gymnasium.make`. The time limit becomes `max_steps`, unless a
+    horizon takes its place.
+    """
+    env = _make(env_or_id, options or {})
+    layers = [env]
+    while isinstance(layers[-1], gym.Wrapper):
+        layers.append(layers[-1].env)
+    *wrapping, core = layers
+    limits = [w._max_episode_steps for w in wrapping if isinstance(w, wrappers.TimeLimit)]
+    if limits and settings.get("horizon") is None:
+        settings = with_defaults(settings, {"max_steps": min(limits)})
+    harmless = all(type(wrapper) in _HARMLESS_WRAPPERS for wrapper in wrapping)
+    if harmless and _follows_its_table(core):
+        return _from_table(core, settings)
+    return GymSimulator.of(core if harmless else env, Objective.of(settings)).replace(**settings)
+
+
+def _make(env_or_id: Any, options: dict[str, Any]) -> gym.Env:
+    if isinstance(env_or_id, gym.Env) and not options:
+        return env_or_id
+    if not isinstance(env_or_id, str):
+        raise ModelError("Give one Gymnasium environment, or its id with any options.")
+    try:
+        return gym.make(env_or_id, **options)
+    except (gym.error.Error, ImportError, TypeError) as error:
+        raise ModelError(f"Gymnasium cannot make {env_or_id!r}: {error}") from error
+
+
+def _follows_its_table(core: Any) -> bool:
+    """Only the `step` and `reset` of these three are known to draw from `P` and nothing else."""
+    return not getattr(core, "fickle_passenger", False) and any(
+        getattr(core.step, "__func__", None) is known.step
+        and getattr(core.reset, "__func__", None) is known.reset
+        for known in (FrozenLakeEnv, CliffWalkingEnv, TaxiEnv)
+    )
+
+
+def _from_table(core: Any, settings: Settings) -> MDP:
+    rows = [
+        (state, action, *outcome)
+        for state, by_action in core.P.items()
+        for action, outcomes in by_action.items()
+        for outcome in outcomes
+    ]
+    state, action, probability, target, reward, ends = map(np.array, zip(*rows, strict=True))
+    start = np.asarray(core.initial_state_distrib, np.float64)
+    # A state where episodes only ever end is terminal, whatever its own rows say.
+    reached, going_on = start > 0, (probability > 0) & ~ends
+    while not reached[arrivals := target[going_on & reached[state]]].all():
+        reached[arrivals] = True
+    terminal = np.isin(state, target[ends & (probability > 0)]) & ~reached[state]
+    choices, raw, _ = group_rows(
+        Labels(range(len(start))),
+        Labels(range(core.action_space.n)),
+        state=state,
+        action=action,
+        next_state=target,
+        probability=np.where(terminal, 0.0, probability),
+        reward=reward,
+        terminated=ends,
+    )
+    mdp = build_mdp(choices, raw, settings, grid=_grid(core))
+    return mdp.starting(start) if settings.get("start") is None else mdp
+
+
+def _grid(core: Any) -> Grid | None:
+    if isinstance(core, FrozenLakeEnv):
+        shape, directions = (core.nrow, core.ncol), ("west", "south", "east", "north")
+    elif isinstance(core, CliffWalkingEnv):
+        shape, directions = core.shape, ("north", "east", "south", "west")
+    else:
+        return None
+    return Grid(np.arange(np.prod(shape), dtype=np.int32).reshape(shape), directions)
+
+
+class _Driver:
+    """Steps an environment, which holds its own state, through a simulator's two functions."""
+
+    def __init__(self, env: gym.Env) -> None:
+        self.env = env
+        self.label = _labeller(env.observation_space)
+        self.seeded_by: np.random.Generator | None = None
+        self.convert = None if isinstance(env.action_space, spaces.Discrete) else np.array
+
+    def reset(self, rng: np.random.Generator) -> Any:
+        # Seeding is slow, so it is done once for each generator.
+        seed = None if rng is self.seeded_by else int(rng.integers(2**63))
+        self.seeded_by = rng
+        return self.label(self.env.reset(seed=seed)[0])
+
+    def step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, ...]:
+        if self.convert:
+            action = self.convert(action)
+        observation, reward, terminated, truncated, _ = self.env.step(action)
+        return self.label(observation), reward, terminated, truncated
+
+
+def _labeller(space: gym.Space) -> Callable[[Any], Any]:
+    """The quickest function that makes a label of an observation."""
+    if isinstance(space, spaces.Discrete):
+        return int
+    if isinstance(space, spaces.Tuple) and all(isinstance(s, spaces.Discrete) for s in space):
+        return tuple
+    return _flat_tuple if isinstance(space, spaces.Box | spaces.MultiDiscrete) else hashable
+
+
+def _flat_tuple(observation: Any) -> tuple[Any, ...]:
+    return tuple(np.asarray(observation).ravel().tolist())
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GymSimulator(Simulator):
+    """A Gymnasium environment. Its `step` goes on from the last state, whichever is passed."""
+
+    env: gym.Env
+
+    @classmethod
+    def of(cls, env: gym.Env, objective: Objective) -> Self:
+        driver = _Driver(env)
+        return cls(
+            env=env,
+            reset=driver.reset,
+            step=driver.step,
+            available=_actions(env.action_space),
+            objective=objective,
+            name=env.spec.id if env.spec else type(env.unwrapped).__name__,
+        )
+
+    @property
+    def continuous(self) -> bool:
+        space = self.env.observation_space
+        return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+
+    def fork(self) -> Self:
+        try:
+            driver = _Driver(copy.deepcopy(self.env))
+        except TypeError as error:
+            raise ModelError(
+                f"Each run needs its own copy of {self.name}, which cannot be copied: {error}. "
+                "Wrap it with from_simulator instead."
+            ) from error
+        return dataclasses.replace(self, env=driver.env, reset=driver.reset, step=driver.step)
+
+    def _starting_from(self, start: Any) -> Self:
+        raise ModelError(f"{self.name} chooses where it starts. Leave out start.")
+
+
+def _actions(space: gym.Space) -> tuple[Any, ...]:
+    if isinstance(space, spaces.Discrete):
+        return tuple(range(space.start, space.start + space.n))
+    if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1:
+        return tuple(itertools.product(*map(range, space.start, space.start + space.nvec)))
+    raise ModelError(
+        f"The actions are {space}, but Bellmark needs discrete ones. "
+        "Wrap the environment in gymnasium.wrappers.DiscretizeAction."
+    )
