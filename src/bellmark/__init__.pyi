@@ -11,3 +11,10 @@ from .sources.arrays import from_arrays as from_arrays
 from .sources.grid import from_grid as from_grid
 from .sources.gym import from_gymnasium as from_gymnasium
 from .sources.simulator import from_simulator as from_simulator
+from .planning.evaluation import Evaluation as Evaluation
+from .planning.methods import LinearProgram as LinearProgram
+from .planning.methods import ModifiedPolicyIteration as ModifiedPolicyIteration
+from .planning.methods import PolicyIteration as PolicyIteration
+from .planning.methods import ValueIteration as ValueIteration
+from .planning.solution import Solution as Solution
+from .planning.solve import solve as solve

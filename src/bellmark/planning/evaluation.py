@@ -1,0 +1,153 @@
+"""What a given policy is worth."""
+
+import weakref
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bellmark.model.errors import BellmarkError, ModelError
+from bellmark.model.frames import Tabular, frame
+from bellmark.model.interval import Interval
+from bellmark.model.mdp import MDP
+from bellmark.model.policy import PolicyLike, as_policy
+from bellmark.planning.explain import Sweep, sweeps
+from bellmark.planning.following import follow, stage_weights, totals
+from bellmark.planning.horizon import stage_table
+from bellmark.planning.linear import Equations
+from bellmark.planning.longrun import LongRun
+from bellmark.planning.solution import at_stage, from_start
+from bellmark.planning.solve import DEFAULT_AIM, require_model, solve
+from bellmark.planning.table import table_of
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# A learner's policy is graded many times against the same optimum.
+_optima: weakref.WeakKeyDictionary[MDP, float | None] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Tabular):
+    """A policy's worth from the start. When it is exact, `interval` is a single point, and `values`
+    follows the order of `mdp.states`; under `average` it is the bias.
+    """
+
+    interval: Interval
+    success_rate: float | None = None
+    episodes: int | None = None
+    """How many episodes an estimate rests on."""
+    capped: int = 0
+    """How many of them were cut off by the step cap."""
+    mdp: MDP | None = None
+    values: np.ndarray | None = None
+    gains: np.ndarray | None = None
+    stage_values: np.ndarray | None = None
+    never_ends: tuple[Any, ...] = ()
+    """At discount 1, the states from which the episode may go on for ever."""
+    trace: tuple[Sweep, ...] = ()
+    """With `explain`, the sweeps of iterative policy evaluation from V = 0."""
+
+    @property
+    def exact(self) -> bool:
+        return self.values is not None
+
+    @property
+    def start_value(self) -> float:
+        """What the objective is worth from the start: under `average`, the gain."""
+        return self.interval.estimate
+
+    @property
+    def gain(self) -> float | None:
+        return None if self.gains is None else self.start_value
+
+    def value(self, state: Any, stage: int = 0) -> float:
+        if self.mdp is None or self.values is None:
+            raise ModelError(
+                "Only the start's value was estimated. For another state, evaluate the problem "
+                "with start= that state."
+            )
+        values = at_stage(self.values, self.stage_values, stage)
+        return float(values[self.mdp.states.position(state)])
+
+    @cached_property
+    def gap(self) -> float | None:
+        """How far the start value falls short of the best. None with no model or no finite best."""
+        if self.mdp is None:
+            return None
+        if self.mdp not in _optima:
+            try:
+                _optima[self.mdp] = solve(self.mdp).start_value
+            except BellmarkError:
+                _optima[self.mdp] = None
+        best = _optima[self.mdp]
+        if best is None:
+            return None
+        return float(np.maximum(self.mdp.objective.sign * (best - self.start_value), 0.0)) + 0.0
+
+    def to_frame(self) -> "pl.DataFrame":
+        """Exact: a row for each state. Estimated: one row, with the interval."""
+        if self.mdp is None or self.values is None:
+            low, high = self.interval.low, self.interval.high
+            facts = {"start_value": self.start_value, "low": low, "high": high}
+            more = {"episodes": self.episodes, "success_rate": self.success_rate}
+            return frame(**{name: [x] for name, x in (facts | more).items() if x is not None})
+        return frame(
+            state=(self.mdp.states, np.arange(len(self.values))),
+            value=self.values,
+            **({} if self.gains is None else {"gain": self.gains}),
+        )
+
+    def __repr__(self) -> str:
+        name = "start value" if self.gains is None else "gain"
+        parts = [
+            f"{name} {self.start_value:.7g}, exact" if self.exact else f"{name} {self.interval}"
+        ]
+        if self.episodes is not None:
+            parts.append(f"{self.episodes:,} episodes")
+        if self.capped:
+            parts.append(f"{self.capped:,} cut off by the step cap")
+        if self.success_rate is not None:
+            parts.append(f"success rate {self.success_rate:.1%}")
+        if self.never_ends:
+            others = f" and {len(self.never_ends) - 1:,} more" * (len(self.never_ends) > 1)
+            parts.append(f"may never end from {self.never_ends[0]!r}{others}")
+        return f"Evaluation({', '.join(parts)})"
+
+
+def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Evaluation:
+    """The value of `policy` in every state. `explain` keeps the textbook's sweeps in `trace`."""
+    require_model(mdp, "Exact evaluation")
+    objective, table = mdp.objective, table_of(mdp)
+    staged = None if objective.horizon is None else stage_table(mdp)
+    weights = stage_weights(mdp, as_policy(policy))
+    chain, reward = follow(table, weights[-1])
+    gains, never_ends = None, []
+    if staged is not None:
+        for stage in reversed(range(len(staged) - 1)):
+            if len(weights) > 1:
+                chain, reward = follow(table, weights[stage])
+            staged[stage] = reward + table.discount * chain.expect(staged[stage + 1])
+        values = staged[0]
+    elif objective.average:
+        gains, values = LongRun(chain).gain_and_bias(reward)
+    elif table.discount < 1:
+        values = Equations(chain, table.discount).solve(reward)
+    else:
+        values, endless = totals(chain, reward)
+        never_ends = mdp.states.take(np.flatnonzero(endless))
+
+    def for_user(numbers: Any) -> Any:
+        return None if numbers is None else objective.sign * numbers[..., :-1] + 0.0
+
+    worth = from_start(mdp, for_user(values if gains is None else gains))
+    return Evaluation(
+        Interval(worth, worth, worth),
+        mdp=mdp,
+        values=for_user(values),
+        gains=for_user(gains),
+        stage_values=for_user(staged),
+        never_ends=tuple(never_ends),
+        trace=sweeps(mdp, table, DEFAULT_AIM, weights) if explain else (),
+    )

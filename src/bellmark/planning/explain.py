@@ -1,0 +1,52 @@
+"""The textbook's sweeps from V = 0, kept one by one to be shown."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellmark.model.mdp import MDP
+from bellmark.model.policy import TablePolicy
+from bellmark.planning.table import Table, chosen
+
+MAX_SWEEPS = 1000
+MAX_VALUES = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """The values after `number` sweeps, in the order of the model's states."""
+
+    number: int
+    values: np.ndarray
+    change: float
+    """The most that any value moved in this sweep."""
+    policy: TablePolicy | None
+    """The actions that gave these values; None when a given policy is being evaluated."""
+
+    def __repr__(self) -> str:
+        return f"Sweep({self.number}, change {self.change:.3g})"
+
+
+def sweeps(
+    mdp: MDP, table: Table, tol: float, weights: np.ndarray | None = None
+) -> tuple[Sweep, ...]:
+    """Value iteration, or iterative evaluation of the policy with these `weights` by stage."""
+    objective, values, trace = mdp.objective, np.zeros(table.size), []
+    if mdp.final_values is not None:
+        values[:-1] = objective.sign * mdp.final_values
+    most = min(objective.horizon or MAX_SWEEPS, MAX_SWEEPS, max(MAX_VALUES // table.size, 1))
+    for number in range(1, most + 1):
+        scores, policy = table.backup(values), None
+        if weights is None:
+            pairs = table.best(scores)
+            updated, policy = chosen(scores, pairs), TablePolicy(mdp.choices, pairs[:-1])
+        else:
+            shares = weights[-min(number, len(weights))]
+            updated = np.bincount(mdp.choices.pair_state, shares * scores, table.size)
+        moved, values = (updated - values)[:-1], updated
+        trace.append(Sweep(number, objective.sign * values[:-1] + 0.0, np.abs(moved).max(), policy))
+        # Under the average the values never settle, but their changes do.
+        unsettled = np.ptp(moved) if objective.average else trace[-1].change
+        if objective.horizon is None and unsettled <= tol:
+            break
+    return tuple(trace)

@@ -1,0 +1,57 @@
+"""A model under a fixed policy: a Markov chain that pays rewards."""
+
+import numpy as np
+
+from bellmark.model.errors import ModelError
+from bellmark.model.mdp import MDP
+from bellmark.model.policy import Policy
+from bellmark.planning.graph import can_reach, closed_classes
+from bellmark.planning.linear import Equations
+from bellmark.planning.longrun import LongRun
+from bellmark.planning.rows import Rows
+from bellmark.planning.table import Table
+
+
+def stage_weights(mdp: MDP, policy: Policy) -> np.ndarray:
+    """Each pair's probability, in one row or in a row for each stage of the horizon."""
+    if policy.stages not in (1, mdp.objective.horizon):
+        raise ModelError(
+            f"The policy has {policy.stages:,} stages, but the objective is {mdp.objective}. "
+            f"Give horizon={policy.stages}."
+        )
+    return policy.weights_on(mdp.choices)
+
+
+def follow(table: Table, weights: np.ndarray) -> tuple[Rows, np.ndarray]:
+    """The chain that takes each pair with its weight, and each state's expected reward."""
+    taken = np.flatnonzero(weights)
+    rows, shares = table.rows.take(taken), weights[taken]
+    first_taken = np.searchsorted(taken, table.first_pair)
+    probability = rows.probability * np.repeat(shares, rows.lengths)
+    owner = np.repeat(np.arange(table.size), np.diff(first_taken))
+    reward = np.bincount(owner, shares * table.reward[taken], table.size)
+    return Rows.of(rows.first[first_taken], rows.target, probability), reward
+
+
+def totals(chain: Rows, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The undiscounted total from each state, and whether the chain may never end from there.
+
+    A total is infinite where the chain may settle in a class that gains or loses, and NaN where
+    it has no limit.
+    """
+    ended = chain.lengths == 0
+    if can_reach(chain, ended).all():
+        return Equations(chain, 1.0).solve(reward), np.zeros(chain.size, np.bool_)
+    classes = closed_classes(chain)
+    settled = classes >= 0
+    rises, falls = (np.isin(classes, classes[settled & each]) for each in (reward > 0, reward < 0))
+    if (mixed := rises & falls).any():
+        gain = LongRun(chain).mean(reward)
+        noise = 1e-12 * np.abs(reward[mixed]).max()
+        rises, falls = rises & ~(mixed & (gain < -noise)), falls & ~(mixed & (gain > noise))
+    up, down = can_reach(chain, rises), can_reach(chain, falls)
+    finite = ~(settled | up | down)
+    passing = chain.take(np.where(finite, np.arange(chain.size), -1))
+    values = Equations(passing, 1.0).solve(np.where(finite, reward, 0.0))
+    values = np.select([up & down, up, down], [np.nan, np.inf, -np.inf], values)
+    return values, can_reach(chain, settled & ~ended)

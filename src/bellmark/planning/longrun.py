@@ -1,0 +1,69 @@
+"""Where a Markov chain spends its time in the long run, and what it earns there."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bellmark.planning.graph import closed_classes
+from bellmark.planning.linear import Equations
+from bellmark.planning.rows import Rows
+
+
+class LongRun:
+    """Cuts each closed class at one anchor state, which leaves a chain that always ends.
+
+    Periodic classes need no care, since nothing here waits for a distribution to settle.
+    """
+
+    def __init__(self, chain: Rows) -> None:
+        self.chain, self.classes = chain, closed_classes(chain)
+        self.recurrent = np.flatnonzero(self.classes >= 0)
+        self.anchors = self._busiest_states()
+        kept = np.arange(chain.size)
+        kept[self.anchors] = -1
+        self._cut = chain.take(kept)
+        self._until_anchor = Equations(self._cut, 1.0)
+        self._visits = Equations(self._cut, 1.0, transposed=True)
+
+    def _busiest_states(self) -> np.ndarray:
+        """One for each class. A rarely seen anchor would make the equations ill-conditioned."""
+        start = (self.classes >= 0) * 1.0
+        visits = Equations(self.chain, 1 - 1e-8, transposed=True).solve(start, 0.1)
+        ranked = self.recurrent[np.argsort(-visits[self.recurrent], kind="stable")]
+        return ranked[np.unique(self.classes[ranked], return_index=True)[1]]
+
+    def _class_sums(self, per_state: np.ndarray) -> np.ndarray:
+        return np.bincount(self.classes[self.recurrent], per_state[self.recurrent])
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """Each state's share of the time in its class, from its visits per round trip."""
+        leaving = self.chain.take(self.anchors)
+        entries = np.bincount(leaving.target, leaving.probability, self.chain.size)
+        visits = np.maximum(self._visits.solve(entries.astype(float)), 0.0)
+        visits[self.anchors] = 1.0
+        return np.where(self.classes >= 0, visits / self._class_sums(visits)[self.classes], 0.0)
+
+    def shares(self, start: np.ndarray) -> np.ndarray:
+        """The long-run share of time in each state."""
+        arriving = self._visits.solve(start)[self.anchors]
+        return self._shares * np.maximum(arriving, 0.0)[self.classes]
+
+    def mean(self, per_state: np.ndarray) -> np.ndarray:
+        """The long-run mean of `per_state`, from each state."""
+        means = self._class_sums(self._shares * per_state)
+        entered = means[self.classes[self.chain.target][self.classes[self.chain.target] >= 0]]
+        common = entered[0] if len(entered) else 0.0
+        transient = np.full(self.chain.size, common)
+        if (entered != common).any():
+            paid = np.zeros(self.chain.size)
+            paid[self.anchors] = means
+            transient = self._until_anchor.solve(paid)
+        return np.where(self.classes >= 0, means[self.classes], transient)
+
+    def gain_and_bias(self, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gain = self.mean(reward)
+        excess = reward - gain
+        excess[self.anchors] = 0.0
+        relative = self._until_anchor.solve(excess)
+        return gain, relative - self.mean(relative)

@@ -1,0 +1,153 @@
+"""The named methods. Each proposes values in its own way, and all share the same proofs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellmark.model.errors import check_count
+from bellmark.model.progress import progress
+from bellmark.planning.average import best_gain
+from bellmark.planning.bounds import Answer, counted, prove
+from bellmark.planning.howard import make_ending, policy_iteration
+from bellmark.planning.linear import Equations
+from bellmark.planning.program import optimal_gain_pairs, optimal_values
+from bellmark.planning.sweeps import Sweeper, Swept
+from bellmark.planning.table import Table, chosen
+
+_NEARLY_ONE = 1 - 1e-6
+
+
+class Method(ABC):
+    """A way to solve a model. With a horizon, every method comes down to backward induction."""
+
+    @abstractmethod
+    def best_values(self, table: Table, aim: float) -> Answer:
+        """For a discount below 1, or for a table in which every endless policy loses."""
+
+    @abstractmethod
+    def best_gain(self, table: Table, aim: float) -> Answer:
+        """For the reward per step."""
+
+
+def _after(work: str, answer: Answer) -> Answer:
+    return answer._replace(work=f"{work}; then {answer.work}")
+
+
+@dataclass(frozen=True)
+class Automatic(Method):
+    """Choose from the model's structure and from how the work goes."""
+
+    def best_values(self, table: Table, aim: float) -> Answer:
+        return policy_iteration(table, aim)
+
+    def best_gain(self, table: Table, aim: float) -> Answer:
+        # A policy that is best at a discount near 1 is seldom far off, and never ill-conditioned.
+        rough = self.best_values(table._replace(discount=_NEARLY_ONE), aim / (1 - _NEARLY_ONE))
+        return _after(f"{rough.work} at a discount near 1", best_gain(table, rough.pairs, aim))
+
+
+@dataclass(frozen=True)
+class PolicyIteration(Method):
+    """Evaluate a policy exactly, make it greedy, and repeat."""
+
+    def best_values(self, table: Table, aim: float) -> Answer:
+        return policy_iteration(table, aim)
+
+    def best_gain(self, table: Table, aim: float) -> Answer:
+        return best_gain(table, table.best(table.reward), aim)
+
+
+@dataclass(frozen=True)
+class LinearProgram(Method):
+    """Find the least values that no action improves on, with HiGHS, and prove them."""
+
+    def best_values(self, table: Table, aim: float) -> Answer:
+        return _after("linear program", policy_iteration(table, aim, optimal_values(table)))
+
+    def best_gain(self, table: Table, aim: float) -> Answer:
+        return _after("linear program", best_gain(table, optimal_gain_pairs(table), aim))
+
+
+class _Sweeping(Method):
+    """Greedy sweeps, each followed by `evaluations` sweeps that keep its actions."""
+
+    max_sweeps: int
+    evaluations: int
+
+    def __post_init__(self) -> None:
+        check_count("max_sweeps", self.max_sweeps)
+        check_count("evaluations", self.evaluations, 0)
+
+    def _work(self, count: int) -> str:
+        if not self.evaluations:
+            return f"value iteration, {counted(count, 'sweep')}"
+        return f"modified policy iteration, {counted(count, 'round')}"
+
+    def _rounds(
+        self, table: Table, values: np.ndarray, pace: float = 1.0
+    ) -> Iterator[tuple[int, np.ndarray, np.ndarray, Swept]]:
+        """Each sweep moves the values a share `pace` of the way to their backups."""
+        sweeper, pairs = Sweeper(table), np.empty(table.size, np.int32)
+        updated = np.empty(table.size)
+        with progress("Sweeping") as report:
+            for count in range(1, int(self.max_sweeps) + 1):
+                yield count, values, pairs, sweeper.sweep(values, updated, pairs)
+                values = values + pace * (updated - values)
+                if self.evaluations:
+                    chain, reward = table.rows.take(pairs), chosen(table.reward, pairs)
+                    for _ in range(int(self.evaluations)):
+                        values += pace * (reward + table.discount * chain.expect(values) - values)
+                report(count)
+
+    def best_values(self, table: Table, aim: float) -> Answer:
+        start = np.zeros(table.size)
+        if self.evaluations and table.discount == 1:
+            # From a policy's own values, no later greedy policy is endless.
+            ending = make_ending(table, table.best(table.reward))
+            start = Equations(table.rows.take(ending), 1.0).solve(chosen(table.reward, ending))
+        wanted = aim * (1 - table.discount or 1)
+        for count, values, pairs, swept in self._rounds(table, start):
+            spread = swept.spread(table.ends)
+            stalled = not spread > swept.rounding / 8
+            if spread <= wanted or stalled or count == self.max_sweeps:
+                answer = prove(table, values, make_ending(table, pairs), aim)
+                if answer.bound <= aim or stalled:
+                    break
+                wanted = spread * max(min(aim / answer.bound, 1) / 2, 1e-3)
+        if stalled and not answer.bound <= aim:
+            return _after(self._work(count), policy_iteration(table, aim, answer.values))
+        return answer._replace(work=self._work(count))
+
+    def best_gain(self, table: Table, aim: float) -> Answer:
+        # Half steps stop a periodic chain from swinging, and change no policy's rank.
+        before = np.inf
+        for count, _, pairs, swept in self._rounds(table, np.zeros(table.size), 0.5):  # noqa: B007
+            spread = swept.spread(table.ends)
+            if count.bit_count() == 1:  # where gains differ by state, the spread stops falling
+                if count > table.size and before - spread <= aim:
+                    break
+                before = spread
+            if spread <= aim:
+                break
+        return _after(self._work(count), best_gain(table, pairs.astype(np.int64), aim))
+
+
+@dataclass(frozen=True)
+class ValueIteration(_Sweeping):
+    """Replace every value by its best backup, starting from 0, until the bound is met."""
+
+    max_sweeps: int = 1_000_000
+    """Give up after this many sweeps."""
+    evaluations = 0
+
+
+@dataclass(frozen=True)
+class ModifiedPolicyIteration(_Sweeping):
+    """Follow each greedy sweep with cheaper ones that keep its actions."""
+
+    evaluations: int = 20
+    """How many sweeps keep the actions of each greedy one."""
+    max_sweeps: int = 100_000
+    """Give up after this many greedy sweeps."""

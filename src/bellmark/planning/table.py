@@ -1,0 +1,159 @@
+"""A model as the solvers see it: rewards to maximise, and one sink for every ending."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark._jit import lean_kernel
+from bellmark.model.choices import offsets
+from bellmark.model.mdp import MDP
+from bellmark.planning.rows import Rows, block, frozen
+from bellmark.planning.threads import in_pieces
+
+UNIT = 2.0**-53
+"""The largest relative error of one float64 operation."""
+
+
+class Table(NamedTuple):
+    """State `s` owns pairs `first_pair[s]` to `first_pair[s + 1]`; one with none is worth 0.
+
+    The last state is the sink, and every outcome that ends the episode leads to it.
+    """
+
+    first_pair: np.ndarray
+    reward: np.ndarray
+    rows: Rows
+    discount: float
+    ends: bool
+    """Whether any outcome leads to the sink."""
+    longest: int
+    """The most outcomes that one pair has."""
+    cancelled: float
+    """The most by which gains and losses cancel in one pair's expected reward."""
+
+    @property
+    def size(self) -> int:
+        return len(self.first_pair) - 1
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.first_pair[1:] - self.first_pair[:-1]
+
+    @property
+    def owner(self) -> np.ndarray:
+        """The state of each pair."""
+        return np.repeat(np.arange(self.size), self.counts)
+
+    def paying(self, reward: np.ndarray) -> "Table":
+        """The same moves with other rewards, which are taken as exact."""
+        return self._replace(reward=frozen(reward, float), cancelled=0.0)
+
+    def keeping(self, pairs: np.ndarray, counts: np.ndarray) -> "Table":
+        """The table of `pairs` alone, of which each state in turn owns `counts`."""
+        return self._replace(
+            first_pair=frozen(offsets(counts), np.int64),
+            reward=frozen(self.reward[pairs], float),
+            rows=self.rows.take(pairs),
+        )
+
+    def backup(self, values: np.ndarray) -> np.ndarray:
+        """Each pair's reward plus the discounted mean of `values` after it."""
+        return self.reward + self.discount * self.rows.expect(values)
+
+    def best(self, scores: np.ndarray) -> np.ndarray:
+        """Each state's first pair of highest score, or -1."""
+        pairs = np.empty(self.size, np.int64)
+        _best(self.first_pair, frozen(scores, float), pairs)
+        return pairs
+
+    def advantages(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's backup minus its state's value, and a bound on the error in that."""
+        advantage, error = np.empty(len(self.reward)), np.empty(len(self.reward))
+        values = frozen(values, float)
+        in_pieces(
+            lambda *piece: _advantages(self, values, advantage, error, *piece),
+            self.size,
+            len(self.rows.target),
+        )
+        return advantage, error
+
+
+def chosen(per_pair: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """`per_pair` at each state's chosen pair, and 0 where it has none."""
+    return np.where(pairs >= 0, per_pair[pairs], 0.0)
+
+
+def table_of(mdp: MDP) -> Table:
+    """The model's own arrays are shared where they can be."""
+    given, first_pair = mdp.transitions, mdp.choices.first_pair
+    ends = bool(given.terminated.any())
+    target = given.next_state
+    if ends:
+        target = np.where(given.terminated, np.int32(len(mdp.states)), target)
+    rows, reward = Rows.of(given.first, target, given.probability), np.empty(first_pair[-1])
+    found = in_pieces(
+        lambda *piece: _expected_rewards(rows, given.reward, mdp.objective.sign, reward, *piece),
+        len(reward),
+        len(target),
+    )
+    longest, cancelled = map(max, zip(*found, strict=True))
+    first_pair = frozen(np.append(first_pair, first_pair[-1]), np.int64)
+    return Table(first_pair, frozen(reward, float), rows, mdp.discount, ends, longest, cancelled)
+
+
+@lean_kernel
+def _expected_rewards(
+    rows: Rows, paid: np.ndarray, sign: float, reward: np.ndarray, begin: int, end: int
+) -> tuple[int, float]:
+    """Summed here, and not taken from the model, because the bounds must know their rounding."""
+    longest, cancelled = 0, 0.0
+    for pair in range(begin, end):
+        length = rows.first[pair + 1] - rows.first[pair]
+        longest = length if length > longest else longest
+        mean, varies = paid[rows.first[pair]], False
+        for entry in block(rows.first, pair):
+            varies |= paid[entry] != mean
+        if varies:
+            mean = magnitude = 0.0
+            for entry in block(rows.first, pair):
+                mean += rows.probability[entry] * paid[entry]
+                magnitude += rows.probability[entry] * abs(paid[entry])
+            if abs(mean) <= length * UNIT * magnitude:  # a fair bet must not look like a gain
+                mean = 0.0
+            cancelled = magnitude - abs(mean) if magnitude - abs(mean) > cancelled else cancelled
+        reward[pair] = sign * mean
+    return longest, cancelled
+
+
+@lean_kernel
+def _best(first_pair: np.ndarray, scores: np.ndarray, pairs: np.ndarray) -> None:
+    for state in range(len(pairs)):
+        best, top = -1, -np.inf
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            if best < 0 or scores[pair] > top:
+                best, top = pair, scores[pair]
+        pairs[state] = best
+
+
+@lean_kernel
+def _advantages(
+    table: Table, values: np.ndarray, advantage: np.ndarray, error: np.ndarray, begin: int, end: int
+) -> None:
+    """Sums differences of values, so that rounding follows their size and not the values' own."""
+    rows, discount = table.rows, table.discount
+    for state in range(begin, end):
+        here = values[state]
+        for pair in block(table.first_pair, state):
+            change = magnitude = leaving = 0.0
+            terms = 8.0
+            for entry in block(rows.first, pair):
+                step = rows.probability[entry] * (values[rows.target[entry]] - here)
+                change += step
+                magnitude += abs(step)
+                leaving += rows.probability[entry] * (rows.target[entry] != state)
+                terms += 2.0
+            reward = table.reward[pair]
+            advantage[pair] = reward + discount * change - (1.0 - discount) * here
+            # The last term is the grain of `here` itself, and of a discount written in decimal.
+            grain = abs(here) * (leaving if discount == 1.0 else 2.0 + 3.0 * (1.0 - discount))
+            error[pair] = UNIT * (terms * (abs(reward) + table.cancelled + magnitude) + grain)

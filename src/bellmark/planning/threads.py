@@ -1,0 +1,40 @@
+"""Share one pass over a table among the cores."""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+_LEAST_PIECE = 150_000  # transitions; less is done before another thread wakes
+_MOST_PIECE = 50_000_000  # so that Ctrl-C is seen between pieces
+
+
+@functools.cache
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One per process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(cores() - 1, "bellmark-planner")
+
+
+def in_pieces(work: Callable[[int, int], Result], count: int, cost: int) -> list[Result]:
+    """`work(begin, end)` over pieces of `range(count)`, which holds `cost` transitions in all."""
+    pieces = max(min(cost // _LEAST_PIECE, 4 * cores()), cost // _MOST_PIECE)
+    if pieces < 2:
+        return [work(0, count)]
+    waiting = iter(list(pairwise(count * piece // pieces for piece in range(pieces + 1))))
+
+    def drain() -> list[Result]:
+        return [work(begin, end) for begin, end in waiting]
+
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(cores(), pieces) - 1)]
+    results = drain()
+    # A helper that has not begun is busy with another caller's work, and is not waited for.
+    return results + [each for helper in helpers if not helper.cancel() for each in helper.result()]
