@@ -18,3 +18,5 @@ from .planning.methods import PolicyIteration as PolicyIteration
 from .planning.methods import ValueIteration as ValueIteration
 from .planning.solution import Solution as Solution
 from .planning.solve import solve as solve
+from .sources.function import from_function as from_function
+from .sources.k_markov import from_k_markov as from_k_markov

@@ -38,7 +38,9 @@ def dyna_maze(scale: int = 1, **settings: Unpack[Settings]) -> MDP:
     """A maze whose only reward is 1 at the goal, with `scale` cells to a square. Discount 0.95."""
     scale = check_count("scale", scale, 1, 100)
     squares = [(3, 3), (3, 4), (3, 5), (6, 2), (8, 4), (8, 5), (8, 6)]
-    walls = {(x * scale - i, y * scale - j) for x, y in squares for i, j in np.ndindex(scale, scale)}
+    walls = {
+        (x * scale - i, y * scale - j) for x, y in squares for i, j in np.ndindex(scale, scale)
+    }
     goal = (9 * scale, 6 * scale)
 
     def land(origin: Cell, cell: Cell) -> tuple[Cell, float]:
@@ -67,9 +69,9 @@ def _walk(
         yield 1.0, *land(cell, toward)
 
     states = [cell for row in rows for cell in row if cell not in gaps]
-    start = settings.pop("start")
+    start, moves = settings.pop("start"), tuple(DIRECTIONS)
     mdp = from_function(
-        outcomes, states=states, actions=lambda cell: () if cell == goal else DIRECTIONS, **settings
+        outcomes, states=states, actions=lambda cell: () if cell == goal else moves, **settings
     )
     cells = np.where(is_state, is_state.cumsum().reshape(is_state.shape) - 1, -1).astype(np.int32)
-    return dataclasses.replace(mdp, grid=Grid(cells, tuple(mdp.choices.actions))).replace(start=start)
+    return dataclasses.replace(mdp, grid=Grid(cells, moves)).replace(start=start)

@@ -57,7 +57,9 @@ def from_function(
 def check_functions(outcomes: Any, actions: Any) -> None:
     if not callable(outcomes):
         raise ModelError(f"Give a function outcomes(state, action) that yields {_FORM}.")
-    if isinstance(actions, str | Iterator) or not (callable(actions) or hasattr(actions, "__len__")):
+    if isinstance(actions, str | Iterator) or not (
+        callable(actions) or hasattr(actions, "__len__")
+    ):
         raise ModelError("actions must be a list of actions, or a function of the state.")
 
 
