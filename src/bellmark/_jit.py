@@ -17,12 +17,14 @@ import pickle
 import re
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 from numba.core import caching, cgutils, compiler, serialize, types
 from numba.core.typing import templates
@@ -36,6 +38,9 @@ Class = TypeVar("Class", bound=type)
 _LEAN = {"_nrt": False, "error_model": "numpy"}
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^from (bellmark[\w.]*) import", re.MULTILINE)
+
+wide: Callable[[Any], int] = cast(Any, np.int64)
+"""In a kernel `int(x)` keeps a narrow integer narrow. This makes it the usual 64 bits."""
 
 
 def kernel(function: Function, **options: Any) -> Function:
@@ -57,6 +62,7 @@ def inline(function: Function) -> Function:
 
 
 _methods: dict[FunctionType, Any] = {}
+_names: Counter[str] = Counter()
 
 
 def record(cls: Class) -> Class:
@@ -64,10 +70,25 @@ def record(cls: Class) -> Class:
 
     The methods follow the rules of `inline`.
     """
+    # Numba tells records apart by name, so a class defined again in a notebook needs a new one.
+    _names[cls.__name__] += 1
+    cls.__name__ += "_" * (_names[cls.__name__] - 1)
     for name, method in vars(cls).items():
-        if isinstance(method, FunctionType) and not name.startswith("__"):
+        if isinstance(method, FunctionType) and name[0] != "_" and method not in _methods:
             _methods[method] = _compile_method(method)
     return cls
+
+
+def record_like(model: type) -> Callable[[Class], Class]:
+    """`record`, taking missing methods from `model`, since a `NamedTuple` can have no base."""
+
+    def complete(cls: Class) -> Class:
+        for name, method in vars(model).items():
+            if isinstance(method, FunctionType) and method in _methods and not hasattr(cls, name):
+                setattr(cls, name, method)
+        return record(cls)
+
+    return complete
 
 
 def _compile_method(method: FunctionType) -> Any:
@@ -76,6 +97,8 @@ def _compile_method(method: FunctionType) -> Any:
 
     @lower_builtin(method, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if len(arguments) < len(signature.args):  # Numba leaves out a receiver with no fields
+            arguments = [context.make_tuple(builder, signature.args[0], ()), *arguments]
         implementation = context.get_function(types.Dispatcher(compiled), signature)
         context.add_linking_libs(getattr(implementation, "libs", ()))
         return implementation(builder, arguments)
@@ -101,6 +124,11 @@ class _RecordMethods(templates.AttributeTemplate):
                 return callee.get_call_type(self.context, plain, keywords).as_method()
 
         return types.BoundFunction(Call, owner)
+
+
+def struct(**fields: Any) -> np.dtype:
+    """A NumPy type whose `fields` kernels read and write as attributes."""
+    return np.dtype(list(fields.items()), align=True)
 
 
 @intrinsic

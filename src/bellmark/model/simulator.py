@@ -1,9 +1,10 @@
 """A problem that can be tried but not listed."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class Simulator:
     won: Callable[[Any], bool] | None = None
     """Whether an episode that ended in a given state was a win, where there is such a thing."""
     name: str = "custom"
+    hidden_state: ClassVar[bool] = False
+    """Whether `step` goes on from a state of its own, whichever state is passed."""
 
     @property
     def discount(self) -> float:
@@ -53,6 +56,20 @@ class Simulator:
     def fork(self) -> Self:
         """A simulator for one run to use alone. It differs only if this one has hidden state."""
         return self
+
+    def take_step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, ...]:
+        """`step`, checked, as `(next_state, reward, terminated, truncated)`."""
+        result = self.step(state, action, rng)
+        try:
+            if math.isfinite(result[1]):
+                next_state, reward, terminated, truncated = (*result, False)[:4]
+                return next_state, reward, terminated, truncated
+        except (TypeError, ValueError, LookupError):
+            pass
+        raise ModelError(
+            f"In state {state!r}, action {action!r}, the simulator's step gave {result!r}. "
+            "It must give (next_state, reward, terminated), with a finite reward."
+        )
 
     def replace(self, **changes: Unpack[Settings]) -> Self:
         """The same simulator with another objective, start or time limit."""

@@ -119,10 +119,12 @@ class _Driver:
         self.convert = None if isinstance(env.action_space, spaces.Discrete) else np.array
 
     def reset(self, rng: np.random.Generator) -> Any:
-        # Seeding is slow, so it is done once for each generator.
-        seed = None if rng is self.seeded_by else int(rng.integers(2**63))
-        self.seeded_by = rng
-        return self.label(self.env.reset(seed=seed)[0])
+        if rng is not self.seeded_by:
+            # The seed serves environments with a generator of their own; the rest share `rng`,
+            # so that its state is all that a run must save between episodes.
+            self.env.reset(seed=int(rng.bit_generator.seed_seq.generate_state(1)[0]))
+            self.env.np_random = self.seeded_by = rng
+        return self.label(self.env.reset()[0])
 
     def step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, ...]:
         if self.convert:
@@ -149,6 +151,7 @@ class GymSimulator(Simulator):
     """A Gymnasium environment. Its `step` goes on from the last state, whichever is passed."""
 
     env: gym.Env
+    hidden_state = True
 
     @classmethod
     def of(cls, env: gym.Env, objective: Objective) -> Self:

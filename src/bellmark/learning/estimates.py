@@ -1,0 +1,120 @@
+"""What a run has learned, in the user's terms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bellmark.model.choices import Choices
+from bellmark.model.errors import ModelError
+from bellmark.model.frames import frame
+from bellmark.model.labels import Labels
+from bellmark.model.policy import Actions, Policy, TablePolicy, actions_in, stage_row
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Estimates(ABC):
+    """Learned values and the policy that goes with them."""
+
+    per_state: bool = False
+    """Whether these are the state values of a given policy, and not action values."""
+
+    @property
+    @abstractmethod
+    def policy(self) -> Policy: ...
+
+    @abstractmethod
+    def value(self, state: Any, stage: int = 0) -> float: ...
+
+    @abstractmethod
+    def q(self, state: Any, action: Any, stage: int = 0) -> float: ...
+
+    @abstractmethod
+    def to_frame(self) -> "pl.DataFrame": ...
+
+    @property
+    def weights(self) -> Mapping[Any, Any] | None:
+        """The weight of each feature, for learners that have them."""
+        return None
+
+    def values_at(self, states: Labels) -> np.ndarray:
+        """The value of each of `states`, at the first stage."""
+        return np.array([self.value(state) for state in states])
+
+
+@dataclass(frozen=True, eq=False)
+class TableEstimates(Estimates):
+    """A value for each pair, or for each state if `per_state`. Arrays have a row per stage."""
+
+    choices: Choices
+    table: np.ndarray
+    visits: np.ndarray
+    sign: float
+    """-1 if the values are costs."""
+    per_state: bool = False
+    followed: Policy | None = None
+    """The policy whose values these are, if `per_state`."""
+    fallback: Actions | None = None
+    """The actions of states that a simulator never showed."""
+    gain: float | None = None
+
+    @cached_property
+    def best_pairs(self) -> np.ndarray:
+        # An action never tried has no evidence behind it, so it ranks below any that was.
+        return self.choices.best_pairs(np.where(self.visits > 0, self.sign * self.table, -np.inf))
+
+    @cached_property
+    def policy(self) -> Policy:
+        if self.followed is not None:
+            return self.followed
+        return TablePolicy(self.choices, self.best_pairs, self.fallback)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        if self.per_state:
+            return self.table
+        best = np.take_along_axis(self.table, self.best_pairs, axis=1)
+        return np.where(self.best_pairs < 0, 0.0, best)
+
+    @cached_property
+    def state_visits(self) -> np.ndarray:
+        visits = self.visits.sum(axis=0)
+        return visits if self.per_state else self.choices.reduce(np.add, visits)
+
+    def value(self, state: Any, stage: int = 0) -> float:
+        if self._never_shown(state):
+            return 0.0
+        position = self.choices.states.position(state)
+        return float(self.values[stage_row(stage, len(self.table)), position])
+
+    def q(self, state: Any, action: Any, stage: int = 0) -> float:
+        if self.per_state:
+            raise ModelError("This learner has only state values. For q, use Sarsa or QLearning.")
+        if self._never_shown(state) and action in actions_in(self.fallback or (), state):
+            return 0.0
+        pair = self.choices.pair(state, action)
+        return float(self.table[stage_row(stage, len(self.table)), pair])
+
+    def _never_shown(self, state: Any) -> bool:
+        return self.fallback is not None and state not in self.choices.states
+
+    def values_at(self, states: Labels) -> np.ndarray:
+        return self.values[0] if states is self.choices.states else super().values_at(states)
+
+    def to_frame(self) -> "pl.DataFrame":
+        choices, (stages, count) = self.choices, self.values.shape
+        columns: dict[str, Any] = {}
+        if stages > 1:
+            columns["stage"] = np.repeat(np.arange(stages), count)
+        columns["state"] = choices.states, np.tile(np.arange(count), stages)
+        visits = self.visits
+        if not self.per_state:
+            best = self.best_pairs.ravel()
+            columns["action"] = choices.actions, np.where(best < 0, -1, choices.pair_action[best])
+            visits = choices.reduce(np.add, visits)
+        return frame(**columns, value=self.values.ravel(), visits=visits.ravel())

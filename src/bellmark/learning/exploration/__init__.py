@@ -1,0 +1,1 @@
+"""How a learner chooses what to try."""

@@ -1,0 +1,1 @@
+"""The learners. Each file holds only what makes its learner different."""

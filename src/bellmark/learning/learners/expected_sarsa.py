@@ -1,0 +1,50 @@
+"""Expected Sarsa (van Seijen and others, 2009)."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from bellmark._jit import record
+from bellmark.learning.agent import Agent
+from bellmark.learning.exploration.strategy import Explorer
+from bellmark.learning.learners.sarsa import ChosenNext
+from bellmark.learning.loop import Step
+from bellmark.learning.loop_learner import ActiveLearner, TemporalDifference
+from bellmark.learning.space import Space
+from bellmark.model.errors import ModelError
+
+
+@record
+class ExpectedNext(ChosenNext):
+    def next_value(self, agent: Agent, step: Step) -> float:
+        return 0.0 if step.terminated else agent.explorer.expected(agent, step.next_state)
+
+
+@record
+class ExpectedUnder(NamedTuple):
+    """For steps that another policy took."""
+
+    explorer: Any
+
+    def next_value(self, agent: Agent, step: Step) -> float:
+        return self.explorer.expected(agent, step.next_state)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectedSarsa(TemporalDifference, ActiveLearner):
+    """Sarsa with the next action averaged out: the target is r + γ Σ π(a′ | s′) Q(s′, a′).
+
+    π is the learner's own exploring policy, even where a log or `policy=` picks the actions.
+    """
+
+    on_policy: ClassVar[bool] = True
+
+    def outlook(self, space: Space) -> Any:
+        if space.follower() is None:
+            return ExpectedNext()
+        explorer = self.strategy(space).explorer(space)
+        if self.n > 1 or self.lam or type(explorer).observe is not Explorer.observe:
+            raise ModelError(
+                "On actions that it did not choose, ExpectedSarsa is sound only one step at a "
+                "time, with ε-greedy or Boltzmann. Leave out n, lam and exploration, or use Sarsa."
+            )
+        return ExpectedUnder(explorer)

@@ -1,0 +1,33 @@
+"""Sarsa (Rummery and Niranjan, 1994)."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from bellmark._jit import record
+from bellmark.learning.agent import Agent
+from bellmark.learning.loop import NONE, Step
+from bellmark.learning.loop_learner import ActiveLearner, TemporalDifference
+from bellmark.learning.space import Space
+
+
+@record
+class ChosenNext(NamedTuple):
+    def next_value(self, agent: Agent, step: Step) -> float:
+        first, last = agent.values.pairs(step.next_state)
+        if step.terminated or first == last:
+            return agent.values.best(step.next_state)
+        pair = step.next_pair if step.next_pair != NONE else agent.promise(step.next_state)
+        return agent.values.value(step.next_state, pair)
+
+    def follows(self, agent: Agent, step: Step) -> bool:
+        return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sarsa(TemporalDifference, ActiveLearner):
+    """Learns the value of what it really does next: the target is r + γ Q(s′, a′)."""
+
+    on_policy: ClassVar[bool] = True
+
+    def outlook(self, space: Space) -> ChosenNext:
+        return ChosenNext()

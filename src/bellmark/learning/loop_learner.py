@@ -1,0 +1,142 @@
+"""The settings shared by learners on the compiled loop, and the parts that they make."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from bellmark.learning.agent import Agent
+from bellmark.learning.credit import OneStep, Outlook, Traced, n_step
+from bellmark.learning.estimates import Estimates
+from bellmark.learning.exploration.dithering import EpsilonGreedy
+from bellmark.learning.exploration.novelty import Novelty
+from bellmark.learning.exploration.strategy import Exploration
+from bellmark.learning.learner import Job, Learner, Problem, Session
+from bellmark.learning.loop import Rule
+from bellmark.learning.schedules import Polynomial, Schedule, as_formula
+from bellmark.learning.session import LoopSession
+from bellmark.learning.space import Space
+from bellmark.learning.step_size import Scheduled
+from bellmark.learning.table_space import Initial, TableSpace
+from bellmark.model.errors import ModelError, check_count, check_number
+from bellmark.model.log import Log
+
+MAX_N = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopLearner(Learner):
+    """A learner that is a `Rule` for the one loop. As it stands it is passive: it learns the
+    state values of a given policy, or of the behaviour in a log.
+    """
+
+    alpha: float | Schedule | None = None
+    """The step size: a number or a schedule. By default it tunes itself."""
+    initial: Initial = None
+    """The values to start from: a number, or a mapping from states."""
+
+    passive: ClassVar[bool] = True
+    serves_average: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.alpha is not None:
+            as_formula("alpha", self.alpha, 1)
+
+    @abstractmethod
+    def rule(self, space: Space) -> Rule: ...
+
+    def start(self, problem: Problem, job: Job) -> Session:
+        self.check(problem, job)
+        return LoopSession(self, self.space(problem, job))
+
+    def check(self, problem: Problem, job: Job) -> None:
+        name, on_log = type(self).__name__, isinstance(problem, Log)
+        if problem.objective.average and not self.serves_average:
+            raise ModelError(
+                f"{name} cannot learn the average reward. Use RLearning or ModelBased, "
+                "or give a discount."
+            )
+        if on_log and job.policy is not None:
+            raise ModelError(
+                "A log's actions are already taken, so leave out policy. "
+                "To value another policy on it, use evaluate(log, policy)."
+            )
+        if self.passive and not on_log and job.policy is None:
+            raise ModelError(
+                f"{name} learns the value of a given policy. Give policy=, or use QLearning "
+                "to find the best one."
+            )
+
+    def space(self, problem: Problem, job: Job) -> Space:
+        return TableSpace(problem, job, self.passive, self.initial)
+
+    def step_size(self, space: Space) -> Any:
+        if self.alpha is None:
+            return space.default_step_size()
+        return Scheduled(as_formula("alpha", self.alpha))
+
+    def explorer(self, space: Space) -> Any:
+        return space.follower()
+
+    def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
+        return space.estimates(agent)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActiveLearner(LoopLearner):
+    """A learner that chooses its own actions, and learns a value for each."""
+
+    exploration: Exploration | None = None
+    """How to choose what to try."""
+    epsilon: float | Schedule | None = None
+    """Short for `exploration=EpsilonGreedy(epsilon)`."""
+
+    passive: ClassVar[bool] = False
+    on_policy: ClassVar[bool] = False
+    """Whether the values are those of the exploring policy, which must then become greedy."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.epsilon is not None and self.exploration is not None:
+            raise ModelError("epsilon is short for an exploration strategy. Give only one.")
+        if self.epsilon is not None:
+            EpsilonGreedy(self.epsilon)
+        if not isinstance(self.exploration, Exploration | None):
+            raise ModelError(
+                f"exploration is a strategy such as Boltzmann(1.0), not {self.exploration!r}."
+            )
+
+    def strategy(self, space: Space) -> Exploration:
+        if self.epsilon is not None:
+            return EpsilonGreedy(self.epsilon)
+        if self.exploration is not None:
+            return self.exploration
+        return EpsilonGreedy(Polynomial(0.4)) if self.on_policy else Novelty()
+
+    def explorer(self, space: Space) -> Any:
+        follower = space.follower()
+        return self.strategy(space).explorer(space) if follower is None else follower
+
+
+@dataclass(frozen=True, kw_only=True)
+class TemporalDifference(LoopLearner):
+    """A learner that is an `Outlook`. It gets the one-step, n-step and λ forms from that."""
+
+    n: int = 1
+    """How many rewards to wait for before each update."""
+    lam: float = 0.0
+    """λ, how slowly eligibility traces fade. 0 keeps none."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if check_count("n", self.n, 1, MAX_N) > 1 and self.lam:
+            raise ModelError("n and lam are two ways to look further ahead. Give only one.")
+        check_number("lam", self.lam, 0, 1)
+
+    @abstractmethod
+    def outlook(self, space: Space) -> Outlook: ...
+
+    def rule(self, space: Space) -> Rule:
+        outlook = self.outlook(space)
+        if self.lam:
+            return Traced(outlook, space.traces(float(self.lam)))
+        return OneStep(outlook) if self.n == 1 else n_step(outlook, int(self.n))

@@ -1,0 +1,128 @@
+"""A model used as a simulator."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from bellmark._jit import inline, lean_kernel, record, struct, wide
+from bellmark.learning.loop import NONE, Step
+from bellmark.learning.worlds.host import Host
+from bellmark.model.errors import ModelError
+from bellmark.model.mdp import MDP, Transitions
+from bellmark.model.random import Random
+
+# Walker's alias method: pick one of a pair's slots evenly, then keep it or take its alias.
+_SLOT = struct(
+    reward=np.float64, keep=np.uint32, alias=np.uint32, next_state=np.uint32, terminated=np.bool_
+)
+_HALF, _LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
+
+
+@inline
+def _draw(slots: np.ndarray, first: int, last: int, rng: Random) -> np.uint64:
+    bits = rng.bits()
+    slot = np.uint64(first) + ((bits >> _HALF) * np.uint64(last - first) >> _HALF)
+    alias = np.uint64(slots[slot].alias)
+    # Arithmetic in place of a branch, which the processor could not predict.
+    return alias + (slot - alias) * np.uint64((bits & _LOW_HALF) < slots[slot].keep)
+
+
+@record
+class ModelWorld(NamedTuple):
+    first_slot: np.ndarray
+    slots: np.ndarray
+    starts: np.ndarray
+    discount: float
+
+    def ready(self) -> bool:
+        return True
+
+    def begin(self, rng: Random) -> int:
+        return wide(self.starts[_draw(self.starts, 0, len(self.starts), rng)].next_state)
+
+    def step(self, state: int, pair: int, out_of_time: bool, rng: Random) -> Step:
+        first, last = self.first_slot[np.uint64(pair)], self.first_slot[np.uint64(pair + 1)]
+        outcome = self.slots[_draw(self.slots, first, last, rng)]
+        ended = outcome.terminated
+        discount = 0.0 if ended else self.discount
+        next_state, cut = wide(outcome.next_state), out_of_time and not ended
+        return Step(state, pair, outcome.reward, next_state, discount, ended, cut, NONE)
+
+
+_hosts: WeakKeyDictionary[MDP, tuple[ModelWorld, bool]] = WeakKeyDictionary()
+
+
+def model_host(mdp: MDP) -> Host:
+    if mdp not in _hosts:
+        world = _model_world(mdp)
+        _hosts[mdp] = world, bool(world.slots["terminated"].any())
+    world, can_end = _hosts[mdp]
+    return Host(world, mdp.choices, mdp.final_values, can_end)
+
+
+def _model_world(mdp: MDP) -> ModelWorld:
+    begins = np.flatnonzero((mdp.start > 0) & (mdp.choices.counts > 0))
+    if not len(begins):
+        raise ModelError("The start is a terminal state, so nothing happens. Start elsewhere.")
+    table = mdp.transitions
+    slots, starts = _slots(table.first, table.probability), _slots(None, mdp.start[begins])
+    starts["next_state"] = begins
+    _copy_outcomes(
+        table, mdp.choices.first_pair, mdp.objective.sign, not mdp.objective.horizon, slots
+    )
+    return ModelWorld(table.first, slots, starts, mdp.discount)
+
+
+def _slots(first: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
+    if first is None:
+        first, weights = np.array([0, len(weights)]), weights / weights.sum()
+        first.flags.writeable = weights.flags.writeable = False
+    slots, widest = np.empty(len(weights), _SLOT), np.diff(first).max()
+    _build_aliases(first, weights, slots, np.empty(widest), np.empty(widest, np.int64))
+    return slots
+
+
+@lean_kernel
+def _build_aliases(
+    first: np.ndarray, weights: np.ndarray, slots: np.ndarray, mass: np.ndarray, stack: np.ndarray
+) -> None:
+    """Vose's method. Light slots fill `stack` from the left, and heavy ones from the right."""
+    for group in range(len(first) - 1):
+        base, count = first[group], first[group + 1] - first[group]
+        light, heavy = 0, count
+        for slot in range(count):
+            mass[slot] = weights[base + slot] * count
+            slots[base + slot].keep, slots[base + slot].alias = 0, base + slot
+            if mass[slot] < 1.0:
+                stack[light] = slot
+                light += 1
+            else:
+                heavy -= 1
+                stack[heavy] = slot
+        while light > 0 and heavy < count:
+            light -= 1
+            small, large = stack[light], stack[heavy]
+            slots[base + small].keep = int(mass[small] * 2.0**32)
+            slots[base + small].alias = base + large
+            mass[large] = max(0.0, mass[large] - (1.0 - mass[small]))
+            if mass[large] < 1.0:
+                stack[light] = large
+                light += 1
+                heavy += 1
+
+
+@lean_kernel
+def _copy_outcomes(
+    table: Transitions, first_pair: np.ndarray, sign: float, endless: bool, slots: np.ndarray
+) -> None:
+    for state in range(len(first_pair) - 1):
+        outcomes = range(table.first[first_pair[state]], table.first[first_pair[state + 1]])
+        # Arrays often write an ending as a state that loops forever and pays nothing.
+        absorbing = endless
+        for outcome in outcomes:
+            absorbing &= table.next_state[outcome] == state and table.reward[outcome] == 0.0
+        for outcome in outcomes:
+            slot = slots[outcome]
+            slot.reward, slot.next_state = sign * table.reward[outcome], table.next_state[outcome]
+            slot.terminated = table.terminated[outcome] or absorbing
