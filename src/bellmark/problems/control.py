@@ -1,0 +1,187 @@
+"""Three classic control problems, compiled. States, actions, rewards and time limits are those of
+Gymnasium's versions, so a policy learned here acts on Gymnasium's observations as they are.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Unpack
+
+import numpy as np
+
+from bellmark._jit import inline, record
+from bellmark.model.dynamics import CompiledSimulator, Dynamics, Engine
+from bellmark.model.labels import Labels
+from bellmark.model.objective import Settings, with_defaults
+from bellmark.model.random import Random
+
+GRAVITY = 9.8
+TRACK_END, FALLEN = 2.4, math.radians(12)
+LEFT_WALL, RIGHT_WALL, FLAG, TOP_SPEED = -1.2, 0.6, 0.5, 0.07
+TOP_SPINS = 4 * math.pi, 9 * math.pi
+
+
+def cart_pole(**settings: Unpack[Settings]) -> CompiledSimulator:
+    """Balance a pole by pushing its cart left (0) or right (1), for 1 a step, up to 500 steps.
+
+    A state is the cart's position and velocity, then the pole's angle and its rate. The rules
+    limit neither rate, so their bounds are those met in practice. Discount 0.99.
+    """
+    high = np.array([TRACK_END, 3.0, FALLEN, 3.5])
+    return _problem("cart_pole", CartPole(), 2, (-high, high), 500, settings, winnable=False)
+
+
+def mountain_car(**settings: Unpack[Settings]) -> CompiledSimulator:
+    """Rock a weak car out of a valley by driving left (0), coasting (1) or driving right (2).
+
+    A state is position and velocity. Each step pays −1, up to 200 steps. Discount 0.99.
+    """
+    bounds = np.array([[LEFT_WALL, -TOP_SPEED], [RIGHT_WALL, TOP_SPEED]])
+    return _problem("mountain_car", MountainCar(), 3, tuple(bounds), 200, settings, winnable=True)
+
+
+def acrobot(**settings: Unpack[Settings]) -> CompiledSimulator:
+    """Swing the tip of two hanging links above a line, with a torque of −1 (0), 0 (1) or 1 (2).
+
+    A state is the cosine and sine of each joint's angle, then the two rates. Each step but the
+    last pays −1, up to 500 steps. Discount 0.99.
+    """
+    high = np.array([1.0, 1.0, 1.0, 1.0, *TOP_SPINS])
+    return _problem("acrobot", Acrobot(), 3, (-high, high), 500, settings, winnable=True)
+
+
+def _problem(
+    name: str,
+    dynamics: Dynamics,
+    actions: int,
+    bounds: Sequence[np.ndarray],
+    max_steps: int,
+    settings: Settings,
+    *,
+    winnable: bool,
+) -> CompiledSimulator:
+    if settings.get("horizon") is None:
+        settings = with_defaults(settings, {"max_steps": max_steps})
+    settings = with_defaults(settings, {"discount": 0.99})
+    engine = Engine(dynamics, Labels(range(actions)), bounds[0], bounds[1])
+    return CompiledSimulator.of(engine, settings, winnable=winnable, name=name)
+
+
+@inline
+def _around_zero(reach: float, rng: Random) -> float:
+    return reach * (2.0 * rng.uniform() - 1.0)
+
+
+@inline
+def _clamp(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@record
+class CartPole(NamedTuple):
+    """Barto, Sutton and Anderson (1983), without friction, in Euler steps."""
+
+    def reset(self, state: np.ndarray, rng: Random) -> None:
+        for entry in range(4):
+            state[entry] = _around_zero(0.05, rng)
+
+    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool]:
+        seconds, half_length, total_mass, pole_mass = 0.02, 0.5, 1.1, 0.1
+        velocity, spin = state[1], state[3]
+        sine, cosine = math.sin(state[2]), math.cos(state[2])
+        lever = pole_mass * half_length / total_mass
+        push = (20.0 * action - 10.0) / total_mass + lever * spin * spin * sine
+        tipping = (GRAVITY * sine - cosine * push) / (half_length * 4 / 3 - lever * cosine * cosine)
+        state[0] += seconds * velocity
+        state[1] += seconds * (push - lever * tipping * cosine)
+        state[2] += seconds * spin
+        state[3] += seconds * tipping
+        return 1.0, abs(state[0]) > TRACK_END or abs(state[2]) > FALLEN
+
+    def allows(self, state: np.ndarray, action: int) -> bool:
+        return True
+
+    def won(self, state: np.ndarray) -> bool:
+        return False
+
+
+@record
+class MountainCar(NamedTuple):
+    """Moore (1990), as in Sutton and Barto's Example 10.1."""
+
+    def reset(self, state: np.ndarray, rng: Random) -> None:
+        state[0], state[1] = -0.5 + _around_zero(0.1, rng), 0.0
+
+    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool]:
+        pull = 0.001 * (action - 1) - 0.0025 * math.cos(3.0 * state[0])
+        velocity = _clamp(state[1] + pull, -TOP_SPEED, TOP_SPEED)
+        state[0] = _clamp(state[0] + velocity, LEFT_WALL, RIGHT_WALL)
+        state[1] = max(velocity, 0.0) if state[0] == LEFT_WALL else velocity
+        return -1.0, self.won(state)
+
+    def allows(self, state: np.ndarray, action: int) -> bool:
+        return True
+
+    def won(self, state: np.ndarray) -> bool:
+        return state[0] >= FLAG and state[1] >= 0.0
+
+
+Joints = tuple[float, float, float, float]
+"""The angles of the shoulder and the elbow, then their rates."""
+
+
+@record
+class Acrobot(NamedTuple):
+    """Sutton (1996): two links of unit length, mass and moment, in Runge-Kutta steps."""
+
+    def reset(self, state: np.ndarray, rng: Random) -> None:
+        shoulder, elbow = _around_zero(0.1, rng), _around_zero(0.1, rng)
+        _observe((shoulder, elbow, _around_zero(0.1, rng), _around_zero(0.1, rng)), state)
+
+    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool]:
+        seconds, torque = 0.2, action - 1.0
+        now = math.atan2(state[1], state[0]), math.atan2(state[3], state[2]), state[4], state[5]
+        first = _rates(now, torque)
+        second = _rates(_moved(now, first, seconds / 2), torque)
+        third = _rates(_moved(now, second, seconds / 2), torque)
+        fourth = _rates(_moved(now, third, seconds), torque)
+        blend = _moved(_moved(_moved(first, second, 2.0), third, 2.0), fourth, 1.0)
+        _observe(_moved(now, blend, seconds / 6), state)
+        above = self.won(state)
+        return (0.0 if above else -1.0), above
+
+    def allows(self, state: np.ndarray, action: int) -> bool:
+        return True
+
+    def won(self, state: np.ndarray) -> bool:
+        return -state[0] - (state[0] * state[2] - state[1] * state[3]) > 1.0
+
+
+@inline
+def _rates(joints: Joints, torque: float) -> Joints:
+    shoulder, elbow, shoulder_spin, elbow_spin = joints
+    sine, cosine = math.sin(elbow), math.cos(elbow)
+    inertia, coupling = 3.5 + cosine, 1.25 + 0.5 * cosine
+    on_elbow = 0.5 * GRAVITY * math.sin(shoulder + elbow)
+    swirl = elbow_spin * (0.5 * elbow_spin + shoulder_spin) * sine
+    on_shoulder = 1.5 * GRAVITY * math.sin(shoulder) + on_elbow - swirl
+    net = torque + coupling / inertia * on_shoulder - 0.5 * shoulder_spin**2 * sine - on_elbow
+    elbow_gain = net / (1.25 - coupling * coupling / inertia)
+    return shoulder_spin, elbow_spin, -(coupling * elbow_gain + on_shoulder) / inertia, elbow_gain
+
+
+@inline
+def _moved(joints: Joints, rates: Joints, seconds: float) -> Joints:
+    return (
+        joints[0] + seconds * rates[0],
+        joints[1] + seconds * rates[1],
+        joints[2] + seconds * rates[2],
+        joints[3] + seconds * rates[3],
+    )
+
+
+@inline
+def _observe(joints: Joints, state: np.ndarray) -> None:
+    state[0], state[1] = math.cos(joints[0]), math.sin(joints[0])
+    state[2], state[3] = math.cos(joints[1]), math.sin(joints[1])
+    state[4] = _clamp(joints[2], -TOP_SPINS[0], TOP_SPINS[0])
+    state[5] = _clamp(joints[3], -TOP_SPINS[1], TOP_SPINS[1])
