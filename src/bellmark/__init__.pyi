@@ -40,3 +40,5 @@ from .learning.schedules import Linear as Linear
 from .learning.schedules import Polynomial as Polynomial
 from .learning.schedules import RescaledLinear as RescaledLinear
 from .learning.simulate import simulate as simulate
+from .learning.learners.double_q import DoubleQLearning as DoubleQLearning
+from .learning.learners.dyna_q import DynaQ as DynaQ

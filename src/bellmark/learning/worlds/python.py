@@ -95,7 +95,7 @@ class PythonHost(Host):
         self._listed: Choices | None = None
         self._callbacks = self._begin, self._step
         self.mailbox = np.zeros(7)
-        self.mail: Any = self.mailbox.data  # several times quicker to index than an array
+        self.mail: Any = self.mailbox.data  # quicker to index than an array
         self.mail[_NEXT_PAIR] = NONE
         objective = simulator.objective
         on_begin, on_step = map(id, self._callbacks)

@@ -1,0 +1,45 @@
+"""Double Q-learning (van Hasselt, 2010)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bellmark._jit import record
+from bellmark.learning.agent import Agent, Target
+from bellmark.learning.loop import Step
+from bellmark.learning.loop_learner import ActiveLearner
+from bellmark.learning.space import Space
+from bellmark.learning.table import Table
+from bellmark.learning.table_space import needs_table
+
+
+@record
+class Double(NamedTuple):
+    first: Table
+    second: Table
+
+    def learn(self, agent: Agent, step: Step) -> bool:
+        state, pair, next_state = step.state, step.pair, step.next_state
+        heads = agent.rng.uniform() < 0.5
+        picker, judge = (self.first, self.second) if heads else (self.second, self.first)
+        first, last = picker.pairs(next_state)
+        if step.terminated or first == last:
+            next_value = judge.best(next_state)
+        else:
+            next_value = judge.value(next_state, picker.greedy(next_state, agent.rng))
+        agent.update_in(picker, state, pair, Target(step.reward, step.discount, next_value))
+        mean = (self.first.value(state, pair) + self.second.value(state, pair)) / 2
+        agent.values.add(state, pair, mean - agent.values.value(state, pair))
+        agent.values.count_visit(state, pair)
+        return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class DoubleQLearning(ActiveLearner):
+    """Q-learning without the bias of a maximum over noisy values.
+
+    One table picks the next action and the other values it. It acts on, and reports, their mean.
+    """
+
+    def rule(self, space: Space) -> Double:
+        tables = needs_table(space, self)
+        return Double(tables.values(part=1), tables.values(part=2))
