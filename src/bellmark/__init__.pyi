@@ -42,3 +42,9 @@ from .learning.schedules import RescaledLinear as RescaledLinear
 from .learning.simulate import simulate as simulate
 from .learning.learners.double_q import DoubleQLearning as DoubleQLearning
 from .learning.learners.dyna_q import DynaQ as DynaQ
+from .offline.estimate import estimate as estimate
+from .sources.log import from_log as from_log
+from .sources.table import from_table as from_table
+from .output.export import export as export
+from .sources.check import check as check
+from .sources.policy import read_policy as read_policy

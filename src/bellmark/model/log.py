@@ -58,7 +58,7 @@ class Log(Tabular):
         """From ordered rows of positions. `last` marks where an episode's record stops."""
         if not len(state):
             raise ModelError("The log has no steps. Give at least one.")
-        keys, pair = _number(np.asarray(state, np.int64) * len(actions) + action)
+        keys, pair = number_keys(np.asarray(state, np.int64) * len(actions) + action)
         ended = np.array(terminated, np.bool_)
         truncated = np.asarray(last, np.bool_) & ~ended
         truncated[-1] = not ended[-1]
@@ -116,6 +116,23 @@ class Log(Tabular):
             start = start_probabilities(self.choices, changes["start"])
         return dataclasses.replace(self, objective=objective, given_start=start)
 
+    def check_endings(self) -> None:
+        """Refuse a log that cannot be valued until the user says how its episodes end."""
+        objective = self.objective
+        if self.terminated.any() or objective.discount == 0 or objective.horizon == 1:
+            return
+        if objective.discount == 1 and objective.horizon is None and not objective.average:
+            reason = "so there is no total at discount 1"
+        elif (self.next_state < 0).all():
+            reason = "and no row shows what came next"
+        else:
+            return
+        raise ModelError(
+            f"Nothing in the log ends, {reason}. Is an episode's last row an ending or a cut-off? "
+            "For endings, give from_log a terminated column, ends='terminated' or the terminal= "
+            "states. For cut-offs, give a discount below 1, and log the next state."
+        )
+
     def to_frame(self) -> "pl.DataFrame":
         """One row per step, in the form that `from_log` reads."""
         return frame(
@@ -138,9 +155,9 @@ class Log(Tabular):
         )
 
 
-def _number(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def number_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique` with its inverse, without the sort where the keys are dense."""
-    if keys.max() > 4 * len(keys):
+    if not len(keys) or keys.max() > 4 * len(keys):
         return np.unique(keys, return_inverse=True)
     seen = np.bincount(keys) > 0
     return np.flatnonzero(seen), (np.cumsum(seen, dtype=np.int32) - 1)[keys]

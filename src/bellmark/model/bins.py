@@ -1,0 +1,88 @@
+"""States made of binned numbers. A bin's label, such as "[2, 5)", is all that defines it."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bellmark.model.errors import ModelError, check_count, check_number
+from bellmark.model.labels import Labels, hashable
+
+_EDGE = r"(-?(?:inf|\d+(?:\.\d+)?(?:e[+-]\d+)?))"
+_BIN = re.compile(rf"\[{_EDGE}, {_EDGE}\)")
+
+
+class BinnedLabels(Labels):
+    """Labels that are bins, or tuples with bins among their parts. `find` takes raw values too."""
+
+    def find(self, label: Any) -> int | None:
+        found = super().find(label)
+        if found is not None:
+            return found
+        parts = _parts(hashable(label))
+        if len(parts) != len(self._bins):
+            return None
+        binned = tuple(map(_bin_of, parts, self._bins))
+        return super().find(binned if isinstance(self[0], tuple) else binned[0])
+
+    @cached_property
+    def _bins(self) -> list[list[tuple[float, float, str]]]:
+        """For each part of the state, its bins in order."""
+        columns = zip(*map(_parts, self), strict=False)
+        return [sorted(filter(None, map(_bounds, set(column)))) for column in columns]
+
+
+def with_bins(labels: Labels) -> Labels:
+    """`labels`, accepting raw values if they name bins."""
+    named = len(labels) and any(map(_bounds, _parts(labels[0])))
+    return BinnedLabels(labels) if named else labels
+
+
+def cut(values: np.ndarray, bins: int | Sequence[float], name: str) -> tuple[np.ndarray, list[str]]:
+    """The bin of each value (-1 for NaN), and the bins' labels.
+
+    `bins` is the edges between bins, or how many bins of about equal counts to make.
+    """
+    known = ~np.isnan(values)
+    if isinstance(bins, Sequence | np.ndarray) and not isinstance(bins, str):
+        edges = [check_number(f"Each bin edge of {name!r}", edge) for edge in bins]
+        if any(low >= high for low, high in pairwise(edges)):
+            raise ModelError(f"The bin edges of {name!r} must rise, unlike {list(bins)}.")
+    else:
+        count = check_count(f"The number of bins of {name!r}", bins, 1, 10_000)
+        edges = _even_edges(values[known], count) if known.any() else []
+    names = [repr(edge).removesuffix(".0") for edge in (-np.inf, *edges, np.inf)]
+    codes = np.where(known, np.searchsorted(edges, values, side="right"), -1)
+    return codes, [f"[{low}, {high})" for low, high in pairwise(names)]
+
+
+def _even_edges(values: np.ndarray, count: int) -> list[float]:
+    """Quantiles, rounded to a small part of the narrowest bin so that they read well."""
+    points = np.unique(np.quantile(values, np.linspace(0, 1, count + 1)))
+    if len(points) < 2:
+        return []
+    digits = 2 - int(np.floor(np.log10(np.diff(points).min())))
+    edges = [round(point, digits) for point in points[1:-1].tolist()]
+    return edges if edges or count == 1 else [float(points.mean())]
+
+
+def _parts(label: Any) -> tuple[Any, ...]:
+    return label if isinstance(label, tuple) else (label,)
+
+
+def _bounds(part: Any) -> tuple[float, float, str] | None:
+    match = _BIN.fullmatch(part) if isinstance(part, str) else None
+    return (float(match[1]), float(match[2]), part) if match else None
+
+
+def _bin_of(part: Any, bins: list[tuple[float, float, str]]) -> Any:
+    if bins and isinstance(part, Real):
+        low, high, name = bins[bisect_right(bins, float(part), key=lambda each: each[0]) - 1]
+        if low <= float(part) < high:
+            return name
+    return part

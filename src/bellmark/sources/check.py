@@ -1,0 +1,186 @@
+"""An account of how a file was understood, with all of its faults."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from bellmark.model.errors import ModelError
+from bellmark.model.labels import Labels
+from bellmark.model.log import Log
+from bellmark.sources.columns import LOG, TABLE, Columns, role_of
+from bellmark.sources.formats import Cells
+from bellmark.sources.log import Ends, Meaning, Timing, read_log
+from bellmark.sources.naming import Bins
+from bellmark.sources.sheet import Findings, Reading, open_source, read_sheet
+from bellmark.sources.table import Table, read_table
+
+Kind = Literal["table", "log"]
+
+_SHOWN, _THIN = 12, 5
+
+
+@dataclass
+class Account:
+    """How a source was understood. Print it, or take `to_dict()` for JSON."""
+
+    source: str
+    kind: Kind | None = None
+    rows: int = 0
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    """For each role, the columns that play it."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Counts, and lists of the first few labels."""
+    notes: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "ok": self.ok}
+
+    def __str__(self) -> str:
+        kind = {"table": "a transition table", "log": "a log", None: "not understood"}[self.kind]
+        lines = [f"{self.source}: {kind}" + f" of {self.rows:,} rows" * bool(self.rows)]
+        columns = {role: ", ".join(map(repr, names)) for role, names in self.columns.items()}
+        for title, entries in (("Columns", columns), ("Contents", self._contents())):
+            width = max(map(len, entries), default=0)
+            lines += [f"\n{title}"] * bool(entries)
+            lines += [f"  {name:{width}}  {text}" for name, text in entries.items()]
+        for title, texts in (("Notes", self.notes), ("Faults", self.faults)):
+            lines += [f"\n{title}"] * bool(texts) + [f"  {text}" for text in texts]
+        return "\n".join(lines + ["\nNo faults."] * self.ok)
+
+    def _contents(self) -> dict[str, str]:
+        contents = {}
+        for name, fact in self.facts.items():
+            if isinstance(fact, dict):
+                labels = [*map(repr, fact["first"]), *["..."] * (fact["count"] > _SHOWN)]
+                text = f"{fact['count']:,}" + f": {', '.join(labels)}" * bool(labels)
+            else:
+                text = f"{fact:,}"
+            contents[name.replace("_", " ")] = text
+        return contents
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def check(
+    source: Any,
+    kind: Kind | None = None,
+    *,
+    columns: Columns | None = None,
+    rewards: Any = None,
+    bins: Bins | None = None,
+    ends: Ends | None = None,
+    terminal: Iterable[Hashable] | None = None,
+    timing: Timing | None = None,
+    exact_labels: bool = False,
+    minimize: bool | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+) -> Account:
+    """Read a transition table or a log as `from_table` or `from_log` would, and say what it holds.
+
+    It needs no objective, and lists a file's faults where those functions raise them. `kind` is
+    told from the columns unless it is given.
+    """
+    if kind not in (None, "table", "log"):
+        raise ModelError(f"kind is 'table' or 'log', not {kind!r}.")
+    reading = Reading(columns, sheet, encoding, decimal)
+    meaning = Meaning(bins, ends, terminal, timing, exact_labels)
+    findings = Findings()
+    account = Account(str(source)[:200], kind, notes=findings.notes, faults=findings.faults)
+    try:
+        cells = open_source(source, [TABLE, LOG], reading)
+        account.source = cells.name
+        account.kind = kind or ("table" if rewards is not None else _kind(cells, reading))
+        opened = read_sheet(cells, TABLE if account.kind == "table" else LOG, reading, findings)
+        account.rows = len(opened)
+        account.columns = {
+            role: [opened.headers[at] for at in positions]
+            for role, positions in opened.roles.items()
+        }
+        minimize = opened.settings({"minimize": minimize}).get("minimize")
+        if minimize is None and opened.has_costs:
+            opened.note(f"{opened.header('reward')!r} seems to hold costs: give minimize=True.")
+            minimize = True
+        if account.kind == "table":
+            account.facts = _table_facts(read_table(opened, rewards, minimize))
+        elif log := read_log(opened, meaning, {"discount": 0.5, "minimize": minimize}):
+            account.facts = _log_facts(log)
+            if not log.terminated.any():
+                opened.note(
+                    "nothing ends: every episode is taken as cut off. If their last rows are "
+                    "endings, give ends='terminated'."
+                )
+    except ModelError as error:
+        findings.faults.append(str(error))
+    if findings.unlisted:
+        findings.faults.append(f"There are {findings.unlisted:,} more faults of these kinds.")
+    return account
+
+
+def kind_of(
+    source: Any,
+    *,
+    columns: Columns | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Kind:
+    """Whether `source` is a transition table or a log, going by its columns."""
+    reading = Reading(columns, sheet, encoding)
+    return _kind(open_source(source, [TABLE, LOG], reading), reading)
+
+
+def _kind(cells: Cells, reading: Reading) -> Kind:
+    given = reading.columns or {}
+    if cells.headers is None and not given:
+        return "table"
+    roles = {role_of(name, layout) for name in cells.headers or [] for layout in (TABLE, LOG)}
+    roles = {role for role in roles | set(given) if given.get(role or "", True)}
+    return "table" if "probability" in roles and not roles & {"episode", "step", "time"} else "log"
+
+
+def _some(labels: Labels, mask: np.ndarray | None = None) -> dict[str, Any]:
+    positions = np.arange(len(labels)) if mask is None else np.flatnonzero(mask)
+    first = labels.take(positions[:_SHOWN])
+    plain = [each if isinstance(each, int | float | tuple) else str(each) for each in first]
+    return {"count": len(positions), "first": plain}
+
+
+def _table_facts(table: Table) -> dict[str, Any]:
+    choices = table.choices
+    reached = np.bincount(table.raw.next_state, minlength=len(choices.states)) > 0
+    return {
+        "states": _some(choices.states),
+        "actions": _some(choices.actions),
+        "terminal_states": _some(choices.states, table.terminal),
+        "states_never_reached": _some(choices.states, ~reached),
+        "state_action_pairs": choices.pair_count,
+    }
+
+
+def _log_facts(log: Log) -> dict[str, Any]:
+    choices, visits = log.choices, np.bincount(log.pair)
+    idle = choices.counts == 0
+    ending = np.isin(np.arange(len(idle)), log.next_state[log.terminated])
+    return {
+        "steps": len(log),
+        "episodes": log.episodes,
+        "episodes_that_end": int(log.terminated.sum()),
+        "episodes_cut_off": int(log.truncated.sum()),
+        "states": _some(choices.states),
+        "actions": _some(choices.actions),
+        "terminal_states": _some(choices.states, idle & ending),
+        "states_with_no_sequel": _some(choices.states, idle & ~ending),
+        "states_with_one_action_tried": _some(choices.states, choices.counts == 1),
+        "pairs_seen": choices.pair_count,
+        f"pairs_seen_under_{_THIN}_times": int((visits < _THIN).sum()),
+        "pairs_never_seen": int((~idle).sum()) * len(choices.actions) - choices.pair_count,
+    }

@@ -1,0 +1,101 @@
+"""Putting a log's rows in order, and finding where each run of them starts."""
+
+import numpy as np
+import polars as pl
+
+from bellmark.sources.naming import read_labels
+from bellmark.sources.sheet import Sheet
+from bellmark.sources.values import moments
+
+
+def arrange(sheet: Sheet) -> tuple[np.ndarray | slice, np.ndarray]:
+    """The order in which the rows happened and, in that order, which of them begin an episode."""
+    episode = np.zeros(len(sheet), np.int32)
+    if "episode" in sheet.roles:
+        _, (episode,) = read_labels(sheet, "episode")
+        sheet.fault(episode < 0, f"the {sheet.header('episode')} is missing. Fill it in.")
+    order = _sorted_by([episode])
+    counter = None
+    if "step" in sheet.roles:
+        counter, _ = moments(sheet, sheet.roles["step"][0])
+        by_step = _sorted_by([episode, counter])
+        if not _ties([episode, counter], by_step).any():
+            order = by_step
+            return order, _begins(episode[order])
+    if "time" in sheet.roles:
+        keys, dated = zip(*(moments(sheet, at) for at in sheet.roles["time"]), strict=True)
+        if counter is None and not any(dated) and _restarts(keys[0][order], episode[order]):
+            counter = keys[0]
+        else:
+            order = _order_in_time(sheet, episode, list(keys), order)
+    begins = _begins(episode[order])
+    if counter is not None:
+        steps = counter[order]
+        back = np.append(False, steps[1:] <= steps[:-1]) & ~begins
+        wrong = back & (steps != steps.min())
+        if "episode" in sheet.roles:
+            wrong |= back & (steps == np.roll(steps, 1))
+        sheet.fault(
+            np.arange(len(sheet))[order][wrong],
+            lambda row: (
+                f"step {counter[row]:g} neither follows the step before it nor starts again from "
+                f"{steps.min():g}. Remove a repeated row, or give each episode its own name in a "
+                "column, and name that with columns={'episode': NAME}."
+            ),
+        )
+        begins |= back
+    return order, begins
+
+
+def skipped_steps(sheet: Sheet, order: np.ndarray | slice, begins: np.ndarray) -> np.ndarray:
+    """Which rows come after a gap in a step counter that otherwise rises by 1."""
+    gaps = np.zeros(len(sheet), np.bool_)
+    if "step" in sheet.roles and not sheet.findings.faults:
+        rises = np.diff(moments(sheet, sheet.roles["step"][0])[0][order])
+        within = ~begins[1:]
+        if 2 * np.sum(within & (rises == 1)) > within.sum():
+            gaps[1:] = within & (rises > 1)
+    return gaps
+
+
+def _order_in_time(
+    sheet: Sheet, episode: np.ndarray, times: list[np.ndarray], filed: np.ndarray | slice
+) -> np.ndarray | slice:
+    order, rows = _sorted_by([episode, *times]), np.arange(len(sheet))
+    moved = rows[order] != rows[filed]
+    if moved.any():
+        sheet.note(f"the rows are put in order of {sheet.header('time')!r}.")
+        # The file's own order settles ties only in episodes where it is the order in time.
+        shuffled = np.isin(episode[order], episode[order][moved])
+        sheet.fault(
+            rows[order][_ties([episode, *times], order) & shuffled],
+            f"the {sheet.header('time')} is the same as on another row, so their order is unknown. "
+            "Sort the rows, name the episodes with columns={'episode': NAME}, or give "
+            "columns={'time': None} if the rows are already in order.",
+        )
+    return order
+
+
+def _restarts(times: np.ndarray, episode: np.ndarray) -> bool:
+    """Whether `times` is a counter, which only ever falls back to where it began."""
+    falls = np.append(False, times[1:] < times[:-1]) & ~_begins(episode)
+    return bool(falls.any() and times[0] == times.min() and (times[falls] == times[0]).all())
+
+
+def _sorted_by(keys: list[np.ndarray]) -> np.ndarray | slice:
+    """A stable order, which costs nothing to apply if the rows are in it already."""
+    in_order = np.ones(len(keys[0]) - 1, np.bool_)
+    for key in reversed(keys):
+        in_order = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & in_order)
+    if in_order.all():
+        return slice(None)
+    columns = pl.DataFrame({str(at): key for at, key in enumerate(keys)})
+    return columns.select(pl.arg_sort_by(pl.all(), maintain_order=True)).to_series().to_numpy()
+
+
+def _ties(keys: list[np.ndarray], order: np.ndarray | slice) -> np.ndarray:
+    return np.logical_and.reduce([~_begins(key[order]) for key in keys])
+
+
+def _begins(values: np.ndarray) -> np.ndarray:
+    return np.append(True, values[1:] != values[:-1])

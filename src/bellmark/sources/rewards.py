@@ -1,0 +1,106 @@
+"""Rewards kept apart from their transition table."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bellmark.model.labels import Labels
+from bellmark.sources.columns import REWARDS, plain
+from bellmark.sources.naming import match_labels, read_labels
+from bellmark.sources.sheet import Sheet, open_source, read_sheet
+from bellmark.sources.values import numbers, spread
+
+
+def read_rewards(
+    source: Any,
+    table: Sheet,
+    states: Labels,
+    actions: Labels,
+    rows: dict[str, np.ndarray],
+    used: np.ndarray,
+    terminal: np.ndarray,
+    minimize: bool | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The reward of each of the table's `rows`, and each state's own, from a second source."""
+    sheet = _open(source, table)
+    sheet.check_costs(minimize)
+    roles = [role for role in ("state", "action", "next_state") if role in sheet.roles]
+    named, (state, next_state) = read_labels(sheet, "state", "next_state")
+    in_model = match_labels(named, states)
+    given = {"state": spread(in_model, state, -1), "next_state": spread(in_model, next_state, -1)}
+    if "action" in roles:
+        named_actions, (action,) = read_labels(sheet, "action")
+        given["action"] = spread(match_labels(named_actions, actions), action, -1)
+    sizes = [len(actions if role == "action" else states) + 1 for role in roles]
+    keys = np.ravel_multi_index(tuple(given[role] + 1 for role in roles), sizes)
+    wanted = np.ravel_multi_index(tuple(rows[role] + 1 for role in roles), sizes)
+    per_state = roles == ["state"]
+    needed = np.append(wanted[used], np.flatnonzero(terminal) + 1) if per_state else wanted[used]
+
+    matched = np.isin(keys, needed)
+    rows_left_out = np.flatnonzero(~matched)
+    left_out = ", ".join(str(sheet.row_number(row)) for row in rows_left_out[:10])
+    unmatched_have_numbers = _have_numbers(sheet, ~matched)
+    sheet.keep(matched)
+    keys = keys[matched]
+    reward, reported = numbers(sheet, sheet.roles["reward"][0])
+    sheet.fault(np.isnan(reward) & ~reported, "the reward is missing. Give a number.")
+    reward = np.nan_to_num(reward, posinf=np.inf, neginf=-np.inf)
+    listed, first, twin = np.unique(keys, return_index=True, return_inverse=True)
+    sheet.fault(
+        reward != reward[first][twin],
+        lambda row: (
+            f"the same {' and '.join(roles)} has another reward than on row "
+            f"{sheet.row_number(first[twin[row]])}. Keep one."
+        ),
+    )
+
+    def look_up(keys: np.ndarray) -> np.ndarray:
+        positions = np.where(np.isin(keys, listed), np.searchsorted(listed, keys), -1)
+        return spread(reward[first], positions, 0)
+
+    lacking = np.setdiff1d(needed, listed)
+    if len(lacking):
+        parts = zip(roles, np.unravel_index(lacking[0], sizes), strict=True)
+        example = ", ".join(
+            f"{role} {(actions if role == 'action' else states)[at - 1]!r}" for role, at in parts
+        )
+        gap = f"there is no reward for {example}" + f" or {len(lacking) - 1:,} more" * (
+            len(lacking) > 1
+        )
+        if unmatched_have_numbers:
+            sheet.findings.faults.append(
+                f"In {sheet.name}, {gap}, while rows {left_out} match nothing in {table.name}. "
+                "Spell the labels alike, or list every reward."
+            )
+        else:
+            sheet.note(f"{gap}, so 0 is used.")
+    if len(rows_left_out):
+        sheet.note(
+            f"{len(rows_left_out):,} of the rows match nothing in {table.name}, and are left out: "
+            f"{left_out}{', ...' * (len(rows_left_out) > 10)}."
+        )
+    own = look_up(np.arange(len(states)) + 1) if per_state else np.zeros(len(states))
+    return look_up(wanted), own
+
+
+def _open(source: Any, table: Sheet) -> Sheet:
+    if isinstance(source, Mapping) and all(isinstance(each, Real) for each in source.values()):
+        source = {"state": list(source), "reward": list(map(float, source.values()))}
+    cells = open_source(source, [REWARDS], replace(table.reading, sheet=None))
+    # The table's own names for its columns hold here too, where they appear.
+    headers = set(map(plain, cells.headers or []))
+    columns = {
+        role: names
+        for role in ("state", "action", "next_state")
+        if headers.issuperset(map(plain, names := [table.headers[at] for at in table.roles[role]]))
+    }
+    return read_sheet(cells, REWARDS, replace(table.reading, columns=columns), table.findings)
+
+
+def _have_numbers(sheet: Sheet, rows: np.ndarray) -> bool:
+    cells = sheet.column(sheet.roles["reward"][0]).filter(rows)
+    return cells.cast(str).str.contains(r"\d").any()

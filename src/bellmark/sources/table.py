@@ -1,0 +1,208 @@
+"""Models given as a table of outcomes."""
+
+import difflib
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Unpack
+
+import numpy as np
+
+from bellmark.model.build import build_mdp, find_faults, group_rows
+from bellmark.model.choices import Choices
+from bellmark.model.labels import Labels
+from bellmark.model.mdp import MDP, ROUNDING, Transitions
+from bellmark.model.objective import Objective, Settings
+from bellmark.sources.columns import TABLE, Columns
+from bellmark.sources.naming import lookalikes, read_labels
+from bellmark.sources.rewards import read_rewards
+from bellmark.sources.sheet import Findings, Reading, Sheet, read_sheet
+from bellmark.sources.values import flags, numbers
+
+EXIT = "exit"
+"""The only action of a terminal state that has a reward of its own."""
+
+
+def from_table(
+    source: Any,
+    *,
+    columns: Columns | None = None,
+    rewards: Any = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    **settings: Unpack[Settings],
+) -> MDP:
+    """A model from rows of `state, action, next_state, probability, reward[, terminated]`.
+
+    `source` is a data frame or the path of a CSV, TSV, xlsx, Parquet or JSON file. `columns` maps
+    those names to its own. `rewards` is a second source, with a reward per state, pair or
+    transition. `sheet`, `encoding` and `decimal` (the mark, "." or ",") settle what the file
+    leaves open. A state with no rows of its own is terminal.
+    """
+    findings = Findings()
+    opened = read_sheet(source, TABLE, Reading(columns, sheet, encoding, decimal), findings)
+    settings = opened.settings(settings)
+    table = read_table(opened, rewards, settings.get("minimize"))
+    findings.settle()
+    model = build_mdp(table.choices, table.raw, settings)
+    return model if settings.get("start") is not None else model.starting(table.start)
+
+
+@dataclass
+class Table:
+    """What a transition table says, before it has an objective."""
+
+    choices: Choices
+    raw: Transitions
+    terminal: np.ndarray
+    """Which states end the episode, whether or not they pay on the way out."""
+    start: np.ndarray
+
+
+def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Table:
+    """Make sense of `sheet`, adding whatever is wrong to its findings."""
+    states, (state, next_state) = read_labels(sheet, "state", "next_state")
+    actions, (action,) = read_labels(sheet, "action")
+    probability, spoiled = numbers(sheet, sheet.roles["probability"][0])
+    rows = {"state": state, "action": action, "next_state": next_state, "probability": probability}
+    # A row with a state and no outcome says that the state is terminal.
+    bare = (state >= 0) & (action < 0) & (next_state < 0) & ~(probability > 0)
+    possible = ~bare & (probability != 0)
+    empties = {"state": state < 0, "action": (action < 0) & possible}
+    empties["next_state"] = (next_state < 0) & possible
+    empties["probability"] = np.isnan(probability) & possible & ~spoiled
+
+    sheet.check_costs(minimize)
+    if ("reward" in sheet.roles) == (rewards is not None):
+        sheet.findings.faults.append(_reward_sources_fault(sheet))
+    reward, own_reward = np.zeros(len(sheet)), np.zeros(len(states))
+    if "reward" in sheet.roles:
+        reward, wrong = numbers(sheet, sheet.roles["reward"][0])
+        empties["reward"] = np.isnan(reward) & possible & ~wrong
+        own_reward[state[bare]] = np.nan_to_num(reward[bare], posinf=np.inf, neginf=-np.inf)
+        spoiled = spoiled | wrong
+    for role, empty in empties.items():
+        sheet.fault(empty, f"the {sheet.header(role)} is missing. Fill it in on every row.")
+        spoiled = spoiled | empty
+
+    terminal = np.ones(len(states), np.bool_)
+    terminal[state[possible & (state >= 0)]] = False
+    sheet.fault(
+        bare & ~terminal[state] if len(states) else bare,
+        "a state that has actions on other rows has none. Fill in the row, or remove it.",
+    )
+    if rewards is not None:
+        used = possible & ~spoiled
+        reward, own_reward = read_rewards(
+            rewards, sheet, states, actions, rows, used, terminal, minimize
+        )
+    if sheet.roles["state"][0] not in sheet.cells.as_json:
+        _check_spelling(sheet, states, rows, possible, state[bare])
+    rows |= {"reward": reward, "terminated": flags(sheet, "terminated")}
+
+    used = possible
+    if spoiled.any():  # a pair with a bad cell would only repeat its fault as a bad sum
+        pair = state.astype(np.int64) * (len(actions) + 1) + action
+        used = possible & ~np.isin(pair, pair[spoiled])
+    source_row = None if used.all() else np.flatnonzero(used)
+    if source_row is not None:
+        rows = {name: column[source_row] for name, column in rows.items()}
+    actions, rows = _add_exits(actions, rows, own_reward, terminal)
+    choices, raw, order = group_rows(states, actions, **rows)
+    _scale_percentages(raw)
+
+    def locate(outcome: int) -> str:
+        row = int(order[outcome])
+        if row >= used.sum():
+            return sheet.name
+        return sheet.place(row if source_row is None else source_row[row])
+
+    faults = find_faults(choices, raw, Objective(1.0, minimize=bool(minimize)), locate)
+    sheet.findings.faults += islice(faults, 1000)
+    return Table(choices, raw, terminal, _start(sheet, state, terminal))
+
+
+def _reward_sources_fault(sheet: Sheet) -> str:
+    if "reward" in sheet.roles:
+        return (
+            f"{sheet.name} has rewards in {sheet.header('reward')!r}, and rewards= gives others. "
+            "Leave out rewards=, or set the column aside with columns={'reward': None}."
+        )
+    return (
+        f"{sheet.name} has no column for the reward. Name it with columns={{'reward': NAME}}, "
+        "or give a second file with rewards=."
+    )
+
+
+def _add_exits(
+    actions: Labels, rows: dict[str, np.ndarray], own_reward: np.ndarray, terminal: np.ndarray
+) -> tuple[Labels, dict[str, np.ndarray]]:
+    paying = np.flatnonzero(terminal & (own_reward != 0))
+    if not len(paying):
+        return actions, rows
+    actions = actions if EXIT in actions else Labels([*actions, EXIT])
+    exits: dict[str, Any] = {"state": paying, "action": actions.find(EXIT), "next_state": paying}
+    exits |= {"probability": 1.0, "reward": own_reward[paying], "terminated": True}
+    return actions, {
+        name: np.append(column, np.broadcast_to(np.asarray(exits[name]), len(paying)))
+        for name, column in rows.items()
+    }
+
+
+def _scale_percentages(raw: Transitions) -> None:
+    """Probabilities that all sum to 100 are percentages without their sign."""
+    if len(raw.probability) and raw.probability.max() > 1:
+        totals = np.add.reduceat(raw.probability, raw.first[:-1])
+        if np.mean(abs(totals / 100 - 1) <= ROUNDING) > 0.5:
+            raw.probability[:] /= 100
+
+
+def _start(sheet: Sheet, state: np.ndarray, terminal: np.ndarray) -> np.ndarray:
+    if "start_probability" not in sheet.roles:
+        return (~terminal | terminal.all()).astype(np.float64)
+    given, _ = numbers(sheet, sheet.roles["start_probability"][0])
+    filled = ~np.isnan(given) & (state >= 0)
+    start = np.zeros(len(terminal))
+    start[state[filled]] = given[filled]
+    if (
+        (start < 0).any()
+        or abs(start.sum() - 1) > ROUNDING
+        or (start[state] != given)[filled].any()
+    ):
+        sheet.findings.faults.append(
+            f"In {sheet.name}, the start probabilities must be one for each state, and sum to 1."
+        )
+    return start
+
+
+def _check_spelling(
+    sheet: Sheet,
+    states: Labels,
+    rows: dict[str, np.ndarray],
+    possible: np.ndarray,
+    declared: np.ndarray,
+) -> None:
+    """Stop a slip of the keyboard from making a terminal state, or splitting a state in two."""
+    state, next_state = rows["state"], rows["next_state"]
+    for group in lookalikes(states)[:100]:
+        offered = [set(rows["action"][(state == each) & possible].tolist()) for each in group]
+        uses = [np.flatnonzero((state == each) | (next_state == each)) for each in group]
+        ranked = sorted(range(len(group)), key=lambda at: (bool(offered[at]), len(uses[at])))
+        rare, usual = ranked[0], ranked[-1]
+        if offered[rare]:
+            meant = bool(offered[rare] & offered[usual] or np.isin(group, next_state).all())
+        else:
+            meant = group[rare] in declared or not offered[usual]
+        if not meant:
+            sheet.fault(
+                uses[rare][:1],
+                f"the state {states[group[rare]]!r} looks like {states[group[usual]]!r} but "
+                "lacks its actions. Spell them alike, or give them clearly different names.",
+            )
+    if len(states) <= 2000:
+        acting = np.isin(np.arange(len(states)), state)
+        words = [each for each in states.take(np.flatnonzero(acting)) if isinstance(each, str)]
+        for ending in states.take(np.flatnonzero(~acting)[:20]):
+            if isinstance(ending, str) and ending.isalpha():
+                for word in difflib.get_close_matches(ending, words, n=1, cutoff=0.75):
+                    sheet.note(f"{ending!r} has no rows, so it is terminal. Is it {word!r}?")
