@@ -19,6 +19,7 @@ ENTRY = struct(
     next_value=np.float64,
     predicted=np.float64,
     part=np.int64,
+    moved=np.float64,  # how far the value really went, which with features the rest does not say
 )
 
 
@@ -103,15 +104,16 @@ class Agent(NamedTuple):
         """The update itself: value += alpha * eligibility * (target - predicted)."""
         clock, visits = self.clock[0], values.visits(state, pair)
         alpha = self.step_size.rate(clock, visits - 1)
-        if clock.noted < len(self.journal):
-            old = values.value(state, pair)
-            self.note(values.part, state, pair, old, alpha, eligibility, target, predicted)
+        noting = clock.noted < len(self.journal)
+        old = values.value(state, pair) if noting else 0.0
         values.add(state, pair, alpha * eligibility * self.step_size.error(target, predicted))
+        if noting:
+            self.note(values, state, pair, old, alpha, eligibility, target, predicted)
         self.step_size.smooth(values, state, pair, visits)
 
     def note(
         self,
-        part: int,
+        values: Values,
         state: int,
         pair: int,
         old: float,
@@ -120,10 +122,12 @@ class Agent(NamedTuple):
         target: Target,
         predicted: float,
     ) -> None:
+        """Record an update that has just been made."""
         clock, level = self.clock[0], self.step_size.level()
         entry = self.journal[clock.noted]
         clock.noted += 1
-        entry.part, entry.state, entry.pair = part, state, pair
+        entry.part, entry.state, entry.pair = values.part, state, pair
+        entry.moved = values.value(state, pair) - old
         entry.alpha, entry.eligibility = alpha, eligibility
         entry.reward, entry.discount = target.reward, target.discount
         entry.old, entry.predicted = old + level, predicted + level

@@ -33,11 +33,11 @@ class Update:
         place = [str(self.state)] + [str(self.action)] * (self.name != "V")
         if self.stage is not None:
             place.append(f"stage {self.stage}")
-        rate = _number(self.alpha) + f"·{_number(self.eligibility)}" * (self.eligibility != 1)
-        future = f" + {_number(self.discount)}·{_operand(self.next_value)}" * (self.discount != 0)
+        rate = shown(self.alpha) + f"·{shown(self.eligibility)}" * (self.eligibility != 1)
+        future = f" + {shown(self.discount)}·{_operand(self.next_value)}" * (self.discount != 0)
         return (
-            f"{self.name}({', '.join(place)}) ← {_number(self.old)} + {rate}·"
-            f"({_number(self.reward)}{future} − {_operand(self.predicted)}) = {_number(self.new)}"
+            f"{self.name}({', '.join(place)}) ← {shown(self.old)} + {rate}·"
+            f"({shown(self.reward)}{future} − {_operand(self.predicted)}) = {shown(self.new)}"
             + f"   {self.note}"
             * bool(self.note)
         )
@@ -50,9 +50,9 @@ class Trace(tuple[Update, ...]):
         return "\n".join(map(str, self)) or "No updates were kept. Learn with explain=True."
 
 
-def _number(value: float) -> str:
+def shown(value: float) -> str:
     return f"{value + 0.0:.6g}".replace("-", "−")
 
 
 def _operand(value: float) -> str:
-    return f"({_number(value)})" if value < 0 else _number(value)
+    return f"({shown(value)})" if value < 0 else shown(value)

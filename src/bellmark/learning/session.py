@@ -60,16 +60,17 @@ class LoopSession(Session):
         return Totals(steps, episodes, sign * (banked + earned), sign * banked)
 
     def _update(self, step: int, entry: np.void) -> Update:
-        state, pair, old, alpha, eligibility, reward, discount, future, predicted, part = (
+        place, pair, old, alpha, eligibility, reward, discount, future, predicted, part, moved = (
             entry.item()
         )
-        state, action, stage = self.space.labels(state, pair)
+        state, action, stage = self.space.labels(place, pair)
         sign = self.space.objective.sign
         old, reward, future, predicted = (sign * each for each in (old, reward, future, predicted))
         new = old + alpha * eligibility * (reward + discount * future - predicted)
         name, action = ("V", None) if self.space.per_state else (f"Q{part or ''}", action)
         numbers = old, alpha, eligibility, reward, discount, future, predicted, new
-        return Update(step, name, state, action, stage, *numbers, self.space.remark(self.agent))
+        update = Update(step, name, state, action, stage, *numbers)
+        return self.space.explained(update, place, pair, sign * moved)
 
     def estimates(self) -> Estimates:
         return self.learner.estimates(self.space, self.agent, self.rule)
@@ -92,14 +93,15 @@ class LoopSession(Session):
         self._load(snapshot["arrays"])
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        return dict([*_changing_arrays("agent", self.agent), *_changing_arrays("rule", self.rule)])
+        named = [*_changing_arrays("rule", self.rule), *_changing_arrays("agent", self.agent)]
+        return dict({id(array): (name, array) for name, array in named}.values())  # each once
 
     def _load(self, arrays: dict[str, np.ndarray]) -> None:
         """Make the parts afresh, at their present size, and put `arrays` at the front of them."""
         self._make_parts()
         for name, array in self._arrays().items():
-            kept = min(len(array), len(arrays[name]))
-            array[:kept] = arrays[name][:kept]
+            kept = tuple(map(slice, np.minimum(array.shape, arrays[name].shape)))
+            array[kept] = arrays[name][kept]
 
 
 def _changing_arrays(name: str, part: Any) -> Iterator[tuple[str, np.ndarray]]:

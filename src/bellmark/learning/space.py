@@ -1,13 +1,19 @@
 """How a problem looks to the learning loop: a world, and values over its states and pairs."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from bellmark.learning.agent import Agent, Values
 from bellmark.learning.credit import Traces
 from bellmark.learning.estimates import Estimates
+from bellmark.learning.explain import Update
 from bellmark.learning.learner import Job, Problem
 from bellmark.learning.loop import World
+from bellmark.model.log import Log
+from bellmark.model.policy import Policy, TablePolicy
 
 
 class Space(ABC):
@@ -20,6 +26,15 @@ class Space(ABC):
         """How many things a rule may remember. It doubles when the rule runs out of room."""
         self.callbacks: list[Any] = []
         """Python functions that the loop calls, held here to keep them alive."""
+
+    @cached_property
+    def followed(self) -> Policy | None:
+        """The given policy, or the behaviour in a log."""
+        if not isinstance(self.problem, Log):
+            return self.job.policy
+        choices = self.problem.choices
+        counts = np.bincount(self.problem.pair, minlength=choices.pair_count)
+        return TablePolicy(choices, counts / choices.reduce(np.add, counts)[choices.pair_state])
 
     @abstractmethod
     def world(self) -> World: ...
@@ -45,9 +60,9 @@ class Space(ABC):
     def labels(self, state: int, pair: int) -> tuple[Any, Any, int | None]:
         """The state, action and stage that the loop's numbers stood for in the last step."""
 
-    def remark(self, agent: Agent) -> str:
-        """More to say about the last update, for `explain`."""
-        return ""
+    def explained(self, update: Update, state: int, pair: int, moved: float) -> Update:
+        """An update of the last step, with anything more to say. Its value changed by `moved`."""
+        return update
 
     def make_room(self) -> bool:
         """Grow if the world is not ready. If this gives True, the parts must be made again."""

@@ -1,7 +1,6 @@
 """A problem seen as a table: every state, at every stage, has cells of its own."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,6 @@ from bellmark.learning.worlds.staged import StagedWorld, pair_shift, staged_firs
 from bellmark.model.errors import ModelError, check_number
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP, per_state
-from bellmark.model.policy import Policy, TablePolicy
 
 MAX_CELLS = 200_000_000
 Initial = float | Mapping[Any, float] | None
@@ -131,7 +129,7 @@ class TableSpace(Space):
             table = 0.0 - table
         if self.per_state and not isinstance(self.problem, Log):
             table = np.where(choices.counts > 0, table, 0.0)
-        followed = self._followed if self.per_state else None
+        followed = self.followed if self.per_state else None
         return TableEstimates(
             choices,
             table,
@@ -141,14 +139,6 @@ class TableSpace(Space):
             followed,
             self.host.fallback,
         )
-
-    @cached_property
-    def _followed(self) -> Policy | None:
-        if not isinstance(self.problem, Log):
-            return self.job.policy
-        choices = self.problem.choices
-        counts = np.bincount(self.problem.pair, minlength=choices.pair_count)
-        return TablePolicy(choices, counts / choices.reduce(np.add, counts)[choices.pair_state])
 
     def labels(self, state: int, pair: int) -> tuple[Any, Any, int | None]:
         place, stage = divmod(state, self.stages)
