@@ -48,3 +48,4 @@ from .sources.table import from_table as from_table
 from .output.export import export as export
 from .sources.check import check as check
 from .sources.policy import read_policy as read_policy
+from . import features as features

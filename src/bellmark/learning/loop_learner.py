@@ -1,8 +1,9 @@
 """The settings shared by learners on the compiled loop, and the parts that they make."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from bellmark.learning.agent import Agent
 from bellmark.learning.credit import OneStep, Outlook, Traced, n_step
@@ -11,14 +12,19 @@ from bellmark.learning.exploration.dithering import EpsilonGreedy
 from bellmark.learning.exploration.novelty import Novelty
 from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.learner import Job, Learner, Problem, Session
+from bellmark.learning.linear.feature_set import FeatureSet
+from bellmark.learning.linear.space import LinearSpace
 from bellmark.learning.loop import Rule
 from bellmark.learning.schedules import Polynomial, Schedule, as_formula
 from bellmark.learning.session import LoopSession
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import Scheduled
 from bellmark.learning.table_space import Initial, TableSpace
+from bellmark.model.dynamics import CompiledSimulator
 from bellmark.model.errors import ModelError, check_count, check_number
 from bellmark.model.log import Log
+from bellmark.model.mdp import MDP
+from bellmark.model.simulator import Simulator
 
 MAX_N = 10_000
 
@@ -31,8 +37,9 @@ class LoopLearner(Learner):
 
     alpha: float | Schedule | None = None
     """The step size: a number or a schedule. By default it tunes itself."""
-    initial: Initial = None
-    """The values to start from: a number, or a mapping from states."""
+    initial: Initial | Sequence[float] | str = None
+    """The values to start from: a number, or a mapping from states. With features, the weights:
+    a number, a list, a mapping from names, or "random"."""
 
     passive: ClassVar[bool] = True
     serves_average: ClassVar[bool] = False
@@ -67,7 +74,7 @@ class LoopLearner(Learner):
             )
 
     def space(self, problem: Problem, job: Job) -> Space:
-        return TableSpace(problem, job, self.passive, self.initial)
+        return TableSpace(problem, job, self.passive, cast(Initial, self.initial))
 
     def step_size(self, space: Space) -> Any:
         if self.alpha is None:
@@ -110,6 +117,9 @@ class ActiveLearner(LoopLearner):
             return EpsilonGreedy(self.epsilon)
         if self.exploration is not None:
             return self.exploration
+        if isinstance(space, LinearSpace):
+            # Shared weights spread what is learned, so a little chance goes a long way.
+            return EpsilonGreedy(Polynomial(0.3, end=0.0 if self.on_policy else 0.05, per="step"))
         return EpsilonGreedy(Polynomial(0.4)) if self.on_policy else Novelty()
 
     def explorer(self, space: Space) -> Any:
@@ -125,12 +135,39 @@ class TemporalDifference(LoopLearner):
     """How many rewards to wait for before each update."""
     lam: float = 0.0
     """λ, how slowly eligibility traces fade. 0 keeps none."""
+    features: FeatureSet | Callable[..., Any] | None = None
+    """Learn a weight for each feature, in place of a table. Give one of `bm.features`, or a
+    function of a state and action (or of a state) that gives numbers, by name or in a list."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if check_count("n", self.n, 1, MAX_N) > 1 and self.lam:
             raise ModelError("n and lam are two ways to look further ahead. Give only one.")
         check_number("lam", self.lam, 0, 1)
+        features = self.features
+        usable = features is None or isinstance(features, FeatureSet) or callable(features)
+        if not usable or isinstance(features, type):
+            raise ModelError(
+                "features is a function, or a set with its brackets such as bm.features.Tiles(), "
+                f"not {features!r}."
+            )
+
+    def space(self, problem: Problem, job: Job) -> Space:
+        if self.features is None:
+            return super().space(problem, job)
+        return LinearSpace(
+            problem,
+            job,
+            self.passive,
+            features=self.features,
+            initial=self.initial,
+            held=int(self.n),
+            tuned=self.alpha is None,
+        )
+
+    def default_steps(self, problem: MDP | Simulator) -> int:
+        compiled = isinstance(problem, MDP | CompiledSimulator)
+        return 1_000_000 if compiled and self.features else super().default_steps(problem)
 
     @abstractmethod
     def outlook(self, space: Space) -> Outlook: ...

@@ -1,0 +1,70 @@
+"""A user's own features: a function that gives numbers, by name or in order."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bellmark.model.errors import ModelError
+
+Row = list[tuple[Any, float]]
+"""The name of each feature, and its amount."""
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureFunction:
+    """`function` takes a state and an action, or only a state.
+
+    With only a state, action values have a weight for each `(name, action)`.
+    """
+
+    function: Callable[..., Any]
+    per_state: bool
+    _lengths: set[int] = field(default_factory=set)
+
+    @cached_property
+    def of_state(self) -> bool:
+        signature = inspect.signature(getattr(self.function, "py_func", self.function))
+        for count in (1,) if self.per_state else (2, 1):
+            try:
+                signature.bind(*range(count))
+            except TypeError:
+                continue
+            return count == 1
+        wanted = "a state, since TD learns state values" if self.per_state else "a state and action"
+        raise ModelError(f"The features must be a function of {wanted}, not of {signature}.")
+
+    def call(self, state: Any, action: Any) -> Any:
+        return self.function(state) if self.of_state else self.function(state, action)
+
+    def rows(self, state: Any, actions: Sequence[Any]) -> list[Row]:
+        """The features of `state` with each of `actions`."""
+        if not self.of_state:
+            return [self._row(state, action) for action in actions]
+        row = self._row(state)
+        if self.per_state:
+            return [row] * len(actions)
+        return [[((name, action), amount) for name, amount in row] for action in actions]
+
+    def _row(self, *arguments: Any) -> Row:
+        result = self.function(*arguments)
+        try:
+            amounts: Any = result.tolist() if isinstance(result, np.ndarray) else result
+            if isinstance(result, Mapping):
+                names, amounts = result.keys(), result.values()
+            else:
+                names = getattr(result, "_fields", None) or range(len(result))  # type: ignore[assignment]
+                self._lengths.add(len(result))
+            usable = not isinstance(result, set | frozenset) and all(map(math.isfinite, amounts))
+        except (TypeError, OverflowError):
+            usable = False
+        if usable and len(self._lengths) < 2:
+            return list(zip(names, amounts, strict=True))
+        raise ModelError(
+            f"features({', '.join(map(repr, arguments))}) gave {result!r}. It must give finite "
+            "numbers, in a mapping from names or in a list that always has the same length."
+        )

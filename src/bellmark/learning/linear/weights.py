@@ -1,0 +1,167 @@
+"""Values as a weighted sum of features, and the step sizes that suit them."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellmark._jit import record, record_like, struct
+from bellmark.learning.linear.slots import Slots
+from bellmark.learning.step_size import Scheduled
+from bellmark.learning.table import scan_for_best
+from bellmark.model.random import Random
+
+RUNAWAY = 100.0
+"""A value this many times larger than any return could be shows that learning has diverged."""
+
+_CELL = struct(
+    weight=np.float64,
+    trace=np.float64,
+    pace=np.float64,  # this weight's share of the step size
+    scale=np.float64,  # the largest size of its feature
+    evidence=np.float64,  # the sum of (feature / scale)² over its updates
+    initial=np.float64,
+    average=np.float64,
+    averaged_to=np.float64,  # `_ripeness` at the last update
+    visits=np.int64,
+    life=np.int64,  # how many more settlements its trace lasts
+)
+_GAUGE = struct(
+    owed=np.float64,  # every weight is `weight + owed * trace`: see `DutchTraces`
+    updates=np.float64,
+    norm=np.float64,  # the largest sum of (feature / scale)² in a pair
+    reward=np.float64,  # the largest size of a reward
+    initial=np.float64,  # the largest size of a value under the initial weights
+    diverged=np.bool_,
+)
+KNOBS = [1.0, 100.0, 3.0, 0.5]
+
+
+@record
+class LinearValues(NamedTuple):
+    """If `tuned`, each weight moves at a pace of its own, and the result is their recent average.
+
+    The pace is in proportion to 1 / scale², so a feature's unit does not matter (Ross, Mineiro and
+    Langford, 2013), and falls with the feature's own use, so rare ones are still learned.
+    """
+
+    slots: Slots
+    cells: np.ndarray
+    gauge: np.ndarray
+    foresight: float
+    """1 / (1 - discount)."""
+    tuned: bool
+    knobs: tuple[float, ...]
+    part: int = 0
+
+    def pairs(self, state: int) -> tuple[int, int]:
+        return self.slots.pairs(state)
+
+    def key(self, state: int, pair: int) -> int:
+        return pair
+
+    def value(self, state: int, pair: int) -> float:
+        start, stop = self.slots.span(pair)
+        settled, traced = 0.0, 0.0
+        for position in range(start, stop):
+            number, amount = self.slots.entry(state, pair, position)
+            settled += amount * self.cells[number].weight
+            traced += amount * self.cells[number].trace
+        return settled + self.gauge[0].owed * traced
+
+    def best(self, state: int) -> float:
+        first, last = self.pairs(state)
+        best = 0.0 if first == last else -np.inf
+        for pair in range(first, last):
+            best = max(best, self.value(state, pair))
+        return best
+
+    def greedy(self, state: int, rng: Random) -> int:
+        return scan_for_best(self, state, rng)
+
+    def visits(self, state: int, pair: int) -> int:
+        """Those of the pair's least used weight, so one feature for each pair counts as a table."""
+        start, stop = self.slots.span(pair)
+        least = max(1, int(self.gauge[0].updates))
+        for position in range(start, stop):
+            least = min(least, self.cells[self.slots.entry(state, pair, position)[0]].visits)
+        return least
+
+    def count_visit(self, state: int, pair: int) -> None:
+        gauge, (start, stop) = self.gauge[0], self.slots.span(pair)
+        gauge.updates += 1.0
+        norm, value, initial, ripeness = 0.0, 0.0, 0.0, gauge.updates ** int(self.knobs[2])
+        for position in range(start, stop):
+            number, amount = self.slots.entry(state, pair, position)
+            cell = self.cells[number]
+            weight = cell.weight + gauge.owed * cell.trace
+            value, initial = value + amount * weight, initial + abs(amount * cell.initial)
+            cell.visits += 1
+            if self.tuned:
+                unit = 1.0 / (cell.scale * cell.scale)
+                norm += amount * amount * unit
+                cell.pace = unit * (1.0 + cell.evidence / self.knobs[1]) ** -self.knobs[3]
+                cell.evidence += amount * amount * unit
+                cell.average += (1.0 - cell.averaged_to / ripeness) * (weight - cell.average)
+                cell.averaged_to = ripeness
+        gauge.norm, gauge.initial = max(gauge.norm, norm), max(gauge.initial, initial)
+        possible = gauge.initial + gauge.reward * min(self.foresight, gauge.updates)
+        gauge.diverged |= not abs(value) <= RUNAWAY * possible
+
+    def add(self, state: int, pair: int, amount: float) -> None:
+        start, stop = self.slots.span(pair)
+        for position in range(start, stop):
+            number, feature = self.slots.entry(state, pair, position)
+            self.cells[number].weight += amount * feature * self.cells[number].pace
+
+    def widen_scales(self, state: int) -> None:
+        """Where a feature is larger than ever before, shrink what was learned of it to match."""
+        first, last = self.pairs(state)
+        for pair in range(first, last):
+            start, stop = self.slots.span(pair)
+            for position in range(start, stop):
+                number, amount = self.slots.entry(state, pair, position)
+                cell = self.cells[number]
+                if abs(amount) > cell.scale:
+                    shrink, cell.scale = cell.scale / abs(amount), abs(amount)
+                    cell.weight = cell.initial + shrink * (cell.weight - cell.initial)
+                    cell.average = cell.initial + shrink * (cell.average - cell.initial)
+                    cell.trace *= shrink
+                    cell.evidence *= shrink * shrink
+
+    def report(self) -> np.ndarray:
+        """From Python, the weights as the user should see them, in a new array."""
+        cells, gauge = self.cells, self.gauge[0]
+        with np.errstate(all="ignore"):  # the caller checks for divergence
+            weights = cells["weight"] + gauge["owed"] * cells["trace"]
+            if not self.tuned:
+                return weights
+            earlier = cells["averaged_to"] / (gauge["updates"] + 1.0) ** int(self.knobs[2])
+            return weights + earlier * (cells["average"] - weights)
+
+
+def linear_values(
+    slots: Slots, initial: np.ndarray, scales: np.ndarray | None, discount: float, tuned: bool
+) -> LinearValues:
+    """Without `scales`, they are found by `widen_scales` as learning goes."""
+    cells = np.zeros(len(initial), _CELL)
+    cells["weight"] = cells["initial"] = cells["average"] = initial
+    cells["pace"] = 1.0
+    cells["scale"] = _LEAST_SCALE if scales is None else np.resize(scales, len(cells))
+    foresight = math.inf if discount == 1 else 1 / (1 - discount)
+    return LinearValues(slots, cells, np.zeros(1, _GAUGE), foresight, tuned, tuple(KNOBS))
+
+
+_LEAST_SCALE = 1e-100
+"""Its square, and the inverse of that, are still ordinary numbers."""
+
+
+@record_like(Scheduled)
+class Normalised(NamedTuple):
+    """The default step size: the largest with which no update overshoots its target."""
+
+    gauge: np.ndarray
+    knob: float
+
+    def rate(self, clock: Any, visits: int) -> float:
+        return self.knob / max(self.gauge[0].norm, 1.0)
