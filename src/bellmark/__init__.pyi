@@ -49,3 +49,10 @@ from .output.export import export as export
 from .sources.check import check as check
 from .sources.policy import read_policy as read_policy
 from . import features as features
+from .model.interrupts import Interrupted as Interrupted
+from .output.storage import load as load
+from .output.storage import save as save
+from .studies.compare import compare as compare
+from .studies.evaluate import evaluate as evaluate
+from .studies.study import Study as Study
+from .studies.variants import variants as variants

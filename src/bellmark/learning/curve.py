@@ -1,14 +1,14 @@
 """How a run did over time."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bellmark.learning.estimates import Estimates
-from bellmark.learning.grading import Grader
-from bellmark.learning.learner import Problem, Session, Totals
+from bellmark.learning.grading import GRADES, Grader
+from bellmark.learning.learner import Problem, Totals
 from bellmark.model.frames import Tabular, frame
 from bellmark.model.mdp import MDP
 
@@ -43,33 +43,38 @@ class Curve(Tabular):
     @property
     def returns(self) -> np.ndarray:
         """The mean total reward of the episodes that ended since the last point; NaN if none."""
-        return _rate(self._columns[3], self.episodes)
+        return rate(self._columns[3], self.episodes)
 
     @property
     def reward_per_step(self) -> np.ndarray:
         """The mean reward since the last point."""
-        return _rate(self._columns[2], self.steps)
+        return rate(self._columns[2], self.steps)
 
-    @cached_property
+    @property
+    def value(self) -> np.ndarray | None:
+        """On an `MDP`, the exact start value of the policy of each point."""
+        return self._grades.get("value")
+
+    @property
     def gap(self) -> np.ndarray | None:
-        """On an `MDP`, how far the policy of each point is from the optimum, at the start."""
-        return self._graded(Grader.gap)
+        """On an `MDP`, how far that is from the optimum: infinite if it loses for ever."""
+        return self._grades.get("gap")
 
-    @cached_property
+    @property
     def regret(self) -> np.ndarray | None:
         """On an `MDP`, the value given up by all the actions taken so far."""
-        return self._graded(Grader.regret)
+        return self._grades.get("regret")
 
-    @cached_property
+    @property
     def error(self) -> np.ndarray | None:
         """On an `MDP`, the root mean square error of the values over the non-terminal states."""
-        return self._graded(Grader.error)
+        return self._grades.get("error")
 
-    def _graded(self, measure: Any) -> np.ndarray | None:
+    @cached_property
+    def _grades(self) -> dict[str, np.ndarray]:
         if not isinstance(self.problem, MDP):
-            return None
-        grader = Grader.of(self.problem)
-        return np.array([measure(grader, each) if each else np.nan for each in self.estimates])
+            return {}
+        return dict(zip(GRADES, Grader.of(self.problem).grade(self.estimates), strict=True))
 
     def to_frame(self) -> "pl.DataFrame":
         graded = ("gap", "regret", "error") if isinstance(self.problem, MDP) else ()
@@ -83,29 +88,20 @@ class Curve(Tabular):
         return f"Curve({len(self)} points)"
 
 
-def _rate(total: np.ndarray, count: np.ndarray) -> np.ndarray:
-    gained, passed = np.diff(total, prepend=0), np.diff(count, prepend=0)
-    return np.divide(gained, passed, out=np.full(len(total), np.nan), where=passed > 0)
+def rate(total: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """The rise in `total` for each rise in `count`, along the last axis. NaN points are skipped."""
+    known = np.where(np.isnan(count), -1, np.arange(count.shape[-1]))
+    latest = np.maximum(np.maximum.accumulate(known, axis=-1), 0)
+    gained, passed = (
+        np.diff(np.nan_to_num(np.take_along_axis(each, latest, -1)), prepend=0)
+        for each in (total, count)
+    )
+    return np.divide(gained, passed, out=np.full(total.shape, np.nan), where=passed > 0)
 
 
-@dataclass
-class CurveRecorder:
-    """Collects a curve of about `points` more points."""
-
-    problem: Problem
-    points: int
-    totals: list[Totals] = field(default_factory=list)
-    estimates: list[Estimates | None] = field(default_factory=list)
-
-    def record(self, session: Session, totals: Totals) -> None:
-        kept = None
-        if isinstance(self.problem, MDP):
-            size = self.problem.choices.pair_count * (self.problem.objective.horizon or 1)
-            if (len(self.totals) + 1) % (1 + size * self.points // _KEPT_NUMBERS) == 0:
-                kept = session.estimates()
-        self.totals.append(totals)
-        self.estimates.append(kept)
-
-    def finish(self, totals: Totals, estimates: Estimates) -> Curve:
-        """The curve, with the end of the run as its last point."""
-        return Curve(self.problem, (*self.totals, totals), (*self.estimates, estimates))
+def keeping_stride(problem: Problem, points: int) -> int:
+    """Estimates are kept at every so many points. 0 where there is no model to grade them."""
+    if not isinstance(problem, MDP):
+        return 0
+    size = problem.choices.pair_count * (problem.objective.horizon or 1)
+    return 1 + size * points // _KEPT_NUMBERS

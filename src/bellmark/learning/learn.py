@@ -1,20 +1,22 @@
-"""`learn`: run a learner in slices, for progress and a prompt Ctrl-C."""
+"""`learn`: one run, from its arguments to its result."""
 
 import dataclasses
-import time
-from collections.abc import Iterator
+from typing import Any
 
-from bellmark.learning.curve import CurveRecorder
+from bellmark.learning.checkpoint import Checkpoint
+from bellmark.learning.curve import Curve, keeping_stride
 from bellmark.learning.explain import DEFAULT_UPDATES, MAX_UPDATES
-from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem, Session, Totals
+from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem, Totals
 from bellmark.learning.run import Run
+from bellmark.learning.training import NOTHING, Training
 from bellmark.learning.worlds.log import joined, replayed_episodes
 from bellmark.model.errors import ModelError, check_count
+from bellmark.model.files import PathLike
+from bellmark.model.interrupts import Interrupted, held_interrupts
 from bellmark.model.log import Log
 from bellmark.model.policy import PolicyLike, as_policy
 from bellmark.model.progress import progress
 
-_SLICE_SECONDS = 0.05
 MAX_POINTS = 1_000_000
 
 
@@ -24,73 +26,83 @@ def learn(
     *,
     steps: int | None = None,
     episodes: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     policy: PolicyLike | None = None,
     explain: bool | int = False,
     points: int = 100,
+    checkpoint: PathLike | None = None,
 ) -> Run:
-    """Learn by trial on a model or simulator, or by replaying a log. A seed fixes the result.
+    """Learn by trial on a model or simulator, or by replaying a log. `seed` (0) fixes the result.
 
     `learner` is `QLearning()` unless given. An earlier `Run` in its place is continued, with its
     own seed and policy: for more steps of the same problem, or with the rows of another log.
     Learning stops after `steps` or `episodes`, whichever comes first; a log is by default
     replayed once. `policy` is followed in place of the learner's own choices. `explain` keeps
     the first updates (200, or a number) in `run.trace`. `points` is the length of `run.curve`.
+
+    With `checkpoint`, the work is saved there every few seconds, and the same call takes it up
+    again. Ctrl-C raises `Interrupted`, whose `partial` is the run so far.
     """
-    if not isinstance(problem, Problem):
-        raise ModelError(f"learn needs an MDP, a Simulator or a Log, not {problem!r}.")
-    recorder = CurveRecorder(problem, check_count("points", points, 1, MAX_POINTS))
-    earlier = learner if isinstance(learner, Run) else None
-    if earlier is not None and problem is not earlier.problem:
-        problem = recorder.problem = _with_more_data(earlier, problem)
-    if earlier is None:
-        learner, job = _checked(learner), _job(seed, policy, explain)
-    else:
-        learner, job = earlier.learner, earlier.job
-    resumed = earlier if earlier is not None and problem is earlier.problem else None
-    done = resumed.curve.totals[-1] if resumed else Totals(0, 0, 0.0, 0.0)
-    job = _budgeted(job, problem, learner, done, steps, episodes)
+    check_problem(problem, "learn")
+    points = check_count("points", points, 1, MAX_POINTS)
+    job, earlier = new_job(0 if seed is None else seed, policy, explain), None
+    if isinstance(learner, Run):
+        _check_continuation(learner, job, seed is not None)
+        problem = _continued_problem(learner, problem)
+        earlier = learner if problem is learner.problem else None
+        job, learner = learner.job, learner.learner
+    learner = checked_learner(learner)
+    before = earlier.curve if earlier else Curve(problem)
+    origin = before.totals[-1] if earlier else NOTHING
+    job = budgeted(job, problem, learner, origin, steps, episodes)
 
-    session = learner.start(problem, job)
-    if resumed is not None:
-        session.restore(resumed.snapshot)
-        recorder.totals += resumed.curve.totals
-        recorder.estimates += resumed.curve.estimates
+    training = Training(problem, learner, job, points, keeping_stride(problem, points), origin)
+    if earlier is not None:
+        training.restore(_snapshot_of(earlier))
+    saver = None
+    if checkpoint is not None:
+        saver = Checkpoint(checkpoint, problem, [learner], job, points=points, history=origin)
+    interrupted = _train(training, saver)
+
+    session = training.session
+    estimates = session.finish() if training.finished else session.estimates()
+    totals = *before.totals, *training.recorded, training.totals
+    curve = Curve(problem, totals, (*before.estimates, *training.estimates, estimates))
+    run = Run(problem, learner, job, estimates, curve, session.trace(), session.snapshot())
+    if interrupted:
+        where = saver.advice if saver else "The run so far is this exception's `partial`."
+        raise Interrupted(f"Stopped after {run.steps:,} steps. {where}", run)
+    return run
+
+
+def _train(training: Training, saver: Checkpoint | None) -> bool:
+    """Spend the budget, and say whether Ctrl-C came first."""
+    if saver is not None and (state := saver.read()) is not None:
+        training.resume(state)
+    elif saver is not None:  # a path that cannot be written should show before the work
+        saver.write(training.state())
+    job = training.job
     by_steps = job.steps < UNLIMITED
-    with progress("Learning", job.steps if by_steps else job.episodes) as report:
-        for totals in _slices(session, job, done, recorder):
+    budget = job.steps if by_steps else job.episodes
+    with progress("Learning", budget) as report, held_interrupts() as interruption:
+        for totals in training.slices():
+            if interruption.asked:
+                break
             report(totals.steps if by_steps else totals.episodes)
-    estimates = session.finish()
-    curve = recorder.finish(totals, estimates)
-    return Run(problem, learner, job, estimates, curve, session.trace(), session.snapshot())
+            if saver is not None and saver.due:
+                saver.write(training.state())
+        interruption.heed()
+        if saver is not None:
+            saver.write(training.state())
+    return interruption.asked
 
 
-def _slices(session: Session, job: Job, done: Totals, recorder: CurveRecorder) -> Iterator[Totals]:
-    """Spend the budget, recording evenly spaced points. The last is left to the caller."""
-    totals, size = done, 16
-    for steps, episodes in _marks(job, done, recorder.points):
-        while totals.steps < steps and totals.episodes < episodes:
-            began, before = time.perf_counter(), totals.steps
-            totals = session.advance(min(steps, before + size), episodes)
-            pace = (totals.steps - before) / max(time.perf_counter() - began, 1e-9)
-            size = max(1, min(int(pace * _SLICE_SECONDS), 64 * size))
-            yield totals
-        if totals.steps >= job.steps or totals.episodes >= job.episodes:
-            return
-        recorder.record(session, totals)
+def check_problem(problem: object, verb: str) -> None:
+    if not isinstance(problem, Problem):
+        raise ModelError(f"{verb} needs an MDP, a Simulator or a Log, not {problem!r}.")
 
 
-def _marks(job: Job, done: Totals, points: int) -> Iterator[tuple[int, int]]:
-    """The totals of steps and episodes at which to record."""
-    by_episodes = job.episodes < UNLIMITED
-    first, last = (done.episodes, job.episodes) if by_episodes else (done.steps, job.steps)
-    count = min(points, last - first)
-    for point in range(1, count + 1):
-        mark = first + (last - first) * point // count
-        yield (job.steps, mark) if by_episodes else (mark, UNLIMITED)
-
-
-def _checked(learner: object) -> Learner:
+def checked_learner(learner: object) -> Learner:
     if learner is None:
         from bellmark.learning.learners.q_learning import QLearning
 
@@ -100,7 +112,7 @@ def _checked(learner: object) -> Learner:
     return learner
 
 
-def _job(seed: int, policy: PolicyLike | None, explain: bool | int) -> Job:
+def new_job(seed: int, policy: PolicyLike | None, explain: bool | int) -> Job:
     shown = DEFAULT_UPDATES * explain if isinstance(explain, bool) else explain
     return Job(
         check_count("seed", seed, 0, 2**64),
@@ -111,7 +123,7 @@ def _job(seed: int, policy: PolicyLike | None, explain: bool | int) -> Job:
     )
 
 
-def _budgeted(
+def budgeted(
     job: Job,
     problem: Problem,
     learner: Learner,
@@ -135,8 +147,31 @@ def _budgeted(
     )
 
 
-def _with_more_data(earlier: Run, problem: Problem) -> Problem:
+def _check_continuation(earlier: Run, asked: Job, seeded: bool) -> None:
+    own = earlier.job
+    rules = [getattr(each, "rule", each) for each in (asked.policy, own.policy)]
+    changed = {
+        "seed": seeded and asked.seed != own.seed,
+        "policy": asked.policy is not None and rules[0] != rules[1],
+        "explain": asked.explain not in (0, own.explain),
+    }
+    for name in filter(changed.get, changed):
+        raise ModelError(
+            f"A run goes on with the {name} that it began with. Leave out {name}=, or start "
+            "afresh with learn(problem, run.learner, ...)."
+        )
+
+
+def _continued_problem(earlier: Run, problem: Problem) -> Problem:
     """New rows may add states and actions to the table, so the joined log is replayed whole."""
+    if problem is earlier.problem:
+        return problem
     if isinstance(problem, Log) and isinstance(earlier.problem, Log):
         return joined(earlier.problem, problem)
     raise ModelError("A run goes on with its own problem: learn(run.problem, run, steps=...).")
+
+
+def _snapshot_of(run: Run) -> dict[str, Any]:
+    if run.snapshot is None:
+        raise ModelError("This run was saved without the learner's inner state. Learn afresh.")
+    return run.snapshot

@@ -10,7 +10,7 @@ import numpy as np
 from bellmark.learning.curve import Curve
 from bellmark.learning.estimates import Estimates, TableEstimates
 from bellmark.learning.explain import Trace
-from bellmark.learning.grading import Grader
+from bellmark.learning.grading import GRADES, Grader
 from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.model.errors import ModelError
 from bellmark.model.frames import Tabular
@@ -32,8 +32,8 @@ class Run(Tabular):
     estimates: Estimates
     curve: Curve
     trace: Trace
-    snapshot: dict[str, Any]
-    """The learner's whole state, for continuing."""
+    snapshot: dict[str, Any] | None
+    """The learner's whole state, for continuing. None if it could not be saved."""
 
     @property
     def seed(self) -> int:
@@ -95,9 +95,10 @@ class Run(Tabular):
 
     @cached_property
     def gap(self) -> float | None:
-        """On an `MDP`, how far `policy` is from the optimum, exactly, at the start."""
-        is_model = isinstance(self.problem, MDP)
-        return Grader.of(self.problem).gap(self.estimates) if is_model else None  # type: ignore[arg-type]
+        """How far `policy` is from the optimum, at the start. None with no model to solve."""
+        if not isinstance(self.problem, MDP) or (grader := Grader.of(self.problem)).best is None:
+            return None
+        return float(grader.grade([self.estimates])[GRADES.index("gap"), 0])
 
     def to_frame(self) -> "pl.DataFrame":
         return self.estimates.to_frame()

@@ -1,0 +1,160 @@
+"""`compare`: learners × settings × seeds."""
+
+import dataclasses
+import logging
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from itertools import islice
+from typing import Any
+
+from bellmark.learning.checkpoint import Checkpoint
+from bellmark.learning.learn import MAX_POINTS, budgeted, check_problem, checked_learner, new_job
+from bellmark.learning.learner import Job, Learner, Problem
+from bellmark.learning.training import NOTHING, marks
+from bellmark.model.errors import ModelError, check_count
+from bellmark.model.files import PathLike
+from bellmark.model.interrupts import Interrupted, held_interrupts
+from bellmark.model.mdp import MDP
+from bellmark.model.policy import PolicyLike
+from bellmark.model.progress import progress
+from bellmark.studies.dispatch import Dispatcher, Ledger
+from bellmark.studies.evaluate import MAX_EPISODES
+from bellmark.studies.study import Failure, Study
+from bellmark.studies.trials import Plan
+from bellmark.studies.workers import workers_for
+
+MAX_SEEDS = 100_000
+MAX_READINGS = 50_000_000
+
+Learners = Learner | Mapping[Any, Learner] | Iterable[Learner]
+
+
+def compare(
+    problem: Problem,
+    learners: Learners,
+    *,
+    steps: int | None = None,
+    episodes: int | None = None,
+    seeds: int | Iterable[int] = 20,
+    policy: PolicyLike | None = None,
+    points: int = 100,
+    rollouts: int = 20,
+    executor: Executor | str | None = None,
+    checkpoint: PathLike | None = None,
+) -> Study:
+    """Run every learner with every seed, on all cores. The result is the same wherever it runs.
+
+    `learners` maps names to learners, or lists them; `variants` makes a grid of settings. `seeds`
+    is a count from 0, or a list. `steps`, `episodes`, `policy`, `points` and `checkpoint` are as
+    in `learn`. On a simulator, each final policy is judged by `rollouts` episodes. `executor` is a
+    `concurrent.futures.Executor`, a Dask client or the address of a Dask scheduler.
+
+    A run that fails is listed in `failures`, and the rest go on. Ctrl-C raises `Interrupted`,
+    whose `partial` is the study so far.
+    """
+    check_problem(problem, "compare")
+    named, seeds = _named(learners), _seeds(seeds)
+    job = _common_job(problem, named, new_job(0, policy, False), steps, episodes)
+    points = len(marks(job, NOTHING, check_count("points", points, 1, MAX_POINTS)))
+    if len(named) * len(seeds) * points > MAX_READINGS:
+        raise ModelError(
+            f"Learners × seeds × points is over {MAX_READINGS:,}. Give fewer points or seeds."
+        )
+    rollouts = check_count("rollouts", rollouts, 0, MAX_EPISODES)
+    plan = Plan(
+        problem, tuple(named.values()), seeds, job, points, rollouts, checkpoint is not None
+    )
+    ledger, saver = Ledger(plan), None
+    if checkpoint is not None:
+        settings = {"seeds": seeds, "points": points, "rollouts": rollouts}
+        saver = Checkpoint(checkpoint, problem, plan.learners, job, **settings)
+        vars(ledger).update(saver.read() or {})
+        saver.write(vars(ledger))
+
+    interrupted = _work(plan, ledger, executor, saver)
+    study = _study(plan, named, ledger)
+    if interrupted:
+        where = saver.advice if saver else "The study so far is this exception's `partial`."
+        raise Interrupted(f"Stopped after {ledger.ended:,} runs. {where}", study)
+    if study.failures:
+        logging.getLogger("bellmark").warning(
+            "%d of %d runs failed. The first was %r with seed %d: %s",
+            *(len(study.failures), study.finished.size, *study.failures[0]),
+        )
+    return study
+
+
+def _work(plan: Plan, ledger: Ledger, executor: Any, saver: Checkpoint | None) -> bool:
+    """Fill in the ledger, and say whether Ctrl-C came first."""
+    with (
+        workers_for(executor, plan) as workers,
+        progress("Comparing", len(plan.learners) * len(plan.seeds)) as report,
+        held_interrupts() as interruption,
+    ):
+        dispatcher = Dispatcher(ledger, workers)
+        try:
+            while dispatcher.busy and not interruption.asked:
+                dispatcher.step()
+                report(ledger.ended)
+                if saver is not None and saver.due:
+                    saver.write(vars(ledger))
+            interruption.heed()
+            dispatcher.stop()
+        finally:
+            dispatcher.abandon()
+            if saver is not None:
+                saver.write(vars(ledger))
+    return interruption.asked
+
+
+def _study(plan: Plan, named: dict[str, Learner], ledger: Ledger) -> Study:
+    names = list(named)
+    failures = tuple(
+        Failure(names[learner], plan.seeds[seed], message)
+        for (learner, seed), message in sorted(ledger.failures.items())
+    )
+    # Under a given policy every run has the same value, so only its estimates can be judged.
+    predicts = plan.job.policy is not None and isinstance(plan.problem, MDP)
+    passive = all(getattr(each, "passive", False) for each in plan.learners)
+    measure = "error" if predicts and passive else "value"
+    recorded = dict(zip(plan.columns, ledger.readings, strict=True))
+    return Study(plan.problem, named, plan.seeds, plan.job, recorded, failures, measure)
+
+
+def _named(learners: Learners) -> dict[str, Learner]:
+    if isinstance(learners, Mapping):
+        pairs = [(str(name), each) for name, each in learners.items()]
+    else:
+        listed = isinstance(learners, Iterable) and not isinstance(learners, str)
+        group: Any = learners if listed else [learners]
+        pairs = [(repr(each).removesuffix("()"), each) for each in group]
+    named = {name: checked_learner(each) for name, each in pairs}
+    if not named:
+        raise ModelError("Give at least one learner, as in [QLearning(), Sarsa()].")
+    if len(named) < len(pairs):
+        raise ModelError("Two learners have the same name. Name them in a mapping, or drop one.")
+    return named
+
+
+def _seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
+    if not isinstance(seeds, Iterable) or isinstance(seeds, str):
+        return tuple(range(check_count("seeds", seeds, 1, MAX_SEEDS)))
+    listed = tuple(check_count("seed", each, 0, 2**64) for each in islice(seeds, MAX_SEEDS + 1))
+    check_count("The number of seeds", len(listed), 1, MAX_SEEDS)
+    if len(set(listed)) < len(listed):
+        raise ModelError("A seed is listed twice, so its run would count twice. List each once.")
+    return listed
+
+
+def _common_job(
+    problem: Problem, named: dict[str, Learner], job: Job, steps: int | None, episodes: int | None
+) -> Job:
+    """One budget for all. A learner that cannot serve the problem is refused before any runs."""
+    jobs = [budgeted(job, problem, each, NOTHING, steps, episodes) for each in named.values()]
+    job = dataclasses.replace(jobs[0], steps=max(each.steps for each in jobs))
+    for name, learner in named.items():
+        try:
+            learner.start(problem, job)
+        except ModelError as error:
+            raise ModelError(f"Learner {name!r}: {error}") from error
+    return job

@@ -1,0 +1,100 @@
+"""Handing runs to workers in batches, and keeping what comes back."""
+
+from collections import deque
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
+
+import numpy as np
+
+from bellmark.model.errors import BellmarkError
+from bellmark.studies.trials import Outcome, Plan, Trial
+from bellmark.studies.workers import Report, Threads
+
+_BATCH_SECONDS = 0.2
+
+
+class Ledger:
+    """What is known of each run. It does not depend on the order in which they end."""
+
+    def __init__(self, plan: Plan) -> None:
+        shape = len(plan.columns), len(plan.learners), len(plan.seeds), plan.points
+        self.readings = np.full(shape, np.nan)
+        self.failures: dict[tuple[int, int], str] = {}
+        self.paused: dict[tuple[int, int], Any] = {}
+        self.ended = 0
+
+    def enter(self, trial: Trial, outcome: Outcome) -> None:
+        place = trial.learner, trial.seed
+        if isinstance(outcome, Trial):
+            self.paused[place] = outcome.state
+            return
+        self.paused.pop(place, None)
+        self.ended += 1
+        if isinstance(outcome, str):
+            self.failures[place] = outcome
+        else:
+            self.readings[:, trial.learner, trial.seed] = outcome
+
+    def waiting(self) -> deque[Trial]:
+        places: Any = map(tuple, np.argwhere(np.isnan(self.readings[0, ..., -1])).tolist())
+        left = (at for at in places if at not in self.failures)
+        return deque(Trial(at[0], at[1], self.paused.get(at)) for at in left)
+
+
+class Dispatcher:
+    """Keeps every worker busy. Quick runs go in batches, and slow ones one by one."""
+
+    def __init__(self, ledger: Ledger, workers: Threads) -> None:
+        self.ledger, self.workers, self.waiting = ledger, workers, ledger.waiting()
+        self.running: dict[Future[Report | None], list[Trial]] = {}
+        self._seconds: dict[int, float] = {}
+        """How long a run of each learner takes, once that has been seen."""
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.waiting or self.running)
+
+    def step(self) -> None:
+        while self.waiting and len(self.running) < 2 * self.workers.count:
+            batch = self._batch()
+            self.running[self.workers.submit(batch, again=False)] = batch
+        for future in wait(self.running, 0.05, FIRST_COMPLETED).done:
+            self._collect(future)
+
+    def stop(self) -> None:
+        """Keep whatever the workers can hand back at once."""
+        self.workers.stop.set()
+        for future in wait(self.running, 0.3).done:
+            if not future.cancelled() and future.exception() is None and future.result():
+                self._collect(future)
+
+    def abandon(self) -> None:
+        for future in self.running:
+            future.cancel()
+
+    def _batch(self) -> list[Trial]:
+        learner = self.waiting[0].learner
+        quick = _BATCH_SECONDS / self._seconds.get(learner, np.inf)
+        size = min(quick, len(self.waiting) / (2 * self.workers.count))
+        batch = [self.waiting.popleft()]
+        while len(batch) + 1 <= size and self.waiting[0].learner == learner:
+            batch.append(self.waiting.popleft())
+        return batch
+
+    def _collect(self, future: "Future[Report | None]") -> None:
+        batch = self.running.pop(future)
+        try:
+            report = future.result()
+        except Exception as error:
+            raise BellmarkError(
+                f"The workers failed ({type(error).__name__}: {error}). With checkpoint=, the "
+                "same call goes on from the runs that ended."
+            ) from error
+        if report is None:
+            self.running[self.workers.submit(batch, again=True)] = batch
+            return
+        self._seconds[batch[0].learner] = report.seconds / len(batch) + 1e-9
+        for trial, outcome in zip(batch, report.outcomes, strict=True):
+            self.ledger.enter(trial, outcome)
+            if isinstance(outcome, Trial):
+                self.waiting.appendleft(outcome)

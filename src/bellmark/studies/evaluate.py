@@ -1,0 +1,110 @@
+"""`evaluate`: what a policy is worth, on any kind of problem."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bellmark.learning.learn import check_problem
+from bellmark.learning.learner import Problem
+from bellmark.learning.rollouts import play_episode
+from bellmark.model.errors import check_count
+from bellmark.model.interval import Interval
+from bellmark.model.log import Log
+from bellmark.model.mdp import MDP
+from bellmark.model.policy import Policy, PolicyLike, as_policy
+from bellmark.model.progress import progress
+from bellmark.model.simulator import Simulator
+from bellmark.planning.evaluation import Evaluation, evaluate_exactly
+
+if TYPE_CHECKING:
+    import polars as pl
+
+DEFAULT_EPISODES = 200
+MAX_EPISODES = 100_000_000
+_STREAM = 2**31  # keeps these episodes apart from those that a run with the same seed learned on
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Rollouts(Evaluation):
+    """An evaluation by playing episodes, each of at most `step_cap` steps."""
+
+    score: Interval
+    """The mean total reward of an episode, not discounted."""
+    step_cap: int
+
+    def to_frame(self) -> "pl.DataFrame":
+        more = {"score": self.score.estimate, "step_cap": self.step_cap, "capped": self.capped}
+        return super().to_frame().with_columns(**more)
+
+    def __repr__(self) -> str:
+        more = f"mean score {self.score.estimate:.5g}, step cap {self.step_cap:,}"
+        return f"{super().__repr__()[:-1]}, {more})"
+
+
+def evaluate(
+    problem: Problem,
+    policy: PolicyLike,
+    *,
+    episodes: int | None = None,
+    seed: int = 0,
+    explain: bool = False,
+) -> Evaluation:
+    """What `policy` is worth: exactly on a model, by rollouts on a simulator, off-policy on a log.
+
+    `policy` is a `Policy`, a result that has one, a mapping or a function. `episodes` (200) and
+    `seed` serve a simulator, and `explain` a model.
+    """
+    check_problem(problem, "evaluate")
+    count = DEFAULT_EPISODES if episodes is None else episodes
+    count, seed = (
+        check_count("episodes", count, 1, MAX_EPISODES),
+        check_count("seed", seed, 0, 2**64),
+    )
+    if isinstance(problem, MDP):
+        return evaluate_exactly(problem, policy, explain)
+    if isinstance(problem, Log):
+        from bellmark.offline.off_policy import evaluate_off_policy
+
+        return evaluate_off_policy(problem, as_policy(policy))
+    return _by_rollouts(problem, as_policy(policy), count, seed)
+
+
+def step_cap(simulator: Simulator) -> int:
+    """The simulator's own limit, or else one beyond which discounted rewards cannot matter."""
+    limits = [each for each in (simulator.max_steps, simulator.objective.horizon) if each]
+    if limits:
+        return min(limits)
+    discount = simulator.discount
+    return 10_000 if discount == 1 else min(max(1000, math.ceil(20 / (1 - discount))), 1_000_000)
+
+
+def _by_rollouts(simulator: Simulator, policy: Policy, episodes: int, seed: int) -> Rollouts:
+    cap, objective = step_cap(simulator), simulator.objective
+    simulator = simulator.fork().replace(max_steps=cap)
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_STREAM,)))
+    values, scores, wins, capped = np.zeros(episodes), np.zeros(episodes), 0, 0
+    with progress("Evaluating", episodes) as report:
+        for episode in range(episodes):
+            rewards, move = [], None
+            for move in play_episode(simulator, policy, rng):
+                rewards.append(move.reward)
+            if move is None:
+                continue
+            paid = np.array(rewards, np.float64)
+            scores[episode], capped = paid.sum(), capped + move.truncated
+            if not objective.average:
+                values[episode] = (paid * objective.discount ** np.arange(len(paid))).sum()
+            elif not move.terminated:  # after an ending nothing is earned, for ever
+                values[episode] = paid[len(paid) // 10 :].mean()  # the start is not typical
+            wins += bool(move.terminated and simulator.won and simulator.won(move.next_state))
+            report(episode + 1)
+    return Rollouts(
+        Interval.of_mean(values),
+        success_rate=wins / episodes if simulator.won else None,
+        episodes=episodes,
+        capped=int(capped),
+        score=Interval.of_mean(scores),
+        step_cap=cap,
+    )

@@ -1,0 +1,205 @@
+"""The result of `compare`."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from bellmark.learning.curve import rate
+from bellmark.learning.learn import learn
+from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem
+from bellmark.learning.run import Run
+from bellmark.model.errors import ModelError
+from bellmark.model.frames import Tabular, frame
+from bellmark.model.interval import Interval
+from bellmark.model.labels import Labels
+from bellmark.studies import statistics
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_COUNTS = ("steps", "episodes")
+_SUMS = ("reward", "finished_reward")
+_LOSSES = ("gap", "regret", "error")
+
+
+class Failure(NamedTuple):
+    learner: str
+    seed: int
+    message: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Tabular):
+    """Every learner, run with every seed. `measures` lists what was recorded at each point."""
+
+    problem: Problem
+    learners: dict[str, Learner]
+    seeds: tuple[int, ...]
+    job: Job
+    """The budget, and any policy that was followed."""
+    recorded: dict[str, np.ndarray]
+    """Arrays by learner, seed and point. A run's end is the last point; NaN is no reading."""
+    failures: tuple[Failure, ...] = ()
+    measure: str = "value"
+    """What a run is judged by, unless another measure is named."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.learners)
+
+    @property
+    def axis(self) -> str:
+        """What the points are evenly spaced in: `"steps"` or `"episodes"`."""
+        return "episodes" if self.job.episodes < UNLIMITED else "steps"
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        graded = (name for name in self.recorded if name not in _COUNTS + _SUMS)
+        return (*_COUNTS, "returns", "reward_per_step", "episode_length", *graded)
+
+    @cached_property
+    def finished(self) -> np.ndarray:
+        """By learner and seed, whether the run came to its end."""
+        return ~np.isnan(self.recorded["steps"][..., -1])
+
+    def array(self, measure: str | None = None) -> np.ndarray:
+        """A measure by learner, seed and point. Rates cover the stretch since the last point."""
+        measure = measure or self.measure
+        if measure not in self.measures:
+            raise ModelError(
+                f"This study has no measure {measure!r}. It has {', '.join(self.measures)}."
+            )
+        ratios = {
+            "returns": ("finished_reward", "episodes"),
+            "reward_per_step": ("reward", "steps"),
+            "episode_length": ("steps", "episodes"),
+        }
+        if measure in ratios:
+            return rate(*(self.recorded[name] for name in ratios[measure]))
+        return self.recorded[measure]
+
+    def final(self, measure: str | None = None) -> np.ndarray:
+        """A measure at the end of each run, by learner and seed."""
+        return self.array(measure)[..., -1]
+
+    def summary(self, measure: str | None = None) -> "pl.DataFrame":
+        """A row for each learner, over the runs that finished.
+
+        `mean` and `iqm` (the interquartile mean) are of `measure`, with 95% bootstrap intervals.
+        `beats_best` is the probability of beating the learner with the best `iqm`.
+        """
+        finals, merits = self.final(measure), self._merits(measure)
+        samples = [row[~np.isnan(row)] for row in finals]
+        failed = [failure.learner for failure in self.failures]
+        columns: dict[str, Any] = {"learner": list(self.names), **self._settings()}
+        columns |= {
+            "runs": self.finished.sum(axis=1),
+            "failed": list(map(failed.count, self.names)),
+        }
+        for name, statistic in ("mean", statistics.mean), ("iqm", statistics.interquartile_mean):
+            found = np.array([dataclasses.astuple(statistic(each)) for each in samples])
+            columns |= dict(zip((name, f"{name}_low", f"{name}_high"), found.T, strict=True))
+        for name in (*_LOSSES, "score", "success_rate"):
+            if name in self.recorded:
+                columns[name] = statistics.band(self.final(name))[1]
+        ranked = self._sign(measure) * columns["iqm"]
+        best = merits[int(np.where(np.isnan(ranked), -np.inf, ranked).argmax())]
+        columns["beats_best"] = [
+            statistics.chance_of_more(each, best) if len(each) and len(best) else np.nan
+            for each in merits
+        ]
+        return frame(**columns).fill_nan(None)
+
+    def beats(self, first: str, second: str, measure: str | None = None) -> Interval:
+        """The probability that a run of `first` ends better than one of `second`.
+
+        A tie counts half, and a run that failed is worse than any that finished.
+        """
+        merits = self._merits(measure)
+        samples = [merits[self._position(name)] for name in (first, second)]
+        if not all(map(len, samples)):
+            raise ModelError(f"{first!r} and {second!r} do not both have runs with that measure.")
+        return statistics.chance_interval(*samples)
+
+    def curves(self, measure: str | None = None) -> "pl.DataFrame":
+        """A row for each learner and point: the mean over seeds, and its 95% interval."""
+        count, centre, low, high = statistics.band(self.array(measure))
+        curves = frame(
+            learner=np.repeat(self.names, count.shape[1]),
+            **{name: statistics.band(self.recorded[name])[1].ravel() for name in _COUNTS},
+            runs=count.ravel(),
+            mean=centre.ravel(),
+            low=low.ravel(),
+            high=high.ravel(),
+        )
+        return curves.filter(count.ravel() > 0).fill_nan(None)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A row for each learner, seed and point."""
+        at = learner, seed, _ = np.nonzero(~np.isnan(self.recorded["steps"]))
+        measures = {name: self.array(name)[at] for name in self.measures}
+        measures |= {name: measures[name].astype(np.int64) for name in _COUNTS}
+        settings = {name: column.gather(learner) for name, column in self._settings().items()}
+        return frame(
+            learner=(Labels(self.names), learner),
+            **settings,
+            seed=(Labels(self.seeds), seed),
+            **measures,
+        ).fill_nan(None)
+
+    def run(self, learner: str, seed: int) -> Run:
+        """One run in full, with its policy. A study keeps only numbers, so it is learned again."""
+        job, chosen = self.job, self.learners[self.names[self._position(learner)]]
+        budget: Any = {n: getattr(job, n) for n in _COUNTS if getattr(job, n) < UNLIMITED}
+        points = self.recorded["steps"].shape[-1]
+        return learn(self.problem, chosen, seed=seed, policy=job.policy, points=points, **budget)
+
+    def _position(self, name: str) -> int:
+        return Labels(self.names).position(name, "learner")
+
+    def _sign(self, measure: str | None) -> float:
+        """1 where more is better, else -1."""
+        measure = measure or self.measure
+        if measure in (*_LOSSES, "episode_length", "steps"):
+            return -1.0
+        return 1.0 if measure in ("success_rate", "episodes") else self.problem.objective.sign
+
+    def _merits(self, measure: str | None) -> list[np.ndarray]:
+        merits = self._sign(measure) * self.final(measure)
+        rows, columns = Labels(self.names), Labels(self.seeds)
+        for failure in self.failures:
+            merits[rows.position(failure.learner), columns.position(failure.seed)] = -np.inf
+        return [row[~np.isnan(row)] for row in merits]
+
+    def _settings(self) -> dict[str, "pl.Series"]:
+        """A column for each setting whose value differs between learners that have it."""
+        import polars as pl
+
+        learners = [vars(each) for each in self.learners.values()]
+        taken = {"learner", "seed", "runs", "failed", "mean", "iqm", *self.measures}
+        columns = {}
+        for name in dict.fromkeys(name for each in learners for name in each):
+            if name in taken or len({repr(each[name]) for each in learners if name in each}) < 2:
+                continue
+            values = [each.get(name) for each in learners]
+            if not all(isinstance(each, int | float | None) for each in values):
+                values = [None if each is None else str(each) for each in values]
+            columns[name] = pl.Series(values, strict=False)
+        return columns
+
+    def _repr_html_(self) -> str:
+        import html
+
+        return f"<pre>{html.escape(repr(self))}</pre>{self.summary()._repr_html_()}"
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self.learners):,} learners × {len(self.seeds):,} seeds"]
+        parts.append(f"{getattr(self.job, self.axis):,} {self.axis} each")
+        if self.failures:
+            parts.append(f"{len(self.failures):,} failed")
+        if waiting := int((~self.finished).sum()) - len(self.failures):
+            parts.append(f"{waiting:,} not run")
+        return f"Study({', '.join(parts)})"
