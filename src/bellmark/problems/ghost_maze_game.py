@@ -12,6 +12,7 @@ from bellmark.model.files import PathLike
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.labels import Labels
 from bellmark.model.objective import Settings, with_defaults
+from bellmark.problems.ghost_maze_features import MazeFeatures
 from bellmark.problems.ghost_maze_layouts import read_layout
 from bellmark.problems.ghost_maze_rules import FIRST_GHOST, GHOST_SIZE, PLAYER, Maze
 
@@ -96,5 +97,6 @@ def ghost_maze(
         winnable=True,
         name=f"ghost_maze {name}",
         maze=maze,
+        features=MazeFeatures(maze),
     )
     return dataclasses.replace(game, available=maze)
