@@ -56,3 +56,6 @@ from .studies.compare import compare as compare
 from .studies.evaluate import evaluate as evaluate
 from .studies.study import Study as Study
 from .studies.variants import variants as variants
+from . import plot as plot
+from .output.page import report as report
+from .output.summarize import summarize as summarize

@@ -1,0 +1,135 @@
+"""Printing a result, and writing the files that were asked for."""
+
+import contextlib
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import bellmark as bm
+from bellmark.cli.flags import Output, Shown
+from bellmark.cli.messages import say
+from bellmark.model.errors import ModelError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from bellmark.output.summary import Summary
+
+_FILES = ("save", "out", "plot", "report")
+_PICTURES = (".png", ".svg", ".pdf")
+_PIPE_WIDTH = 160
+
+
+def check_paths(output: Shown, *inputs: str | Path | None) -> None:
+    """Before any work, refuse a file that cannot be written or would replace one in use."""
+    taken = input_paths(*inputs)
+    for name in _FILES:
+        if (path := getattr(output, name, None)) is not None:
+            check_path(f"--{name}", path, _suffixes(name), taken)
+            taken.add(path.resolve())
+
+
+def input_paths(*inputs: str | Path | None) -> set[Path]:
+    return {Path(re.sub(r"(?<=\.py):.*", "", str(each))).resolve() for each in inputs if each}
+
+
+def _suffixes(name: str) -> tuple[str, ...]:
+    if name == "out":
+        from bellmark.output.export import SUFFIXES
+
+        return tuple(SUFFIXES)
+    return {"plot": _PICTURES, "report": (".html", ".htm")}.get(name, ())
+
+
+def check_path(flag: str, path: Path, suffixes: tuple[str, ...], taken: set[Path]) -> None:
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise ModelError(f"{flag} cannot write {path}. End it with {' or '.join(suffixes)}.")
+    target = path.resolve()
+    if target in taken:
+        raise ModelError(f"{flag} would replace {path}, which is in use. Choose another path.")
+    if target.is_dir() or not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
+        raise ModelError(
+            f"{flag} cannot write {path}. Name a file in a folder that you can write to."
+        )
+
+
+def row_limit(output: Shown) -> int:
+    from bellmark.output.summary import ROWS
+
+    return ROWS if output.rows is None else output.rows
+
+
+def emit(
+    result: Any,
+    output: Shown,
+    summarize: "Callable[[Any, int], Summary] | None" = None,
+    more_fields: dict[str, Any] | None = None,
+) -> None:
+    """Files come first, so that a closed pipe loses none. If one fails, the result still prints."""
+    summarize, written = summarize or bm.summarize, []
+    try:
+        for name in _FILES:
+            if (path := getattr(output, name, None)) is not None:
+                _write(
+                    name, result, path, lambda rows: summarize(result, max(rows, output.rows or 0))
+                )
+                written.append(path)
+    finally:
+        if output.json:
+            from bellmark.output.as_json import dumps, fields_of
+
+            print(dumps(fields_of(result) | (more_fields or {})))
+        else:
+            print_summary(summarize(result, row_limit(output)))
+        for path in written:
+            say(f"Wrote {path}.")
+
+
+def _write(name: str, result: Any, path: Path, summary: "Callable[[int], Summary]") -> None:
+    if name == "report":
+        from bellmark.output.page import ROWS
+
+        bm.report(result, path, summary=summary(ROWS))
+    elif name == "plot":
+        bm.plot.save(result, path)
+    else:
+        (bm.save if name == "save" else bm.export)(result, path)
+
+
+@contextlib.contextmanager
+def keeping_partial(output: Output, so_far: Any = None) -> Iterator[None]:
+    """On Ctrl-C, emit the work so far. It never replaces a file, which may hold finished work."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        if (so_far := getattr(stop, "partial", so_far)) is None:
+            raise
+        paths: dict[str, Any] = {name: _unused(getattr(output, name)) for name in _FILES}
+        emit(so_far, dataclasses.replace(output, **paths), None, {"interrupted": True})
+        raise
+
+
+def _unused(path: Path | None) -> Path | None:
+    while path is not None and path.exists():
+        path = path.with_stem(f"{path.stem}-partial")
+    return path
+
+
+def print_summary(summary: "Summary") -> None:
+    console().print(summary, crop=False)
+
+
+def console() -> "Console":
+    from rich.console import Console
+
+    class Plain(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError  # Rich would exit with 1, which here means something else
+
+    made = Plain(markup=False, emoji=False, highlight=False)
+    if not made.is_terminal and "COLUMNS" not in os.environ:
+        made.width = _PIPE_WIDTH
+    return made

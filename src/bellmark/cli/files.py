@@ -1,0 +1,164 @@
+"""Files named on the command line: what each holds, and the flags that help to read it."""
+
+import csv
+import dataclasses
+import functools
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import bellmark as bm
+from bellmark.cli.flags import Source
+from bellmark.cli.messages import flag
+from bellmark.cli.settings import Call, Flags, label_named, literal
+from bellmark.model.errors import ModelError
+
+_ANY_SHEET = ("columns", "sheet", "encoding", "decimal")
+_TAKES = {
+    "table": (*_ANY_SHEET, "rewards"),
+    "log": (*_ANY_SHEET, "bins", "ends", "terminal", "timing", "exact_labels"),
+}
+_SHEETS = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".parquet", ".pq", ".json"}
+_MAP_CELL = re.compile(rb"(?im)(?:^|[ \t])[.#SFHG]+(?=\s|$)")
+
+
+def is_file(text: str) -> bool:
+    """Whether `text` is the path of a data file."""
+    try:
+        path = Path(text).expanduser()
+        return path.exists() and not path.is_dir() and path.suffix != ".py"
+    except (OSError, ValueError, RuntimeError):
+        return False
+
+
+def form_of(path: str, source: Source) -> str:
+    """`saved`, `map` or `maze`; or `sheet`, for a table or log that has not been told apart."""
+    if source.kind is not None:
+        return source.kind
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise ModelError(f"{path} is not a plain file. Save its contents to one first.")
+    try:
+        with file.open("rb") as opened:
+            head = opened.read(2**16).removeprefix(b"\xef\xbb\xbf").lstrip()
+    except OSError as error:
+        raise ModelError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if head.startswith(b"PK") and b"bellmark.json" in head[:64]:
+        return "saved"
+    if file.suffix.lower() in _SHEETS or re.search(rb"[,;]", head):
+        return "sheet"
+    if head.startswith(b"%%"):
+        return "maze"
+    worded = re.search(rb"(?i)action|state", head)
+    return "map" if _MAP_CELL.search(head) and not worded else "sheet"
+
+
+def load_saved(text: str | None) -> Any:
+    """What is saved in the file called `text`. None if that is not a saved file."""
+    if text is None or not is_file(text) or form_of(text, Source()) != "saved":
+        return None
+    status = (path := Path(text).expanduser()).stat()
+    return _load(path, status.st_ino, status.st_mtime_ns)
+
+
+@functools.lru_cache(2)
+def _load(path: Path, *version: int) -> Any:
+    """A file named twice gives one object, so a run and its problem still belong together."""
+    return bm.load(path)
+
+
+def holds_policy(text: str) -> bool:
+    return hasattr(load_saved(text), "policy")
+
+
+def read_file(
+    path: str, source: Source, settings: dict[str, Any], flags: Flags, expect: str | None
+) -> Any:
+    form = form_of(path, source)
+    if form in ("map", "maze"):
+        refuse_reading(source, (), path)
+        build = bm.from_grid if form == "map" else bm.problems.ghost_maze
+        arguments = flags.build(Call(form), build, skip=1)
+        flags.finish()
+        return build(Path(path).expanduser(), **arguments, **settings)
+    flags.finish()
+    if form == "saved":
+        refuse_reading(source, (), path)
+        problem = _problem_in(load_saved(path), path)
+        return problem.replace(**settings) if settings else problem
+    if form == "sheet":
+        form = _table_or_log(path, source, expect)
+    refuse_reading(source, _TAKES[form], f"{path}, which is read as a {form}")
+    read = bm.from_table if form == "table" else bm.from_log
+    return read(path, **reading(source), **settings)
+
+
+def _table_or_log(path: str, source: Source, expect: str | None) -> str:
+    from bellmark.sources.check import kind_of
+
+    given = reading(source)
+    if "rewards" in given:
+        return "table"
+    if given.keys() - _TAKES["table"]:
+        return "log"
+    found = kind_of(path, **{name: given.get(name) for name in ("columns", "sheet", "encoding")})
+    return expect or found
+
+
+def _problem_in(saved: Any, path: str) -> Any:
+    for problem in (saved, getattr(saved, "problem", None), getattr(saved, "mdp", None)):
+        if isinstance(problem, bm.MDP | bm.Simulator | bm.Log):
+            return problem
+    raise ModelError(f"{path} holds no problem. Name the problem, and give this file as --policy.")
+
+
+def read_policy(path: str, problem: Any, source: Source) -> Any:
+    if (saved := load_saved(path)) is None:
+        return bm.read_policy(path, problem, encoding=source.encoding)
+    if not isinstance(policy := getattr(saved, "policy", saved), bm.Policy):
+        raise ModelError(f"{path} holds no policy. Save one with solve, learn or recommend.")
+    return policy
+
+
+def reading(source: Source) -> dict[str, Any]:
+    """The readers' keywords that were given."""
+    given = dataclasses.asdict(source) | {
+        "columns": {
+            role.replace("-", "_"): _columns(names)
+            for role, names in _pairs(source.column, "--column", "state=level,age").items()
+        },
+        "bins": {
+            name: _bins(text) for name, text in _pairs(source.bins, "--bins", "age=5").items()
+        },
+        "terminal": [label_named(text, ()) for text in source.terminal],
+    }
+    return {name: given[name] for name in {*_TAKES["table"], *_TAKES["log"]} if given[name]}
+
+
+def refuse_reading(source: Source, taken: Collection[str], what: str) -> None:
+    for name in sorted(reading(source).keys() - set(taken)):
+        given = "--column" if name == "columns" else flag(name)
+        raise ModelError(f"{given} does not apply to {what}. Leave it out.")
+
+
+def _pairs(texts: list[str], name: str, example: str) -> dict[str, str]:
+    """A name that comes twice collects its values, as if they were listed with commas."""
+    pairs: dict[str, str] = {}
+    for text in texts:
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not (key and equals):
+            raise ModelError(f"Cannot read {name} {text}. Write it as in {name} {example}.")
+        pairs[key] = f"{pairs[key]},{value}" if key in pairs else value
+    return pairs
+
+
+def _columns(text: str) -> list[str] | None:
+    """Quote marks keep a header with a comma whole, as in a CSV file."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))] or None
+
+
+def _bins(text: str) -> Any:
+    """A whole number is a count, and anything else is the edges."""
+    value = literal(text)
+    return [value] if isinstance(value, float) else value

@@ -1,0 +1,210 @@
+"""The verbs that act in a problem, which need no model."""
+
+import dataclasses
+from functools import partial
+from pathlib import Path
+
+import bellmark as bm
+from bellmark.cli import files
+from bellmark.cli.emit import check_paths, emit, keeping_partial, row_limit
+from bellmark.cli.flags import (
+    AS_GIVEN,
+    PRINT,
+    Count,
+    More,
+    Output,
+    PolicyName,
+    Problem,
+    Source,
+    Whole,
+)
+from bellmark.cli.methods import grid_named, learner_named
+from bellmark.cli.problems import open_policy, open_problem
+from bellmark.cli.settings import Flags, split
+from bellmark.model.errors import ModelError
+
+_USUAL_LEARNERS = ("q-learning", "sarsa")
+
+
+def learn(
+    problem: Problem,
+    /,
+    *,
+    learner: str | None = None,
+    steps: Count = None,
+    episodes: Count = None,
+    seed: Count = None,
+    policy: PolicyName | None = None,
+    explain: bool = False,
+    points: Whole = 100,
+    rollouts: Whole = 100,
+    checkpoint: Path | None = None,
+    source: Source = AS_GIVEN,
+    output: Output = PRINT,
+    **more: More,
+) -> None:
+    """Learn a policy by trial, or from the rows of a log.
+
+    A learner's settings are flags too: --learner sarsa --alpha 0.1
+    A saved run, given as the problem, goes on from where it stopped.
+
+    Args:
+        learner: A name from `bellmark list learners`, or file.py:Name. By default q-learning.
+        steps: How many steps to learn from.
+        episodes: How many episodes to learn from.
+        seed: Fixes the result.
+        explain: Show the first updates with their numbers.
+        points: How many points the learning curve has.
+        rollouts: On a simulator, how many episodes judge the final policy. By default 100.
+        checkpoint: Keep the work in this file, so that the same command can take it up again.
+    """
+    # A run that goes on may be saved over itself.
+    earlier = files.load_saved(learner or problem)
+    continued = isinstance(earlier, bm.Run)
+    inputs = [each for each in (problem, learner) if not continued or each != (learner or problem)]
+    check_paths(output, *inputs, source.rewards, policy, checkpoint)
+    flags = Flags(more)
+    choice = None if continued else learner_named(learner or "q-learning", flags)
+    opened = open_problem(problem, source, flags)
+    with keeping_partial(output):
+        run = bm.learn(
+            opened,
+            choice.made_for(opened) if choice else earlier,
+            steps=steps,
+            episodes=episodes,
+            seed=seed,
+            policy=None if policy is None else open_policy(policy, opened, source),
+            explain=row_limit(output) if explain else False,
+            points=points,
+            checkpoint=checkpoint,
+        )
+    if not (rollouts and isinstance(opened, bm.Simulator)):
+        emit(run, output)
+        return
+    from bellmark.output import as_json, of_runs
+
+    with keeping_partial(output, run):
+        judged = bm.evaluate(opened, run.policy, episodes=rollouts, seed=run.seed)
+    emit(
+        run, output, partial(of_runs.run, judged=judged), {"evaluation": as_json.fields_of(judged)}
+    )
+
+
+def compare(
+    problem: Problem,
+    /,
+    *,
+    learner: list[str] | None = None,
+    steps: Count = None,
+    episodes: Count = None,
+    seeds: Whole = 20,
+    policy: PolicyName | None = None,
+    measure: str | None = None,
+    points: Whole = 100,
+    rollouts: Whole = 20,
+    cluster: str | None = None,
+    checkpoint: Path | None = None,
+    source: Source = AS_GIVEN,
+    output: Output = PRINT,
+    **more: More,
+) -> None:
+    """Run learners over many seeds and settings, on all cores.
+
+    A setting may list several values: --learner sarsa --learner q-learning --alpha 0.1,0.5
+
+    Args:
+        learner: Repeat it for each, as in sarsa:n=4. By default q-learning and sarsa.
+        steps: How many steps each run takes.
+        episodes: How many episodes each run takes.
+        seeds: How many runs of each learner. By default 20.
+        measure: What to judge by: value, gap, regret, error, returns, episode_length and so on.
+        points: How many points each curve has.
+        rollouts: On a simulator, how many episodes judge each final policy. By default 20.
+        cluster: The address of a Dask scheduler.
+        checkpoint: Keep the work in this file, so that the same command can take it up again.
+    """
+    check_paths(output, problem, source.rewards, policy, checkpoint)
+    flags = Flags(more)
+    texts = [each for text in learner or _USUAL_LEARNERS for each in _listed(text)]
+    choices = {text: grid_named(text, flags) for text in texts}
+    opened = open_problem(problem, source, flags)
+    grids = [choice.grid_for(opened, text) for text, choice in choices.items()]
+    followed = None if policy is None else open_policy(policy, opened, source)
+    learners = {name: each for grid in grids for name, each in grid.items()}
+    if measure is not None:  # find out now, and not after the study, whether it will have that
+        measure = measure.replace("-", "_")
+        bm.compare(opened, grids[0], steps=1, seeds=1, policy=followed, rollouts=0).array(measure)
+    with keeping_partial(output):
+        study = bm.compare(
+            opened,
+            learners,
+            steps=steps,
+            episodes=episodes,
+            seeds=seeds,
+            policy=followed,
+            points=points,
+            rollouts=rollouts,
+            executor=cluster,
+            checkpoint=checkpoint,
+        )
+    emit(dataclasses.replace(study, measure=measure or study.measure), output)
+
+
+def _listed(text: str) -> list[str]:
+    """`sarsa,q-learning` is two learners, and `sarsa:n=4,alpha=0.1` is one."""
+    return split(text) or [text]
+
+
+def evaluate(
+    problem: Problem,
+    /,
+    *,
+    policy: PolicyName | None = None,
+    episodes: Count = None,
+    seed: Whole = 0,
+    explain: bool = False,
+    source: Source = AS_GIVEN,
+    output: Output = PRINT,
+    **more: More,
+) -> None:
+    """Find what a policy is worth: exactly, by rollouts, or from a log.
+
+    Args:
+        episodes: On a simulator, how many episodes to play. By default 200.
+        seed: Fixes those episodes.
+        explain: On a model, show the sweeps of iterative policy evaluation.
+    """
+    from bellmark.output import of_models
+
+    if policy is None and not files.holds_policy(problem):
+        raise ModelError("Say which policy to evaluate, as in --policy random or --policy my.csv.")
+    check_paths(output, problem, source.rewards, policy)
+    opened = open_problem(problem, source, Flags(more))
+    followed = open_policy(policy or problem, opened, source)
+    judged = bm.evaluate(opened, followed, episodes=episodes, seed=seed, explain=explain)
+    emit(judged, output, partial(of_models.evaluation, policy=followed, problem=opened))
+
+
+def simulate(
+    problem: Problem,
+    /,
+    *,
+    policy: PolicyName = "random",
+    episodes: Count = None,
+    steps: Count = None,
+    seed: Whole = 0,
+    source: Source = AS_GIVEN,
+    output: Output = PRINT,
+    **more: More,
+) -> None:
+    """Follow a policy, by default at random, and log every step.
+
+    Args:
+        episodes: How many episodes to log.
+        steps: How many steps to log.
+        seed: Fixes the result.
+    """
+    check_paths(output, problem, source.rewards, policy)
+    opened = open_problem(problem, source, Flags(more))
+    followed = open_policy(policy, opened, source)
+    emit(bm.simulate(opened, followed, episodes=episodes, steps=steps, seed=seed), output)

@@ -1,0 +1,115 @@
+"""The `bellmark` command. It imports nothing heavy until a verb runs, so that help is quick."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter
+
+from bellmark.cli import browsing, learning, logs, planning, watching
+from bellmark.cli.messages import in_flags, say
+from bellmark.cli.names import users_fault
+from bellmark.model.errors import BellmarkError, ConvergenceError
+
+UNREACHED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+_HELP = """Find the best policy for a sequential decision problem, and know how good it is.
+
+bellmark solve machine.csv --discount 0.95
+bellmark learn grid-4x3 --learner sarsa --alpha 0.1
+bellmark recommend repairs.csv --discount 0.95"""
+
+_VERBS: dict[str, list[Any]] = {
+    "With a model": [planning.solve],
+    "With a model or a simulator": [
+        learning.learn,
+        learning.compare,
+        learning.evaluate,
+        learning.simulate,
+        watching.play,
+    ],
+    "With a log": [logs.estimate],
+    "Looking around": [browsing.check, browsing.list_, browsing.show],
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has arrows
+    notes = _Notes()
+    logging.getLogger("bellmark").addHandler(notes)
+    try:
+        verb, bound = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        status = verb(*bound.args, **bound.kwargs)
+        sys.stdout.flush()
+        return status or 0
+    except CycloptsError as error:
+        say(f"Error: {error}")
+        return BAD_INPUT
+    except BellmarkError as error:
+        say(f"Error: {in_flags(str(error))}")
+        return UNREACHED if isinstance(error, ConvergenceError) else BAD_INPUT
+    except MemoryError:
+        say("Error: There is not enough memory. Try a smaller problem.")
+        return UNREACHED
+    except KeyboardInterrupt as stop:
+        say(in_flags(str(stop)) or "Interrupted.")
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except Exception as error:
+        if (fault := users_fault(error)) is None:
+            raise
+        say(f"Error: {fault}")
+        return BAD_INPUT
+    finally:
+        logging.getLogger("bellmark").removeHandler(notes)
+
+
+def _app() -> App:
+    app = App(
+        name="bellmark",
+        help=_HELP,
+        help_format="plaintext",
+        version=_version,
+        default_parameter=Parameter(negative=(), show_default=False),
+    )
+    for order, (title, verbs) in enumerate(_VERBS.items()):
+        group = Group(title, sort_key=order)
+        for place, verb in enumerate(verbs):
+            app.command(verb, group=group, sort_key=place)
+    app["--help"].group = app["--version"].group = Group("Options", sort_key=len(_VERBS))
+    return app
+
+
+def _parse(tokens: list[str]) -> tuple[Any, Any]:
+    app = _app()
+    while True:
+        try:
+            return app.parse_args(tokens, print_error=False, exit_on_error=False)[:2]
+        except MissingArgumentError as error:
+            # The parser does not know a learner's flags, so not which of them are switches.
+            flag, argument = error.keyword or "", error.argument
+            if flag not in tokens or not argument or argument.field_info.kind.name != "VAR_KEYWORD":
+                raise
+            tokens[tokens.index(flag)] = f"{flag}=true"
+
+
+def _version() -> str:
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        return f"bellmark {version('bellmark')}"
+    except PackageNotFoundError:
+        return "bellmark, from a source tree that is not installed"
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(in_flags(record.getMessage()))

@@ -1,0 +1,48 @@
+"""Errors and notes, on standard error and in the command line's own terms."""
+
+import re
+import shlex
+import sys
+
+from bellmark.output.words import inert
+
+_FLAGS = (
+    "discount horizon average minimize start max_steps rewards sheet encoding decimal ends "
+    "terminal timing exact_labels steps episodes seeds seed policy tol depth features checkpoint"
+)
+_KEYWORD = re.compile(
+    rf"(?<![\w('\"])({_FLAGS.replace(' ', '|')})=(True|'[^']*'|[\d.]*\d)?(?![\w'\[])"
+)
+_MAPPING = re.compile(r"\b(columns|bins)=(?:(?: as in )?\{'([^']*)': ([^}]*)\})?")
+_REWORDED = {
+    "with problem.replace(max_steps=...)": "with --max-steps",
+    " The run so far is this exception's `partial`.": "",
+    " The study so far is this exception's `partial`.": "",
+}
+
+
+def say(text: str) -> None:
+    print("\n".join(map(inert, text.splitlines())), file=sys.stderr)
+
+
+def in_flags(message: str) -> str:
+    """`message` with its Python keywords, such as `discount=0.95`, written as flags."""
+
+    def keyword(found: re.Match[str]) -> str:
+        value = "" if found[2] in (None, "True") else " " + found[2].strip("'")
+        return flag(found[1]) + value
+
+    def mapping(found: re.Match[str]) -> str:
+        name = "--column" if found[1] == "columns" else "--bins"
+        if found[2] is None:
+            return name
+        value = "" if found[3] == "None" else found[3].strip("[]").replace("'", "")
+        return f"{name} {shlex.quote(found[2] + '=' + value.replace(', ', ','))}"
+
+    for python, words in _REWORDED.items():
+        message = message.replace(python, words)
+    return _MAPPING.sub(mapping, _KEYWORD.sub(keyword, message))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,110 @@
+"""From what is typed to a problem, a state or a policy."""
+
+import inspect
+import re
+from typing import Any
+
+import bellmark as bm
+from bellmark.cli import names
+from bellmark.cli.files import is_file, read_file, read_policy, refuse_reading
+from bellmark.cli.flags import Source
+from bellmark.cli.settings import Call, Flags, label_named, make
+from bellmark.model.errors import ModelError
+
+_OBJECTIVE = ("discount", "horizon", "average", "minimize", "max_steps")
+
+
+def open_problem(text: str, source: Source, flags: Flags, expect: str | None = None) -> Any:
+    """The problem named by `text`. It is the last to claim flags, and refuses any left over.
+
+    `expect` is the kind of table to assume where the file does not say.
+    """
+    problem = _build(text, source, flags, expect)
+    if source.start is not None:
+        problem = problem.replace(start=state_named(source.start, problem))
+    return problem
+
+
+def objective_of(source: Source) -> dict[str, Any]:
+    return {name: value for name in _OBJECTIVE if (value := getattr(source, name)) is not None}
+
+
+def _build(text: str, source: Source, flags: Flags, expect: str | None) -> Any:
+    settings = objective_of(source)
+    if is_file(text):
+        return read_file(text, source, settings, flags, expect)
+    refuse_reading(source, (), text)
+    if text.startswith("gym:"):
+        return bm.from_gymnasium(text.removeprefix("gym:"), options=flags.rest(), **settings)
+    call = Call.of(text)
+    target = call.target(bm.problems) if call else None
+    if call is None or target is None:
+        raise ModelError(_not_found(text))
+    if callable(target):
+        arguments = flags.build(call, target)
+        flags.finish()
+        if call.path is None:
+            return make(target, arguments | settings)
+        own = inspect.signature(target).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in own.values())
+        passed = {name: value for name, value in settings.items() if takes_any or name in own}
+        target = make(target, arguments | passed)
+    flags.finish()
+    if not isinstance(target, bm.MDP | bm.Simulator | bm.Log):
+        raise ModelError(
+            f"{text} gives {type(target).__name__}, not a problem. Make it the result of a "
+            "builder such as bellmark.from_function, or a function that returns one."
+        )
+    return target.replace(**settings) if settings else target
+
+
+def _not_found(text: str) -> str:
+    if re.search(r"[./\\]", text.partition(":")[0]):
+        return f"There is no file {text}. Check the path."
+    if re.fullmatch(r"[\w/-]+-v\d+", text):
+        return f"There is no file or built-in problem {text!r}. For Gymnasium's, write gym:{text}."
+    known = map(names.spelled, dir(bm.problems))
+    remedy = names.suggest(text.partition(":")[0], known, "See `bellmark list problems`.")
+    return f"There is no file or built-in problem {text!r}. {remedy}"
+
+
+def state_named(text: str, problem: Any) -> Any:
+    return label_named(text, getattr(problem, "states", ()))
+
+
+def open_policy(text: str, problem: Any, source: Source) -> Any:
+    """`best`, `random`, `always:ACTION`, a table or saved file, or `file.py:name`."""
+    from bellmark.model.policy import as_policy, uniform_policy
+
+    if is_file(text):
+        return read_policy(text, problem, source)
+    if text == "best":
+        return bm.solve(problem).policy
+    if text == "random" and hasattr(problem, "choices"):
+        return uniform_policy(problem.choices)
+    if text == "random":
+        return bm.Policy(lambda state: _evenly(problem.actions(state)))
+    if text.startswith("always:"):
+        known = problem.choices.actions if hasattr(problem, "choices") else ()
+        return _always(label_named(text.removeprefix("always:"), known), problem)
+    call = Call.of(text)
+    if call is not None and call.path is not None:
+        return as_policy(call.target())
+    raise ModelError(
+        f"There is no policy {text!r}. Give best, random, always:ACTION, a table of state and "
+        "action, a saved file, or file.py:name."
+    )
+
+
+def _evenly(actions: tuple[Any, ...]) -> dict[Any, float]:
+    return {action: 1 / len(actions) for action in actions}
+
+
+def _always(action: Any, problem: Any) -> Any:
+    """`action` wherever there is a choice. Where there is none, as at an exit, the only one."""
+
+    def rule(state: Any) -> Any:
+        offered = problem.actions(state)
+        return offered[0] if len(offered) == 1 and not isinstance(problem, bm.Log) else action
+
+    return bm.Policy(rule)

@@ -1,0 +1,119 @@
+"""Summaries as HTML. Every string is escaped here. Styles are inline, which notebooks keep."""
+
+import base64
+import io
+from html import escape
+
+import numpy as np
+
+from bellmark.output import words
+from bellmark.output.colours import WALL, Scale, css, ink_on
+from bellmark.output.summary import Listing, Summary
+from bellmark.output.view import View, scale_of, value_format
+
+_NUMBERED, _ARROWED, _PIXELS = 16, 40, 400  # the longest side of a map, for each kind of detail
+_WIDTH = 440
+ROW = "display:flex;flex-wrap:wrap;gap:16px 32px;margin:12px 0"
+
+
+def fragment(summary: Summary) -> str:
+    return f"<div><strong>{text(summary.title)}</strong>{body(summary)}</div>"
+
+
+def body(summary: Summary, maps: str | None = None) -> str:
+    """All but the title. `maps` takes the place of the summary's own."""
+    facts = "".join(
+        f'<tr><th style="text-align:left">{text(name)}</th>'
+        f'<td style="text-align:left">{text(fact)}</td></tr>'
+        for name, fact in summary.facts.items()
+    )
+    parts = [f'<table class="facts">{facts}</table>', maps or side_by_side(summary.maps)]
+    parts += [f'<p class="note">{text(note)}</p>' for note in summary.notes]
+    return "".join([*parts, *map(table, summary.tables), _working(summary.working)])
+
+
+def text(plain: str) -> str:
+    return escape(words.inert(plain))
+
+
+def table(listing: Listing) -> str:
+    sides = ["right" if listing.is_numeric(at) else "left" for at in range(len(listing.header))]
+
+    def row(tag: str, cells: list[str]) -> str:
+        pairs = zip(sides, cells, strict=True)
+        inner = (f'<{tag} style="text-align:{side}">{text(cell)}</{tag}>' for side, cell in pairs)
+        return f"<tr>{''.join(inner)}</tr>"
+
+    title = f"<h3>{text(listing.title)}</h3>" * bool(listing.title)
+    rest = f'<p class="more">{listing.left_out}</p>' * bool(listing.left_out)
+    head, rows = row("th", list(listing.header)), "".join(row("td", each) for each in listing.cells)
+    return f'{title}<div class="listing"><table><thead>{head}</thead>{rows}</table></div>{rest}'
+
+
+def _working(working: list[str] | list[View] | Listing) -> str:
+    if isinstance(working, Listing):
+        inner = table(working)
+    elif views := [each for each in working if isinstance(each, View)]:
+        inner = side_by_side(views)
+    else:
+        inner = "<pre>" + "\n".join(text(str(line)) for line in working) + "</pre>"
+    return f"<details><summary>The working</summary>{inner}</details>" if working else ""
+
+
+def side_by_side(views: list[View]) -> str:
+    if not views:
+        return ""
+    scale = scale_of(*views)
+    return f'<div style="{ROW}">{"".join(board(view, scale) for view in views)}</div>'
+
+
+def board(view: View, scale: Scale) -> str:
+    """A map under its title: as SVG with values or arrows, or as a bitmap if it is large."""
+    drawn = _bitmap(view, scale) if max(view.cells.shape) > _ARROWED else _squares(view, scale)
+    title = f'<div class="caption" style="margin-bottom:4px">{text(view.title)}</div>'
+    return f'<div style="max-width:100%">{title}{drawn}</div>'
+
+
+def _squares(view: View, scale: Scale) -> str:
+    (rows, columns), colours = view.cells.shape, scale.rgb(view.values)
+    numbered = max(rows, columns) <= _NUMBERED
+    spec, shapes = value_format(scale, 4 if columns <= 8 else 3), []
+    for (row, column), position in np.ndenumerate(view.cells):
+        x, y, fill = 50 * column, 50 * row, WALL if position < 0 else colours[position]
+        shapes.append(f'<path d="M{x + 1} {y + 1}h48v48h-48z" fill="{css(fill)}"/>')
+        if position < 0:
+            continue
+        at = f'<text x="{x + 25}" fill="{ink_on(colours[position])}"'
+        mark, value = view.mark(position), view.values[position]
+        if numbered:
+            shown = "" if np.isnan(value) else format(value, spec).replace("-", "−")
+            size = 12 if len(shown) < 7 else 9
+            shapes.append(f'{at} y="{y + 22}" font-size="{size}">{shown}</text>')
+            shapes.append(f'{at} y="{y + 39}">{"S " * view.is_start(position)}{mark}</text>')
+        else:
+            shapes.append(f'{at} y="{y + 38}" font-size="40">{mark}</text>')
+    width = min(76 * columns, max(_WIDTH, (48 if numbered else 20) * columns))
+    return (
+        f'<svg role="img" aria-label="{text(view.title)}" width="{width}" style="max-width:100%" '
+        f'viewBox="0 0 {50 * columns} {50 * rows}" text-anchor="middle" font-size="13" '
+        f'font-family="system-ui,sans-serif">{"".join(shapes)}</svg>'
+    )
+
+
+def _bitmap(view: View, scale: Scale) -> str:
+    from PIL import Image
+
+    picture, data = (
+        Image.fromarray(view.pixels(scale, view.block_for(_PIXELS, _PIXELS))),
+        io.BytesIO(),
+    )
+    picture.save(data, "png")
+    width = max(40, _WIDTH * picture.width // max(picture.size))
+    span = f"{words.number(scale.low, 4)} to {words.number(scale.high, 4)}"
+    key = f'<div class="more">From {span}. Blue is better than orange.</div>'
+    return image(data.getvalue(), view.title, f"width:{width}px;image-rendering:pixelated") + key
+
+
+def image(png: bytes, description: str, style: str) -> str:
+    source = "data:image/png;base64," + base64.b64encode(png).decode()
+    return f'<img alt="{text(description)}" style="max-width:100%;{style}" src="{source}">'

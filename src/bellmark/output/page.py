@@ -1,0 +1,99 @@
+"""`report`: one HTML page that needs nothing beside it."""
+
+import base64
+import dataclasses
+import hashlib
+import io
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from bellmark.model.files import PathLike, atomic_write
+from bellmark.output import markup, words
+from bellmark.output.plots.figures import figure_of, panels
+from bellmark.output.summarize import summarize
+from bellmark.output.summary import Summary
+from bellmark.output.view import View, kind, learned_view, scale_of, sweep_views
+
+ROWS = 500
+_MOST_FRAMES, _CELLS_IN_FRAMES, _FEWEST_FRAMES = 100, 20_000, 16
+_MOST_SWEPT = 10_000
+
+
+def report(result: Any, path: PathLike, *, summary: Summary | None = None) -> None:
+    """Write a page about any result. For a map, a slider replays the values as they were found.
+
+    `summary` takes the place of `summarize(result)`.
+    """
+    summary = summary or summarize(result, ROWS)
+    tables, summary = summary.tables, dataclasses.replace(summary, tables=[])
+    top = markup.body(dataclasses.replace(summary, working=[]), _replay(result, summary.maps))
+    rest = markup.body(Summary("", tables=tables, working=summary.working))
+    pictures = f'<div style="{markup.ROW}">{"".join(_pictures(result))}</div>'
+    # A few rows say more than their pictures do, and many rows say less.
+    brief = sum(len(table.rows) for table in tables) <= 25
+    assets = files("bellmark.output")
+    script = assets.joinpath("page.js").read_text("utf-8")
+    page = Template(assets.joinpath("page.html").read_text("utf-8")).substitute(
+        title=markup.text(summary.title),
+        content=top + (rest + pictures if brief else pictures + rest),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode())
+
+
+def _pictures(result: Any) -> Iterator[str]:
+    for panel in panels(result, with_maps=False):
+        figure, data = figure_of([panel]), io.BytesIO()
+        figure.set_size_inches(6.4, 4.2)
+        figure.savefig(data, format="png", dpi=160)
+        ax = figure.axes[0]
+        yield markup.image(data.getvalue(), f"{ax.get_title()} {ax.get_ylabel()}", "width:490px")
+
+
+def _replay(result: Any, maps: list[View]) -> str | None:
+    """The maps, with the last of them under a slider."""
+    if not maps or len(frames := _frames(result, maps[-1])) < 2:
+        return None
+    scale, last = scale_of(*maps), len(frames) - 1
+    boards = (
+        f'<div class="frame"{" hidden" * (at < last)}>{markup.board(frame, scale)}</div>'
+        for at, frame in enumerate(frames)
+    )
+    fixed = "".join(markup.board(view, scale) for view in maps[:-1])
+    return (
+        f'<div style="{markup.ROW}">{fixed}{"".join(boards)}</div>'
+        '<div class="controls"><button id="play" type="button">Play</button>'
+        f'<input id="time" type="range" aria-label="Time" max="{last}" value="{last}"></div>'
+    )
+
+
+def _frames(result: Any, final: View) -> list[View]:
+    most = int(np.clip(_CELLS_IN_FRAMES // final.cells.size, _FEWEST_FRAMES, _MOST_FRAMES))
+    if kind(result) == "Run":
+        points = zip(result.curve.totals, result.curve.estimates, strict=True)
+        kept = _spread([point for point in points if point[1] is not None], most)
+        return [
+            learned_view(
+                f"Learned from {words.counted(totals.steps, 'step')}", result.problem, each
+            )
+            for totals, each in kept
+        ]
+    trace = getattr(result, "trace", ())
+    if kind(result) == "Solution" and not trace and len(final.values) <= _MOST_SWEPT:
+        from bellmark.planning.explain import sweeps
+        from bellmark.planning.table import table_of
+
+        trace = sweeps(result.mdp, table_of(result.mdp), 1e-4 * np.abs(final.values).max())
+    return [*sweep_views(final.problem, _spread(trace, most)), final]
+
+
+def _spread(items: Sequence[Any], most: int) -> list[Any]:
+    """At most `most` of `items`, evenly spaced from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return [items[at] for at in places]

@@ -1,0 +1,1 @@
+"""Matplotlib pictures. Their public names are in `bellmark.plot`."""

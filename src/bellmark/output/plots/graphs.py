@@ -1,0 +1,101 @@
+"""A small model as a graph."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle, PathPatch, Polygon
+from matplotlib.path import Path
+
+from bellmark.model.errors import ModelError
+from bellmark.model.mdp import MDP
+from bellmark.output import words
+from bellmark.output.colours import INK
+from bellmark.output.plots import canvas
+
+MAX_STATES, MAX_EDGES = 30, 200
+_LABELLED_EDGES = 40
+
+
+def graph(model: Any, ax: Axes | None = None) -> Axes:
+    """States in a ring, with an arrow for each outcome, marked with its probability and reward.
+
+    Given a solution, the actions that it does not take are faint.
+    """
+    mdp = getattr(model, "mdp", model)
+    if not isinstance(mdp, MDP):
+        raise ModelError(
+            f"A graph is drawn from a model or a solution, not {type(model).__name__}."
+        )
+    if not fits(mdp):
+        raise ModelError(
+            f"A graph suits up to {MAX_STATES} states and {MAX_EDGES} transitions, and this is "
+            f"{mdp!r}. Use values or policy."
+        )
+    ax, choices, table = canvas.axes(ax), mdp.choices, mdp.transitions
+    count, colours = len(mdp.states), canvas.distinct_colours(len(choices.actions))
+    # Points are complex numbers, which makes turning them a product.
+    centres = -np.exp(-2j * np.pi * np.arange(count) / count)
+    radius = min(0.2, 1.3 / count)
+    drawn: dict[tuple[int, int], int] = defaultdict(int)
+    for row, pair in enumerate(np.repeat(np.arange(choices.pair_count), np.diff(table.first))):
+        source, target = int(choices.pair_state[pair]), int(table.next_state[row])
+        taken = not hasattr(model, "policy") or model.policy.table[0, source] == pair
+        colour = (*colours[choices.pair_action[pair], :3], 1.0 if taken else 0.3)
+        points = _curve(centres[source], centres[target], radius, drawn[source, target])
+        drawn[source, target] += 1
+        middle = _arrow(ax, points, colour, 0.7 + 1.5 * table.probability[row])
+        if len(table.reward) <= _LABELLED_EDGES:
+            reward = f" ({table.reward[row]:+.4g})" if table.reward[row] else ""
+            ending = ", ends" * bool(table.terminated[row] and choices.counts[target])
+            backing = {"boxstyle": "round,pad=0.12", "color": "white", "alpha": 0.85}
+            said = words.number(table.probability[row], 2) + reward + ending
+            _write(ax, middle, said, size=7.5, bbox=backing, color=INK if taken else "#888888")
+    for centre, state, actions in zip(centres, mdp.states, choices.counts, strict=True):
+        fill = "#f6f4ee" if actions else "#c8c8c8"
+        ax.add_patch(Circle(_xy(centre), radius, facecolor=fill, edgecolor=INK, zorder=3))
+        name = canvas.text(state, 14)
+        _write(ax, centre, name, size=max(5, min(11, 330 * radius / max(len(name), 4))), color=INK)
+    ax.autoscale_view()
+    ax.set_aspect("equal")
+    ax.set_axis_off()
+    canvas.action_key(ax, choices.actions, colours)
+    return ax
+
+
+def fits(mdp: MDP) -> bool:
+    return len(mdp.states) <= MAX_STATES and len(mdp.transitions.reward) <= MAX_EDGES
+
+
+def _curve(source: complex, target: complex, radius: float, earlier: int) -> np.ndarray:
+    """A cubic's control points. Each further arrow between two states bends further out."""
+    if source == target:
+        outward = source * np.exp(np.array([0.5j, -0.5j]))
+        ends = source + radius * outward
+        return np.array([ends[0], *(ends + (0.35 + 0.3 * earlier) * outward), ends[1]])
+    span = target - source
+    heading, turn = span / abs(span), np.exp(1j * (0.25 + 0.35 * earlier))
+    leave, arrive = heading * turn, -heading / turn
+    first, last = source + radius * leave, target + radius * arrive
+    reach = abs(last - first) / 3
+    return np.array([first, first + reach * leave, last + reach * arrive, last])
+
+
+def _arrow(ax: Axes, points: np.ndarray, colour: Any, width: float) -> complex:
+    """Draw along the cubic, and give a point near its middle."""
+    heading = (points[3] - points[2]) / abs(points[3] - points[2])
+    head = points[3] - 0.075 * heading * np.array([0, 1 + 0.4j, 1 - 0.4j])
+    shaft = [*points[:3], points[3] - 0.075 * heading]
+    path = Path(list(map(_xy, shaft)), [Path.MOVETO, *[Path.CURVE4] * 3])
+    ax.add_patch(PathPatch(path, fill=False, edgecolor=colour, linewidth=width))
+    ax.add_patch(Polygon(list(map(_xy, head)), facecolor=colour, linewidth=0))
+    return points @ np.array([1, 3, 3, 1]) / 8
+
+
+def _write(ax: Axes, point: complex, said: str, **style: Any) -> None:
+    ax.text(*_xy(point), said, ha="center", va="center", zorder=4, **style)
+
+
+def _xy(point: complex) -> tuple[float, float]:
+    return point.real, point.imag

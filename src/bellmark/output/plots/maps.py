@@ -1,0 +1,135 @@
+"""Values, policies and Q-values on a map."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import MaxNLocator
+
+from bellmark.model.errors import ModelError
+from bellmark.model.grid import DIRECTIONS
+from bellmark.output.colours import Scale, ink_on
+from bellmark.output.plots.canvas import axes, colour_bar, text
+from bellmark.output.view import END, View, value_format, view_of
+
+_NUMBERED, _ARROWED, _PIXELS = 20, 60, 1200  # the longest side of a map, for each kind of detail
+_MAX_TRIANGLES_SIDE = 100
+
+
+def draw_values(view: View, ax: Axes, scale: Scale) -> Axes:
+    side = _backdrop(view, ax, scale)
+    if side > _NUMBERED:
+        colour_bar(ax, scale, "cost" if scale.minimize else "value")
+    if side > _ARROWED:
+        return ax
+    assert view.grid is not None
+    x, y, positions = _places(view)
+    inks = np.array([ink_on(colour) for colour in scale.rgb(view.values[positions])])
+    moves = np.array([DIRECTIONS.get(way or "", (0, 0)) for way in (*view.grid.directions, None)])
+    east, north = moves[view.actions[positions]].T
+    moving = (east != 0) | (north != 0)
+    length, drop = (0.34, 0.17) if side <= _NUMBERED else (0.7, 0.0)
+    if moving.any():
+        arrows = (each[moving] for each in (x, y - drop, length * east, length * north))
+        shape: Any = {"width": length / 8, "headwidth": 4, "headlength": 4, "headaxislength": 3.6}
+        ax.quiver(*arrows, color=inks[moving], pivot="middle", units="xy", scale=1, **shape)
+    if side <= _NUMBERED:
+        size, spec = _points(ax, view), value_format(scale, 4 if side <= 8 else 3)
+        for at, position in enumerate(positions):
+            if np.isfinite(value := view.values[position]):
+                shown = format(value, spec)
+                _write(ax, x[at], y[at] + 0.17 * moving[at], shown, inks[at], 0.22 * size)
+            if view.is_start(position):
+                _write(ax, x[at] - 0.36, y[at] - 0.36, "S", inks[at], 0.17 * size)
+            if view.mark(position) == END:
+                corners = (
+                    x[at] + 0.42 * np.array([-1, 1, 1, -1]),
+                    y[at] + 0.42 * np.array([-1, -1, 1, 1]),
+                )
+                ax.fill(*corners, fill=False, edgecolor=inks[at], linewidth=0.8)
+    return ax
+
+
+def q_values(result: Any, ax: Axes | None = None, stage: int = 0) -> Axes:
+    """The value of each move on a map, as four triangles to a cell. The best is in bold."""
+    view = view_of(result, stage)
+    if max(view.cells.shape) > _MAX_TRIANGLES_SIDE:
+        raise ModelError(
+            f"Triangles suit maps up to {_MAX_TRIANGLES_SIDE} cells a side. Use values."
+        )
+    if not hasattr(result, "q"):
+        raise ModelError("Q-values come from solve or learn. For an evaluation, use values.")
+    assert view.grid is not None
+    choices, (x, y, positions) = view.choices, _places(view)
+    shapes, entries = [], []
+    for here, position in zip(np.column_stack([x, y]), positions, strict=True):
+        for pair in choices.pairs(position):
+            way = view.grid.directions[choices.pair_action[pair]]
+            ahead = np.array(DIRECTIONS.get(way or "", (0, 0))) / 2
+            if way is not None:
+                shapes.append([here, here + ahead + ahead[::-1], here + ahead - ahead[::-1]])
+            q = result.q(choices.states[position], choices.action_of(pair), stage)
+            chosen = view.pairs is not None and view.pairs[position] == pair
+            entries.append((here + 0.62 * ahead, q, way is not None, chosen))
+    qs, is_move = (np.array([entry[at] for entry in entries]) for at in (1, 2))
+    ax, scale = axes(ax), Scale.over([qs, view.values], view.problem.objective.minimize)
+    side, colours = _backdrop(view, ax, scale), scale.rgb(qs)
+    ax.add_collection(
+        PolyCollection(
+            shapes, facecolors=colours[is_move] / 255, edgecolors="w", linewidths=4 / side
+        )
+    )
+    if side > 12:
+        colour_bar(ax, scale, "Q")
+        return ax
+    size, spec = 0.125 * _points(ax, view), value_format(scale, 3)
+    for (place, q, _, chosen), colour in zip(entries, colours, strict=True):
+        _write(
+            ax,
+            place[0],
+            place[1],
+            format(q, spec),
+            ink_on(colour),
+            size,
+            "bold" if chosen else "normal",
+        )
+    return ax
+
+
+def _backdrop(view: View, ax: Axes, scale: Scale) -> int:
+    """Colour the cells, each centred on its (x, y), and give the map's longest side."""
+    (rows, columns), block = view.cells.shape, view.block_for(_PIXELS, _PIXELS)
+    pixels = view.pixels(scale, block)
+    height, width = block * np.array(pixels.shape[:2])
+    extent = 0.5, width + 0.5, rows - height + 0.5, rows + 0.5
+    ax.imshow(pixels, extent=extent, interpolation="nearest" if max(rows, columns) < 400 else None)
+    if max(rows, columns) <= _NUMBERED:
+        ax.hlines(np.arange(rows + 1) + 0.5, 0.5, columns + 0.5, "w", linewidth=1.5)
+        ax.vlines(np.arange(columns + 1) + 0.5, 0.5, rows + 0.5, "w", linewidth=1.5)
+    ax.set(xlim=(0.5, columns + 0.5), ylim=(0.5, rows + 0.5), title=text(view.title, 60))
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0, labelsize="small", labelcolor="#666666")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(
+            MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
+        )
+    return max(rows, columns)
+
+
+def _places(view: View) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    row, column = np.nonzero(view.cells >= 0)
+    return column + 1.0, len(view.cells) - row + 0.0, view.cells[row, column]
+
+
+def _points(ax: Axes, view: View) -> float:
+    """The side of a cell, in the unit of font sizes."""
+    return min(72.0, 72 * min(np.divide(ax.bbox.size, view.cells.shape[::-1])) / ax.figure.dpi)
+
+
+def _write(
+    ax: Axes, x: float, y: float, shown: str, ink: str, size: float, weight: str = "normal"
+) -> None:
+    size *= min(1, 6 / len(shown))
+    style: Any = {"color": ink, "fontsize": size, "weight": weight, "in_layout": False}
+    ax.text(x, y, shown.replace("-", "−"), ha="center", va="center", **style)

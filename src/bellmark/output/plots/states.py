@@ -1,0 +1,125 @@
+"""Values and policies, drawn in whichever way suits the states."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bellmark.model.errors import ModelError
+from bellmark.model.labels import Labels
+from bellmark.output import words
+from bellmark.output.colours import SERIES, UNKNOWN, Scale
+from bellmark.output.plots import canvas
+from bellmark.output.plots.maps import draw_values
+from bellmark.output.view import View, scale_of, view_of
+
+_MOST_POINTS = 5000
+_MOST_CELLS = 25_000_000
+
+
+def values(result: Any, ax: Axes | None = None, stage: int = 0, scale: Scale | None = None) -> Axes:
+    """The value of each state: with arrows on a map, as a heat map for two-part states, and
+    otherwise as points coloured by action.
+    """
+    view, ax = view_of(result, stage), canvas.axes(ax)
+    scale = scale or scale_of(view)
+    if view.grid is not None:
+        return draw_values(view, ax, scale)
+    name = "bias" if view.problem.objective.average else "cost" if scale.minimize else "value"
+    if has_two_parts(view.choices.states):
+        _heat_map(view, ax, scale.rgb(view.values))
+        canvas.colour_bar(ax, scale, name)
+    else:
+        _by_state(view, ax, view.values, name)
+    return ax
+
+
+def policy(result: Any, ax: Axes | None = None, stage: int = 0) -> Axes:
+    """The action in each state. For two-part states, such as two queue lengths, a heat map."""
+    view = view_of(result, stage)
+    if view.pairs is None:
+        raise ModelError("This result has values but no policy of its own. Draw it with values.")
+    ax = canvas.axes(ax)
+    if view.grid is not None:
+        return draw_values(view, ax, scale_of(view))
+    actions, rank, colours = _ranked_actions(view)
+    if has_two_parts(view.choices.states):
+        _heat_map(view, ax, (255 * colours[rank, :3]).astype(np.uint8))
+        canvas.action_key(ax, actions, colours)
+    else:
+        _by_state(view, ax, np.where(rank < 0, np.nan, rank), "action", key=False)
+        canvas.label_ticks(ax.yaxis, actions)
+        ax.set_ylim(-0.5, max(len(actions), 1) - 0.5)
+    return ax
+
+
+def has_two_parts(states: Labels) -> bool:
+    """Whether the states, but for a few such as "end", are pairs that fill much of a plane."""
+    if isinstance(states.items, np.ndarray):
+        return states.items.shape[1] == 2
+    pairs = [state for state in states[:2000] if _is_pair(state)]
+    if 2 * len(pairs) <= len(states[:2000]):
+        return False
+    xs, ys = map(set, zip(*filter(_is_pair, states), strict=True))
+    return len(xs) * len(ys) <= min(_MOST_CELLS, 50 * len(states))
+
+
+def _is_pair(state: Any) -> bool:
+    return isinstance(state, tuple) and len(state) == 2
+
+
+def _ranked_actions(view: View) -> tuple[list[Any], np.ndarray, np.ndarray]:
+    """The actions taken, in order; each state's place among them; their colours, then none's."""
+    every = view.choices.actions
+    taken = canvas.in_order(every.take(np.unique(view.actions[view.actions >= 0])))
+    rank = np.full(len(every) + 1, -1)
+    rank[[every.position(action) for action in taken]] = np.arange(len(taken))
+    ordered = len(taken) > 2 and all(map(words.is_number, taken))
+    colours = np.vstack(
+        [canvas.distinct_colours(len(taken), ordered), (*np.divide(UNKNOWN, 255), 1)]
+    )
+    return taken, rank[view.actions], colours
+
+
+def _heat_map(view: View, ax: Axes, colours: np.ndarray) -> None:
+    states = list(view.choices.states)
+    kept = np.array([_is_pair(state) for state in states])
+    places = []
+    for axis, parts in zip(
+        (ax.xaxis, ax.yaxis), zip(*filter(_is_pair, states), strict=True), strict=True
+    ):
+        order = Labels(canvas.in_order(parts))
+        places.append(np.array(list(map(order.find, parts))))
+        canvas.label_ticks(axis, order)
+    x, y = places
+    image = np.full((y.max() + 1, x.max() + 1, 3), 255, np.uint8)
+    image[y, x] = colours[kept]
+    ax.imshow(image, origin="lower", aspect="auto", interpolation="nearest")
+    first = next(filter(_is_pair, states))
+    names = getattr(first, "_fields", ("first part of the state", "second part"))
+    ax.set(
+        xlabel=canvas.text(names[0]), ylabel=canvas.text(names[1]), title=canvas.text(view.title)
+    )
+
+
+def _by_state(view: View, ax: Axes, heights: np.ndarray, name: str, key: bool = True) -> None:
+    states, title = view.choices.states, view.title
+    shown = np.arange(0, len(states), -(-len(states) // _MOST_POINTS))
+    if len(shown) < len(states):
+        title += f", one state in {shown[1]:,}"
+    labels = states.take(shown)
+    numeric = all(map(words.is_number, labels))
+    actions, rank, colours = _ranked_actions(view)
+    ax.scatter(
+        labels if numeric else np.arange(len(shown)),
+        np.where(np.isfinite(heights[shown]), heights[shown], np.nan),
+        s=np.clip(2500 / len(shown), 4, 50),
+        color=SERIES[0] if view.pairs is None else colours[rank[shown]],
+        linewidths=0,
+    )
+    if not numeric or len(shown) <= 12:
+        ax.set_xticks(labels) if numeric else canvas.label_ticks(ax.xaxis, labels)
+    if key and actions:
+        canvas.action_key(ax, actions, colours)
+    ax.set_title(canvas.text(title, 60))
+    canvas.tidy(ax, "state", name)

@@ -1,0 +1,84 @@
+"""Summaries in the terminal. All text goes in as `Text`, so none of it can act as markup."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.cells import cell_len
+from rich.columns import Columns
+from rich.console import Group, RenderableType
+from rich.segment import Segment, Segments
+from rich.table import Table
+from rich.text import Text
+
+from bellmark.output import words
+from bellmark.output.summary import Listing, Summary
+from bellmark.output.terminal_map import draw_map, fits
+from bellmark.output.view import View, scale_of
+
+_GAP = 4
+_LONGEST_BOXED = 500  # Rich lays out about 3,000 rows a second
+
+
+def parts(summary: Summary, width: int) -> Iterator[RenderableType]:
+    for number, part in enumerate(_blocks(summary, width)):
+        yield from ["", part] if number else [part]
+
+
+def _blocks(summary: Summary, width: int) -> Iterator[RenderableType]:
+    working = summary.working
+    if isinstance(working, Listing):
+        yield _table(working)
+    elif views := [each for each in working if isinstance(each, View)]:
+        yield _maps(views, width)
+    elif working:
+        yield Text("\n".join(words.inert(str(line)) for line in working))
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="dim", no_wrap=True)
+    facts.add_column(overflow="fold")
+    for name, fact in summary.facts.items():
+        facts.add_row(_text(name), _text(fact))
+    if summary.title:
+        yield Group(_text(summary.title, "bold"), facts)
+    if summary.maps:
+        yield _maps(summary.maps, width)
+    yield from map(_table, summary.tables)
+    if summary.notes:
+        yield Text("\n").join(map(_text, summary.notes))
+
+
+def _maps(views: list[View], width: int) -> RenderableType:
+    scale = scale_of(*views)
+    if len(views) > 1 and not fits(views[0], width):
+        width = (width - _GAP) // 2  # overviews shrink to fit, so they can always be side by side
+    drawn = (Group(_text(view.title, "bold"), draw_map(view, scale, width)) for view in views)
+    return Columns(drawn, padding=(1, _GAP))
+
+
+def _table(listing: Listing) -> RenderableType:
+    numeric = list(map(listing.is_numeric, range(len(listing.header))))
+    rows = listing.cells
+    body = _boxed if len(rows) <= _LONGEST_BOXED else _aligned
+    parts = [_text(listing.title, "bold")] if listing.title else []
+    rest = [_text(f"{listing.left_out} (see --rows)", "dim")] if listing.left_out else []
+    return Group(*parts, body(list(map(words.label, listing.header)), rows, numeric), *rest)
+
+
+def _boxed(header: list[str], rows: list[list[str]], numeric: list[bool]) -> RenderableType:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, right in zip(header, numeric, strict=True):
+        table.add_column(Text(name), justify="right" if right else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table
+
+
+def _aligned(header: list[str], rows: list[list[str]], numeric: list[bool]) -> RenderableType:
+    columns = []
+    for column, right in zip(zip(header, *rows, strict=True), numeric, strict=True):
+        size = max(map(cell_len, column))
+        columns.append([each.rjust(size) if right else each.ljust(size) for each in column])
+    return Segments([Segment("  ".join(line) + "\n") for line in zip(*columns, strict=True)])
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(words.inert(text), style)

@@ -1,0 +1,64 @@
+"""Labels and numbers as short text that is safe to show."""
+
+from numbers import Integral, Real
+from typing import Any
+
+
+def inert(text: str) -> str:
+    """`text` with its control characters spelled out, so that a terminal cannot obey them."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def label(value: Any, longest: int = 60) -> str:
+    """A state, an action or a name, on one line."""
+    if isinstance(value, list | tuple):
+        text = f"({', '.join(label(part, longest) for part in value[:longest])})"
+    else:
+        text = inert(str(value)[: longest + 1])
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def number(value: float, digits: int = 6) -> str:
+    if isinstance(value, Integral) or 10**digits <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def cell(value: Any) -> str:
+    """Any entry of a table. One that is missing is blank."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return number(float(value)) if isinstance(value, float) else label(value)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some(labels: Any, most: int = 5) -> str:
+    """The first few of `labels`, and how many more there are."""
+    rest = f" and {len(labels) - most:,} more" * (len(labels) > most)
+    return ", ".join(map(label, labels[:most])) + rest
+
+
+def measure_name(measure: str, objective: Any) -> str:
+    """What a run's or study's measure is, for an axis or a heading."""
+    paid = "cost" if objective.minimize else "reward"
+    names = {
+        "value": f"{'cost' if objective.minimize else 'value'} of the learned policy",
+        "gap": "gap to the optimum",
+        "regret": "cumulative regret",
+        "error": "RMS error of the values",
+        "returns": f"{paid} per episode, while learning",
+        "reward_per_step": f"{paid} per step, while learning",
+        "episode_length": "steps per episode",
+    }
+    return names.get(measure, measure.replace("_", " "))

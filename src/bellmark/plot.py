@@ -1,0 +1,9 @@
+"""Pictures, with Matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from bellmark.output.plots.figures import figure, save
+from bellmark.output.plots.graphs import graph
+from bellmark.output.plots.learning import curves, settings
+from bellmark.output.plots.maps import q_values
+from bellmark.output.plots.states import policy, values
+
+__all__ = ["curves", "figure", "graph", "policy", "q_values", "save", "settings", "values"]
