@@ -49,9 +49,9 @@ def show(thing: str, /, *, source: Source = AS_GIVEN, output: Output = PRINT, **
     check_paths(output, thing, source.rewards)
     if source == AS_GIVEN and (saved := files.load_saved(thing)) is not None:
         Flags(more).finish()
-        emit(saved, output)
+        emit(saved, output, thing)
     else:
-        emit(open_problem(thing, source, Flags(more)), output)
+        emit(open_problem(thing, source, Flags(more)), output, thing)
 
 
 def list_(name: str | None = None, /, *, json: bool = False) -> None:

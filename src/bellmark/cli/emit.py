@@ -65,17 +65,23 @@ def row_limit(output: Shown) -> int:
 def emit(
     result: Any,
     output: Shown,
+    subject: str,
     summarize: "Callable[[Any, int], Summary] | None" = None,
     more_fields: dict[str, Any] | None = None,
 ) -> None:
     """Files come first, so that a closed pipe loses none. If one fails, the result still prints."""
-    summarize, written = summarize or bm.summarize, []
+
+    def summary(rows: int) -> "Summary":
+        made = (summarize or bm.summarize)(result, rows if output.rows is None else output.rows)
+        # A report may be sent on, so it names the file and not the folders.
+        made.title += f": {Path(subject).name}"
+        return made
+
+    written = []
     try:
         for name in _FILES:
             if (path := getattr(output, name, None)) is not None:
-                _write(
-                    name, result, path, lambda rows: summarize(result, max(rows, output.rows or 0))
-                )
+                _write(name, result, path, summary)
                 written.append(path)
     finally:
         if output.json:
@@ -83,7 +89,7 @@ def emit(
 
             print(dumps(fields_of(result) | (more_fields or {})))
         else:
-            print_summary(summarize(result, row_limit(output)))
+            print_summary(summary(row_limit(output)))
         for path in written:
             say(f"Wrote {path}.")
 
@@ -100,7 +106,7 @@ def _write(name: str, result: Any, path: Path, summary: "Callable[[int], Summary
 
 
 @contextlib.contextmanager
-def keeping_partial(output: Output, so_far: Any = None) -> Iterator[None]:
+def keeping_partial(output: Output, subject: str, so_far: Any = None) -> Iterator[None]:
     """On Ctrl-C, emit the work so far. It never replaces a file, which may hold finished work."""
     try:
         yield
@@ -108,7 +114,7 @@ def keeping_partial(output: Output, so_far: Any = None) -> Iterator[None]:
         if (so_far := getattr(stop, "partial", so_far)) is None:
             raise
         paths: dict[str, Any] = {name: _unused(getattr(output, name)) for name in _FILES}
-        emit(so_far, dataclasses.replace(output, **paths), None, {"interrupted": True})
+        emit(so_far, dataclasses.replace(output, **paths), subject, None, {"interrupted": True})
         raise
 
 

@@ -66,7 +66,7 @@ def learn(
     flags = Flags(more)
     choice = None if continued else learner_named(learner or "q-learning", flags)
     opened = open_problem(problem, source, flags)
-    with keeping_partial(output):
+    with keeping_partial(output, problem):
         run = bm.learn(
             opened,
             choice.made_for(opened) if choice else earlier,
@@ -79,14 +79,18 @@ def learn(
             checkpoint=checkpoint,
         )
     if not (rollouts and isinstance(opened, bm.Simulator)):
-        emit(run, output)
+        emit(run, output, problem)
         return
     from bellmark.output import as_json, of_runs
 
-    with keeping_partial(output, run):
+    with keeping_partial(output, problem, run):
         judged = bm.evaluate(opened, run.policy, episodes=rollouts, seed=run.seed)
     emit(
-        run, output, partial(of_runs.run, judged=judged), {"evaluation": as_json.fields_of(judged)}
+        run,
+        output,
+        problem,
+        partial(of_runs.run, judged=judged),
+        {"evaluation": as_json.fields_of(judged)},
     )
 
 
@@ -134,7 +138,7 @@ def compare(
     if measure is not None:  # find out now, and not after the study, whether it will have that
         measure = measure.replace("-", "_")
         bm.compare(opened, grids[0], steps=1, seeds=1, policy=followed, rollouts=0).array(measure)
-    with keeping_partial(output):
+    with keeping_partial(output, problem):
         study = bm.compare(
             opened,
             learners,
@@ -147,7 +151,7 @@ def compare(
             executor=cluster,
             checkpoint=checkpoint,
         )
-    emit(dataclasses.replace(study, measure=measure or study.measure), output)
+    emit(dataclasses.replace(study, measure=measure or study.measure), output, problem)
 
 
 def _listed(text: str) -> list[str]:
@@ -182,7 +186,7 @@ def evaluate(
     opened = open_problem(problem, source, Flags(more))
     followed = open_policy(policy or problem, opened, source)
     judged = bm.evaluate(opened, followed, episodes=episodes, seed=seed, explain=explain)
-    emit(judged, output, partial(of_models.evaluation, policy=followed, problem=opened))
+    emit(judged, output, problem, partial(of_models.evaluation, policy=followed, problem=opened))
 
 
 def simulate(
@@ -207,4 +211,4 @@ def simulate(
     check_paths(output, problem, source.rewards, policy)
     opened = open_problem(problem, source, Flags(more))
     followed = open_policy(policy, opened, source)
-    emit(bm.simulate(opened, followed, episodes=episodes, steps=steps, seed=seed), output)
+    emit(bm.simulate(opened, followed, episodes=episodes, steps=steps, seed=seed), output, problem)

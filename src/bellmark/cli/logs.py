@@ -14,4 +14,4 @@ def estimate(log: str, /, *, source: Source = AS_GIVEN, output: Output = PRINT) 
         log: A file of steps: [episode,] state, action, reward[, next_state, terminated].
     """
     check_paths(output, log)
-    emit(bm.estimate(open_problem(log, source, Flags({}), "log")), output)
+    emit(bm.estimate(open_problem(log, source, Flags({}), "log")), output, log)

@@ -29,4 +29,4 @@ def solve(
     check_paths(output, problem, source.rewards)
     flags = Flags(more)
     chosen = None if method is None else method_named(method, flags)
-    emit(bm.solve(open_problem(problem, source, flags), chosen, tol, explain), output)
+    emit(bm.solve(open_problem(problem, source, flags), chosen, tol, explain), output, problem)

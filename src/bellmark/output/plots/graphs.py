@@ -73,7 +73,7 @@ def _curve(source: complex, target: complex, radius: float, earlier: int) -> np.
     if source == target:
         outward = source * np.exp(np.array([0.5j, -0.5j]))
         ends = source + radius * outward
-        return np.array([ends[0], *(ends + (0.35 + 0.3 * earlier) * outward), ends[1]])
+        return np.array([ends[0], *(ends + (0.5 + 0.4 * earlier) * outward), ends[1]])
     span = target - source
     heading, turn = span / abs(span), np.exp(1j * (0.25 + 0.35 * earlier))
     leave, arrive = heading * turn, -heading / turn

@@ -126,5 +126,7 @@ def _draw(lines: list[_Line], ax: Axes, title: str) -> Axes:
         beside: Any = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if len(lines) > 6 else {}
         names = [canvas.text(line.name, 60) for line in lines[:_MOST_NAMED]]
         ax.legend(drawn[:_MOST_NAMED], names, frameon=False, fontsize="small", **beside)
-    ax.set_title(canvas.text(title, 70), fontsize="medium")
+    broken = any(np.isinf(line.y).any() for line in lines)
+    why = "\nA line breaks where a policy never ends" * broken
+    ax.set_title(canvas.text(title, 70) + why, fontsize="medium")
     return ax

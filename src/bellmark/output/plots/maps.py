@@ -75,6 +75,7 @@ def q_values(result: Any, ax: Axes | None = None, stage: int = 0) -> Axes:
     qs, is_move = (np.array([entry[at] for entry in entries]) for at in (1, 2))
     ax, scale = axes(ax), Scale.over([qs, view.values], view.problem.objective.minimize)
     side, colours = _backdrop(view, ax, scale), scale.rgb(qs)
+    ax.set_title(f"{view.title} Q-values")
     ax.add_collection(
         PolyCollection(
             shapes, facecolors=colours[is_move] / 255, edgecolors="w", linewidths=4 / side

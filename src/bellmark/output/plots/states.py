@@ -1,5 +1,6 @@
 """Values and policies, drawn in whichever way suits the states."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -69,16 +70,19 @@ def _is_pair(state: Any) -> bool:
 
 
 def _ranked_actions(view: View) -> tuple[list[Any], np.ndarray, np.ndarray]:
-    """The actions taken, in order; each state's place among them; their colours, then none's."""
-    every = view.choices.actions
-    taken = canvas.in_order(every.take(np.unique(view.actions[view.actions >= 0])))
+    """The actions taken, in order; each state's place among them; their colours, then none's.
+
+    An action's colour depends on the problem alone, so that two policies can be compared.
+    """
+    every = canvas.in_order(view.choices.actions)
+    ordered = len(every) > 2 and all(map(words.is_number, every))
+    places = np.array([view.choices.actions.position(action) for action in every])
+    is_taken = np.isin(places, view.actions)
     rank = np.full(len(every) + 1, -1)
-    rank[[every.position(action) for action in taken]] = np.arange(len(taken))
-    ordered = len(taken) > 2 and all(map(words.is_number, taken))
-    colours = np.vstack(
-        [canvas.distinct_colours(len(taken), ordered), (*np.divide(UNKNOWN, 255), 1)]
-    )
-    return taken, rank[view.actions], colours
+    rank[places[is_taken]] = np.arange(is_taken.sum())
+    colours = canvas.distinct_colours(len(every), ordered)[is_taken]
+    taken = list(compress(every, is_taken))
+    return taken, rank[view.actions], np.vstack([colours, (*np.divide(UNKNOWN, 255), 1)])
 
 
 def _heat_map(view: View, ax: Axes, colours: np.ndarray) -> None:
