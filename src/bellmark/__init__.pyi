@@ -59,3 +59,10 @@ from .studies.variants import variants as variants
 from . import plot as plot
 from .output.page import report as report
 from .output.summarize import summarize as summarize
+from .planning.breakpoints import Sensitivity as Sensitivity
+from .planning.breakpoints import sensitivity as sensitivity
+from .planning.chain import Chain as Chain
+from .planning.chain import markov_chain as markov_chain
+from .planning.expectimax import Lookahead as Lookahead
+from .planning.expectimax import lookahead as lookahead
+from .planning.greedy import greedy_policy as greedy_policy

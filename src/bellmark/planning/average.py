@@ -6,8 +6,8 @@ from bellmark.model.progress import progress
 from bellmark.planning.bounds import Answer, counted
 from bellmark.planning.collapse import Collapsed
 from bellmark.planning.graph import end_components
-from bellmark.planning.howard import improve, policy_iteration
-from bellmark.planning.longrun import LongRun
+from bellmark.planning.howard import policy_iteration
+from bellmark.planning.longrun import gain_and_bias
 from bellmark.planning.table import UNIT, Table, chosen
 
 _MAX_ROUNDS = 1000
@@ -20,14 +20,16 @@ def best_gain(table: Table, pairs: np.ndarray, aim: float) -> Answer:
     with progress("Improving the policy") as report:
         for rounds in range(1, _MAX_ROUNDS + 1):
             seen.add(hash(pairs.tobytes()))
-            gain, bias = LongRun(table.rows.take(pairs)).gain_and_bias(chosen(table.reward, pairs))
+            gain, bias = gain_and_bias(table.rows.take(pairs), chosen(table.reward, pairs))
             rise, doubt = unpaid.advantages(gain)
             doubt *= _NOISE / UNIT
-            better = improve(table, pairs, rise, doubt)
+            better = _improve(table, pairs, rise, doubt)
             if (better == pairs).all():
                 advantage, error = table.advantages(bias)
                 keeps_gain = rise + 2 * doubt >= chosen(rise - 2 * doubt, pairs)[table.owner]
-                better = improve(table, pairs, np.where(keeps_gain, advantage, -np.inf), 16 * error)
+                better = _improve(
+                    table, pairs, np.where(keeps_gain, advantage, -np.inf), 16 * error
+                )
             settled = hash(better.tobytes()) in seen
             if settled or rounds == _MAX_ROUNDS:
                 break
@@ -35,6 +37,12 @@ def best_gain(table: Table, pairs: np.ndarray, aim: float) -> Answer:
             report(rounds)
     work = f"multichain policy iteration, {counted(rounds, 'round')}"
     return Answer(bias, pairs, _gain_bound(table, pairs, gain, bias, aim), work, settled, gain)
+
+
+def _improve(table: Table, pairs: np.ndarray, score: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """Switch only to a pair that is surely better, so that ties do not cycle."""
+    best = table.best(sure := score - 2 * error)
+    return np.where(sure[best] > score[pairs] + 2 * error[pairs], best, pairs)
 
 
 def _gain_bound(

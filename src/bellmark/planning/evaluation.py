@@ -13,10 +13,9 @@ from bellmark.model.interval import Interval
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import PolicyLike, as_policy
 from bellmark.planning.explain import Sweep, sweeps
-from bellmark.planning.following import follow, stage_weights, totals
+from bellmark.planning.following import follow, stage_weights, worth_of
 from bellmark.planning.horizon import stage_table
-from bellmark.planning.linear import Equations
-from bellmark.planning.longrun import LongRun
+from bellmark.planning.longrun import gain_and_bias
 from bellmark.planning.solution import at_stage, from_start
 from bellmark.planning.solve import DEFAULT_AIM, require_model, solve
 from bellmark.planning.table import table_of
@@ -131,11 +130,9 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
             staged[stage] = reward + table.discount * chain.expect(staged[stage + 1])
         values = staged[0]
     elif objective.average:
-        gains, values = LongRun(chain).gain_and_bias(reward)
-    elif table.discount < 1:
-        values = Equations(chain, table.discount).solve(reward)
+        gains, values = gain_and_bias(chain, reward)
     else:
-        values, endless = totals(chain, reward)
+        values, endless = worth_of(chain, reward, table.discount)
         never_ends = mdp.states.take(np.flatnonzero(endless))
 
     def for_user(numbers: Any) -> Any:

@@ -7,7 +7,7 @@ from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy
 from bellmark.planning.graph import can_reach, closed_classes
 from bellmark.planning.linear import Equations
-from bellmark.planning.longrun import LongRun
+from bellmark.planning.longrun import LongRun, mixing_sum
 from bellmark.planning.rows import Rows
 from bellmark.planning.table import Table
 
@@ -33,22 +33,27 @@ def follow(table: Table, weights: np.ndarray) -> tuple[Rows, np.ndarray]:
     return Rows.of(rows.first[first_taken], rows.target, probability), reward
 
 
-def totals(chain: Rows, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The undiscounted total from each state, and whether the chain may never end from there.
+def worth_of(chain: Rows, reward: np.ndarray, discount: float) -> tuple[np.ndarray, np.ndarray]:
+    """The expected sum of `reward` from each state, and at discount 1, whether it may never end.
 
-    A total is infinite where the chain may settle in a class that gains or loses, and NaN where
-    it has no limit.
+    A sum is infinite where the chain may settle in a class that gains or loses, and NaN where it
+    has no limit.
     """
+    if discount < 1:
+        mixed = mixing_sum(chain, reward, discount)
+        if mixed is None:
+            return Equations(chain, discount).solve(reward), np.zeros(chain.size, np.bool_)
+        return mixed[0] / (1 - discount) + mixed[1], np.zeros(chain.size, np.bool_)
     ended = chain.lengths == 0
     if can_reach(chain, ended).all():
         return Equations(chain, 1.0).solve(reward), np.zeros(chain.size, np.bool_)
     classes = closed_classes(chain)
     settled = classes >= 0
     rises, falls = (np.isin(classes, classes[settled & each]) for each in (reward > 0, reward < 0))
-    if (mixed := rises & falls).any():
+    if (both := rises & falls).any():
         gain = LongRun(chain).mean(reward)
-        noise = 1e-12 * np.abs(reward[mixed]).max()
-        rises, falls = rises & ~(mixed & (gain < -noise)), falls & ~(mixed & (gain > noise))
+        noise = 1e-12 * np.abs(reward[both]).max()
+        rises, falls = rises & ~(both & (gain < -noise)), falls & ~(both & (gain > noise))
     up, down = can_reach(chain, rises), can_reach(chain, falls)
     finite = ~(settled | up | down)
     passing = chain.take(np.where(finite, np.arange(chain.size), -1))

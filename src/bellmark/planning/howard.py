@@ -8,7 +8,8 @@ from bellmark.planning.graph import can_reach, route
 from bellmark.planning.linear import Equations
 from bellmark.planning.table import Table, chosen
 
-_POLISHING_ROUNDS = 4
+_IDLE_ROUNDS = 5
+_NOISE = 1e-13
 
 
 def make_ending(table: Table, pairs: np.ndarray) -> np.ndarray:
@@ -19,37 +20,31 @@ def make_ending(table: Table, pairs: np.ndarray) -> np.ndarray:
     return pairs if ending.all() else np.where(ending, pairs, route(table, ending))
 
 
-def improve(table: Table, pairs: np.ndarray, score: np.ndarray, error: np.ndarray) -> np.ndarray:
-    """Switch only to a pair that is surely better, so that ties cannot cycle."""
-    best = table.best(score - 2 * error)
-    return np.where(score[best] - 2 * error[best] > score[pairs] + 2 * error[pairs], best, pairs)
-
-
-def policy_iteration(
-    table: Table, aim: float, values: np.ndarray | None = None, max_rounds: int | None = None
-) -> Answer:
+def policy_iteration(table: Table, aim: float, values: np.ndarray | None = None) -> Answer:
     """Begin with the policy that is greedy for `values`, and go on until it is proved the best.
 
     Each round solves for a correction to the values, so rounding in one is repaired by the next.
     """
     values = np.zeros(table.size) if values is None else values
-    advantage, error = table.advantages(values)
-    pairs = make_ending(table, table.best(advantage))
-    rounds = polishing = 0
+    advantage, _ = table.advantages(values)
+    pairs, seen = make_ending(table, table.best(advantage)), set[int]()
+    rounds = idle = plan = 0
     with progress("Improving the policy") as report:
         while True:
-            equations = Equations(table.rows.take(pairs), table.discount)
-            values = np.where(pairs >= 0, values + equations.solve(chosen(advantage, pairs)), 0.0)
-            advantage, error = table.advantages(values)
+            equations = Equations(table.rows.take(pairs), table.discount, plan=plan)
+            correction, plan = equations.solve(chosen(advantage, pairs)), equations.plan
+            values = np.where(pairs >= 0, values + correction, 0.0)
+            seen.add(hash(pairs.tobytes()))
             report(rounds := rounds + 1)
-            better = improve(table, pairs, advantage, error)
-            if (better != pairs).any():
-                better = make_ending(table, better)
-            settled = (better == pairs).all() or advantage.max() <= 16 * chosen(error, pairs).max()
-            if settled or rounds >= (max_rounds or 1000 + len(table.reward)):
-                answer = prove(table, values, pairs, aim)
-                polishing += 1
-                if answer.bound <= aim or polishing >= _POLISHING_ROUNDS or not settled:
+            advantage, error = table.advantages(values)
+            best = table.best(sure := advantage - 4 * error)
+            # Only a switch that is surely better is made, so that ties do not cycle.
+            better = np.where(sure[best] > np.maximum(advantage[pairs], 0), best, pairs)
+            better = pairs if (better == pairs).all() else make_ending(table, better)
+            still = rounds > 1 and np.abs(correction).max() <= _NOISE * np.abs(values).max()
+            if still or hash(better.tobytes()) in seen:
+                answer, idle = prove(table, values, pairs, aim), idle + 1
+                if answer.bound <= aim or idle == _IDLE_ROUNDS:
                     work = f"policy iteration, {counted(rounds, 'round')}"
-                    return answer._replace(work=work, at_limit=bool(settled))
+                    return answer._replace(work=work, at_limit=idle == _IDLE_ROUNDS)
             pairs = better

@@ -7,6 +7,39 @@ import numpy as np
 from bellmark.planning.graph import closed_classes
 from bellmark.planning.linear import Equations
 from bellmark.planning.rows import Rows
+from bellmark.planning.table import UNIT
+
+_MIXING_STATES = 2000  # fewer are as quick to solve for directly
+_MIXING_STEPS = 8
+
+
+def mixing_sum(
+    chain: Rows, reward: np.ndarray, discount: float
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The long-run mean reward, and the discounted sum of the excess over it.
+
+    This just follows the chain, so it gives None unless that soon forgets where it began.
+    """
+    live = chain.lengths > 0
+    if chain.size < _MIXING_STATES or not live[:-1].all() or chain.target.max() == chain.size - 1:
+        return None
+    term, total, mean, weight, weights = reward, np.zeros(chain.size), 0.0, 1.0, 0.0
+    first = spread = np.ptp(reward[:-1])
+    while spread > UNIT * first:
+        for _ in range(_MIXING_STEPS):
+            # Keeping each term centred lets it shrink past the rounding of the mean.
+            middle = term[:-1].mean()
+            term, mean = term - middle, mean + middle
+            total += weight * term - weights * middle
+            term, weight, weights = chain.expect(term), weight * discount, weights + weight
+        spread, before = np.ptp(term[:-1]), spread
+        if not spread < before / 2:
+            return None
+    return live * mean, live * total
+
+
+def gain_and_bias(chain: Rows, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return mixing_sum(chain, reward, 1.0) or LongRun(chain).gain_and_bias(reward)
 
 
 class LongRun:

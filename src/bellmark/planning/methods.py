@@ -8,15 +8,17 @@ import numpy as np
 
 from bellmark.model.errors import check_count
 from bellmark.model.progress import progress
+from bellmark.planning.adaptive import adaptive
 from bellmark.planning.average import best_gain
 from bellmark.planning.bounds import Answer, counted, prove
 from bellmark.planning.howard import make_ending, policy_iteration
-from bellmark.planning.linear import Equations
+from bellmark.planning.linear import DENSE_STATES, Equations
 from bellmark.planning.program import optimal_gain_pairs, optimal_values
 from bellmark.planning.sweeps import Sweeper, Swept
 from bellmark.planning.table import Table, chosen
 
 _NEARLY_ONE = 1 - 1e-6
+_FEW_TRANSITIONS = 50_000
 
 
 class Method(ABC):
@@ -40,7 +42,8 @@ class Automatic(Method):
     """Choose from the model's structure and from how the work goes."""
 
     def best_values(self, table: Table, aim: float) -> Answer:
-        return policy_iteration(table, aim)
+        small = table.size <= DENSE_STATES and len(table.rows.target) <= _FEW_TRANSITIONS
+        return policy_iteration(table, aim) if small else adaptive(table, aim)
 
     def best_gain(self, table: Table, aim: float) -> Answer:
         # A policy that is best at a discount near 1 is seldom far off, and never ill-conditioned.
@@ -110,7 +113,7 @@ class _Sweeping(Method):
         wanted = aim * (1 - table.discount or 1)
         for count, values, pairs, swept in self._rounds(table, start):
             spread = swept.spread(table.ends)
-            stalled = not spread > swept.rounding / 8
+            stalled = not spread > max(swept.grain, swept.rounding / 4)
             if spread <= wanted or stalled or count == self.max_sweeps:
                 answer = prove(table, values, make_ending(table, pairs), aim)
                 if answer.bound <= aim or stalled:

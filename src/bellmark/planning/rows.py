@@ -1,5 +1,6 @@
 """Sparse rows of probabilities: those of a model's pairs, or of a Markov chain's states."""
 
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from bellmark.planning.threads import in_pieces
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+reordered_sums = partial(lean_kernel, fastmath={"reassoc"})
+"""A kernel whose sums may be vectorised. The error bounds hold for any order of addition."""
+
 
 def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
     """A read-only view. Kernels compile once for each kind of array, so all get this kind."""
@@ -20,7 +24,7 @@ def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
 
 
 @inline
-def block(first: np.ndarray, number: int) -> range:
+def block(first: np.ndarray, number: int | np.integer) -> range:
     """The entries that block `number` owns. Unsigned indices skip the test for wrapping round."""
     index = np.uint64(number)
     return range(np.uint64(first[index]), np.uint64(first[index + np.uint64(1)]))

@@ -7,7 +7,7 @@ import numpy as np
 from bellmark._jit import lean_kernel
 from bellmark.model.choices import offsets
 from bellmark.model.mdp import MDP
-from bellmark.planning.rows import Rows, block, frozen
+from bellmark.planning.rows import Rows, block, frozen, reordered_sums
 from bellmark.planning.threads import in_pieces
 
 UNIT = 2.0**-53
@@ -101,7 +101,7 @@ def table_of(mdp: MDP) -> Table:
     return Table(first_pair, frozen(reward, float), rows, mdp.discount, ends, longest, cancelled)
 
 
-@lean_kernel
+@reordered_sums
 def _expected_rewards(
     rows: Rows, paid: np.ndarray, sign: float, reward: np.ndarray, begin: int, end: int
 ) -> tuple[int, float]:

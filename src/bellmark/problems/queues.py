@@ -18,7 +18,7 @@ _SECOND_RATE = 0.3
 def tandem_queue(
     capacity: int = 10,
     arrival: float = 0.3,
-    fee: float = 10.0,
+    fee: float = 4.0,
     holding_cost: float = 0.1,
     fast_cost: float = 0.5,
     **settings: Unpack[Settings],

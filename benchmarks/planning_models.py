@@ -1,0 +1,174 @@
+"""Model families from operations research and economics, for timing the planner."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import stats
+
+import bellmark as bm
+from bellmark.model.build import build_mdp, group_rows
+from bellmark.model.labels import Labels
+
+
+def table(size, state, action, next_state, probability, reward, **settings) -> bm.MDP:
+    """A model from columns that broadcast together, with one entry per outcome."""
+    names = "state", "action", "next_state", "probability", "reward"
+    columns = np.broadcast_arrays(state, action, next_state, probability, reward)
+    kept = (columns[3] > 0) & np.isfinite(columns[4])
+    choices, raw, _ = group_rows(
+        Labels(range(size)),
+        Labels(range(int(np.max(action)) + 1)),
+        **{name: column[kept] for name, column in zip(names, columns, strict=True)},
+    )
+    return build_mdp(choices, raw, settings)
+
+
+def shuffled(mdp: bm.MDP) -> bm.MDP:
+    """The same model with its states in a random order."""
+    name = np.random.default_rng(0).permutation(len(mdp.states))
+    old, sizes = mdp.transitions, np.diff(mdp.transitions.first)
+    choices, raw, _ = group_rows(
+        Labels(range(len(name))),
+        mdp.choices.actions,
+        state=name[np.repeat(mdp.choices.pair_state, sizes)],
+        action=np.repeat(mdp.choices.pair_action, sizes),
+        next_state=name[old.next_state],
+        probability=old.probability,
+        reward=old.reward,
+        terminated=old.terminated,
+    )
+    return build_mdp(choices, raw, {"discount": mdp.discount, "minimize": mdp.objective.minimize})
+
+
+def map_text(side: int, walls: float = 0.2) -> str:
+    """Random walls, which seal off some pockets, and exits in the far corner."""
+    cells = np.where(np.random.default_rng(0).random((side, side)) < walls, "#", ".").astype("U2")
+    cells[:3, -3:] = cells[-3:, :3] = "."
+    cells[0, -1], cells[1, -1], cells[-1, 0] = "+1", "-1", "S"
+    return "\n".join(map(" ".join, cells.tolist()))
+
+
+def tandem(capacity: int, arrival: float = 0.3, discount: float = 0.999) -> bm.MDP:
+    return bm.problems.tandem_queue(capacity, arrival, holding_cost=0.01, discount=discount)
+
+
+def bus_engines(miles: int = 5000) -> bm.MDP:
+    """Rust's engine replacement: a banded chain with resets, where factorising wins."""
+    mile, renew, step = np.ogrid[:miles, :2, :3]
+    cost = np.where(renew, 10.0, 1e-5 * mile)
+    after = np.minimum(np.where(renew, 0, mile) + step, miles - 1)
+    return table(miles, mile, renew, after, np.array([0.35, 0.6, 0.05]), -cost, discount=0.9999)
+
+
+def service_rates(room: int = 20_000) -> bm.MDP:
+    """One queue with a choice of five speeds: tridiagonal, and slow to mix."""
+    queue, speed, event = np.ogrid[:room, :5, :3]
+    rate = 0.3 + 0.05 * speed
+    chance = np.where(event == 0, rate, np.where(event == 2, 0.4, 0.6 - rate))
+    after, cost = np.clip(queue + event - 1, 0, room - 1), 1e-4 * queue + 0.1 * speed**2
+    return table(room, queue, speed, after, chance, -cost, discount=0.9995)
+
+
+def growth(points: int = 1500) -> bm.MDP:
+    """Deterministic optimal growth: the action is tomorrow's capital."""
+    capital = np.linspace(1e-3, 2, points)
+    now, saved = np.ogrid[:points, :points]
+    return table(
+        points, now, saved, saved, 1.0, _log(capital[now] ** 0.65 - capital[saved]), discount=0.95
+    )
+
+
+def savings(points: int = 300, incomes: int = 7) -> bm.MDP:
+    """A household that saves against a persistent income shock."""
+    wealth, wage = np.linspace(0, 20, points), np.linspace(0.4, 1.6, incomes)
+    held, income, saved, later = np.ogrid[:points, :incomes, :points, :incomes]
+    chance = np.exp(-(np.subtract.outer(wage, wage) ** 2) / 0.05)
+    chance /= chance.sum(axis=1, keepdims=True)
+    utility = _log(wage[income] + 1.03 * wealth[held] - wealth[saved])
+    state, after = held * incomes + income, saved * incomes + later
+    return table(
+        points * incomes, state, saved, after, chance[income, later], utility, discount=0.96
+    )
+
+
+def job_search(offers: int = 1500) -> bm.MDP:
+    """McCall's search with job loss: refusing draws a new offer, so half the rows are dense."""
+    wage, chance = np.linspace(1, 6, offers), stats.betabinom(offers - 1, 20, 10).pmf(range(offers))
+    offer, accept, later = np.ogrid[:offers, :2, :offers]
+    chances = np.where(accept, 0.98 * (later == offer) + 0.02 * (later == 0), chance[later])
+    return table(
+        offers, offer, accept, later, chances, np.where(accept, wage[offer], 2), discount=0.99
+    )
+
+
+def seat_pricing(days: int = 400, seats: int = 200) -> bm.MDP:
+    """Prices for a flight as departure nears: no cycles but the last."""
+    day, left, price, sold = np.ogrid[:days, :seats, :8, :2]
+    sells = np.exp(-0.35 * (price + 1)) * (left > 0) * (day > 0)
+    after = np.maximum(day - 1, 0) * seats + np.maximum(left - sold, 0)
+    chance = np.where(sold, sells, 1 - sells)
+    return table(
+        days * seats, day * seats + left, price, after, chance, sold * (price + 1.0), discount=0.999
+    )
+
+
+def three_queues(room: int = 35) -> bm.MDP:
+    """One server, and three classes of customer to choose among."""
+    state, served, event = np.ogrid[: room**3, :3, :5]
+    lengths = [state // room**place % room for place in range(3)]
+    after = np.select(
+        [event == place for place in range(4)],
+        [state + room**place * (lengths[place] < room - 1) for place in range(3)]
+        + [state - room**served * (state // room**served % room > 0)],
+        state,
+    )
+    rate = np.array([0.45, 0.5, 0.55])[served]
+    chance = np.where(event < 3, 0.15, np.where(event == 3, rate, 0.55 - rate))
+    cost = 0.03 * lengths[0] + 0.02 * lengths[1] + 0.01 * lengths[2]
+    return table(room**3, state, served, after, chance, -cost, discount=0.998)
+
+
+def option(prices: int = 3000) -> bm.MDP:
+    """When to exercise a perpetual put, on a price that takes wide steps."""
+    price, exercise, step = np.ogrid[: prices + 1, :2, -10:11]
+    over = (exercise == 1) | (price == prices)
+    after = np.where(over, prices, np.clip(price + step, 0, prices - 1))
+    payoff = exercise * (price < prices) * np.maximum(10 - np.exp(4.6 * price / prices), 0)
+    return table(
+        prices + 1,
+        price,
+        exercise,
+        after,
+        stats.binom(20, 0.5).pmf(step + 10),
+        payoff,
+        discount=0.9999,
+    )
+
+
+def _log(amount: np.ndarray) -> np.ndarray:
+    return np.log(amount, out=np.full(amount.shape, -np.inf), where=amount > 0)
+
+
+HEADLINE: dict[str, Callable[[], bm.MDP]] = {
+    "garnet": lambda: bm.problems.garnet(100_000, 8, 10, discount=0.99),
+    "grid": lambda: bm.from_grid(map_text(300), discount=0.999),
+    "forest": lambda: bm.problems.forest(100_000, discount=0.99),
+    "inventory": lambda: bm.problems.inventory(300, 30.0, 40.0, holding_cost=0.2, discount=0.99),
+    "tandem": lambda: tandem(199),
+}
+OTHERS: dict[str, Callable[[], bm.MDP]] = {
+    "grid, shuffled": lambda: shuffled(HEADLINE["grid"]()),
+    "forest, shuffled": lambda: shuffled(HEADLINE["forest"]()),
+    "tandem, shuffled": lambda: shuffled(tandem(199)),
+    "bus engines": bus_engines,
+    "service rates": service_rates,
+    "growth": growth,
+    "savings": savings,
+    "job search": job_search,
+    "seat pricing": seat_pricing,
+    "three queues": three_queues,
+    "option": option,
+    "car rental": bm.problems.car_rental,
+    "sparse garnet": lambda: bm.problems.garnet(100_000, 4, 2, discount=0.999),
+    "wide garnet": lambda: bm.problems.garnet(2000, 300, 10, discount=0.99),
+}

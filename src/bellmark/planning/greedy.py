@@ -1,0 +1,30 @@
+"""The policy that given values suggest."""
+
+from typing import Any
+
+import numpy as np
+
+from bellmark.model.mdp import MDP, per_state
+from bellmark.model.policy import TablePolicy
+from bellmark.planning.graph import can_reach, route
+from bellmark.planning.solve import require_model
+from bellmark.planning.table import chosen, table_of
+
+_TIE = 1e-9
+
+
+def greedy_policy(mdp: MDP, values: Any) -> TablePolicy:
+    """The actions that look best one step ahead of `values`: a mapping, function or array.
+
+    At discount 1, an action that leads toward the end is preferred to one that only ties with it.
+    """
+    require_model(mdp, "greedy_policy")
+    objective, table = mdp.objective, table_of(mdp)
+    ahead = np.append(objective.sign * per_state(mdp.states, values, "values"), 0.0)
+    scores = table.backup(ahead)
+    pairs = table.best(scores)
+    if objective.discount == 1 and objective.horizon is None and not objective.average:
+        ties = scores >= chosen(scores, pairs)[table.owner] - _TIE * np.abs(ahead).max()
+        onward = route(table, can_reach(table.rows.take(pairs), pairs < 0), ties)
+        pairs = np.where(onward >= 0, onward, pairs)
+    return TablePolicy(mdp.choices, pairs[:-1])

@@ -1,0 +1,91 @@
+"""Find pairs that lead to the same place: all orders up to one stock level, for example."""
+
+from math import isqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark._jit import inline, lean_kernel
+from bellmark.planning.rows import Rows, block
+from bellmark.planning.table import Table
+from bellmark.planning.threads import in_pieces
+
+_LEAST_TRANSITIONS = 100_000
+_LEAST_LENGTH = 3  # a shorter row is as quick to sum as to look up
+_PROBES = 8
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Shared(NamedTuple):
+    rows: Rows
+    """The distinct rows."""
+    row: np.ndarray
+    """Which of them each pair has."""
+
+
+def shared_rows(table: Table) -> Shared | None:
+    """None unless sharing would at least halve the work of a sweep."""
+    rows, count, entries = table.rows, len(table.reward), len(table.rows.target)
+    if entries < max(_LEAST_TRANSITIONS, _LEAST_LENGTH * count):
+        return None
+    # If rows come m times each, a sample of this size holds about 8 (m - 1) repeats.
+    sample = np.unique(np.random.default_rng(0).integers(count, size=4 * isqrt(count)))
+    twin = np.empty(count, np.uint32)
+    _match(rows, sample, twin, table.size)
+    if (twin[sample] != sample).sum() < 12:
+        return None
+
+    def match_piece(begin: int, end: int) -> np.ndarray:
+        return _match(rows, np.arange(begin, end), twin, table.size)
+
+    leaders = np.sort(np.concatenate(in_pieces(match_piece, count, entries)))
+    number = np.empty(count, np.uint32)
+    distinct = _match(rows, leaders, number, table.size)
+    if (rows.first[distinct + 1] - rows.first[distinct]).sum() > entries / 2:
+        return None
+    number[leaders] = np.searchsorted(distinct, number[leaders])
+    return Shared(rows.take(distinct), number.take(twin))
+
+
+def _match(rows: Rows, pairs: np.ndarray, twin: np.ndarray, states: int) -> np.ndarray:
+    """Set each pair's `twin` to an equal one among `pairs`. Gives those that are their own."""
+    slots = np.full(1 << (4 * min(len(pairs), 2 * states)).bit_length(), -1)
+    leaders = np.empty_like(pairs)
+    return leaders[: _find_twins(rows, pairs, twin, slots, leaders)]
+
+
+@inline
+def _equal(rows: Rows, one: int, other: int) -> bool:
+    if rows.first[one + 1] - rows.first[one] != rows.first[other + 1] - rows.first[other]:
+        return False
+    shift, differs = np.uint64(rows.first[other] - rows.first[one]), False
+    for entry in block(rows.first, one):
+        differs |= rows.target[entry] != rows.target[entry + shift]
+        differs |= rows.probability[entry] != rows.probability[entry + shift]
+    return not differs
+
+
+@lean_kernel
+def _find_twins(
+    rows: Rows, pairs: np.ndarray, twin: np.ndarray, slots: np.ndarray, leaders: np.ndarray
+) -> int:
+    """A hash table, keyed on a few entries of each row. A match is then checked in full."""
+    count = 0
+    for pair in pairs:
+        begin, end = rows.first[pair], rows.first[pair + 1]
+        key = np.uint64(end - begin)
+        for entry in (begin, (begin + end) >> 1, end - 1):
+            part = rows.target[entry] + np.int64(rows.probability[entry] * 2.0**60)
+            key = (key ^ np.uint64(part) ^ (key >> np.uint64(32))) * _MIX
+        found = pair
+        for probe in range(_PROBES):
+            slot = (np.int64(key >> np.uint64(32)) + probe) & (len(slots) - 1)
+            if slots[slot] < 0:
+                slots[slot] = pair
+                break
+            if _equal(rows, pair, slots[slot]):
+                found = slots[slot]
+                break
+        twin[pair], leaders[count] = found, pair
+        count += found == pair
+    return count

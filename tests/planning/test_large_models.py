@@ -1,0 +1,109 @@
+"""Each path of the default method, against SciPy's direct solver."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+import bellmark as bm
+from bellmark.model.policy import uniform_policy
+from bellmark.planning import linear
+from bellmark.planning.evaluation import evaluate_exactly
+from bellmark.planning.following import follow
+from bellmark.planning.sharing import shared_rows
+from bellmark.planning.table import table_of
+
+
+def maze(side, walls, **settings):
+    cells = np.where(np.random.default_rng(0).random((side, side)) < walls, "#", ".").tolist()
+    cells[0][-2:] = ".", "+1"
+    return bm.from_grid("\n".join(map(" ".join, cells)), **settings)
+
+
+def pair_matrix(mdp):
+    table = mdp.transitions
+    parts = table.probability * ~table.terminated, table.next_state.copy(), table.first.copy()
+    return sparse.csr_array(parts, shape=(mdp.choices.pair_count, len(mdp.states)))
+
+
+def direct_values(mdp, policy):
+    choices, size = mdp.choices, len(mdp.states)
+    entries = policy.weights_on(choices)[0], (choices.pair_state, np.arange(choices.pair_count))
+    mix = sparse.csr_array(entries, shape=(size, choices.pair_count))
+    matrix = sparse.eye_array(size) - mdp.discount * mix @ pair_matrix(mdp)
+    return spsolve(matrix.tocsc(), mix @ mdp.pair_reward)
+
+
+MODELS = {
+    "policy sweep": lambda: bm.problems.garnet(400, 100, 10, discount=0.99),
+    "extrapolation": lambda: bm.problems.forest(2000, discount=0.99),
+    "distinct rows": lambda: bm.problems.inventory(80, 10.0, 20.0, holding_cost=0.1, discount=0.99),
+    "policy evaluation": lambda: bm.problems.tandem_queue(50, discount=0.999, minimize=True),
+    "in-place sweep": lambda: maze(60, 0.2, discount=0.999),
+    "evaluation": lambda: maze(60, 0, discount=1),
+}
+
+
+@pytest.mark.parametrize("step", MODELS)
+def test_each_kind_of_model_is_solved_by_the_steps_that_suit_it(step):
+    mdp = MODELS[step]()
+    best = bm.solve(mdp)
+    earned = direct_values(mdp, best.policy)
+    scores = mdp.pair_reward + mdp.discount * pair_matrix(mdp) @ earned
+    assert (mdp.objective.sign * (scores - earned[mdp.choices.pair_state])).max() < 1e-7
+    assert np.abs(best.values - earned).max() <= best.error_bound + 1e-9 < 1.001e-6
+    assert best.q_values == pytest.approx(scores, abs=2e-6)
+    assert step in best.method
+
+
+@pytest.mark.parametrize("step", MODELS)
+def test_a_random_policy_is_evaluated_to_nine_digits(step):
+    mdp = MODELS[step]()
+    policy = uniform_policy(mdp.choices)
+    assert evaluate_exactly(mdp, policy).values == pytest.approx(direct_values(mdp, policy), 1e-9)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_every_plan_and_the_last_resort_solve_the_same_equations(transposed):
+    queue = bm.problems.tandem_queue(20)
+    chain, reward = follow(table_of(queue), uniform_policy(queue.choices).table[0])
+    matrix = np.eye(chain.size) - 0.999 * chain.matrix(chain.size).toarray()
+    truth = np.linalg.solve(matrix.T if transposed else matrix, reward)
+    for plan in range(len(linear._PLANS) + 1):
+        found = linear.Equations(chain, 0.999, transposed, plan).solve(reward)
+        assert found == pytest.approx(truth, rel=1e-8, abs=1e-8)
+
+
+def test_rows_that_differ_in_one_place_are_not_shared():
+    chances = np.full((60, 40, 60), 1 / 60)
+    chances[::2, :, 7] += 1e-12
+    chances[::2, :, 8] -= 1e-12
+    table = table_of(bm.from_arrays(chances, np.zeros((60, 40)), discount=0.9))
+    shared = shared_rows(table)
+    assert shared.rows.size == 2
+    assert np.array_equal(shared.rows.take(shared.row).probability, table.rows.probability)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: bm.problems.garnet(2500),
+        lambda: bm.problems.river_swim(300),
+        MODELS["policy evaluation"],
+    ],
+)
+def test_the_gain_of_a_large_model_meets_the_optimality_equation(build):
+    mdp = build().replace(average=True)
+    best = bm.solve(mdp)
+    scores = mdp.objective.sign * (mdp.pair_reward + pair_matrix(mdp) @ best.values)
+    top = mdp.objective.sign * mdp.choices.reduce(np.maximum, scores)
+    assert top - best.values == pytest.approx(np.full(len(top), best.gain), abs=1e-6)
+    assert bm.markov_chain(mdp, best.policy).shares @ best.values == pytest.approx(0, abs=1e-6)
+
+
+def test_a_chain_that_mixes_fast_is_summed_to_the_same_values():
+    garnet = bm.problems.garnet(2100, 1, 4, discount=0.999)
+    policy = uniform_policy(garnet.choices)
+    assert evaluate_exactly(garnet, policy).values == pytest.approx(
+        direct_values(garnet, policy), 1e-11
+    )

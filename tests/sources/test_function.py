@@ -1,0 +1,84 @@
+"""Models listed from a function of the user's own labels."""
+
+import itertools
+
+import pytest
+
+import bellmark as bm
+
+
+def build(outcomes, **settings):
+    return bm.from_function(outcomes, **{"start": 0, "actions": ["go"], "discount": 0.9} | settings)
+
+
+def test_only_reachable_states_are_listed():
+    def outcomes(state, action):
+        yield 1, (state + 2) % 6, 1
+        yield 0, "impossible", 0
+
+    mdp = build(outcomes)
+    assert mdp.states == (0, 2, 4)
+    assert mdp.outcomes(4, "go") == ((1, 0, 1, False),)
+    assert build(outcomes, states=[5, 3]).states == (5, 3, 0, 1, 2, 4)
+
+
+def test_an_unavailable_action_leads_nowhere():
+    mdp = build(lambda s, a: [(1, s + a, 0 if s + a < 2 else -float("inf"))], actions=[0, 1])
+    assert (mdp.states, mdp.actions(1)) == ((0, 1), (0,))
+
+
+def test_a_state_reached_only_by_terminating_is_terminal():
+    def outcomes(state, action):
+        assert state is not None
+        return [(0.5, 1, 1, True), (0.5, 1, 0)] if state == 0 else [(1, None, 10, True)]
+
+    mdp = build(outcomes)
+    assert (mdp.actions(None), mdp.actions(1)) == ((), ("go",))
+    assert bm.solve(mdp).value(0) == pytest.approx(0.5 + 0.5 * 0.9 * 10)
+
+
+def test_outcomes_keep_their_places_across_batches():
+    mdp = build(lambda s, a: [(0.5, (s + 1) % 40_000, s), (0.5, "end", -s, True)])
+    assert mdp.outcomes(39_999, "go") == ((0.5, 0, 39_999, False), (0.5, "end", -39_999, True))
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "settings", "message"),
+    [
+        (lambda s, a: [(1, s + 1, 0)], {"max_states": 100}, "max_states=100"),
+        (lambda s, a: itertools.repeat((0, s, 0)), {}, "1,000,000 outcomes"),
+        (lambda s, a: [(0.9, s, 0)], {}, "state 0, action 'go', the probabilities sum to 0.9"),
+        (lambda s, a: [(1, s)], {}, r"state 0, action 'go', the outcome \(1, 0\)"),
+        (lambda s, a: (1, s, 0), {}, "must yield"),
+        (lambda s, a: None, {}, "must yield"),
+        (lambda s, a: [(1, [s], 0)], {}, "hashable"),
+        (lambda s, a: [("worn", 1, 0)], {}, "the probability is 'worn'"),
+        (lambda s, a: [(1, s, None)], {}, "state 0, action 'go', the reward"),
+        (lambda s, a: [(1, s, 0)], {"actions": ["go", "go"]}, "repeated"),
+        (lambda s, a: [(1, s, 0)], {"actions": 3}, "actions must be a list"),
+        (lambda s, a: [(1, s, 0)], {"start": None}, "Give start="),
+        (lambda s, a: [(1, s, 0)], {"start": [0, 1]}, "Use a tuple"),
+        (lambda s, a: [(1, s, 0)], {"discount": None}, "objective is missing"),
+    ],
+)
+def test_bad_input_names_the_place_and_the_remedy(outcomes, settings, message):
+    with pytest.raises(bm.ModelError, match=message):
+        build(outcomes, **settings)
+
+
+def test_an_error_in_the_users_function_is_theirs_with_the_place_added():
+    with pytest.raises(ZeroDivisionError) as caught:
+        build(lambda state, action: [(1, 1, 1 / (1 - state))])
+    assert caught.value.__notes__ == ["While listing the outcomes of state 1, action 'go'."]
+
+
+def test_a_process_that_remembers_two_states_becomes_a_model_over_pairs():
+    def outcomes(history, guess):
+        following = (history[-1] + history[0]) % 3
+        yield 1, following, guess == following
+
+    mdp = bm.from_k_markov(outcomes, 2, start=(1,), actions=range(3), average=True)
+    assert mdp.states[:4] == ((1,), (1, 2), (2, 0), (0, 2))
+    assert bm.solve(mdp).gain == pytest.approx(1)
+    with pytest.raises(bm.ModelError, match="tuple of 1 to 2 states"):
+        bm.from_k_markov(outcomes, 2, start=1, actions=range(3), average=True)
