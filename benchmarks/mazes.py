@@ -1,5 +1,7 @@
 """Random 20×11 mazes with two ghosts, two capsules and about 100 food."""
 
+from itertools import pairwise
+
 import numpy as np
 
 WIDTH, HEIGHT = 20, 11
@@ -15,7 +17,7 @@ def random_maze(seed: int) -> str:
     rows = range(1, HEIGHT, 2)
     grid = np.full((HEIGHT, WIDTH), "%")
     nodes = [(y, x) for y in rows for x in columns]
-    links = [((y, a), (y, b)) for y in rows for a, b in zip(columns, columns[1:], strict=False)]
+    links = [((y, a), (y, b)) for y in rows for a, b in pairwise(columns)]
     links += [((y, x), (y + 2, x)) for y in rows[:-1] for x in columns]
     group, degree = {node: node for node in nodes}, dict.fromkeys(nodes, 0)
 

@@ -6,14 +6,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from bellmark._jit import record
+from bellmark._jit import inline, record, struct
 from bellmark.learning.linear.feature_set import FeatureSet, active_features
 from bellmark.learning.linear.slots import Slots
 from bellmark.learning.linear.venues import Venue
 from bellmark.model.errors import ModelError
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.labels import Labels
-from bellmark.problems.ghost_maze_forecast import Forecast, new_forecast
+from bellmark.problems.ghost_maze_forecast import FAR, Forecast, Walk, new_forecast, new_walk
 from bellmark.problems.ghost_maze_rules import (
     CELL,
     FIRST_GHOST,
@@ -21,129 +21,129 @@ from bellmark.problems.ghost_maze_rules import (
     GHOST_SIZE,
     PLAYER,
     SCARED,
+    SCARED_MOVES,
     WALL,
     Maze,
     MazeRules,
 )
 
 NAMES = (
+    # What the state is worth, whichever move is made.
     "bias",
-    "eats food",
-    "food nearness",
-    "away from food",
-    "last food nearness",
+    "food left",
+    "capsules left",
+    "scared time",
     "risk",
-    "added risk",
-    "ghost nearness",
-    "dead end with a ghost near",
-    "eats ghost",
+    "food nearness",
+    "last food nearness",
     "prey nearness",
-    "away from prey",
     "capsule and ghost nearness",
+    "ghost nearness",
+    # What a move gives up. Kept apart from the rest, these are learned well at any discount.
+    "added risk",
+    "away from food",
+    "away from prey",
+    "away from capsule",
+    "toward close ghost",
+    "dead end with ghost near",
     "wastes capsule",
 )
-(
-    _BIAS,
-    _EATS,
-    _FOOD,
-    _STRAYS,
-    _LAST_FOOD,
-    _RISK,
-    _ADDED_RISK,
-    _GHOST,
-    _DEAD_END,
-    _EATS_GHOST,
-    _PREY,
-    _SPARES_PREY,
-    _CAPSULE,
-    _WASTES,
-) = range(len(NAMES))
-_FAR, _FADE = 10**6, 0.9
+_FADE, _CLOSE = 0.9, 3
+
+_PROSPECT = struct(risk=np.float64, food=np.int64, capsule=np.int64, ghost=np.int64, prey=np.int64)
+"""After a move: the chance of being caught, and the distance to the nearest of each thing.
+Prey is a scared ghost that can be reached in time."""
+
+
+@inline
+def _nearness(distance: int) -> float:
+    return _FADE**distance if distance < FAR else 0.0
 
 
 @record
 class MazeEncoder(NamedTuple):
     rules: MazeRules
     forecast: Forecast
-    depths: np.ndarray
-    """How deep in a dead end each cell is."""
-    fading: np.ndarray
-    distances: np.ndarray
-    queue: np.ndarray
-    table: np.ndarray
-    """The features of each direction."""
+    walk: Walk
+    dead_ends: np.ndarray
+    capsules: np.ndarray
+    prospects: np.ndarray
+    """One for each direction, and then the least of them all."""
 
     def encode(self, slots: Slots, slot: int) -> None:
-        state, table, player = slots.vectors[slot], self.table, int(slots.vectors[slot, PLAYER])
-        self.forecast.spread(self.rules, state)
-        least_risk, nearest_food, nearest_prey = 1.0, 0.0, 0.0
-        for direction in range(4):
-            if self.rules.neighbours[player, direction] != WALL:
-                self.describe(state, self.rules.neighbours[player, direction], table[direction])
-                least_risk = min(least_risk, table[direction, _RISK])
-                nearest_food = max(nearest_food, table[direction, _STRAYS])
-                nearest_prey = max(nearest_prey, table[direction, _PREY])
+        rules, state, least = self.rules, slots.vectors[slot], self.prospects[4]
+        self.survey(state)
+        scared, capsules, food_left = 0.0, 0.0, int(state[FOOD_LEFT])
+        for ghost in range(FIRST_GHOST, rules.first_word(), GHOST_SIZE):
+            scared += state[ghost + SCARED] / SCARED_MOVES / rules.ghosts
+        for cell in self.capsules:
+            capsules += rules.holds(state, cell) / len(self.capsules)
+        threat = _nearness(least.ghost)
+        bait = _nearness(least.capsule) * threat * (scared == 0)
         first, last = slots.pairs(slot)
         for pair in range(first, last):
-            row = table[slots.rows[pair].action]
-            row[_ADDED_RISK] = row[_RISK] - least_risk
-            row[_STRAYS] = row[_STRAYS] < nearest_food and nearest_prey == 0.0
-            row[_SPARES_PREY] = row[_PREY] < nearest_prey
-            for feature in range(len(row)):
-                slots.put(slot, feature, row[feature])
+            direction = slots.rows[pair].action
+            move = self.prospects[direction]
+            amounts = (
+                1.0,
+                food_left / rules.start[FOOD_LEFT],
+                capsules,
+                scared,
+                least.risk,
+                _nearness(least.food),
+                _nearness(least.food + 2 * (food_left - 1)),
+                _nearness(least.prey),
+                bait,
+                threat,
+                move.risk - least.risk,
+                1.0 * (move.food > least.food and least.prey == FAR),
+                1.0 * (move.prey > least.prey),
+                bait * (move.capsule > least.capsule),
+                threat * (move.ghost == least.ghost < _CLOSE),
+                threat * self.dead_ends[rules.neighbours[int(state[PLAYER]), direction]],
+                1.0 * (move.capsule == 0 and scared > 0),
+            )
+            for feature in range(len(amounts)):
+                slots.put(slot, feature, amounts[feature])
             slots.close(slot, pair)
 
-    def describe(self, state: np.ndarray, cell: int, row: np.ndarray) -> None:
-        """Fill `row` for a move to `cell`."""
-        rules = self.rules
-        food, capsule = self.measure(state, cell)
-        ghost_nearness, prey, eaten, scared = 0.0, 0.0, 0.0, 0.0
-        restarts = False
-        for ghost in range(FIRST_GHOST, rules.first_word(), GHOST_SIZE):
-            distance, timer = self.distances[int(state[ghost + CELL])], state[ghost + SCARED]
-            scared = max(scared, timer)
-            if timer > distance + 1 or capsule == 0:
-                prey = max(prey, self.nearness(distance))
-                eaten += distance == 0
-                if distance <= 1:
-                    self.forecast.restart(rules, ghost, 1.0)
-                    restarts = True
+    def survey(self, state: np.ndarray) -> None:
+        """Fill `prospects`."""
+        least, forecast_for = self.prospects[4], -1
+        least.risk, least.food, least.capsule, least.ghost, least.prey = 1.0, FAR, FAR, FAR, FAR
+        for direction in range(4):
+            cell, move = (
+                self.rules.neighbours[int(state[PLAYER]), direction],
+                self.prospects[direction],
+            )
+            if cell != WALL:
+                eaten = self.measure(state, cell, move)
+                if eaten != forecast_for:
+                    self.forecast.work_out(self.rules, state, eaten)
+                move.risk, forecast_for = self.forecast.risk(cell), eaten
+                least.risk, least.food = min(least.risk, move.risk), min(least.food, move.food)
+                least.ghost, least.prey = min(least.ghost, move.ghost), min(least.prey, move.prey)
+                least.capsule = min(least.capsule, move.capsule)
+
+    def measure(self, state: np.ndarray, start: int, move: Any) -> int:
+        """Set the distances of a move to `start`. Gives a bit for each ghost that it may eat."""
+        rules, distances, eaten = self.rules, self.walk.distances, 0
+        move.food = move.capsule = move.ghost = move.prey = FAR
+        for cell in self.walk.order[: self.walk.begin_at(start)]:
+            if rules.holds(state, cell) and not rules.places[cell].capsule:
+                move.food = distances[cell]
+                break
+        for cell in self.capsules:
+            move.capsule = min(move.capsule, distances[cell] if rules.holds(state, cell) else FAR)
+        for number in range(rules.ghosts):
+            ghost = FIRST_GHOST + GHOST_SIZE * number
+            distance, scared = distances[int(state[ghost + CELL])], state[ghost + SCARED]
+            if scared <= distance + 1 and move.capsule > 0:
+                move.ghost = min(move.ghost, distance)
             else:
-                ghost_nearness = max(ghost_nearness, self.nearness(distance))
-        risk = self.forecast.risk(rules, state, cell)
-        if restarts:
-            self.forecast.spread(rules, state)
-        safe = 1.0 - risk
-        row[_BIAS], row[_RISK] = 1.0, risk
-        row[_EATS], row[_FOOD] = safe * (food == 0), safe * self.nearness(food)
-        row[_STRAYS] = 1.0 / (1.0 + food)
-        row[_LAST_FOOD] = safe * self.nearness(food + 2 * (int(state[FOOD_LEFT]) - 1))
-        row[_GHOST] = ghost_nearness
-        row[_DEAD_END] = ghost_nearness * (self.depths[cell] > 0)
-        row[_EATS_GHOST], row[_PREY] = safe * min(eaten, 1.0), prey
-        row[_CAPSULE] = safe * self.nearness(capsule) * ghost_nearness * (scared == 0)
-        row[_WASTES] = capsule == 0 and scared > 0
-
-    def nearness(self, distance: int) -> float:
-        return self.fading[distance] if distance < len(self.fading) else 0.0
-
-    def measure(self, state: np.ndarray, start: int) -> tuple[int, int]:
-        """Set `distances` from `start`, and give those of the nearest food and capsule."""
-        rules, distances, queue = self.rules, self.distances, self.queue
-        for cell in range(len(distances)):
-            distances[cell] = _FAR
-        distances[start], queue[0], head, tail, food, capsule = 0, start, 0, 1, _FAR, _FAR
-        while head < tail:
-            cell, head = queue[head], head + 1
-            if rules.places[cell].capsule:
-                capsule = min(capsule, distances[cell]) if rules.holds(state, cell) else capsule
-            elif food == _FAR and rules.holds(state, cell):
-                food = distances[cell]
-            for direction in range(4):
-                beside = rules.neighbours[cell, direction]
-                if beside != WALL and distances[beside] == _FAR:
-                    distances[beside], queue[tail], tail = distances[cell] + 1, beside, tail + 1
-        return food, capsule
+                move.prey = min(move.prey, distance if scared else FAR)
+                eaten |= (distance <= 1) << number
+        return eaten
 
 
 @dataclass(frozen=True)
@@ -174,16 +174,9 @@ class MazeFeatures(FeatureSet):
 
     def encoder(self) -> MazeEncoder:
         rules = self.maze.rules
-        cells = len(rules.places)
-        return MazeEncoder(
-            rules,
-            new_forecast(rules),
-            _dead_end_depths(rules),
-            _FADE ** np.arange(200.0),
-            np.zeros(cells, np.int64),
-            np.zeros(cells, np.int64),
-            np.zeros((4, len(NAMES))),
-        )
+        capsules, prospects = np.flatnonzero(rules.places["capsule"]), np.zeros(5, _PROSPECT)
+        parts = new_forecast(rules), new_walk(rules), _dead_ends(rules)
+        return MazeEncoder(rules, *parts, capsules, prospects)
 
     def __call__(self, state: Any, action: str) -> dict[str, float]:
         """The features of a move that are not 0, by name."""
@@ -194,13 +187,13 @@ class MazeFeatures(FeatureSet):
         return "maze.features"
 
 
-def _dead_end_depths(rules: MazeRules) -> np.ndarray:
-    exits, depths = rules.places["exits"].copy(), np.zeros(len(rules.places), np.int64)
+def _dead_ends(rules: MazeRules) -> np.ndarray:
+    """Whether each cell is in a tunnel with one way out: peel cells off until only loops remain."""
+    exits = rules.places["exits"].copy()
     tips = np.flatnonzero(exits == 1).tolist()
-    while tips:
-        depths[cell := tips.pop()] = 1
-        for beside in rules.neighbours[cell]:
-            if beside != WALL:
-                exits[beside] -= 1
-                tips += [beside] * bool(exits[beside] == 1)
-    return depths
+    for tip in tips:
+        for beside in rules.neighbours[tip][rules.neighbours[tip] != WALL]:
+            exits[beside] -= 1
+            if exits[beside] == 1:
+                tips.append(beside)
+    return np.isin(np.arange(len(exits)), tips)

@@ -83,7 +83,7 @@ def ghost_maze(
     `layout` is `tiny`, `small`, `medium` or `large`, or text or a file in which `%` is a wall, `.`
     food, `o` a capsule, `P` the player and `G` a ghost. A move pays −1, food 10, the last food 500
     more, a scared ghost 200, and being caught −500. Ghosts move at random, or with probability
-    `chase` toward the player. Discount 0.9.
+    `chase` toward the player. Discount 0.95. `features` is a set that wins it.
     """
     text, name = read_layout(layout)
     maze = Maze(text, check_number("chase", chase, 0, 1))
@@ -93,7 +93,7 @@ def ghost_maze(
         settings = with_defaults(settings, {"max_steps": max(1000, 10 * len(maze.offsets))})
     game = GhostMaze.of(
         engine,
-        with_defaults(settings, {"discount": 0.9}),
+        with_defaults(settings, {"discount": 0.95}),
         winnable=True,
         name=f"ghost_maze {name}",
         maze=maze,
