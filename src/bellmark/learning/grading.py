@@ -97,19 +97,23 @@ class Grader:
         truth = own_values if estimates.per_state else self._best_values
         return worth, regret, self._error(values[None], truth)[0]
 
-    def _evaluated(self, estimates: Estimates) -> tuple[float, np.ndarray | None]:
-        """The policy's start value and values. Late in a run it is often the same as the last."""
+    def evaluation(self, estimates: Estimates) -> "Evaluation":
+        """The exact value of the policy. Late in a run it is often the same as the last."""
         from bellmark.planning.evaluation import evaluate_exactly
 
-        evaluation: Evaluation
         policy, (last_policy, evaluation) = estimates.policy, self._last
         tables: Any = [getattr(each, "table", None) for each in (policy, last_policy)]
-        if policy is not last_policy and (tables[0] is None or not np.array_equal(*tables)):
-            try:
-                evaluation = evaluate_exactly(self.mdp, policy)
-            except BellmarkError:
-                return np.nan, None
+        alike = tables[0] is not None and np.array_equal(*tables)
+        if policy is not last_policy and not (alike and policy.choices is last_policy.choices):  # type: ignore[attr-defined]
+            evaluation = evaluate_exactly(self.mdp, policy)
             self._last = policy, evaluation
+        return evaluation
+
+    def _evaluated(self, estimates: Estimates) -> tuple[float, np.ndarray | None]:
+        try:
+            evaluation = self.evaluation(estimates)
+        except BellmarkError:
+            return np.nan, None
         return evaluation.start_value, evaluation.values
 
     @property

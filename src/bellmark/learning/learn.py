@@ -6,6 +6,7 @@ from typing import Any
 from bellmark.learning.checkpoint import Checkpoint
 from bellmark.learning.curve import Curve, keeping_stride
 from bellmark.learning.explain import DEFAULT_UPDATES, MAX_UPDATES
+from bellmark.learning.fingerprints import Describer
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem, Totals
 from bellmark.learning.run import Run
 from bellmark.learning.training import NOTHING, Training
@@ -14,6 +15,7 @@ from bellmark.model.errors import ModelError, check_count
 from bellmark.model.files import PathLike
 from bellmark.model.interrupts import Interrupted, held_interrupts
 from bellmark.model.log import Log
+from bellmark.model.mdp import MDP
 from bellmark.model.policy import PolicyLike, as_policy
 from bellmark.model.progress import progress
 
@@ -168,6 +170,9 @@ def _continued_problem(earlier: Run, problem: Problem) -> Problem:
         return problem
     if isinstance(problem, Log) and isinstance(earlier.problem, Log):
         return joined(earlier.problem, problem)
+    models = problem, earlier.problem  # a saved run brings its own copy
+    if isinstance(problem, MDP) and len({Describer().digest(each) for each in models}) == 1:
+        return earlier.problem
     raise ModelError("A run goes on with its own problem: learn(run.problem, run, steps=...).")
 
 

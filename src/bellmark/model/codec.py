@@ -82,7 +82,7 @@ class Encoder:
             self._depth -= 1
 
     def form(self, value: Any, field: str) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         if kind is list or kind is tuple:
             return self._sequence(value)
         if kind in _SIMPLE:

@@ -7,6 +7,7 @@ import inspect
 from typing import Any
 
 _PLACES = {
+    "model.bins": "BinnedLabels",
     "model.choices": "Choices",
     "model.grid": "Grid",
     "model.labels": "Labels",
@@ -18,25 +19,33 @@ _PLACES = {
     "learning.estimates": "TableEstimates",
     "learning.explain": "Trace Update",
     "learning.learner": "Job Totals",
+    "learning.linear.estimates": "FunctionEstimates GreedyPolicy SetEstimates",
+    "problems.ghost_maze_rules": "Maze",
     "studies.evaluate": "Rollouts",
     "studies.study": "Failure",
 }
 _MODULES = {tag: module for module, tags in _PLACES.items() for tag in tags.split()}
+_PUBLIC = {"": "bellmark", "features.": "bellmark.features"}
+"""The dataclasses in these lists of public names go by those names, after this prefix."""
+
+
+def type_of(tag: str) -> Any:
+    """The type with this tag, or None."""
+    if tag in _MODULES:
+        return getattr(importlib.import_module(f"bellmark.{_MODULES[tag]}"), tag)
+    for prefix, module in _PUBLIC.items():
+        name = tag.removeprefix(prefix)
+        if tag.startswith(prefix) and name in (package := importlib.import_module(module)).__all__:
+            return found if dataclasses.is_dataclass(found := getattr(package, name)) else None
+    return None
 
 
 @functools.cache
-def type_of(tag: str) -> Any:
-    """The type with this tag, or None. Public dataclasses go by their public names."""
-    if tag in _MODULES:
-        return getattr(importlib.import_module(f"bellmark.{_MODULES[tag]}"), tag)
-    package = importlib.import_module("bellmark")
-    found = getattr(package, tag) if tag in package.__all__ else None
-    return found if dataclasses.is_dataclass(found) else None
-
-
-def tag_of(kind: type) -> str | None:
-    own = kind.__module__.startswith("bellmark.") and type_of(kind.__name__) is kind
-    return kind.__name__ if own else None
+def tag_of(kind: Any) -> str | None:
+    if not kind.__module__.startswith("bellmark."):
+        return None
+    tags = (prefix + kind.__qualname__ for prefix in _PUBLIC)
+    return next((tag for tag in tags if type_of(tag) is kind), None)
 
 
 @functools.cache

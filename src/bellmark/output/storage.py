@@ -1,26 +1,210 @@
 """`save` and `load`."""
 
-from typing import Any
+import dataclasses
+import logging
+from collections.abc import Mapping
+from typing import Any, NoReturn
 
+import numpy as np
+
+from bellmark.learning.run import Run
 from bellmark.model.archive import damaged, newer, read_archive, write_archive
-from bellmark.model.codec import Decoder, Encoder, Unknown
+from bellmark.model.codec import Decoder, Encoder, Unknown, Unstorable
+from bellmark.model.errors import ModelError
 from bellmark.model.files import PathLike
+from bellmark.model.policy import Policy
+from bellmark.model.simulator import Simulator
+from bellmark.model.tags import field_names, tag_of
+from bellmark.output.recipes import MAKERS, recipe_for
+from bellmark.output.soundness import is_sound
+
+_OF_SIMULATOR = {name: name for name in ("reset", "step", "available", "won", "final_values")}
+_OF_SIMULATOR["fallback"] = "available"
 
 
 def save(thing: Any, path: PathLike) -> None:
-    """Write a model, log, policy, solution, run or study at exactly `path`."""
-    encoder = Encoder()
-    value = encoder.encode(thing)
-    manifest = {"kind": type(thing).__name__, "objects": encoder.objects, "value": value}
-    write_archive(path, manifest, encoder.arrays)
+    """Write a model, log, policy, solution, run or study at exactly `path`, all or nothing.
+
+    A file holds no code. A user's function or simulator inside `thing` is left out, with a
+    warning that says how to give it back to `load`.
+    """
+    kind = _kind(thing)
+    writer = _Writer()
+    try:
+        value = writer.encode(_with_storable_state(thing, path))
+    except Unstorable as error:
+        raise Unstorable(f"Cannot save to {path}. {error}") from None
+    write_archive(path, {"kind": kind, "objects": writer.objects, "value": value}, writer.arrays)
+    if writer.left_out:
+        names = writer.left_out
+        if writer.has_simulator:
+            names = ["problem", *(name for name in names if name not in _OF_SIMULATOR)]
+        logging.getLogger("bellmark").warning(
+            "A file holds no code, so %s has the results without your %s. To go on from it, use "
+            "load(path, %s).",
+            *(path, " or ".join(names), ", ".join(f"{name}=..." for name in names)),
+        )
 
 
 def load(path: PathLike, **parts: Any) -> Any:
-    """What `save` wrote at `path`."""
+    """What `save` wrote at `path`.
+
+    `parts` gives back what the file could not hold, under the names that `save` reported: such as
+    `problem=` for a user's simulator, or `features=` for a function.
+    """
     manifest, arrays = read_archive(path)
+    if manifest.get("kind") == "checkpoint":
+        raise ModelError(
+            f"{path} is a checkpoint. Repeat the call that made it, then save the result."
+        )
+    reader = _Reader(arrays, parts)
     try:
-        return Decoder(arrays).read(manifest)
+        thing = reader.read(manifest)
+        _kind(thing)
     except Unknown as error:
         raise newer(path, f"holds the unknown {error}") from error
+    except _WrongPart:
+        raise
     except Exception as error:
         raise damaged(path, error) from error
+    for name in parts.keys() - reader.wanted:
+        lacks = ", ".join(sorted(reader.wanted)) or "nothing"
+        raise ModelError(f"{path} does not need {name}=. It lacks {lacks}.")
+    return thing
+
+
+def _kind(thing: Any) -> str:
+    """The tag of something that is worth a file of its own."""
+    recipe = recipe_for(thing)
+    if isinstance(thing, Simulator) and recipe is None:
+        raise Unstorable(
+            f"{thing!r} is code, which a file cannot hold. Save a run or a policy from it, or a "
+            "log from simulate."
+        )
+    tag = recipe[0] if recipe else tag_of(type(thing))
+    if isinstance(thing, Policy) and (tag is None or callable(getattr(thing, "rule", None))):
+        raise Unstorable(
+            "This policy is code, which a file cannot hold. Save its choices instead: "
+            "Policy({state: policy.probabilities(state) for state in states})."
+        )
+    if tag is None:
+        raise Unstorable(
+            "save takes a model, log, policy, solution, run or study, and then a path. "
+            f"It was given a {type(thing).__name__}."
+        )
+    return tag
+
+
+def _with_storable_state(thing: Any, path: PathLike) -> Any:
+    """What a run found is worth keeping, even where it could not be continued."""
+    if not isinstance(thing, Run):
+        return thing
+    try:
+        Encoder().encode(thing.snapshot)
+    except Unstorable as error:
+        _Writer().encode(thing.estimates)  # if these fail too, there is nothing to warn of
+        logging.getLogger("bellmark").warning("The run in %s cannot be continued. %s", path, error)
+        return dataclasses.replace(thing, snapshot=None)
+    return thing
+
+
+class _Lacking(ModelError, AttributeError):
+    """A part that was left out has been used."""
+
+
+class _WrongPart(ModelError):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class LeftOut:
+    """Stands in for what a file could not hold, and says how to give it back if it is used."""
+
+    part: str
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        name = "problem" if self.part in _OF_SIMULATOR else self.part
+        raise _Lacking(
+            f"This needs your {name}, which a file cannot hold. Give it back with "
+            f"load(path, {name}=...)."
+        )
+
+    def __getattr__(self, attribute: str) -> NoReturn:
+        if attribute == "part":  # while it is being copied
+            raise AttributeError(attribute)
+        self()
+
+
+class _Writer(Encoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.left_out: list[str] = []
+        self.has_simulator = False
+
+    def form(self, value: Any, field: str) -> Any:
+        if recipe := recipe_for(value):
+            return self.object(value, *recipe)
+        if isinstance(value, Simulator):
+            self.has_simulator = True
+            fields = {name: getattr(value, name) for name in field_names(Simulator)}
+            return self.object(value, "Simulator", fields)
+        return super().form(value, field)
+
+    def foreign(self, value: Any, field: str) -> Any:
+        # The user's own learners, policies and schedules are code too. Anything else is a label.
+        extends = any(base.__module__.startswith("bellmark.") for base in type(value).__mro__)
+        if field == "estimates" or not (callable(value) or extends or field):
+            return super().foreign(value, field)
+        stem = value.part if isinstance(value, LeftOut) else field or "part"
+        stem = {"rule": "policy"}.get(stem, stem)
+        name, count = stem, 1
+        while name in self.left_out:
+            count += 1
+            name = f"{stem}_{count}"
+        self.left_out.append(name)
+        return self.object(value, "LeftOut", {"part": name})
+
+
+class _Reader(Decoder):
+    def __init__(self, arrays: list[np.ndarray], parts: Mapping[str, Any]) -> None:
+        super().__init__(arrays)
+        self.parts, self.wanted = parts, set[str]()
+        self.problem = parts.get("problem")
+        if not isinstance(self.problem, Simulator | None):
+            raise ModelError(f"problem= gives back a simulator, not {self.problem!r}.")
+
+    def build(self, tag: str, fields: dict[str, Any]) -> Any:
+        if tag == "LeftOut":
+            return self._part(str(fields["part"]))
+        if tag in MAKERS:
+            return MAKERS[tag](**fields)
+        if tag == "Simulator" and self.problem is not None:
+            return self._own_simulator(self.problem, fields)
+        try:
+            thing = super().build(tag, fields)
+        except ModelError:
+            # Settings that check a part that is missing are missing along with it.
+            for each in fields.values():
+                if isinstance(each, LeftOut):
+                    return each
+            raise
+        if not is_sound(thing):
+            raise ValueError(f"the arrays of its {tag} do not fit together")
+        return thing
+
+    def _part(self, name: str) -> Any:
+        if name in _OF_SIMULATOR:
+            self.wanted.add("problem")
+            if self.problem is not None:
+                return getattr(self.problem, _OF_SIMULATOR[name])
+        else:
+            self.wanted.add(name)
+        return self.parts.get(name, LeftOut(name))
+
+    def _own_simulator(self, given: Simulator, saved: dict[str, Any]) -> Simulator:
+        if (given.objective, given.max_steps) != (saved["objective"], saved["max_steps"]):
+            raise _WrongPart(
+                f"The saved problem had {saved['objective']} and max_steps={saved['max_steps']}. "
+                "Give problem= the same."
+            )
+        return given

@@ -1,8 +1,9 @@
 """`compare`: learners × settings × seeds."""
 
+import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from itertools import islice
 from typing import Any
@@ -11,6 +12,7 @@ from bellmark.learning.checkpoint import Checkpoint
 from bellmark.learning.learn import MAX_POINTS, budgeted, check_problem, checked_learner, new_job
 from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.learning.training import NOTHING, marks
+from bellmark.model.codec import Unstorable
 from bellmark.model.errors import ModelError, check_count
 from bellmark.model.files import PathLike
 from bellmark.model.interrupts import Interrupted, held_interrupts
@@ -19,12 +21,13 @@ from bellmark.model.policy import PolicyLike
 from bellmark.model.progress import progress
 from bellmark.studies.dispatch import Dispatcher, Ledger
 from bellmark.studies.evaluate import MAX_EPISODES
+from bellmark.studies.local import Local
 from bellmark.studies.study import Failure, Study
 from bellmark.studies.trials import Plan
-from bellmark.studies.workers import workers_for
+from bellmark.studies.workers import Threads, connect, workers_of
 
 MAX_SEEDS = 100_000
-MAX_READINGS = 50_000_000
+MAX_READINGS = 20_000_000
 
 Learners = Learner | Mapping[Any, Learner] | Iterable[Learner]
 
@@ -69,7 +72,7 @@ def compare(
         settings = {"seeds": seeds, "points": points, "rollouts": rollouts}
         saver = Checkpoint(checkpoint, problem, plan.learners, job, **settings)
         vars(ledger).update(saver.read() or {})
-        saver.write(vars(ledger))
+        _save(ledger, saver)
 
     interrupted = _work(plan, ledger, executor, saver)
     study = _study(plan, named, ledger)
@@ -87,7 +90,7 @@ def compare(
 def _work(plan: Plan, ledger: Ledger, executor: Any, saver: Checkpoint | None) -> bool:
     """Fill in the ledger, and say whether Ctrl-C came first."""
     with (
-        workers_for(executor, plan) as workers,
+        _workers(executor, plan) as workers,
         progress("Comparing", len(plan.learners) * len(plan.seeds)) as report,
         held_interrupts() as interruption,
     ):
@@ -97,14 +100,30 @@ def _work(plan: Plan, ledger: Ledger, executor: Any, saver: Checkpoint | None) -
                 dispatcher.step()
                 report(ledger.ended)
                 if saver is not None and saver.due:
-                    saver.write(vars(ledger))
+                    _save(ledger, saver)
             interruption.heed()
             dispatcher.stop()
         finally:
             dispatcher.abandon()
             if saver is not None:
-                saver.write(vars(ledger))
+                _save(ledger, saver)
     return interruption.asked
+
+
+@contextlib.contextmanager
+def _workers(executor: Any, plan: Plan) -> Iterator[Threads]:
+    with contextlib.ExitStack() as cleanup:
+        if isinstance(executor, str):
+            executor = cleanup.enter_context(contextlib.closing(connect(executor)))
+        workers = Local(plan) if executor is None else workers_of(executor, plan)
+        yield cleanup.enter_context(contextlib.closing(workers))
+
+
+def _save(ledger: Ledger, saver: Checkpoint) -> None:
+    try:
+        saver.write(vars(ledger))
+    except Unstorable:  # the user's states; the runs that ended are only numbers
+        saver.write(vars(ledger) | {"paused": {}})
 
 
 def _study(plan: Plan, named: dict[str, Learner], ledger: Ledger) -> Study:

@@ -1,16 +1,17 @@
 """Handing runs to workers in batches, and keeping what comes back."""
 
+import time
 from collections import deque
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, wait
 from typing import Any
 
 import numpy as np
 
 from bellmark.model.errors import BellmarkError
 from bellmark.studies.trials import Outcome, Plan, Trial
-from bellmark.studies.workers import Report, Threads
+from bellmark.studies.workers import Pending, Threads
 
-_BATCH_SECONDS = 0.2
+_BATCH_SECONDS, _STARTING_SECONDS = 0.2, 1.0
 
 
 class Ledger:
@@ -46,16 +47,20 @@ class Dispatcher:
 
     def __init__(self, ledger: Ledger, workers: Threads) -> None:
         self.ledger, self.workers, self.waiting = ledger, workers, ledger.waiting()
-        self.running: dict[Future[Report | None], list[Trial]] = {}
+        self.running: dict[Pending, list[Trial]] = {}
         self._seconds: dict[int, float] = {}
         """How long a run of each learner takes, once that has been seen."""
+        self._latest, self._began = 0.0, time.monotonic()
 
     @property
     def busy(self) -> bool:
         return bool(self.waiting or self.running)
 
     def step(self) -> None:
-        while self.waiting and len(self.running) < 2 * self.workers.count:
+        # Until a second run ends, the time may have gone to compiling.
+        waited = time.monotonic() - self._began
+        self.workers.expect(len(self.waiting) * (self._latest or waited - _STARTING_SECONDS))
+        while self.waiting and len(self.running) < self.workers.depth * self.workers.count:
             batch = self._batch()
             self.running[self.workers.submit(batch, again=False)] = batch
         for future in wait(self.running, 0.05, FIRST_COMPLETED).done:
@@ -74,17 +79,18 @@ class Dispatcher:
 
     def _batch(self) -> list[Trial]:
         learner = self.waiting[0].learner
-        quick = _BATCH_SECONDS / self._seconds.get(learner, np.inf)
+        # A learner not yet timed is taken to be far slower than the last.
+        quick = _BATCH_SECONDS / self._seconds.get(learner, 100 * self._latest or np.inf)
         size = min(quick, len(self.waiting) / (2 * self.workers.count))
         batch = [self.waiting.popleft()]
         while len(batch) + 1 <= size and self.waiting[0].learner == learner:
             batch.append(self.waiting.popleft())
         return batch
 
-    def _collect(self, future: "Future[Report | None]") -> None:
+    def _collect(self, future: Pending) -> None:
         batch = self.running.pop(future)
         try:
-            report = future.result()
+            report = self.workers.result(future)
         except Exception as error:
             raise BellmarkError(
                 f"The workers failed ({type(error).__name__}: {error}). With checkpoint=, the "
@@ -93,7 +99,9 @@ class Dispatcher:
         if report is None:
             self.running[self.workers.submit(batch, again=True)] = batch
             return
-        self._seconds[batch[0].learner] = report.seconds / len(batch) + 1e-9
+        each = report.seconds / len(batch) + 1e-9
+        self._latest = each if self._seconds else 0.0
+        self._seconds[batch[0].learner] = each
         for trial, outcome in zip(batch, report.outcomes, strict=True):
             self.ledger.enter(trial, outcome)
             if isinstance(outcome, Trial):

@@ -1,5 +1,6 @@
 """One run of a study, boiled down to numbers. It is the same wherever it runs."""
 
+import copy
 import dataclasses
 import time
 from collections.abc import Callable, Sequence
@@ -84,7 +85,7 @@ class Plan:
         if trial.state is None:
             readings = np.full((len(self.columns), self.points), np.nan)
         else:
-            training.resume(trial.state)
+            training.resume(copy.deepcopy(trial.state))  # a checkpoint may be reading it
             readings = trial.state["readings"].copy()
         pause_at = None
         for _ in training.slices():

@@ -1,12 +1,13 @@
 """Where a study's runs are made: on threads, in other processes, or on a cluster."""
 
-import contextlib
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from bellmark.model.errors import ModelError
 from bellmark.planning.threads import cores
@@ -17,14 +18,25 @@ class Report(NamedTuple):
     outcomes: list[Outcome]
     seconds: float
 
+    @property
+    def steps(self) -> float:
+        """Of the runs that ended."""
+        return sum(each[0, -1] for each in self.outcomes if isinstance(each, np.ndarray))
 
-def attempt(plan: Plan, trials: list[Trial], stopped: Callable[[], bool]) -> Report:
+
+Pending = Future[Report | None]
+
+
+def _timed(plan: Plan, trials: list[Trial], stopped: Callable[[], bool]) -> Report:
     began = time.perf_counter()
     return Report(plan.attempt(trials, stopped), time.perf_counter() - began)
 
 
 class Threads:
     """Workers in this process, which share the plan and can be told to stop."""
+
+    depth = 1
+    """How many batches to keep with each worker."""
 
     def __init__(self, executor: Executor, plan: Plan) -> None:
         self.executor, self.plan, self.stop = executor, plan, threading.Event()
@@ -33,13 +45,27 @@ class Threads:
     def count(self) -> int:
         return getattr(self.executor, "_max_workers", None) or cores()
 
-    def submit(self, trials: list[Trial], again: bool) -> "Future[Report | None]":
-        """A result of None asks for the same trials `again`."""
-        return self.executor.submit(attempt, self.plan, trials, self.stop.is_set)
+    def attempt(self, trials: list[Trial]) -> Report:
+        return _timed(self.plan, trials, self.stop.is_set)
+
+    def submit(self, trials: list[Trial], again: bool) -> Pending:
+        return self.executor.submit(self.attempt, trials)
+
+    def result(self, future: Pending) -> Report | None:
+        """None asks for the same trials `again`."""
+        return future.result()
+
+    def expect(self, seconds: float) -> None:
+        """Hear how much work is still to be handed out."""
+
+    def close(self) -> None:
+        self.stop.set()
 
 
 class Processes(Threads):
     """Workers elsewhere. Each keeps the plan, which goes with a batch only if it may be needed."""
+
+    depth = 2
 
     def __init__(self, executor: Executor, plan: Plan) -> None:
         import cloudpickle
@@ -53,7 +79,7 @@ class Processes(Threads):
                 f"The study cannot be sent to other processes: {error}. Leave out executor."
             ) from error
 
-    def submit(self, trials: list[Trial], again: bool) -> "Future[Report | None]":
+    def submit(self, trials: list[Trial], again: bool) -> Pending:
         self.batches += 1
         packed = self.packed if again or self.batches <= self.count else None
         return self.executor.submit(_attempt_elsewhere, self.key, packed, trials)
@@ -74,7 +100,7 @@ class Cluster(Processes):
             self._counted = max(1, sum(self.client.nthreads().values())), time.monotonic() + 2
         return self._counted[0]
 
-    def submit(self, trials: list[Trial], again: bool) -> "Future[Report | None]":
+    def submit(self, trials: list[Trial], again: bool) -> Pending:
         return super().submit(trials, again=True)
 
 
@@ -82,7 +108,8 @@ _plans: dict[str, Plan] = {}
 _unpacking = threading.Lock()
 
 
-def _attempt_elsewhere(key: str, packed: bytes | None, trials: list[Trial]) -> Report | None:
+def unpacked(key: str, packed: bytes | None) -> Plan | None:
+    """In a worker: the plan, if it came now or earlier."""
     import cloudpickle
 
     with _unpacking:
@@ -90,37 +117,32 @@ def _attempt_elsewhere(key: str, packed: bytes | None, trials: list[Trial]) -> R
             for old in list(_plans)[:-1]:  # two studies may share a worker, but none stays for ever
                 del _plans[old]
             _plans[key] = cloudpickle.loads(packed)
-        plan = _plans.get(key)
-    return None if plan is None else attempt(plan, trials, lambda: False)
+        return _plans.get(key)
 
 
-@contextlib.contextmanager
-def workers_for(executor: Any, plan: Plan) -> Iterator[Threads]:
-    """`executor` is an `Executor`, a Dask client, a Dask scheduler's address, or None."""
-    with contextlib.ExitStack() as cleanup:
-        if executor is None:
-            executor = ThreadPoolExecutor(cores(), "bellmark-study")
-            cleanup.callback(executor.shutdown, wait=False)
-        if isinstance(executor, str):
-            executor = cleanup.enter_context(_connect(executor))
-        if hasattr(executor, "get_executor"):
-            executor = executor.get_executor(pure=False)
-        if isinstance(executor, ThreadPoolExecutor):
-            workers = Threads(executor, plan)
-        elif hasattr(getattr(executor, "_client", None), "nthreads"):
-            workers = Cluster(executor._client, executor, plan)
-        elif isinstance(executor, Executor):
-            workers = Processes(executor, plan)
-        else:
-            raise ModelError(
-                "executor is a concurrent.futures.Executor, a Dask client or a scheduler's "
-                f"address, not {executor!r}."
-            )
-        cleanup.callback(workers.stop.set)
-        yield workers
+def _attempt_elsewhere(key: str, packed: bytes | None, trials: list[Trial]) -> Report | None:
+    plan = unpacked(key, packed)
+    return None if plan is None else _timed(plan, trials, lambda: False)
 
 
-def _connect(address: str) -> Any:
+def workers_of(executor: Any, plan: Plan) -> Threads:
+    """`executor` is an `Executor` or a Dask client."""
+    if hasattr(executor, "get_executor"):
+        executor = executor.get_executor(pure=False)
+    if isinstance(executor, ThreadPoolExecutor):
+        return Threads(executor, plan)
+    if hasattr(getattr(executor, "_client", None), "nthreads"):
+        return Cluster(executor._client, executor, plan)
+    if isinstance(executor, Executor):
+        return Processes(executor, plan)
+    raise ModelError(
+        "executor is a concurrent.futures.Executor, a Dask client or a scheduler's address, "
+        f"not {executor!r}."
+    )
+
+
+def connect(address: str) -> Any:
+    """A Dask client."""
     try:
         from distributed import Client
     except ImportError:

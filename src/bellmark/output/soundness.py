@@ -1,0 +1,59 @@
+"""Kernels index without checking, so a problem that comes from a file is checked first."""
+
+from typing import Any
+
+import numpy as np
+
+from bellmark.model.choices import Choices
+from bellmark.model.log import Log
+from bellmark.model.mdp import MDP
+from bellmark.problems.ghost_maze_layouts import read_layout
+from bellmark.problems.ghost_maze_rules import Maze
+
+
+def is_sound(thing: Any) -> bool:
+    if isinstance(thing, Choices):
+        pairs = len(thing.pair_action)
+        return _offsets(thing.first_pair, len(thing.states), pairs, 0) and _positions(
+            thing.pair_action, pairs, len(thing.actions)
+        )
+    if isinstance(thing, MDP):
+        table, states, pairs = thing.transitions, *_sizes(thing.choices)
+        count, final = len(table.reward), thing.final_values
+        return (
+            _offsets(table.first, pairs, count, 1)
+            and _positions(table.next_state, count, states)
+            and _sized(count, table.probability, table.reward, table.terminated)
+            and _sized(pairs, thing.pair_reward)
+            and _sized(states, thing.start, thing.start if final is None else final)
+            and bool(table.terminated[(thing.choices.counts == 0)[table.next_state]].all())
+        )
+    if isinstance(thing, Log):
+        rows, (states, pairs) = len(thing), _sizes(thing.choices)
+        return (
+            _positions(thing.pair, rows, pairs)
+            and _positions(thing.next_state + 1, rows, states + 1)
+            and _sized(rows, thing.reward, thing.terminated, thing.truncated)
+            and bool(thing.terminated[-1] or thing.truncated[-1])
+        )
+    if isinstance(thing, Maze):
+        return thing.layout.startswith("%") and read_layout(thing.layout)[0] == thing.layout
+    return True
+
+
+def _sizes(choices: Choices) -> tuple[int, int]:
+    return len(choices.states), len(choices.pair_action)
+
+
+def _sized(count: int, *arrays: np.ndarray) -> bool:
+    return all(each.shape == (count,) for each in arrays)
+
+
+def _positions(array: np.ndarray, count: int, limit: int) -> bool:
+    within = not count or 0 <= array.min() <= array.max() < limit
+    return _sized(count, array) and array.dtype.kind == "i" and bool(within)
+
+
+def _offsets(first: np.ndarray, blocks: int, total: int, shortest: int) -> bool:
+    spans = _positions(first, blocks + 1, total + 1) and (first[0], first[-1]) == (0, total)
+    return spans and bool((np.diff(first) >= shortest).all())

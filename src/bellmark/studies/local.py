@@ -1,0 +1,121 @@
+"""The default workers: all of this machine's cores, by whichever means suits the runs."""
+
+import os
+import signal
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from bellmark.learning.fingerprints import behaviour
+from bellmark.learning.learner import UNLIMITED
+from bellmark.model.errors import ModelError
+from bellmark.model.simulator import Simulator
+from bellmark.planning.threads import cores
+from bellmark.studies.trials import Plan, Trial
+from bellmark.studies.workers import Pending, Processes, Report, Threads, unpacked
+
+_STEPS_FOR_THREADS = 4000  # between points; with fewer, threads mostly wait for the GIL
+_SECONDS_FOR_PROCESSES = 2.5  # of work ahead; they take about half of that to start
+_PROBED_LEARNERS = 8
+
+
+class Local(Threads):
+    """Runs that stay in compiled code share threads. Those that spend their time in Python get
+    one thread, so a user's code never runs twice at once, and processes join it if there is time.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(ThreadPoolExecutor(cores(), "bellmark-study"), plan)
+        features = [getattr(each, "features", None) for each in plan.learners]
+        self._calls_back = isinstance(plan.problem, Simulator) or any(map(callable, features))
+        by_steps = plan.job.episodes == UNLIMITED
+        self._threaded = by_steps and self._suits_threads(plan.job.steps)
+        self._behaviour = _probe(plan) if self._calls_back and cores() > 1 else None
+        self._own: Pending | None = None
+        self._turn = threading.Lock()
+        self._remote: set[Pending] = set()
+        self._helpers: Processes | None = None
+        self._greeting: Future[str] | None = None
+        self._helped, self._may_ask = False, cores() > 1
+
+    def _suits_threads(self, steps: float) -> bool:
+        return not self._calls_back and steps >= _STEPS_FOR_THREADS * self.plan.points
+
+    @property
+    def count(self) -> int:
+        return cores() if self._threaded or self._helped else 1
+
+    def expect(self, seconds: float) -> None:
+        if self._may_ask and not self._threaded and seconds > _SECONDS_FOR_PROCESSES:
+            self._may_ask = False
+            self._start_helpers()
+        if self._greeting is not None and self._greeting.done():
+            # A new process imports the user's modules afresh, and may not see what this one does.
+            greeting, self._greeting = self._greeting, None
+            self._helped = not greeting.exception() and self._behaviour in (None, greeting.result())
+
+    def _start_helpers(self) -> None:
+        import loky
+
+        pool = loky.ProcessPoolExecutor(cores() - 1, initializer=_serve, initargs=(os.getpid(),))
+        try:
+            self._helpers = Processes(pool, self.plan)
+        except ModelError:
+            pool.shutdown()
+        else:
+            self._greeting = pool.submit(_greet, self._helpers.key, self._helpers.packed)
+
+    def submit(self, trials: list[Trial], again: bool) -> Pending:
+        if self._helpers is None or not self._helped or self._own is None or self._own.done():
+            self._own = self.executor.submit(self._in_turn, trials)
+            return self._own
+        future = self._helpers.submit(trials, again)
+        self._remote.add(future)
+        return future
+
+    def _in_turn(self, trials: list[Trial]) -> Report:
+        if self._threaded:
+            return self.attempt(trials)
+        with self._turn:
+            return self.attempt(trials)
+
+    def result(self, future: Pending) -> Report | None:
+        if future in self._remote:
+            self._remote.remove(future)
+            if future.exception() is not None:  # the thread here can do what a helper could not
+                self._helped = False
+                return None
+        report = future.result()
+        if report is not None and self._may_ask and not self._threaded:
+            self._threaded = self._suits_threads(report.steps / len(report.outcomes))
+        return report
+
+    def close(self) -> None:
+        super().close()
+        self.executor.shutdown(wait=False)
+        if self._helpers is not None:
+            pool: Any = self._helpers.executor
+            pool.shutdown(kill_workers=True)
+
+
+def _probe(plan: Plan) -> str:
+    return behaviour(plan.problem, plan.learners[:_PROBED_LEARNERS], plan.job)
+
+
+def _greet(key: str, packed: bytes) -> str | None:
+    plan = unpacked(key, packed)
+    return plan and _probe(plan)
+
+
+def _serve(parent: int) -> None:
+    """In a helper: leave Ctrl-C to the parent, and do not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # elsewhere a launcher may stand between the two
+        threading.Thread(target=watch, daemon=True).start()
