@@ -20,6 +20,7 @@ _PLACES = {
     "learning.explain": "Trace Update",
     "learning.learner": "Job Totals",
     "learning.linear.estimates": "FunctionEstimates GreedyPolicy SetEstimates",
+    "problems.ghost_maze_features": "MazeFeatures",
     "problems.ghost_maze_rules": "Maze",
     "studies.evaluate": "Rollouts",
     "studies.study": "Failure",

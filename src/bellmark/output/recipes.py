@@ -62,7 +62,7 @@ def _gym_options(simulator: Simulator) -> dict[str, Any] | None:
         return None
     own, made = vars(env), vars(fresh)
     plain = (name for name, x in made.items() if isinstance(x, int | float | dict | np.ndarray))
-    same = all(np.array_equal(made[name], own.get(name)) for name in plain)  # type: ignore[arg-type]
+    same = all(np.array_equal(made[name], own.get(name)) for name in plain)
     patched = "step" in own or "reset" in own
     return options if same and type(env) is type(fresh) and not patched else None
 

@@ -81,7 +81,7 @@ def _kind(thing: Any) -> str:
             f"{thing!r} is code, which a file cannot hold. Save a run or a policy from it, or a "
             "log from simulate."
         )
-    tag = recipe[0] if recipe else tag_of(type(thing))
+    tag = recipe[0] if recipe else tag_of(thing.__class__)
     if isinstance(thing, Policy) and (tag is None or callable(getattr(thing, "rule", None))):
         raise Unstorable(
             "This policy is code, which a file cannot hold. Save its choices instead: "

@@ -105,7 +105,7 @@ def _probe(plan: Plan) -> str:
 
 def _greet(key: str, packed: bytes) -> str | None:
     plan = unpacked(key, packed)
-    return plan and _probe(plan)
+    return None if plan is None else _probe(plan)
 
 
 def _serve(parent: int) -> None:

@@ -89,10 +89,9 @@ class Plan:
             readings = trial.state["readings"].copy()
         pause_at = None
         for _ in training.slices():
-            now = time.monotonic()
-            # Taking a run up again costs as much as its first slice did, so do it seldom enough.
-            pause_at = pause_at or now + max(PERIOD_SECONDS / 2, 10 * (now - began))
-            if (stopped() or (self.pauses and now > pause_at)) and not training.finished:
+            pause_at = pause_at or _pause_time(began)
+            due = self.pauses and time.monotonic() > pause_at
+            if (due or stopped()) and not training.finished:
                 if not self.pauses:
                     return trial
                 self._grade(training.estimates, readings)
@@ -125,3 +124,9 @@ class Plan:
             return found.start_value
         wins = [] if found.success_rate is None else [found.success_rate]
         return [found.start_value, found.score.estimate, *wins]
+
+
+def _pause_time(began: float) -> float:
+    """Taking a run up again costs what its first slice did, so that must be seldom enough."""
+    now = time.monotonic()
+    return now + max(PERIOD_SECONDS / 2, 10 * (now - began))

@@ -1,0 +1,136 @@
+import itertools
+import signal
+import time
+
+import pytest
+from studies_support import TEXTBOOK, assert_same_run, corridor, python
+
+import bellmark as bm
+from bellmark.learning import checkpoint
+
+GRID = bm.problems.grid_4x3()
+
+
+class Tripwire:
+    """Calls `action` during one step of a simulator."""
+
+    def __init__(self, step, action):
+        self.steps, self.step, self.action = itertools.count(), step, action
+
+    def __call__(self):
+        if next(self.steps) == self.step:
+            self.action()
+
+
+def control_c():
+    signal.raise_signal(signal.SIGINT)
+
+
+def raise_interrupt():
+    raise KeyboardInterrupt
+
+
+def wait_for_ever():
+    control_c()
+    time.sleep(60)
+
+
+def test_control_c_inside_a_callback_keeps_the_run_so_far():
+    with pytest.raises(bm.Interrupted) as stop:
+        bm.learn(corridor(on_step=Tripwire(700, control_c)), TEXTBOOK, steps=10_000)
+    so_far = stop.value.partial
+    assert 700 < so_far.steps <= 800
+    rest = bm.learn(so_far.problem, so_far, steps=10_000 - so_far.steps)
+    assert rest.to_frame().equals(bm.learn(corridor(), TEXTBOOK, steps=10_000).to_frame())
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("action", [control_c, raise_interrupt, wait_for_ever])
+def test_an_interrupted_call_resumes_exactly(action, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "PERIOD_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "_SHARE_OF_TIME", 1e9)
+    tripwire, call = Tripwire(2222, action), {"steps": 3000, "explain": 3, "points": 10}
+    problem = corridor(on_step=tripwire)
+    with pytest.raises(KeyboardInterrupt):
+        bm.learn(problem, TEXTBOOK, **call, checkpoint=tmp_path / "run")
+    resumed = bm.learn(problem, TEXTBOOK, **call, checkpoint=tmp_path / "run")
+    assert next(tripwire.steps) < 4500, "it began again"
+    assert_same_run(resumed, bm.learn(corridor(), TEXTBOOK, **call))
+
+
+KILLED_MIDWAY = """
+import os, signal, sys
+import bellmark as bm
+from bellmark.learning import checkpoint
+from studies_support import TEXTBOOK
+
+def write(self, state, write=checkpoint.Checkpoint.write):
+    write(self, state)
+    if len(state["totals"]) > 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+checkpoint.PERIOD_SECONDS, checkpoint.Checkpoint.write = 0, write
+bm.learn(bm.problems.grid_4x3(), TEXTBOOK, steps=20_000_000, checkpoint=sys.argv[1])
+"""
+
+
+def test_a_run_resumes_exactly_after_kill_9(tmp_path):
+    unbroken = bm.learn(GRID, TEXTBOOK, steps=20_000_000)
+    with python("-c", KILLED_MIDWAY, tmp_path / "run") as process:
+        assert process.wait() == -signal.SIGKILL
+    resumed = bm.learn(GRID, TEXTBOOK, steps=20_000_000, checkpoint=tmp_path / "run")
+    assert_same_run(resumed, unbroken)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"seed": 1}, "seed"),
+        ({"steps": 2000}, "steps"),
+        ({"points": 7}, "points"),
+        ({"learner": bm.QLearning(alpha=0.2, epsilon=0.2)}, "learner"),
+        ({"problem": bm.problems.grid_4x3(noise=0.3)}, "problem"),
+        ({"problem": GRID.replace(discount=0.9)}, "problem"),
+    ],
+)
+def test_a_checkpoint_of_other_settings_is_refused_and_kept(change, named, tmp_path):
+    call = {"problem": GRID, "learner": TEXTBOOK, "steps": 1000, "checkpoint": tmp_path / "run"}
+    bm.learn(**call)
+    before = (tmp_path / "run").read_bytes()
+    with pytest.raises(bm.ModelError, match=f"differs in: {named}\\."):
+        bm.learn(**call | change)
+    assert (tmp_path / "run").read_bytes() == before
+
+
+def test_a_changed_simulator_is_noticed(tmp_path):
+    call = {"learner": TEXTBOOK, "steps": 600, "checkpoint": tmp_path / "first"}
+    bm.learn(corridor(prize=1.0), **call)
+    with pytest.raises(bm.ModelError, match="your prize"):
+        bm.learn(corridor(prize=2.0), **call)
+
+    prices, call["checkpoint"] = {"sale": 1.0}, tmp_path / "second"
+    shop = bm.from_simulator(
+        lambda rng: 0, lambda state, action, rng: (0, prices["sale"], True), [0], discount=1
+    )
+    bm.learn(shop, **call)
+    prices["sale"] = 2.0
+    with pytest.raises(bm.ModelError, match="first steps"):
+        bm.learn(shop, **call)
+
+
+def test_another_file_is_never_taken_for_a_checkpoint(tmp_path):
+    (tmp_path / "notes").write_text("keep me")
+    bm.save(GRID, tmp_path / "model")
+    for name in "notes", "model":
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(bm.ModelError, match=name):
+            bm.learn(GRID, TEXTBOOK, steps=10, checkpoint=tmp_path / name)
+        assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize("change", [{"seed": 0}, {"policy": lambda state: 1}, {"explain": True}])
+def test_a_continued_run_refuses_settings_that_it_could_not_follow(change):
+    run = bm.learn(GRID, TEXTBOOK, steps=100, seed=4)
+    with pytest.raises(bm.ModelError, match=f"Leave out {min(change)}="):
+        bm.learn(GRID, run, steps=100, **change)
+    assert bm.learn(GRID, run, steps=100, seed=4).steps == 200

@@ -1,0 +1,113 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from studies_support import TEXTBOOK, corridor
+
+import bellmark as bm
+
+GRID = bm.problems.grid_4x3()
+LEARNERS = {"keen": TEXTBOOK, "idle": bm.QLearning(alpha=0.0, epsilon=0.2)}
+
+
+@pytest.fixture(scope="module")
+def study():
+    return bm.compare(GRID, LEARNERS, steps=20_000, seeds=12, points=5)
+
+
+def test_each_run_is_the_one_that_learn_gives(study):
+    curve = study.run("keen", 7).curve
+    assert curve.totals == bm.learn(GRID, TEXTBOOK, steps=20_000, seed=7, points=5).curve.totals
+    for measure in "steps", "returns", "reward_per_step", "value", "gap", "regret", "error":
+        np.testing.assert_array_equal(study.array(measure)[0, 7], getattr(curve, measure))
+
+
+def test_the_summary_follows_from_the_frame(study):
+    ends = study.to_frame().filter(learner="keen", steps=20_000)
+    keen, idle = study.summary().rows(named=True)
+    assert (keen["runs"], keen["failed"], len(ends)) == (12, 0, 12)
+    assert keen["mean"] == pytest.approx(ends["value"].mean())
+    assert keen["iqm"] == pytest.approx(ends["value"].sort()[3:9].mean())
+    assert keen["gap"] == pytest.approx(0.7053 - keen["mean"], abs=1e-4)
+    assert keen["regret"] == pytest.approx(ends["regret"].mean())
+    assert keen["mean_low"] < keen["mean"] < keen["mean_high"]
+    assert (keen["alpha"], keen["beats_best"], idle["beats_best"]) == (0.1, 0.5, 0)
+    last = study.curves().filter(learner="keen").row(-1, named=True)
+    assert last["mean"] == pytest.approx(keen["mean"])
+
+
+def test_better_means_lower_for_costs_and_gaps(study):
+    assert study.beats("keen", "idle", "gap").estimate == 1
+    tolls = bm.from_function(
+        lambda s, toll: [(1, s, toll, True)], start=0, actions=[9, 1], discount=1, minimize=True
+    )
+    costs = bm.compare(tolls, LEARNERS, steps=200, seeds=3)
+    assert costs.final().tolist() == [[1] * 3, [9] * 3]
+    assert costs.beats("keen", "idle").estimate == 1
+
+
+def test_a_run_that_meets_its_other_budget_first_still_ends_at_the_last_point():
+    study = bm.compare(GRID, TEXTBOOK, steps=300, episodes=100, seeds=2, points=10)
+    assert study.final("steps").tolist() == [[300, 300]]
+    assert np.isnan(study.array("steps")[0, 0, -2])
+    assert study.final("returns")[0, 1] == study.run(study.names[0], 1).curve.returns[-1]
+
+
+def test_a_run_that_fails_is_reported_and_the_rest_go_on(caplog):
+    def step(state, action, rng):
+        return 0, 1 / (rng.random() > 0.01), True
+
+    risky = bm.from_simulator(lambda rng: 0, step, ["go"], discount=1)
+    study = bm.compare(risky, {"Q": TEXTBOOK}, steps=50, seeds=20, rollouts=1)
+    row = study.summary().row(0, named=True)
+    assert 0 < row["failed"] == len(study.failures) == 20 - row["runs"] < 20
+    assert row["mean"] == 1
+    assert "ZeroDivisionError" in study.failures[0].message
+    assert f"{row['failed']} of 20 runs failed" in caplog.text
+
+
+def test_final_policies_on_a_simulator_are_judged_by_rollouts():
+    study = bm.compare(corridor(), {"Q": TEXTBOOK}, steps=2000, seeds=[3, 8], rollouts=30)
+    alone = bm.evaluate(corridor(), study.run("Q", 8), episodes=30, seed=8)
+    assert study.final()[0, 1] == alone.start_value
+    assert study.summary()["success_rate"][0] == 1
+
+
+def test_variants_cross_their_settings():
+    grid = bm.variants(TEXTBOOK, n=[1, 4], alpha=np.linspace(0.1, 0.3, 3), initial=2)
+    assert len(grid) == 6
+    last = bm.QLearning(alpha=0.3, epsilon=0.2, n=4, initial=2)
+    assert grid["QLearning n=4 alpha=0.3 initial=2"] == last
+    assert len(bm.variants(bm.Sarsa, alpha=[0.1, 0.1 + 1e-9])) == 2
+    with pytest.raises(bm.ModelError, match="no setting 'alfa'"):
+        bm.variants(bm.Sarsa, alfa=[0.1])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"learners": []}, "at least one"),
+        ({"learners": [bm.QLearning]}, "brackets"),
+        ({"learners": [TEXTBOOK, TEXTBOOK]}, "same name"),
+        ({"learners": {"passive": bm.TD()}}, "'passive'.*policy="),
+        ({"seeds": [1, 1]}, "twice"),
+        ({"seeds": range(10**12)}, "at most"),
+        ({"seeds": 100_000, "points": 1000}, "fewer points"),
+        ({"executor": 4}, "executor"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(change, message):
+    with pytest.raises(bm.ModelError, match=message):
+        bm.compare(**{"problem": GRID, "learners": TEXTBOOK, "steps": 1000} | change)
+
+
+def test_memory_does_not_grow_with_the_steps(study):
+    def peak(steps):
+        tracemalloc.start()
+        try:
+            bm.compare(GRID, TEXTBOOK, steps=steps, seeds=1)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(5_000_000) < 2 * peak(5000)
