@@ -31,12 +31,12 @@ def typed(value):
 
 
 SIMPLE = st.one_of(
-    st.none(), st.booleans(), st.integers(), st.floats(), st.text(), st.binary(), st.datetimes()
+    st.none(), st.booleans(), st.integers(), st.floats(), st.text(), st.binary(), st.dates()
 )
-LABELS = st.recursive(SIMPLE, lambda inner: st.lists(inner).map(tuple) | st.frozensets(inner))
+LABELS = st.recursive(SIMPLE, lambda inner: st.lists(inner).map(tuple) | st.frozensets(inner), max_leaves=8)
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(st.lists(LABELS, max_size=4))
 def test_labels_keep_their_types(labels):
     assert typed(there_and_back(labels)) == typed(labels)

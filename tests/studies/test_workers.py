@@ -116,7 +116,7 @@ def test_control_c_keeps_even_the_runs_that_were_under_way(on_one_thread, tmp_pa
         if self.ledger.ended and self.ledger.paused:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(trials, "_pause_time", lambda began: 0.0)
+    monkeypatch.setattr(trials, "_pause_time", lambda began: time.monotonic() + 0.001)
     monkeypatch.setattr(dispatch.Dispatcher, "step", step_then_interrupt)
     with pytest.raises(bm.Interrupted) as stop:
         bm.compare(**CALL, checkpoint=tmp_path / "study")
