@@ -33,7 +33,9 @@ def typed(value):
 SIMPLE = st.one_of(
     st.none(), st.booleans(), st.integers(), st.floats(), st.text(), st.binary(), st.dates()
 )
-LABELS = st.recursive(SIMPLE, lambda inner: st.lists(inner).map(tuple) | st.frozensets(inner), max_leaves=8)
+LABELS = st.recursive(
+    SIMPLE, lambda inner: st.lists(inner).map(tuple) | st.frozensets(inner), max_leaves=8
+)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.dynamics import CompiledSimulator, Engine
+from bellmark.model.dynamics import CompiledSimulator
 from bellmark.model.objective import Objective
 from bellmark.model.simulator import Simulator
 from bellmark.problems import control
@@ -28,10 +28,8 @@ _GYM_PACKAGES = ("gymnasium.envs.toy_text.", "gymnasium.envs.classic_control.")
 
 def recipe_for(value: Any) -> Recipe | None:
     """How to make `value` again, if it is a simulator or a part of one that is not a user's."""
-    if value is Engine.vector:
-        return "Vector", {"maze": None}
     if isinstance(value, MethodType) and value.__func__ is Maze.vector:
-        return "Vector", {"maze": value.__self__}
+        return "MazeVector", {"maze": value.__self__}
     if not isinstance(value, Simulator):
         return None
     kept = {name: getattr(value, name) for name in _KEPT}
@@ -94,5 +92,5 @@ MAKERS: dict[str, Any] = {
     "ControlProblem": lambda **kept: dataclasses.replace(_CONTROL[kept["name"]](), **kept),
     "GhostMaze": _ghost_maze,
     "GymSimulator": _gym,
-    "Vector": lambda maze: maze.vector if isinstance(maze, Maze) else Engine.vector,
+    "MazeVector": lambda maze: MethodType(Maze.vector, maze),
 }

@@ -36,9 +36,7 @@ def save(thing: Any, path: PathLike) -> None:
         raise Unstorable(f"Cannot save to {path}. {error}") from None
     write_archive(path, {"kind": kind, "objects": writer.objects, "value": value}, writer.arrays)
     if writer.left_out:
-        names = writer.left_out
-        if writer.has_simulator:
-            names = ["problem", *(name for name in names if name not in _OF_SIMULATOR)]
+        names = list(dict.fromkeys(map(_keyword, writer.left_out)))
         logging.getLogger("bellmark").warning(
             "A file holds no code, so %s has the results without your %s. To go on from it, use "
             "load(path, %s).",
@@ -108,6 +106,11 @@ def _with_storable_state(thing: Any, path: PathLike) -> Any:
     return thing
 
 
+def _keyword(part: str) -> str:
+    """The keyword of `load` that gives `part` back."""
+    return "problem" if part in _OF_SIMULATOR else part
+
+
 class _Lacking(ModelError, AttributeError):
     """A part that was left out has been used."""
 
@@ -123,7 +126,7 @@ class LeftOut:
     part: str
 
     def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        name = "problem" if self.part in _OF_SIMULATOR else self.part
+        name = _keyword(self.part)
         raise _Lacking(
             f"This needs your {name}, which a file cannot hold. Give it back with "
             f"load(path, {name}=...)."
@@ -139,13 +142,11 @@ class _Writer(Encoder):
     def __init__(self) -> None:
         super().__init__()
         self.left_out: list[str] = []
-        self.has_simulator = False
 
     def form(self, value: Any, field: str) -> Any:
         if recipe := recipe_for(value):
             return self.object(value, *recipe)
         if isinstance(value, Simulator):
-            self.has_simulator = True
             fields = {name: getattr(value, name) for name in field_names(Simulator)}
             return self.object(value, "Simulator", fields)
         return super().form(value, field)
@@ -193,12 +194,9 @@ class _Reader(Decoder):
         return thing
 
     def _part(self, name: str) -> Any:
-        if name in _OF_SIMULATOR:
-            self.wanted.add("problem")
-            if self.problem is not None:
-                return getattr(self.problem, _OF_SIMULATOR[name])
-        else:
-            self.wanted.add(name)
+        self.wanted.add(_keyword(name))
+        if name in _OF_SIMULATOR and self.problem is not None:
+            return getattr(self.problem, _OF_SIMULATOR[name])
         return self.parts.get(name, LeftOut(name))
 
     def _own_simulator(self, given: Simulator, saved: dict[str, Any]) -> Simulator:
