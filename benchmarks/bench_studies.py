@@ -17,7 +17,7 @@ CLASSICS = Path(__file__).parents[1] / "examples" / "classics"
 
 
 def steps_per_second(mdp: bm.MDP, threads: int | None = None, steps: int = STEPS) -> float:
-    """Of a whole study, with its 100 points a run recorded and graded. The peer records none."""
+    """Of a whole study, with its 50 points a run recorded and graded. The peer records none."""
     executor = threads and ThreadPoolExecutor(threads)
 
     def study() -> bm.Study:

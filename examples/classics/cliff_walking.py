@@ -10,7 +10,7 @@ learners = {
     "Q-learning": bm.QLearning(alpha=0.5, epsilon=0.1),
     "Sarsa": bm.Sarsa(alpha=0.5, epsilon=0.1),
 }
-study = bm.compare(bm.problems.cliff(), learners, episodes=500, seeds=100, points=250)
+study = bm.compare(bm.problems.cliff(), learners, episodes=500, seeds=100, points=100)
 
 ax = bm.plot.curves(study, measure="returns")
 ax.set_ylim(-100, 0)

@@ -34,7 +34,7 @@ class Checkpoint:
         named = {"problem": problem, "learner": list(learners), **vars(job), **settings}
         self._settings = {name: describer.digest(each) for name, each in named.items()}
         self._settings |= {f"your {name}": each for name, each in describer.constants().items()}
-        self._given, self._has_code = describer.met, describer.has_code
+        self._given, self._has_code = describer.met, bool(describer.code)
         self._behaviour = self._probe()
         self._next = time.monotonic() + PERIOD_SECONDS
 

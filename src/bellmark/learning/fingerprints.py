@@ -23,7 +23,8 @@ class Describer(Encoder):
 
     def __init__(self) -> None:
         super().__init__()
-        self.has_code = False
+        self.code: list[Any] = []
+        """Whatever was met that has no form in a file."""
         self._read: dict[str, list[Any]] = {}
         self._rebound: set[str] = set()
 
@@ -43,7 +44,7 @@ class Describer(Encoder):
         return {name: Describer().digest(self._read[name]) for name in sorted(kept)}
 
     def foreign(self, value: Any, field: str) -> Any:
-        self.has_code = True
+        self.code.append(value)
         name = getattr(value, "__qualname__", type(value).__qualname__)
         self.remember(value, name)
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -86,6 +87,12 @@ def _is_number(value: Any) -> bool:
 
 def _numbers(values: Iterable[Any]) -> list[Any]:
     return list(filter(_is_number, values))
+
+
+def alike(first: Any, second: Any) -> bool:
+    """Whether two things hold equal data, and the very same code."""
+    one, other = Describer(), Describer()
+    return one.digest(first) == other.digest(second) and one.code == other.code
 
 
 def behaviour(problem: Problem, learners: Iterable[Learner], job: Job) -> str:

@@ -3,10 +3,12 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from bellmark.learning.checkpoint import Checkpoint
 from bellmark.learning.curve import Curve, keeping_stride
 from bellmark.learning.explain import DEFAULT_UPDATES, MAX_UPDATES
-from bellmark.learning.fingerprints import Describer
+from bellmark.learning.fingerprints import alike
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem, Totals
 from bellmark.learning.run import Run
 from bellmark.learning.training import NOTHING, Training
@@ -16,7 +18,7 @@ from bellmark.model.files import PathLike
 from bellmark.model.interrupts import Interrupted, held_interrupts
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import PolicyLike, as_policy
+from bellmark.model.policy import Policy, PolicyLike, TablePolicy, as_policy
 from bellmark.model.progress import progress
 
 MAX_POINTS = 1_000_000
@@ -47,7 +49,7 @@ def learn(
     """
     check_problem(problem, "learn")
     points = check_count("points", points, 1, MAX_POINTS)
-    job, earlier = new_job(0 if seed is None else seed, policy, explain), None
+    job, earlier = new_job(problem, 0 if seed is None else seed, policy, explain), None
     if isinstance(learner, Run):
         _check_continuation(learner, job, seed is not None)
         problem = _continued_problem(learner, problem)
@@ -114,15 +116,24 @@ def checked_learner(learner: object) -> Learner:
     return learner
 
 
-def new_job(seed: int, policy: PolicyLike | None, explain: bool | int) -> Job:
+def new_job(problem: Problem, seed: int, policy: PolicyLike | None, explain: bool | int) -> Job:
     shown = DEFAULT_UPDATES * explain if isinstance(explain, bool) else explain
     return Job(
         check_count("seed", seed, 0, 2**64),
         UNLIMITED,
         UNLIMITED,
-        None if policy is None else as_policy(policy),
+        None if policy is None else _tabulated(as_policy(policy), problem),
         check_count("explain", shown, 0, MAX_UPDATES),
     )
+
+
+def _tabulated(policy: Policy, problem: Problem) -> Policy:
+    """On a model a function is asked once for each state, and its answers can then be saved."""
+    if type(policy) is not Policy or not isinstance(problem, MDP):
+        return policy
+    weights = policy.weights_on(problem.choices)
+    certain = np.isin(weights, (0, 1)).all()
+    return TablePolicy(problem.choices, problem.choices.best_pairs(weights) if certain else weights)
 
 
 def budgeted(
@@ -151,10 +162,9 @@ def budgeted(
 
 def _check_continuation(earlier: Run, asked: Job, seeded: bool) -> None:
     own = earlier.job
-    rules = [getattr(each, "rule", each) for each in (asked.policy, own.policy)]
     changed = {
         "seed": seeded and asked.seed != own.seed,
-        "policy": asked.policy is not None and rules[0] != rules[1],
+        "policy": asked.policy is not None and not alike(asked.policy, own.policy),
         "explain": asked.explain not in (0, own.explain),
     }
     for name in filter(changed.get, changed):
@@ -170,8 +180,7 @@ def _continued_problem(earlier: Run, problem: Problem) -> Problem:
         return problem
     if isinstance(problem, Log) and isinstance(earlier.problem, Log):
         return joined(earlier.problem, problem)
-    models = problem, earlier.problem  # a saved run brings its own copy
-    if isinstance(problem, MDP) and len({Describer().digest(each) for each in models}) == 1:
+    if isinstance(problem, MDP) and alike(problem, earlier.problem):  # as after `load`
         return earlier.problem
     raise ModelError("A run goes on with its own problem: learn(run.problem, run, steps=...).")
 

@@ -40,7 +40,7 @@ def compare(
     episodes: int | None = None,
     seeds: int | Iterable[int] = 20,
     policy: PolicyLike | None = None,
-    points: int = 100,
+    points: int = 50,
     rollouts: int = 20,
     executor: Executor | str | None = None,
     checkpoint: PathLike | None = None,
@@ -57,7 +57,7 @@ def compare(
     """
     check_problem(problem, "compare")
     named, seeds = _named(learners), _seeds(seeds)
-    job = _common_job(problem, named, new_job(0, policy, False), steps, episodes)
+    job = _common_job(problem, named, new_job(problem, 0, policy, False), steps, episodes)
     points = len(marks(job, NOTHING, check_count("points", points, 1, MAX_POINTS)))
     if len(named) * len(seeds) * points > MAX_READINGS:
         raise ModelError(

@@ -1,5 +1,6 @@
 """The default workers: all of this machine's cores, by whichever means suits the runs."""
 
+import logging
 import os
 import signal
 import threading
@@ -8,14 +9,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from bellmark.learning.fingerprints import behaviour
-from bellmark.learning.learner import UNLIMITED
 from bellmark.model.errors import ModelError
 from bellmark.model.simulator import Simulator
 from bellmark.planning.threads import cores
 from bellmark.studies.trials import Plan, Trial
 from bellmark.studies.workers import Pending, Processes, Report, Threads, unpacked
 
-_STEPS_FOR_THREADS = 4000  # between points; with fewer, threads mostly wait for the GIL
+_GIL_SECONDS = 50e-6  # for each point of a run. Threads help while they seldom queue for it
 _SECONDS_FOR_PROCESSES = 2.5  # of work ahead; they take about half of that to start
 _PROBED_LEARNERS = 8
 
@@ -29,8 +29,7 @@ class Local(Threads):
         super().__init__(ThreadPoolExecutor(cores(), "bellmark-study"), plan)
         features = [getattr(each, "features", None) for each in plan.learners]
         self._calls_back = isinstance(plan.problem, Simulator) or any(map(callable, features))
-        by_steps = plan.job.episodes == UNLIMITED
-        self._threaded = by_steps and self._suits_threads(plan.job.steps)
+        self._threaded = not self._calls_back
         self._behaviour = _probe(plan) if self._calls_back and cores() > 1 else None
         self._own: Pending | None = None
         self._turn = threading.Lock()
@@ -38,9 +37,6 @@ class Local(Threads):
         self._helpers: Processes | None = None
         self._greeting: Future[str] | None = None
         self._helped, self._may_ask = False, cores() > 1
-
-    def _suits_threads(self, steps: float) -> bool:
-        return not self._calls_back and steps >= _STEPS_FOR_THREADS * self.plan.points
 
     @property
     def count(self) -> int:
@@ -87,8 +83,9 @@ class Local(Threads):
                 self._helped = False
                 return None
         report = future.result()
-        if report is not None and self._may_ask and not self._threaded:
-            self._threaded = self._suits_threads(report.steps / len(report.outcomes))
+        if report is not None and self._may_ask and not self._calls_back:
+            per_point = report.busy_seconds / (len(report.outcomes) * self.plan.points)
+            self._threaded = per_point > _GIL_SECONDS * cores()
         return report
 
     def close(self) -> None:
@@ -117,5 +114,6 @@ def _serve(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    logging.getLogger("bellmark").disabled = True
     if os.name == "posix":  # elsewhere a launcher may stand between the two
         threading.Thread(target=watch, daemon=True).start()

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from bellmark.model.errors import ModelError
 from bellmark.planning.threads import cores
 from bellmark.studies.trials import Outcome, Plan, Trial
@@ -17,19 +15,17 @@ from bellmark.studies.trials import Outcome, Plan, Trial
 class Report(NamedTuple):
     outcomes: list[Outcome]
     seconds: float
-
-    @property
-    def steps(self) -> float:
-        """Of the runs that ended."""
-        return sum(each[0, -1] for each in self.outcomes if isinstance(each, np.ndarray))
+    busy_seconds: float
+    """Of the worker's thread, which leaves out any waiting for the GIL."""
 
 
 Pending = Future[Report | None]
 
 
 def _timed(plan: Plan, trials: list[Trial], stopped: Callable[[], bool]) -> Report:
-    began = time.perf_counter()
-    return Report(plan.attempt(trials, stopped), time.perf_counter() - began)
+    began, busy = time.perf_counter(), time.thread_time()
+    outcomes = plan.attempt(trials, stopped)
+    return Report(outcomes, time.perf_counter() - began, time.thread_time() - busy)
 
 
 class Threads:
