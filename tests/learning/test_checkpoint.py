@@ -128,7 +128,9 @@ def test_another_file_is_never_taken_for_a_checkpoint(tmp_path):
         assert (tmp_path / name).read_bytes() == before
 
 
-@pytest.mark.parametrize("change", [{"seed": 0}, {"policy": lambda state: 1}, {"explain": True}])
+@pytest.mark.parametrize(
+    "change", [{"seed": 0}, {"policy": lambda state: GRID.actions(state)[0]}, {"explain": True}]
+)
 def test_a_continued_run_refuses_settings_that_it_could_not_follow(change):
     run = bm.learn(GRID, TEXTBOOK, steps=100, seed=4)
     with pytest.raises(bm.ModelError, match=f"Leave out {min(change)}="):

@@ -12,6 +12,7 @@ import numpy as np
 
 import bellmark as bm
 from bellmark.model.archive import VERSION
+from bellmark.model.dynamics import CompiledSimulator
 
 NEW, WORN = ("new", datetime.date(2024, 1, 1)), frozenset({"worn", 2})
 
@@ -68,7 +69,12 @@ def facts(thing):
     if not hasattr(thing, "to_frame"):
         return {"probabilities": list(thing.probabilities(NEW).values())}
     columns = (each for each in thing.to_frame() if each.dtype.is_numeric())
-    return {each.name: np.nan_to_num(each.to_numpy()).tolist()[:20] for each in columns}
+    found = {each.name: np.nan_to_num(each.to_numpy()).tolist()[:20] for each in columns}
+    if isinstance(getattr(thing, "problem", None), CompiledSimulator):
+        # Weights mean something only while the features behind them stay the same.
+        state = thing.problem.reset(np.random.default_rng(0))
+        found["q"] = [thing.q(state, action) for action in thing.problem.actions(state)]
+    return found
 
 
 if __name__ == "__main__":
