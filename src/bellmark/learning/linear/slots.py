@@ -15,7 +15,7 @@ _HEAD = struct(
     entries=np.int64,
     place=np.int64,  # the state's number, where a model or log lists its states
 )
-_ROW = struct(action=np.int64, start=np.int64, stop=np.int64, base=np.int64)
+_ROW = struct(action=np.int64, start=np.int64, stop=np.int64, shift=np.int64)
 _ENTRY = struct(feature=np.int64, amount=np.float64)
 
 
@@ -23,7 +23,7 @@ _ENTRY = struct(feature=np.int64, amount=np.float64)
 class Slots(NamedTuple):
     """A pair's features are entries `start` to `stop` of its slot, less those that are 0.
 
-    The weight of an entry is number `base + feature`, so actions can share their entries.
+    The weight of an entry is number `shift + feature`, so actions can share their entries.
     """
 
     heads: np.ndarray
@@ -66,14 +66,14 @@ class Slots(NamedTuple):
         """Give `pair` the entries put since the pair before it was closed."""
         row = self.rows[pair]
         row.start = 0 if pair == slot * self.stride else self.rows[pair - 1].stop
-        row.stop, row.base = self.heads[slot].entries, 0
+        row.stop, row.shift = self.heads[slot].entries, 0
 
     def share(self, slot: int, width: int) -> None:
         """Give every pair all the entries, with the weights of the actions `width` apart."""
         first, last = self.pairs(slot)
         for pair in range(first, last):
             row = self.rows[np.uint64(pair)]
-            row.start, row.stop, row.base = 0, self.heads[slot].entries, row.action * width
+            row.start, row.stop, row.shift = 0, self.heads[slot].entries, row.action * width
 
     def span(self, pair: int) -> tuple[int, int]:
         row = self.rows[np.uint64(pair)]
@@ -82,7 +82,7 @@ class Slots(NamedTuple):
     def entry(self, slot: int, pair: int, position: int) -> tuple[np.uint64, float]:
         """The number of a weight, and the amount of its feature."""
         entry = self.entries[np.uint64(slot), np.uint64(position)]
-        return np.uint64(self.rows[np.uint64(pair)].base + entry.feature), entry.amount
+        return np.uint64(self.rows[np.uint64(pair)].shift + entry.feature), entry.amount
 
 
 def new_slots(count: int, actions: int, entries: int, dimensions: int) -> Slots:

@@ -146,10 +146,10 @@ class LinearSpace(Space):
     def explained(self, update: Update, state: int, pair: int, moved: float) -> Update:
         """The value moves by more than alpha times the error: the factor is its `eligibility`."""
         slots, cells, sign = self._values.slots, self._values.cells, self.objective.sign
-        _, start, stop, base = slots.rows[pair].item()
-        numbers = base + slots.entries["feature"][state, start:stop][:_WEIGHTS_SHOWN]
+        _, start, stop, shift = slots.rows[pair].item()
+        numbers = shift + slots.entries["feature"][state, start:stop][:_WEIGHTS_SHOWN]
         owed = self._values.gauge["owed"][0]
-        weights = sign * (cells["weight"][numbers] + owed * cells["trace"][numbers])
+        weights = sign * (cells["weight"][numbers] + owed * cells["eligibility"][numbers])
         if len(self._names) <= numbers.max(initial=-1):
             self._names = self.encoding.names()
         listed = [

@@ -20,7 +20,7 @@ _LEDGER = struct(held=np.int64, faded=np.float64, expected=np.float64)
 class DutchTraces(NamedTuple):
     """A step touches only the weights of its own features, however many traces are live.
 
-    A trace is really `faded * cell.trace`, and a weight `cell.weight + owed * cell.trace`. So all
+    A trace is really `faded * cell.eligibility`, and a weight `cell.weight + owed * cell.eligibility`. So all
     traces fade, and all weights move, by a change to one number. Settling makes these 1 and 0.
     """
 
@@ -37,9 +37,9 @@ class DutchTraces(NamedTuple):
         for position in range(ledger.held):
             number = self.live[position]
             cell = self.values.cells[number]
-            cell.weight += gauge.owed * cell.trace
+            cell.weight += gauge.owed * cell.eligibility
             cell.life = max(cell.life - ageing, 0)
-            cell.trace *= ledger.faded if cell.life else 0.0
+            cell.eligibility *= ledger.faded if cell.life else 0.0
             self.live[kept] = number
             kept += cell.life > 0
         ledger.held, ledger.faded, gauge.owed = kept, 1.0, 0.0
@@ -67,13 +67,13 @@ class DutchTraces(NamedTuple):
         overlap, owed = 0.0, self.values.gauge[0].owed
         for position in range(start, stop):
             number, amount = slots.entry(state, pair, position)
-            overlap += amount * cells[number].trace
+            overlap += amount * cells[number].eligibility
         growth = 1.0 / ledger.faded - overlap
         for position in range(start, stop):
             number, amount = slots.entry(state, pair, position)
             cell: Any = cells[number]
             stride = alpha * cell.pace * amount
-            cell.trace += stride * growth
+            cell.eligibility += stride * growth
             cell.weight -= stride * (drift + owed * growth)
             if cell.life == 0:
                 self.live[ledger.held] = number

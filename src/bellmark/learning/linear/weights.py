@@ -16,7 +16,7 @@ RUNAWAY = 100.0
 
 _CELL = struct(
     weight=np.float64,
-    trace=np.float64,
+    eligibility=np.float64,
     pace=np.float64,  # this weight's share of the step size
     scale=np.float64,  # the largest size of its feature
     evidence=np.float64,  # the sum of (feature / scale)² over its updates
@@ -27,7 +27,7 @@ _CELL = struct(
     life=np.int64,  # how many more settlements its trace lasts
 )
 _GAUGE = struct(
-    owed=np.float64,  # every weight is `weight + owed * trace`: see `DutchTraces`
+    owed=np.float64,  # every weight is `weight + owed * eligibility`: see `DutchTraces`
     updates=np.float64,
     norm=np.float64,  # the largest sum of (feature / scale)² in a pair
     reward=np.float64,  # the largest size of a reward
@@ -66,7 +66,7 @@ class LinearValues(NamedTuple):
         for position in range(start, stop):
             number, amount = self.slots.entry(state, pair, position)
             settled += amount * self.cells[number].weight
-            traced += amount * self.cells[number].trace
+            traced += amount * self.cells[number].eligibility
         return settled + self.gauge[0].owed * traced
 
     def best(self, state: int) -> float:
@@ -94,7 +94,7 @@ class LinearValues(NamedTuple):
         for position in range(start, stop):
             number, amount = self.slots.entry(state, pair, position)
             cell = self.cells[number]
-            weight = cell.weight + gauge.owed * cell.trace
+            weight = cell.weight + gauge.owed * cell.eligibility
             value, initial = value + amount * weight, initial + abs(amount * cell.initial)
             cell.visits += 1
             if self.tuned:
@@ -126,14 +126,14 @@ class LinearValues(NamedTuple):
                     shrink, cell.scale = cell.scale / abs(amount), abs(amount)
                     cell.weight = cell.initial + shrink * (cell.weight - cell.initial)
                     cell.average = cell.initial + shrink * (cell.average - cell.initial)
-                    cell.trace *= shrink
+                    cell.eligibility *= shrink
                     cell.evidence *= shrink * shrink
 
     def report(self) -> np.ndarray:
         """From Python, the weights as the user should see them, in a new array."""
         cells, gauge = self.cells, self.gauge[0]
         with np.errstate(all="ignore"):  # the caller checks for divergence
-            weights = cells["weight"] + gauge["owed"] * cells["trace"]
+            weights = cells["weight"] + gauge["owed"] * cells["eligibility"]
             if not self.tuned:
                 return weights
             earlier = cells["averaged_to"] / (gauge["updates"] + 1.0) ** int(self.knobs[2])

@@ -1,0 +1,42 @@
+"""Runs the learning loop as plain Python. Each mix of records takes seconds to compile, so a test
+of a few hundred steps is much quicker this way.
+"""
+
+import ctypes
+
+import numpy as np
+
+from bellmark.learning import loop, session
+from bellmark.learning.linear import encodings, feature_set, world
+
+
+def interpret(monkeypatch):
+    monkeypatch.setattr(session, "advance", _uncompiled(loop.advance))
+    monkeypatch.setattr(feature_set, "_score", _uncompiled(feature_set._score))
+    monkeypatch.setattr(encodings, "call_native", _call_native)
+    for module in (world, encodings):
+        monkeypatch.setattr(module, "call_python", _call_python)
+
+
+def _uncompiled(kernel):
+    def call(*arguments):
+        with np.errstate(all="ignore"):
+            return kernel.py_func(*map(_with_attributes, arguments))
+
+    return call
+
+
+def _with_attributes(part):
+    """Kernels read the fields of a structured array as attributes."""
+    if isinstance(part, np.ndarray) and part.dtype.names:
+        return part.view((np.record, part.dtype))
+    return part._make(map(_with_attributes, part)) if hasattr(part, "_make") else part
+
+
+def _call_python(address):
+    ctypes.cast(address, ctypes.py_object).value()
+
+
+def _call_native(address, vector, action, results):
+    kind = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+    return kind(address)(vector.ctypes.data, action, results.ctypes.data)

@@ -1,0 +1,89 @@
+"""Built-in and compiled features."""
+
+import math
+
+import gymnasium as gym
+import interpreted
+import numpy as np
+import pytest
+
+import bellmark as bm
+from bellmark.features import Fourier, Polynomial, Radial, Tiles
+
+BOX = {"low": (0, -2), "high": (4, 2)}
+STATE = 1.0, 1.0  # at (0.25, 0.75) in the unit box
+
+
+@pytest.fixture
+def _interpret(monkeypatch):
+    interpreted.interpret(monkeypatch)
+
+
+@pytest.mark.usefixtures("_interpret")
+class TestInterpreted:
+    def test_smooth_features_are_their_formulas(self):
+        waves, bumps = Fourier(2, **BOX)(STATE), Radial(3, width=1, **BOX)(STATE)
+        assert len(waves) == len(bumps) == 9
+        assert waves["cos [2, 1]"] == pytest.approx(math.cos(math.pi * (0.5 + 0.75)))
+        assert bumps["bump [2, 1]"] == pytest.approx(math.exp(-(0.75**2 + 0.25**2) / (2 * 0.5**2)))
+        assert Polynomial(2, **BOX)(STATE) == pytest.approx(
+            {"1": 1, "x0": -0.5, "x1": 0.5, "x0^2": 0.25, "x0 x1": -0.25, "x1^2": 0.25}
+        )
+
+    @pytest.mark.parametrize("size", [2**17, 400])
+    def test_states_share_tiles_in_proportion_to_their_nearness(self, size):
+        tiles = Tiles(8, 8, size, low=0, high=8)
+        for shift in range(9):
+            here, there = tiles((3.01, 5.3)), tiles((3.01 + shift / 8, 5.3))
+            assert len(there) == 8
+            assert len(here.keys() & there.keys()) == 8 - shift
+        assert tiles((99, -99)) == tiles((8, 0))
+
+    def test_ranges_come_from_the_problem_or_from_trying_it(self):
+        problem = bm.from_gymnasium("CartPole-v1", discount=0.99)
+        fitted = bm.learn(problem, bm.Sarsa(features=Polynomial(1)), steps=1).estimates.features
+        assert fitted.high[0] == pytest.approx(4.8)
+        assert 1 < fitted.high[1] < 5
+
+    def test_a_basis_too_large_is_refused(self):
+        with pytest.raises(bm.ModelError, match="too many"):
+            Radial(low=0, high=1)(np.zeros(400))
+
+    @pytest.mark.parametrize(
+        ("features", "compiles"),
+        [
+            (lambda s, a: {"bias": 1, "push": (a - 1) * s[1], "left": s[0] < -0.5}, True),
+            (lambda s: [1.0, math.sin(s[0])], True),
+            (lambda s, a: {"a": s[1]} if s[0] < -0.5 else {"b": s[0]}, False),
+            (lambda s, a: (1.0, (int(-s[0] * 1e9) ** 3) % 7 / 7), False),  # overflows in Numba
+        ],
+    )
+    def test_a_compiled_function_learns_as_it_does_in_python(self, features, compiles):
+        car, calls = bm.problems.mountain_car(), []
+
+        def counted(*arguments):
+            calls.append(arguments)
+            return features(*arguments[: features.__code__.co_argcount])
+
+        plain = counted if features.__code__.co_argcount == 2 else lambda state: counted(state)
+        runs = [bm.learn(car, bm.Sarsa(features=each), steps=30) for each in (features, plain)]
+        assert runs[0].weights == pytest.approx(runs[1].weights)
+        assert len(calls) > 30
+        space = runs[0].learner.space(car, runs[0].job)
+        assert (space.encoding.native is not None) == compiles
+
+
+def test_tile_coded_sarsa_solves_mountain_car_in_gymnasium_itself(tmp_path):
+    learner = bm.Sarsa(features=Tiles(), lam=0.9)
+    run = bm.learn(bm.problems.mountain_car(), learner, steps=1_000_000)
+    env, steps = gym.make("MountainCar-v0"), 0
+    for seed in range(20):
+        observation, over = env.reset(seed=seed)[0], False
+        while not over:
+            observation, _, ended, cut, _ = env.step(run.action(observation))
+            steps, over = steps + 1, ended or cut
+    assert steps / 20 <= 110
+    assert run.to_frame().shape == (8 * 81 * 3, 3)
+    bm.save(run.policy, tmp_path / "policy")
+    states = np.random.default_rng(0).uniform([-1.2, -0.07], [0.6, 0.07], (50, 2))
+    assert list(map(bm.load(tmp_path / "policy").action, states)) == list(map(run.action, states))
