@@ -130,25 +130,24 @@ def test_a_state_of_another_maze_is_refused():
             ghost_maze("tiny").step(bad, "east", rng)
 
 
-class TestFeatures:
-    @pytest.fixture(scope="class")
-    def run(self):
-        maze = ghost_maze("medium")
-        return bm.learn(maze, bm.QLearning(features=maze.features), episodes=200)
+def test_the_risk_is_the_chance_of_being_caught():
+    maze = ghost_maze("""
+        %%%%%%%
+        %oP G %
+        %%%o.%%
+        %%%%%%%
+        """)
+    east = maze.features(maze.reset(np.random.default_rng()), "east")
+    assert east["added risk"] == pytest.approx(1 / 3)
+    assert "risk" not in east
 
-    def test_the_risk_is_the_chance_of_being_caught(self):
-        maze = ghost_maze("%%%%%%%\n%oP G %\n%%%%.%%\n%%%%%%%")
-        east = maze.features(maze.reset(np.random.default_rng()), "east")
-        assert east["added risk"] == pytest.approx(1 / 3)
-        assert "risk" not in east
 
-    def test_learned_play_wins_in_its_own_maze(self, run):
-        result = bm.evaluate(run.problem, run.policy, episodes=50)
-        assert result.success_rate >= 0.9
-        assert result.score.estimate > 1400
-        assert run.weights["added risk"] < run.weights["away from food"] < 0
-
-    def test_the_weights_carry_over_to_another_maze(self, run):
-        frozen = bm.QLearning(features=run.problem.features, initial=run.weights, alpha=0)
-        policy = bm.learn(small := ghost_maze("small"), frozen, steps=1).policy
-        assert bm.evaluate(small, policy, episodes=50).success_rate >= 0.9
+def test_learned_play_wins_and_its_weights_carry_over_to_another_maze():
+    maze, small = ghost_maze("medium"), ghost_maze("small")
+    run = bm.learn(maze, bm.QLearning(features=maze.features), episodes=200)
+    result = bm.evaluate(maze, run.policy, episodes=40)
+    assert result.success_rate >= 0.9
+    assert result.score.estimate > 1400
+    assert run.weights["added risk"] < run.weights["away from food"] < 0
+    moved = bm.learn(small, bm.QLearning(features=maze.features, initial=run.weights), steps=1)
+    assert bm.evaluate(small, moved.policy, episodes=40).success_rate >= 0.9

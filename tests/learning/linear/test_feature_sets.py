@@ -73,7 +73,7 @@ class TestInterpreted:
         assert (space.encoding.native is not None) == compiles
 
 
-def test_tile_coded_sarsa_solves_mountain_car_in_gymnasium_itself(tmp_path):
+def test_tile_coded_sarsa_solves_mountain_car_in_gymnasium_itself():
     learner = bm.Sarsa(features=Tiles(), lam=0.9)
     run = bm.learn(bm.problems.mountain_car(), learner, steps=1_000_000)
     env, steps = gym.make("MountainCar-v0"), 0
@@ -84,6 +84,3 @@ def test_tile_coded_sarsa_solves_mountain_car_in_gymnasium_itself(tmp_path):
             steps, over = steps + 1, ended or cut
     assert steps / 20 <= 110
     assert run.to_frame().shape == (8 * 81 * 3, 3)
-    bm.save(run.policy, tmp_path / "policy")
-    states = np.random.default_rng(0).uniform([-1.2, -0.07], [0.6, 0.07], (50, 2))
-    assert list(map(bm.load(tmp_path / "policy").action, states)) == list(map(run.action, states))

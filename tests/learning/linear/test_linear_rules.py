@@ -4,9 +4,12 @@ import itertools
 
 import interpreted
 import numpy as np
+import polars as pl
 import pytest
 
 import bellmark as bm
+from bellmark.learning.linear.encodings import CalledEncoding
+from bellmark.model.policy import uniform_policy
 
 ACTIONS, DISCOUNT, ALPHA = ("left", "right"), 0.9, 0.05
 
@@ -129,9 +132,10 @@ def test_td_follows_a_policy_and_bootstraps_where_an_episode_is_cut():
 def test_one_feature_for_each_pair_is_a_table(kind, minimize):
     model = bm.problems.grid_4x3(minimize=minimize, max_steps=20)
     settings = {"alpha": bm.InverseVisits(), "epsilon": 0.3, "initial": 0.25}
-    table = bm.learn(model, kind(**settings), steps=150, points=1)
+    budget = {"steps": 150, "policy": uniform_policy(model.choices), "points": 1}
+    table = bm.learn(model, kind(**settings), **budget)
     learner = kind(features=lambda state, action: {(state, action): 1}, **settings)
-    linear = bm.learn(model, learner, steps=150, points=1)
+    linear = bm.learn(model, learner, **budget)
     for state in model.states:
         for action in model.actions(state):
             assert linear.q(state, action) == pytest.approx(table.q(state, action))
@@ -140,8 +144,6 @@ def test_one_feature_for_each_pair_is_a_table(kind, minimize):
 
 def log_of(rows):
     names = "state", "action", "next_state", "reward", "terminated"
-    import polars as pl
-
     return bm.from_log(pl.DataFrame(rows, names, orient="row"), discount=DISCOUNT)
 
 
@@ -197,19 +199,21 @@ def test_overflow_is_never_returned(steps):
         bm.learn(walk(), learner, steps=steps)
 
 
-def growing():
-    """New actions keep turning up."""
-    return bm.from_simulator(
-        lambda rng: 0,
-        lambda state, action, rng: (state + 1, rng.normal(action % 3), False),
-        lambda state: (0, 1, 2) if state < 1005 else range(state, state + 3),
-        discount=DISCOUNT,
-        start=1000,
+def test_weights_are_added_as_actions_and_names_turn_up(monkeypatch):
+    """Only the newest action leads on, so trying the problem at random meets few of them."""
+    monkeypatch.setattr(CalledEncoding, "_LEAST_ENTRIES", 8)
+    ladder = bm.from_simulator(
+        lambda rng: 1,
+        lambda state, action, rng: (state + 1, state, action != state),
+        lambda state: (-1, 0, state),
+        discount=0,
     )
-
-
-def many_names(state, action):
-    return {(state, action, part): 1.0 for part in range(min(5 * (state - 999), 200))}
+    polynomial = bm.features.Polynomial(0, low=0, high=1)
+    for features in (polynomial, lambda s, a: {("1", a): 1} | dict.fromkeys(range(s), 1e-9)):
+        learner = bm.Sarsa(features=features, alpha=1, n=2)
+        run = bm.learn(ladder, learner, steps=50, policy=lambda state: state)
+        weights = bm.learn(ladder, run, steps=41).weights
+        assert [weights["1", rung] for rung in range(1, 91)] == pytest.approx(range(1, 91))
 
 
 @pytest.mark.parametrize(
@@ -217,8 +221,6 @@ def many_names(state, action):
     [
         (walk, bm.Sarsa(features=of_pair, lam=0.9, initial="random")),
         (walk, bm.QLearning(features=of_state, n=4)),
-        (growing, bm.Sarsa(features=bm.features.Polynomial(1), n=2)),
-        (growing, bm.QLearning(features=many_names, lam=0.5, initial="random")),
         (bm.problems.grid_4x3, bm.ExpectedSarsa(features=bm.features.Radial(2))),
         (lambda: bm.from_gymnasium("CartPole-v1", discount=0.9), bm.Sarsa(features=lambda s: s)),
     ],

@@ -96,7 +96,7 @@ class LinearSpace(Space):
             venue.source(slots, encoding.vector),
             encoding.encoder(slots),
             self._values,
-            self.tuned and encoding.scales is None,
+            encoding.scales is None or self.initial is not None,
             venue.crowded,
         )
 

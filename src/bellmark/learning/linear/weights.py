@@ -90,12 +90,12 @@ class LinearValues(NamedTuple):
     def count_visit(self, state: int, pair: int) -> None:
         gauge, (start, stop) = self.gauge[0], self.slots.span(pair)
         gauge.updates += 1.0
-        norm, value, initial, ripeness = 0.0, 0.0, 0.0, gauge.updates ** int(self.knobs[2])
+        norm, value, ripeness = 0.0, 0.0, gauge.updates ** int(self.knobs[2])
         for position in range(start, stop):
             number, amount = self.slots.entry(state, pair, position)
             cell = self.cells[number]
             weight = cell.weight + gauge.owed * cell.eligibility
-            value, initial = value + amount * weight, initial + abs(amount * cell.initial)
+            value += amount * weight
             cell.visits += 1
             if self.tuned:
                 unit = 1.0 / (cell.scale * cell.scale)
@@ -104,7 +104,7 @@ class LinearValues(NamedTuple):
                 cell.evidence += amount * amount * unit
                 cell.average += (1.0 - cell.averaged_to / ripeness) * (weight - cell.average)
                 cell.averaged_to = ripeness
-        gauge.norm, gauge.initial = max(gauge.norm, norm), max(gauge.initial, initial)
+        gauge.norm = max(gauge.norm, norm)
         possible = gauge.initial + gauge.reward * min(self.foresight, gauge.updates)
         gauge.diverged |= not abs(value) <= RUNAWAY * possible
 
@@ -114,20 +114,25 @@ class LinearValues(NamedTuple):
             number, feature = self.slots.entry(state, pair, position)
             self.cells[number].weight += amount * feature * self.cells[number].pace
 
-    def widen_scales(self, state: int) -> None:
-        """Where a feature is larger than ever before, shrink what was learned of it to match."""
+    def measure(self, state: int) -> None:
+        """Note the size of a new state's features, and of its values under the initial weights.
+
+        Where a feature is larger than ever before, what was learned of it shrinks to match.
+        """
         first, last = self.pairs(state)
         for pair in range(first, last):
-            start, stop = self.slots.span(pair)
+            initial, (start, stop) = 0.0, self.slots.span(pair)
             for position in range(start, stop):
                 number, amount = self.slots.entry(state, pair, position)
                 cell = self.cells[number]
-                if abs(amount) > cell.scale:
+                initial += abs(amount * cell.initial)
+                if self.tuned and abs(amount) > cell.scale:
                     shrink, cell.scale = cell.scale / abs(amount), abs(amount)
                     cell.weight = cell.initial + shrink * (cell.weight - cell.initial)
                     cell.average = cell.initial + shrink * (cell.average - cell.initial)
                     cell.eligibility *= shrink
                     cell.evidence *= shrink * shrink
+            self.gauge[0].initial = max(self.gauge[0].initial, initial)
 
     def report(self) -> np.ndarray:
         """From Python, the weights as the user should see them, in a new array."""
@@ -143,7 +148,7 @@ class LinearValues(NamedTuple):
 def linear_values(
     slots: Slots, initial: np.ndarray, scales: np.ndarray | None, discount: float, tuned: bool
 ) -> LinearValues:
-    """Without `scales`, they are found by `widen_scales` as learning goes."""
+    """Without `scales`, they are found by `measure` as learning goes."""
     cells = np.zeros(len(initial), _CELL)
     cells["weight"] = cells["initial"] = cells["average"] = initial
     cells["pace"] = 1.0

@@ -26,7 +26,8 @@ class SlotWorld(NamedTuple):
     source: Source
     encoder: Encoder
     values: LinearValues
-    finds_scales: bool
+    measures: bool
+    """False where the scales are known and the weights start at 0, which saves time."""
     crowded: np.ndarray
     """Set from Python when new features or actions are using up their room."""
 
@@ -51,8 +52,8 @@ class SlotWorld(NamedTuple):
 
     def describe(self, slot: int) -> None:
         self.encoder.encode(self.values.slots, slot)
-        if self.finds_scales:
-            self.values.widen_scales(slot)
+        if self.measures:
+            self.values.measure(slot)
 
 
 @record
