@@ -4,6 +4,17 @@ from bellmark.output.plots.figures import figure, save
 from bellmark.output.plots.graphs import graph
 from bellmark.output.plots.learning import curves, settings
 from bellmark.output.plots.maps import q_values
+from bellmark.output.plots.ranges import sensitivity
 from bellmark.output.plots.states import policy, values
 
-__all__ = ["curves", "figure", "graph", "policy", "q_values", "save", "settings", "values"]
+__all__ = [
+    "curves",
+    "figure",
+    "graph",
+    "policy",
+    "q_values",
+    "save",
+    "sensitivity",
+    "settings",
+    "values",
+]

@@ -167,6 +167,7 @@ def evaluate(
     episodes: Count = None,
     seed: Whole = 0,
     explain: bool = False,
+    chain: bool = False,
     source: Source = AS_GIVEN,
     output: Output = PRINT,
     **more: More,
@@ -177,6 +178,7 @@ def evaluate(
         episodes: On a simulator, how many episodes to play. By default 200.
         seed: Fixes those episodes.
         explain: On a model, show the sweeps of iterative policy evaluation.
+        chain: On a model, show the policy's visits, steps to the end and spread of return.
     """
     from bellmark.output import of_models
 
@@ -185,6 +187,9 @@ def evaluate(
     check_paths(output, problem, source.rewards, policy)
     opened = open_problem(problem, source, Flags(more))
     followed = open_policy(policy or problem, opened, source)
+    if chain:
+        emit(bm.markov_chain(opened, followed), output, problem)
+        return
     judged = bm.evaluate(opened, followed, episodes=episodes, seed=seed, explain=explain)
     emit(judged, output, problem, partial(of_models.evaluation, policy=followed, problem=opened))
 

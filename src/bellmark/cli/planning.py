@@ -1,11 +1,19 @@
 """The verbs that need a model."""
 
+import dataclasses
+import shlex
+from typing import Any
+
 import bellmark as bm
 from bellmark.cli.emit import check_paths, emit
-from bellmark.cli.flags import AS_GIVEN, PRINT, More, Output, Problem, Source
+from bellmark.cli.files import is_file
+from bellmark.cli.flags import AS_GIVEN, PRINT, Label, More, Output, Problem, Source, Whole
+from bellmark.cli.messages import flag
 from bellmark.cli.methods import method_named
-from bellmark.cli.problems import open_problem
-from bellmark.cli.settings import Flags
+from bellmark.cli.problems import objective_of, open_problem, state_named
+from bellmark.cli.settings import Flags, label_named, literal, split, users_object
+from bellmark.model.errors import ModelError
+from bellmark.output.words import label
 
 
 def solve(
@@ -30,3 +38,93 @@ def solve(
     flags = Flags(more)
     chosen = None if method is None else method_named(method, flags)
     emit(bm.solve(open_problem(problem, source, flags), chosen, tol, explain), output, problem)
+
+
+def lookahead(
+    problem: Problem,
+    /,
+    *,
+    depth: Whole,
+    state: Label = None,
+    leaf: str | None = None,
+    actions: str | None = None,
+    source: Source = AS_GIVEN,
+    output: Output = PRINT,
+    **more: More,
+) -> None:
+    """Find the best action in one state, looking a few steps ahead.
+
+    Args:
+        depth: How many decisions to look ahead.
+        state: Where to decide. By default the start, if there is just one.
+        leaf: file.py:name, a function that values the states where the search stops.
+        actions: file.py:name, or a list such as left,right. The problem is then an outcomes
+            function, of which only the states within reach are listed.
+    """
+    check_paths(output, problem, source.rewards)
+    guess = None if leaf is None else users_object(leaf, "--leaf")
+    state = source.start if state is None else state
+    if actions is not None and problem.partition(":")[0].endswith(".py"):
+        Flags(more).finish()
+        if state is None:
+            raise ModelError("Say where to decide, with --state.")
+        listed = [literal(each) for each in split(actions)]
+        offered = users_object(actions, "--actions") if ".py:" in actions else listed
+        outcomes, here = users_object(problem, "The problem"), label_named(state, ())
+        settings = objective_of(source)
+        found = bm.lookahead(outcomes, here, depth, leaf=guess, actions=offered, **settings)
+    else:
+        given = more if actions is None else more | {"actions": [actions]}
+        opened = open_problem(problem, source, Flags(given))
+        here = _only_start(opened) if state is None else state_named(state, opened)
+        found = bm.lookahead(opened, here, depth, leaf=guess)
+    emit(found, output, problem, more_fields={"state": here})
+
+
+def _only_start(problem: Any) -> Any:
+    if not isinstance(problem, bm.MDP):
+        return None  # lookahead itself says why it needs a model
+    if problem.start.max() < 1:
+        raise ModelError(
+            f"Say where to decide, as in --state {shlex.quote(label(problem.states[0]))}."
+        )
+    return problem.states[problem.start.argmax()]
+
+
+def sensitivity(
+    problem: Problem,
+    vary: str,
+    low: float,
+    high: float,
+    *,
+    samples: Whole = 32,
+    source: Source = AS_GIVEN,
+    output: Output = PRINT,
+    **more: More,
+) -> None:
+    """Find where the best policy changes as one number varies.
+
+    For example: bellmark sensitivity grid-4x3 step-reward -3 -0.001
+
+    Args:
+        vary: discount, or a setting of the problem.
+        low: Its lowest value.
+        high: Its highest value.
+        samples: At how many evenly spaced values to look for a change.
+    """
+    check_paths(output, problem, source.rewards)
+    name = vary.replace("-", "_")
+    if name in Flags(more).given or (name == "discount" and source.discount is not None):
+        raise ModelError(f"{flag(name)} is what varies, so leave it out.")
+
+    def build(x: float) -> Any:
+        if name == "discount":
+            return open_problem(problem, dataclasses.replace(source, discount=x), Flags(more))
+        return open_problem(problem, source, Flags(more | {name: [repr(x)]}))
+
+    first = build(low)  # a fault in the flags shows here, and is not blamed on a value
+    if name == "discount" and is_file(problem):
+        found = bm.sensitivity(lambda x: first.replace(discount=x), low, high, samples)
+    else:
+        found = bm.sensitivity(build, low, high, samples)
+    emit(found, output, f"{problem}, {vary}", more_fields={"vary": name})

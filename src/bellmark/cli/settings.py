@@ -72,6 +72,14 @@ class Call:
         return {name: value_of(text, known[name]) for name, text in texts.items()}
 
 
+def users_object(text: str, role: str) -> Any:
+    """What `file.py:name` names."""
+    call = Call.of(text)
+    if call is None or call.path is None:
+        raise ModelError(f"{role} must be a name in a Python file, as in game.py:name, not {text}.")
+    return call.target()
+
+
 def split(text: str) -> list[str]:
     """The parts of `text` between the commas that no bracket or quote encloses.
 
@@ -129,7 +137,7 @@ def value_of(text: str, parameter: inspect.Parameter) -> Any:
         value = _WORDS[text.lower()]
     elif wants <= {"str", "PathLike", "Literal"} and wants:
         return value if isinstance(value, str) else text
-    elif value is text:
+    elif value is text and not (wants and wants <= _PLAIN.keys()):
         value = _object(text, parameter, wants)
     if wants == {"int"} and isinstance(value, float) and value.is_integer():
         value = int(value)

@@ -46,12 +46,12 @@ def label_series(labels: Labels) -> "pl.Series":
 
 
 class Tabular:
-    """A result with `to_frame`, which a notebook shows under its `repr`."""
+    """A result with `to_frame`, which a notebook shows as its summary."""
 
     def to_frame(self) -> "pl.DataFrame":
         raise NotImplementedError
 
     def _repr_html_(self) -> str:
-        import html
+        import bellmark  # the code that draws results is loaded only once one is shown
 
-        return f"<pre>{html.escape(repr(self))}</pre>{self.to_frame()._repr_html_()}"
+        return bellmark.summarize(self)._repr_html_()

@@ -24,6 +24,8 @@ from bellmark.planning.evaluation import evaluate_exactly
 
 MAX_FRAMES, MAX_GIF_PIXELS = 100_000, 500_000_000
 _SIDE, _CAPTION = 560, 26
+_HALF_ARROW = np.array([0.22, 0.03 + 0.13j, 0.03 + 0.04j, -0.2 + 0.04j])
+_ARROW = np.append(_HALF_ARROW, _HALF_ARROW[::-1].conj())
 
 
 class Frame(NamedTuple):
@@ -106,7 +108,7 @@ class MapStage:
                 pen.text((centre.real, centre.imag), shown, ink, anchor="mm", font_size=size / 3)
             elif mark in ways:
                 heading = complex(*ways[mark]).conjugate() * size
-                corners = centre + heading * np.array([0.16, -0.1 + 0.12j, -0.1 - 0.12j])
+                corners = centre + heading * _ARROW
                 pen.polygon([(each.real, each.imag) for each in corners], ink)
         return picture
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bellmark.model.labels import Labels
 from bellmark.output.view import View, has_states, kind, view_of
+from bellmark.output.words import described
 
 
 def dumps(fields: Mapping[str, Any]) -> str:
@@ -32,6 +33,15 @@ def fields_of(result: Any) -> dict[str, Any]:
             names = "start_value gain gap exact interval success_rate episodes capped never_ends"
             names += " score step_cap" * hasattr(result, "score")
             return _named(result, names) | (_exact(result) if result.exact else {})
+        case "Chain":
+            states = result.to_frame()
+            spread = " start_std" * ("std" in states.columns)
+            return _named(result, f"start_steps{spread}") | {"states": states}
+        case "Lookahead":
+            worth = [{"action": a, "value": v} for a, v in result.action_values.items()]
+            return _named(result, "action value depth") | {"action_values": worth}
+        case "Sensitivity":
+            return _named(result, "low high breakpoints") | {"changes": result.to_frame()}
         case "Run":
             return _run(result)
         case "Study":
@@ -63,7 +73,7 @@ def _exact(result: Any) -> dict[str, Any]:
 
 
 def _run(run: Any) -> dict[str, Any]:
-    fields = {"learner": repr(run.learner), "objective": run.problem.objective}
+    fields = {"learner": described(run.learner), "objective": run.problem.objective}
     fields |= _named(run, "seed steps episodes gain weights unvisited")
     fields |= {
         "gap": run.gap,

@@ -29,6 +29,12 @@ class Scale:
             return cls(0.0, 0.0, minimize)
         return cls(float(values.min()), float(values.max()), minimize)
 
+    @property
+    def key(self) -> str:
+        """What the colours mean, for a map too large to carry its numbers."""
+        worst, best = (self.high, self.low) if self.minimize else (self.low, self.high)
+        return f"orange {worst:.4g} to blue {best:.4g}"
+
     def rgb(self, values: np.ndarray) -> np.ndarray:
         """Bytes of red, green and blue along a new last axis."""
         place = np.where(np.isnan(values), 0.0, values)

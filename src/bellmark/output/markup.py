@@ -70,8 +70,9 @@ def side_by_side(views: list[View]) -> str:
 def board(view: View, scale: Scale) -> str:
     """A map under its title: as SVG with values or arrows, or as a bitmap if it is large."""
     drawn = _bitmap(view, scale) if max(view.cells.shape) > _ARROWED else _squares(view, scale)
+    key = f'<div class="more">{scale.key}</div>' * (max(view.cells.shape) > _NUMBERED)
     title = f'<div class="caption" style="margin-bottom:4px">{text(view.title)}</div>'
-    return f'<div style="max-width:100%">{title}{drawn}</div>'
+    return f'<div style="max-width:100%">{title}{drawn}{key}</div>'
 
 
 def _squares(view: View, scale: Scale) -> str:
@@ -109,9 +110,7 @@ def _bitmap(view: View, scale: Scale) -> str:
     )
     picture.save(data, "png")
     width = max(40, _WIDTH * picture.width // max(picture.size))
-    span = f"{words.number(scale.low, 4)} to {words.number(scale.high, 4)}"
-    key = f'<div class="more">From {span}. Blue is better than orange.</div>'
-    return image(data.getvalue(), view.title, f"width:{width}px;image-rendering:pixelated") + key
+    return image(data.getvalue(), view.title, f"width:{width}px;image-rendering:pixelated")
 
 
 def image(png: bytes, description: str, style: str) -> str:

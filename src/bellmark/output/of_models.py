@@ -41,6 +41,10 @@ def worth_name(problem: Any) -> str:
     return "Cost from the start" if problem.objective.minimize else "Start value"
 
 
+def start_value(value: float, values: np.ndarray) -> str:
+    return words.number(words.tidied(np.float64(value), values), 7)
+
+
 def state_columns(view: View, rows: int) -> dict[str, Iterable[Any]]:
     """The first states, with their actions and values."""
     objective, shown = view.problem.objective, range(min(rows, len(view.values)))
@@ -48,7 +52,7 @@ def state_columns(view: View, rows: int) -> dict[str, Iterable[Any]]:
     return {
         "state": view.choices.states[:rows],
         "action": map(view.action, shown),
-        name: view.values[:rows].tolist(),
+        name: words.tidied(view.values, view.values)[:rows].tolist(),
     }
 
 
@@ -90,7 +94,7 @@ def log(steps: Any, rows: int) -> Summary:
 
 def solution(best: Any, rows: int) -> Summary:
     facts = {
-        worth_name(best.mdp): words.number(best.start_value, 7),
+        worth_name(best.mdp): start_value(best.start_value, best.values),
         "Error bound": f"{best.error_bound:.1e}, proved",
         "Method": best.method,
     }
@@ -110,7 +114,7 @@ def evaluation(
     if not judged.exact:
         facts = {} if problem is None else problem_facts(problem)
         return Summary("Evaluation", facts | estimate_facts(judged), notes=evaluation_notes(judged))
-    facts = {worth_name(judged.mdp): f"{words.number(judged.start_value, 7)}, exact"}
+    facts = {worth_name(judged.mdp): f"{start_value(judged.start_value, judged.values)}, exact"}
     if judged.gap is not None:
         facts["Gap to the optimum"] = words.number(judged.gap, 4)
     summary = Summary("Evaluation", problem_facts(judged.mdp) | facts)
@@ -118,20 +122,20 @@ def evaluation(
     return _with_values(
         summary,
         judged,
-        exact_view("Exact", judged, policy if _is_plain(policy) else None),
+        exact_view("Exact", judged, policy if _is_plain(policy, judged.mdp) else None),
         rows,
         {},
     )
 
 
-def _is_plain(policy: Policy | None) -> bool:
+def _is_plain(policy: Policy | None, mdp: MDP) -> bool:
     """Whether one action for each state tells the whole policy."""
-    return getattr(policy, "deterministic", False)
+    return policy is not None and bool(np.isin(policy.weights_on(mdp.choices), (0, 1)).all())
 
 
 def estimate_facts(judged: Any) -> dict[str, str]:
     facts = {"Policy's value": str(judged.interval)}
-    if hasattr(judged, "score"):
+    if getattr(judged, "score", judged.interval) != judged.interval:
         facts["Score of an episode"] = f"{judged.score}, not discounted"
     if judged.episodes is not None:
         facts["Judged on"] = words.counted(judged.episodes, "episode")
@@ -149,6 +153,40 @@ def evaluation_notes(judged: Any) -> list[str]:
     if judged.never_ends:
         notes.append(f"The policy may never end from {words.some(judged.never_ends)}.")
     return notes
+
+
+def lookahead(found: Any, rows: int) -> Summary:
+    best = "none: the state is terminal" if found.action is None else words.label(found.action)
+    facts = {
+        "Best action": best,
+        "Value": words.number(found.value, 7),
+        "Depth": f"{found.depth:,}",
+    }
+    worth = list(found.action_values.items())
+    table = Listing("", ["action", "value"], worth[:rows], len(worth))
+    return Summary("Lookahead", facts, tables=[table] * bool(worth))
+
+
+def sensitivity(found: Any, rows: int) -> Summary:
+    places = [words.number(x, 5) for x in found.breakpoints]
+    facts = {
+        "Range": f"{words.number(found.low)} to {words.number(found.high)}",
+        "The policy changes": f"at {words.some(places, 12)}" if places else "nowhere",
+    }
+    table = Listing.of_frame("", found.to_frame(), rows)
+    return Summary("Sensitivity", facts, tables=[table] * bool(places))
+
+
+def chain(found: Any, rows: int) -> Summary:
+    steps = found.start_steps
+    facts = {"Steps to the end": words.number(steps) if np.isfinite(steps) else "it may never end"}
+    table = found.to_frame()
+    if "std" in table.columns and np.isfinite(spread := found.start_std):
+        facts["Spread of the return"] = f"standard deviation {words.number(spread)}, exact"
+        levels = (f"{words.number(x, 4)} ({level:.0%})" for level, x in found.quantiles().items())
+        facts["Quantiles"] = f"{', '.join(levels)}, simulated"
+    tables = [Listing.of_frame("", table, rows)]
+    return Summary("Markov chain", problem_facts(found.mdp) | facts, tables=tables)
 
 
 def _with_values(

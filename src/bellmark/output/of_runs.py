@@ -11,6 +11,7 @@ from bellmark.output.of_models import (
     evaluation_notes,
     problem_facts,
     stage_notes,
+    start_value,
     state_columns,
     worth_name,
 )
@@ -21,7 +22,7 @@ from bellmark.output.view import View, exact_view, has_states, view_of
 def run(result: Any, rows: int, judged: Any = None) -> Summary:
     """`judged` is an evaluation of the final policy, for a run that has no exact one."""
     summary = Summary("Run", problem_facts(result.problem), working=list(map(str, result.trace)))
-    summary.facts["Learner"] = repr(result.learner)
+    summary.facts["Learner"] = words.described(result.learner)
     spent = (words.counted(result.steps, "step"), words.counted(result.episodes, "episode"))
     summary.facts["Experience"] = f"{', '.join(spent)}, seed {result.seed}"
     exact = None
@@ -63,12 +64,13 @@ def _grades(result: Any) -> dict[str, str]:
 
     grader, name = Grader.of(result.problem), worth_name(result.problem)
     value, gap, _, error = grader.grade([result.estimates])[:, 0]
+    got = start_value(value, result.problem.pair_reward)
     if result.estimates.per_state:
         error_text = f"{words.number(error, 4)}, root mean square"
-        return {name: f"{words.number(value)}, exact", "Error of the values": error_text}
+        return {name: f"{got}, exact", "Error of the values": error_text}
     if grader.best is None:
-        return {name: f"{words.number(value)} for the learned policy; the best is not finite"}
-    got, most = words.number(value), words.number(grader.best.start_value)
+        return {name: f"{got} for the learned policy; the best is not finite"}
+    most = start_value(grader.best.start_value, grader.best.values)
     return {
         name: f"{got} for the learned policy, {most} for the best",
         # A gap within the optimum's own error is rounding.

@@ -62,7 +62,7 @@ class Listing:
         return f"… and {words.counted(more, 'more row')}" if more else ""
 
 
-@dataclass
+@dataclass(repr=False)
 class Summary:
     """Every string in it is plain text, and may hold a user's labels."""
 
@@ -80,7 +80,7 @@ class Summary:
 
         return parts(self, options.max_width)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         from rich.console import Console
 
         page = io.StringIO()

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 from rich.text import Text
 
-from bellmark.output import words
 from bellmark.output.colours import WALL, Scale, css, ink_on
 from bellmark.output.view import View, value_format
 
@@ -34,7 +33,8 @@ def draw_map(view: View, scale: Scale, width: int, agent: int | None = None) -> 
             return _cells(
                 view, scale, agent, _above(values, size + ((size + 1) * columns <= width))
             )
-    return _cells(view, scale, agent, lambda position, mark: [mark[-1] + " "])
+    arrows = _cells(view, scale, agent, lambda position, mark: [mark[-1] + " "])
+    return arrows.append(f"\n{scale.key}", "dim")
 
 
 def fits(view: View, width: int) -> bool:
@@ -89,5 +89,4 @@ def _overview(view: View, scale: Scale, width: int) -> Text:
         for colour, shade in zip(map(css, row), nearest, strict=True):
             drawn.append(2 * (_SHADES + "#")[shade], f"{colour} on {colour}")
         drawn.append("\n")
-    span = f"{words.number(scale.low, 4)} to {words.number(scale.high, 4)}"
-    return drawn.append(f"{block}×{block} cells a square; {span}", "dim")
+    return drawn.append(f"{block}×{block} cells a square\n{scale.key}", "dim")

@@ -1,5 +1,7 @@
 """Labels and numbers as short text that is safe to show."""
 
+import math
+import re
 from numbers import Integral, Real
 from typing import Any
 
@@ -24,6 +26,17 @@ def number(value: float, digits: int = 6) -> str:
     if isinstance(value, Integral) or 10**digits <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value + 0.0:.{digits}g}"
+
+
+def tidied(values: Any, among: Any) -> Any:
+    """`values` with 0 in place of whatever is only rounding error beside the values `among`."""
+    finite = abs(among[abs(among) < math.inf])
+    return values * ~(abs(values) < 1e-13 * finite.max(initial=0))
+
+
+def described(thing: Any) -> str:
+    """The `repr` of a learner, naming any function that it holds without its address."""
+    return re.sub(r"<function (\S+) at 0x\w+>", r"\1", repr(thing))
 
 
 def cell(value: Any) -> str:

@@ -11,7 +11,7 @@ from bellmark.model.errors import ModelError
 from bellmark.model.files import PathLike, atomic_write
 from bellmark.model.mdp import MDP
 from bellmark.output.of_runs import exact_answer
-from bellmark.output.plots import graphs, learning, maps, states
+from bellmark.output.plots import graphs, learning, maps, ranges, states
 from bellmark.output.view import has_states, kind, layout_view, scale_of, view_of
 
 FORMATS = ("png", "svg", "pdf")
@@ -59,6 +59,8 @@ def panels(result: Any, with_maps: bool = True) -> list[Panel]:
             return _solution(result, with_maps)
         case "Evaluation" if result.exact:
             return [partial(states.values, result)] * (with_maps or result.mdp.grid is None)
+        case "Sensitivity":
+            return [partial(ranges.sensitivity, result)]
         case "Run":
             return _run(result, with_maps)
         case "Study":

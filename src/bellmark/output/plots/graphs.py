@@ -44,14 +44,23 @@ def graph(model: Any, ax: Axes | None = None) -> Axes:
         taken = not hasattr(model, "policy") or model.policy.table[0, source] == pair
         colour = (*colours[choices.pair_action[pair], :3], 1.0 if taken else 0.3)
         points = _curve(centres[source], centres[target], radius, drawn[source, target])
+        # Arrows that cross do so near their middles, and those that run together need room.
+        along = 0.5 if source == target else (0.3, 0.6, 0.4)[drawn[source, target] % 3]
         drawn[source, target] += 1
-        middle = _arrow(ax, points, colour, 0.7 + 1.5 * table.probability[row])
+        middle = _arrow(ax, points, colour, 0.7 + 1.5 * table.probability[row], along)
         if len(table.reward) <= _LABELLED_EDGES:
             reward = f" ({table.reward[row]:+.4g})" if table.reward[row] else ""
             ending = ", ends" * bool(table.terminated[row] and choices.counts[target])
             backing = {"boxstyle": "round,pad=0.12", "color": "white", "alpha": 0.85}
             said = words.number(table.probability[row], 2) + reward + ending
-            _write(ax, middle, said, size=7.5, bbox=backing, color=INK if taken else "#888888")
+            _write(
+                ax,
+                middle,
+                said,
+                size=7.5 if len(table.reward) < 16 else 6,
+                bbox=backing,
+                color=INK if taken else "#888888",
+            )
     for centre, state, actions in zip(centres, mdp.states, choices.counts, strict=True):
         fill = "#f6f4ee" if actions else "#c8c8c8"
         ax.add_patch(Circle(_xy(centre), radius, facecolor=fill, edgecolor=INK, zorder=3))
@@ -82,15 +91,17 @@ def _curve(source: complex, target: complex, radius: float, earlier: int) -> np.
     return np.array([first, first + reach * leave, last + reach * arrive, last])
 
 
-def _arrow(ax: Axes, points: np.ndarray, colour: Any, width: float) -> complex:
-    """Draw along the cubic, and give a point near its middle."""
+def _arrow(ax: Axes, points: np.ndarray, colour: Any, width: float, along: float) -> complex:
+    """Draw along the cubic, and give the point that is a share `along` of the way."""
     heading = (points[3] - points[2]) / abs(points[3] - points[2])
     head = points[3] - 0.075 * heading * np.array([0, 1 + 0.4j, 1 - 0.4j])
     shaft = [*points[:3], points[3] - 0.075 * heading]
     path = Path(list(map(_xy, shaft)), [Path.MOVETO, *[Path.CURVE4] * 3])
     ax.add_patch(PathPatch(path, fill=False, edgecolor=colour, linewidth=width))
     ax.add_patch(Polygon(list(map(_xy, head)), facecolor=colour, linewidth=0))
-    return points @ np.array([1, 3, 3, 1]) / 8
+    return points @ (
+        np.array([1, 3, 3, 1]) * along ** np.arange(4) * (1 - along) ** np.arange(4)[::-1]
+    )
 
 
 def _write(ax: Axes, point: complex, said: str, **style: Any) -> None:

@@ -43,8 +43,11 @@ def curves(result: Any, ax: Axes | None = None, measure: str | None = None) -> A
         measure = measure or default_measure(result)
         along = "episodes" if result.job.episodes < result.job.steps else "steps"
         lines = [_line_of(name, run, along, measure) for name, run in runs.items()]
-        title = repr(result.learner) if len(runs) == 1 else ""
+        title = words.described(result.learner) if len(runs) == 1 else ""
     ax = _draw(lines, canvas.axes(ax), title)
+    if measure in ("gap", "regret", "error"):
+        ax.update_datalim([(0, 0)], updatex=False)
+        ax.autoscale_view()
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     canvas.tidy(ax, along, words.measure_name(measure, result.problem.objective))
     return ax

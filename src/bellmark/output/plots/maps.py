@@ -15,6 +15,7 @@ from bellmark.output.view import END, View, value_format, view_of
 
 _NUMBERED, _ARROWED, _PIXELS = 20, 60, 1200  # the longest side of a map, for each kind of detail
 _MAX_TRIANGLES_SIDE = 100
+_CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 
 def draw_values(view: View, ax: Axes, scale: Scale) -> Axes:
@@ -34,20 +35,17 @@ def draw_values(view: View, ax: Axes, scale: Scale) -> Axes:
         arrows = (each[moving] for each in (x, y - drop, length * east, length * north))
         shape: Any = {"width": length / 8, "headwidth": 4, "headlength": 4, "headaxislength": 3.6}
         ax.quiver(*arrows, color=inks[moving], pivot="middle", units="xy", scale=1, **shape)
-    if side <= _NUMBERED:
-        size, spec = _points(ax, view), value_format(scale, 4 if side <= 8 else 3)
-        for at, position in enumerate(positions):
-            if np.isfinite(value := view.values[position]):
-                shown = format(value, spec)
-                _write(ax, x[at], y[at] + 0.17 * moving[at], shown, inks[at], 0.22 * size)
-            if view.is_start(position):
-                _write(ax, x[at] - 0.36, y[at] - 0.36, "S", inks[at], 0.17 * size)
-            if view.mark(position) == END:
-                corners = (
-                    x[at] + 0.42 * np.array([-1, 1, 1, -1]),
-                    y[at] + 0.42 * np.array([-1, -1, 1, 1]),
-                )
-                ax.fill(*corners, fill=False, edgecolor=inks[at], linewidth=0.8)
+    ends = np.array([view.mark(position) == END for position in positions])
+    squares = np.column_stack([x, y])[ends, None] + 0.42 * _CORNERS
+    ax.add_collection(PolyCollection(squares, facecolors="none", edgecolors=inks[ends], lw=0.8))
+    if side > _NUMBERED:
+        return ax
+    size, spec = _points(ax, view), value_format(scale, 4 if side <= 8 else 3)
+    for at, position in enumerate(positions):
+        if np.isfinite(value := view.values[position]):
+            _write(ax, x[at], y[at] + drop * moving[at], format(value, spec), inks[at], 0.22 * size)
+        if view.is_start(position):
+            _write(ax, x[at] - 0.36, y[at] - 0.36, "S", inks[at], 0.17 * size)
     return ax
 
 

@@ -48,9 +48,15 @@ def policy(result: Any, ax: Axes | None = None, stage: int = 0) -> Axes:
         _heat_map(view, ax, (255 * colours[rank, :3]).astype(np.uint8))
         canvas.action_key(ax, actions, colours)
     else:
-        _by_state(view, ax, np.where(rank < 0, np.nan, rank), "action", key=False)
-        canvas.label_ticks(ax.yaxis, actions)
-        ax.set_ylim(-0.5, max(len(actions), 1) - 0.5)
+        numeric = all(map(words.is_number, actions))
+        heights = np.append(actions if numeric else range(len(actions)), np.nan)
+        _by_state(view, ax, heights[rank], "action", key=False)
+        if numeric:
+            ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        else:
+            canvas.label_ticks(ax.yaxis, actions)
+            ax.set_ylim(-0.5, len(actions) - 0.5)
+    ax.set_title(ax.get_title().replace(view.title, f"{view.title} policy"))
     return ax
 
 
@@ -112,6 +118,9 @@ def _by_state(view: View, ax: Axes, heights: np.ndarray, name: str, key: bool = 
     if len(shown) < len(states):
         title += f", one state in {shown[1]:,}"
     labels = states.take(shown)
+    if all(isinstance(each, tuple) and all(map(words.is_number, each)) for each in labels):
+        shown = shown[sorted(range(len(labels)), key=labels.__getitem__)]
+        labels = states.take(shown)
     numeric = all(map(words.is_number, labels))
     actions, rank, colours = _ranked_actions(view)
     ax.scatter(

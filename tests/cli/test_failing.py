@@ -1,0 +1,100 @@
+"""Bad input, Ctrl-C and closed pipes."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import bellmark as bm
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("solv grid-4x3", "solve"),
+        ("solve", "PROBLEM"),
+        ("solve grid-4x", "Did you mean grid-4x3?"),
+        ("solve missing.csv", "no file missing.csv"),
+        ("solve Taxi-v4", "gym:Taxi-v4"),
+        ("solve machine.csv", "--discount 0.95"),
+        ("solve machine.csv --discount nan", "from 0 to 1"),
+        ("solve machine.csv --discont 1", "Did you mean --discount?"),
+        ("solve grid-4x3 --noise much", "--noise takes a number"),
+        ("solve grid-4x3 --column state=a", "does not apply"),
+        ("solve grid-4x3 --start 9,9", "Unknown state (9, 9)"),
+        ("solve grid-4x3 --method sarsa", "not a method"),
+        ("solve shop.py:coin", "needs a model"),
+        ("solve shop.py:lop", "Did you mean loop?"),
+        ("solve shop.py:broken", "shop.py, line 19: ZeroDivisionError"),
+        ("learn forest --steps 1.5", "whole number"),
+        ("learn forest --learner sarsaa", "Did you mean sarsa?"),
+        ("learn forest --alpha 0.1 --alpha 0.2", "more than once"),
+        ("learn forest --alpha linear:1", "needs a value for end"),
+        ("learn forest --plot curve.bmp", ".png"),
+        ("learn forest --save nowhere/run", "folder"),
+        ("compare forest --learner q-learning --measure fun", "no measure 'fun'"),
+        ("evaluate forest", "--policy"),
+        ("lookahead forest --depth 2", "--state"),
+        ("play forest", "map or a maze"),
+    ],
+)
+def test_bad_input_exits_with_2_and_a_remedy(bellmark, line, words):
+    assert words in bellmark.refused(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "solve machine.csv --discount 0.5 --out ./machine.csv",
+        "solve forest --out machine.csv --save machine.csv",
+        "evaluate forest --policy machine.csv --out machine.csv",
+        "solve shop.py:ready --save shop.py",
+        "compare forest --learner shop.py:Mine --save shop.py",
+    ],
+)
+def test_no_output_replaces_an_input(bellmark, line):
+    before = {path: path.read_bytes() for path in Path().glob("*.*")}
+    assert "would replace" in bellmark.refused(line)
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_missed_tolerance_exits_with_1(bellmark):
+    bellmark("solve forest --method value-iteration --max-sweeps 1 --tol 1e-9", status=1)
+    assert "error bound" in bellmark.err
+
+
+def test_a_message_cannot_drive_the_terminal(bellmark):
+    assert "\x1b" not in bellmark.refused("solve \x1b[2Jx.csv")
+
+
+def test_ctrl_c_keeps_the_run_so_far_and_spares_an_earlier_file(bellmark, monkeypatch):
+    so_far = bm.learn(bm.problems.forest(), bm.QLearning(alpha=0.1, epsilon=0.1), steps=50)
+
+    def interrupted(*arguments, **keywords):
+        raise bm.Interrupted("Stopped after 50 steps.", so_far)
+
+    monkeypatch.setattr(bm, "learn", interrupted)
+    Path("run.bm").write_text("finished work")
+    assert bellmark.json("learn forest --save run.bm", status=130)["interrupted"]
+    assert Path("run.bm").read_text() == "finished work"
+    assert bm.load("run-partial.bm").steps == 50
+
+
+def test_a_closed_pipe_is_quiet():
+    command = [sys.executable, "-m", "bellmark", "show", "forest:5000", "--rows", "1e4"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        said = process.stderr.read()
+    assert process.returncode == 141
+    assert b"Error" not in said
+
+
+def test_help_loads_no_numpy():
+    code = (
+        "import sys; from bellmark.cli.main import main\n"
+        "for line in ['--help'], ['--version'], ['learn', '--help']: assert main(line) == 0\n"
+        "assert 'numpy' not in sys.modules"
+    )
+    shown = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+    assert b"--checkpoint" in shown

@@ -1,0 +1,125 @@
+"""How problems, learners and their settings are written."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bellmark as bm
+from bellmark.cli.messages import in_flags
+from bellmark.cli.methods import learner_named
+from bellmark.cli.settings import Flags, label_named
+
+
+@pytest.mark.parametrize(
+    ("problem", "value"),
+    [
+        ("grid-4x3 --discount 0.9 --step-reward 0", 0.4907),
+        ("Grid_4x3:step-reward=0 --discount 0.9", 0.4907),
+        ("'grid-4x3(0.2, 0)' --discount 0.9", 0.4907),
+        ("gym:FrozenLake-v1 --discount 0.99", 0.542026),
+        ("gym:FrozenLake-v1 --discount 0.9 --is-slippery false", 0.9**5),
+        ("shop.py:ready", 8),
+        ("shop.py:ready --horizon 2", 6),
+        ("shop.py:loop --pay 3 --discount 0.75", 12),
+        ("shop.py:loop:pay=3", 6),
+    ],
+)
+def test_a_problem_is_named_with_its_settings(bellmark, problem, value):
+    assert bellmark.json(f"solve {problem}")["start_value"] == pytest.approx(value, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags", "value"),
+    [
+        ("room", "\ufeffS . +1\r\n", "--noise 0", 0.92),
+        ("lake.txt", "SF\nHG\n", "--noise 0 --step-reward 0", 1),
+        ("numbers.txt", "0\t0\t0\t1\t2\n", "--discount 0.5", 4),
+        ("s.txt", "state\taction\tto\tp\tr\nS\tG\tS\t1\t2\n", "--discount 0.5", 4),
+        (
+            "h.csv",
+            'a,"b, c",do,to,p,r\n1,2,x,9,1,5\n',
+            "--discount 0 --column state=a --column action=do",
+            5,
+        ),
+    ],
+)
+def test_a_file_is_known_by_what_it_holds(bellmark, name, text, flags, value):
+    Path(name).write_bytes(text.encode())
+    assert bellmark.json(f"solve {name} {flags}")["start_value"] == pytest.approx(value)
+
+
+def test_the_readers_options_are_flags(bellmark):
+    text = "Größe;Alter;Wahl;Gewinn\n1,5;7;a;2,5\n8,5;7;b;1\n9,5;7;b;1\n"
+    Path("log.csv").write_bytes(text.encode("cp1252"))
+    result = bellmark.json(
+        "show log.csv --discount 0.9 --encoding cp1252 --column state=Größe,Alter --decimal , "
+        "--column action=Wahl --column reward=Gewinn --bins Größe=5.0 --ends terminated"
+    )
+    assert [row["reward"] for row in result["rows"]] == [2.5, 1, 1]
+    assert len({str(row["state"]) for row in result["rows"]}) == 2
+    assert result["rows"][-1]["terminated"]
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "expected"),
+    [
+        ("sarsa", {"alpha": "0.1", "n": "4"}, bm.Sarsa(alpha=0.1, n=4)),
+        ("sarsa:alpha=0.2,lam=.5", {"alpha": "0.1"}, bm.Sarsa(alpha=0.2, lam=0.5)),
+        ("QLearning", {"alpha": "inverse-visits"}, bm.QLearning(alpha=bm.InverseVisits())),
+        (
+            "q-learning",
+            {"epsilon": "linear:1,0.05,over=200,per=episode"},
+            bm.QLearning(epsilon=bm.Linear(1, 0.05, 200, "episode")),
+        ),
+        (
+            "q-learning(exploration=boltzmann(exponential(2, 0.9)), initial=-3)",
+            {},
+            bm.QLearning(exploration=bm.Boltzmann(bm.Exponential(2, 0.9)), initial=-3),
+        ),
+        ("td", {"initial": "{'D': 8}"}, bm.TD(initial={"D": 8})),
+        ("sarsa", {"features": "polynomial:2"}, bm.Sarsa(features=bm.features.Polynomial(2))),
+    ],
+)
+def test_a_learners_fields_are_its_flags(name, flags, expected):
+    given_flags = Flags({flag: [text] for flag, text in flags.items()})
+    assert learner_named(name, given_flags).made_for(None) == expected
+
+
+def test_a_users_learner_needs_no_command_line_code(bellmark):
+    learn = "learn forest --steps 10 --alpha 0.1 --epsilon 0.1 --learner shop.py:Mine"
+    assert "eager=True, sizes=(8,)" in bellmark.json(f"{learn} --eager --sizes 8")["learner"]
+    assert "eager" not in bellmark.json(f"{learn} --no-eager")["learner"]
+    assert "true or false" in bellmark.refused(f"{learn} --eager perhaps")
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([*"():,='[]{}1-", "linear", "boltzmann", "none", "1e9", "per"])))
+def test_any_text_gives_a_learner_or_a_clear_error(pieces):
+    try:
+        learner = learner_named("sarsa", Flags({"alpha": ["".join(pieces)]})).made_for(None)
+    except bm.BellmarkError as error:
+        assert str(error).endswith((".", "?"))  # noqa: PT017 - either outcome is right
+    else:
+        assert isinstance(learner, bm.Sarsa)
+
+
+@pytest.mark.parametrize(
+    ("text", "label"), [("007", "007"), ("7", 7), ("3,1", (3, 1)), ("(worn, 2)", ("worn", 2))]
+)
+def test_a_state_is_read_as_the_model_spells_it(text, label):
+    assert label_named(text, ["007", 7, (3, 1), ("worn", 2)]) == label
+
+
+@pytest.mark.parametrize(
+    ("python", "flags"),
+    [
+        ("(such as discount=0.95), or average=True.", "(such as --discount 0.95), or --average."),
+        ("Give timing='after' or steps=.", "Give --timing after or --steps."),
+        ("Give columns={'state': ['a', 'b c']}.", "Give --column 'state=a,b c'."),
+        ("Unknown state 'seed=3'.", "Unknown state 'seed=3'."),
+    ],
+)
+def test_remedies_are_given_as_flags(python, flags):
+    assert in_flags(python) == flags
