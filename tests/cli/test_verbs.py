@@ -134,9 +134,9 @@ def test_lookahead_works_on_a_model_and_on_an_endless_function(bellmark):
 def test_sensitivity_finds_the_published_breakpoints(bellmark):
     result = bellmark.json("sensitivity grid-4x3 step-reward -1 -0.05")
     assert result["breakpoints"] == pytest.approx([-0.7311, -0.4526, -0.0850], abs=1e-4)
-    # Fixing beats running on where (1 - γ) · worn = 1, which is at γ = 2/5.
+    # At γ = 2/7, running on is worth 1.4 when worn, and so is fixing: -2 + γ · 11.9.
     result = bellmark.json("sensitivity machine.csv discount 0.1 0.9")
-    assert result["breakpoints"] == pytest.approx([0.4], abs=1e-5)
+    assert result["breakpoints"] == pytest.approx([2 / 7], abs=1e-5)
 
 
 def test_play_moves_the_marker_a_cell_at_a_time(bellmark):

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,7 +32,7 @@ def check_paths(output: Shown, *inputs: str | Path | None) -> None:
 
 
 def input_paths(*inputs: str | Path | None) -> set[Path]:
-    return {Path(re.sub(r"(?<=\.py):.*", "", str(each))).resolve() for each in inputs if each}
+    return {Path(each).resolve() for each in inputs if each}
 
 
 def _suffixes(name: str) -> tuple[str, ...]:
@@ -48,7 +47,7 @@ def check_path(flag: str, path: Path, suffixes: tuple[str, ...], taken: set[Path
     if suffixes and path.suffix.lower() not in suffixes:
         raise ModelError(f"{flag} cannot write {path}. End it with {' or '.join(suffixes)}.")
     target = path.resolve()
-    if target in taken:
+    if target in taken or (target.suffix == ".py" and target.exists()):
         raise ModelError(f"{flag} would replace {path}, which is in use. Choose another path.")
     if target.is_dir() or not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
         raise ModelError(
