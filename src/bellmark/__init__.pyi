@@ -66,3 +66,5 @@ from .planning.chain import markov_chain as markov_chain
 from .planning.expectimax import Lookahead as Lookahead
 from .planning.expectimax import lookahead as lookahead
 from .planning.greedy import greedy_policy as greedy_policy
+from .learning.neural.dqn import DQN as DQN
+from .learning.neural.pqn import PQN as PQN

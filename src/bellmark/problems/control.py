@@ -2,6 +2,7 @@
 Gymnasium's versions, so a policy learned here acts on Gymnasium's observations as they are.
 """
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, Unpack
@@ -63,7 +64,8 @@ def _problem(
         settings = with_defaults(settings, {"max_steps": max_steps})
     settings = with_defaults(settings, {"discount": 0.99})
     engine = Engine(dynamics, Labels(range(actions)), bounds[0], bounds[1])
-    return CompiledSimulator.of(engine, settings, winnable=winnable, name=name)
+    problem = CompiledSimulator.of(engine, settings, winnable=winnable, name=name)
+    return dataclasses.replace(problem, available=tuple(engine.actions))
 
 
 @inline

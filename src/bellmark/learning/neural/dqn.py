@@ -1,0 +1,100 @@
+"""Deep Q-learning (Mnih and others, 2015)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bellmark.learning.neural.learner import MAX_ROUND, NeuralLearner
+from bellmark.learning.neural.play import Tape
+from bellmark.learning.neural.replay import Priorities, look_ahead
+from bellmark.learning.neural.session import NeuralSession
+from bellmark.model.errors import ModelError, check_number
+from bellmark.model.mdp import MDP
+from bellmark.model.simulator import Simulator
+
+_USUAL_STEPS, _USUAL_BYTES, _MAX_BYTES = 100_000, 2**30, 2**34
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQN(NeuralLearner):
+    """Q-learning with a network, from replayed steps and a target network."""
+
+    fit_every: int = 256
+    """How many steps are taken between fits, in all the worlds together."""
+    memory: int | None = None
+    """How many steps are kept for replay. By default 100,000, or as many as fit in 1 GB."""
+    replays: float = 8.0
+    """How many old steps are learned from for each new one."""
+    target_every: int = 256
+    """How many steps pass before the target network is brought up to date."""
+    double: bool = True
+    """Choose the next action with the live network, and value it with the target network."""
+    n: int = 5
+    """The most rewards that a target adds up."""
+    prioritized: bool = False
+    """Replay the steps with larger errors more often."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.memory is not None:
+            self._whole("memory", 100_000_000)
+        check_number("replays", self.replays, 0.01, MAX_ROUND / self.fit_every)
+        self._whole("target_every", 2**62)
+        self._whole("n", 1_000)
+
+    def session(self, problem: MDP | Simulator, seed: int) -> "DQNSession":
+        return DQNSession(self, problem, seed)
+
+
+class DQNSession(NeuralSession):
+    learner: DQN
+
+    def __init__(self, learner: DQN, problem: MDP | Simulator, seed: int) -> None:
+        super().__init__(learner, problem, seed)
+        self.target = self.numbers.weights
+        self.priorities = Priorities(self.tape_length()) if learner.prioritized else None
+
+    def tape_length(self) -> int:
+        each = sum(array.nbytes for array in Tape.blank(1, self.shape))
+        steps = self.learner.memory or min(_USUAL_STEPS, 1 + _USUAL_BYTES // each)
+        if steps * each > _MAX_BYTES:
+            raise ModelError(
+                f"Replay may use 16 GB. Give a memory of at most {_MAX_BYTES // each:,}."
+            )
+        return math.ceil(steps / self.round) * self.round
+
+    def fit(self, alpha: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
+        from bellmark.learning.neural.fitting import fit_replayed, run
+
+        learner, tape, steps = self.learner, self.players.tape, self.players.steps
+        batches = math.ceil(learner.replays * self.round / learner.batch)
+        count, filled = batches * learner.batch, min(steps, len(tape.actions))
+        if self.priorities is None:
+            drawn, shares = self.rng.integers(filled, size=count), np.ones(count, np.float32)
+        else:
+            drawn, shares = self.priorities.draw(self.latest_round(), filled, count, self.rng)
+        replayed = look_ahead(tape, drawn, learner.n, self.worlds, steps)
+        # Straight after an update the two networks are one, and so is their choice.
+        double = learner.double and learner.target_every > self.round
+        lagging = (self.target, self.numbers.weights) if double else (self.target,)
+        data = replayed, lagging, shares.reshape(batches, -1)
+        weights, moments, errors = run(
+            fit_replayed, self.shape, self.numbers, self.moments, alpha, *data
+        )
+        if self.priorities is not None:
+            self.priorities.update(drawn, errors)
+        if steps % learner.target_every < self.round:
+            self.target = weights
+        return weights, moments, errors
+
+    def snapshot(self) -> dict[str, Any]:
+        priorities = self.priorities and self.priorities.sizes
+        return {**super().snapshot(), "target": self.target, "priorities": priorities}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        super().restore(snapshot)
+        self.target = snapshot["target"]
+        if self.priorities is not None:
+            self.priorities.sizes[:] = snapshot["priorities"]

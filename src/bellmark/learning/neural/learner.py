@@ -1,0 +1,101 @@
+"""The settings that the neural learners share."""
+
+import importlib.util
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from bellmark.learning.learner import Job, Learner, Problem, Session
+from bellmark.learning.schedules import PER_VISIT, Schedule, as_formula
+from bellmark.model.errors import BellmarkError, ModelError, check_count, check_number
+from bellmark.model.log import Log
+from bellmark.model.mdp import MDP
+from bellmark.model.simulator import Simulator
+
+MAX_WORLDS = 4_096
+MAX_ROUND = 2**20
+MAX_ACTIONS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeuralLearner(Learner):
+    """A learner that plays a round of steps in parallel worlds, then fits a network."""
+
+    hidden: tuple[int, ...] = (64, 64)
+    """The widths of the built-in network's hidden layers."""
+    network: Any = None
+    """Your own network: anything with `init(key, inputs)` and `apply(parameters, inputs)`."""
+    action_input: bool = False
+    """Give the network a state and an action, for one value, in place of a value per action."""
+    dueling: bool = False
+    """Split the built-in network's last layer into a state value and advantages."""
+    alpha: float | Schedule | None = None
+    """Adam's step size: a number or a schedule. By default it falls slowly."""
+    epsilon: float | Schedule | None = None
+    """The chance of trying a random action: a number or a schedule. By default it falls from 1."""
+    hold: int = 100
+    """The most steps for which a random action is held. 1 gives plain ε-greedy."""
+    worlds: int | None = None
+    """How many copies of the problem are played side by side. By default 16, or 1 for functions
+    given to `from_simulator`, which may share a state of their own."""
+    fit_every: int = 1024
+    """How many steps are taken between fits, in all the worlds together."""
+    batch: int = 128
+    """How many steps each gradient step learns from."""
+    validation: float = 0.15
+    """The share of steps spent on finding the best policy. With 0, the latest is returned."""
+    max_actions: int | None = None
+    """How many different actions a simulator has, where they are a function of the state."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.hidden, tuple | list):
+            raise ModelError(f"hidden is a tuple of widths such as (64, 64), not {self.hidden!r}.")
+        widths = tuple(check_count("A hidden width", width, 3, 100_000) for width in self.hidden)
+        object.__setattr__(self, "hidden", widths)
+        self._whole("hold", 100_000)
+        self._whole("fit_every", MAX_ROUND)
+        self._whole("batch", MAX_ROUND)
+        if self.worlds is not None:
+            self._whole("worlds", MAX_WORLDS)
+        if self.max_actions is not None:
+            self._whole("max_actions", MAX_ACTIONS)
+        check_number("validation", self.validation, 0, 0.5)
+        for name in ("alpha", "epsilon"):
+            given = getattr(self, name)
+            if given is not None and as_formula(name, given, 1).per == PER_VISIT:
+                raise ModelError(f"A network counts no visits. Give {name} a schedule per='step'.")
+        parts = (getattr(self.network, name, None) for name in ("init", "apply"))
+        if self.network is not None and not all(map(callable, parts)):
+            raise ModelError(
+                "network needs init(key, inputs) and apply(parameters, inputs), as a Flax module "
+                f"has, unlike {self.network!r}."
+            )
+        if self.dueling and (self.action_input or self.network is not None):
+            raise ModelError("dueling needs the built-in network, with a value per action.")
+
+    def _whole(self, name: str, high: int) -> None:
+        object.__setattr__(self, name, check_count(name, getattr(self, name), 1, high))
+
+    @abstractmethod
+    def session(self, problem: MDP | Simulator, seed: int) -> Session: ...
+
+    def start(self, problem: Problem, job: Job) -> Session:
+        name = type(self).__name__
+        if isinstance(problem, Log):
+            raise ModelError(f"{name} must choose its own actions. On a log, use recommend.")
+        if problem.objective.average:
+            raise ModelError(f"{name} cannot learn the average reward. Give a discount.")
+        if job.policy is not None:
+            raise ModelError(
+                f"{name} chooses its own actions. To follow a policy, use Sarsa or TD."
+            )
+        if job.explain:
+            raise ModelError(f"{name} learns in batches, so it has no single updates to explain.")
+        if not all(map(importlib.util.find_spec, ("jax", "optax"))):
+            raise BellmarkError(
+                f"{name} needs JAX and Optax. Install them: pip install 'bellmark[neural]'"
+            )
+        return self.session(problem, job.seed)
+
+    def default_steps(self, problem: MDP | Simulator) -> int:
+        return 300_000

@@ -1,0 +1,51 @@
+"""Parallelised Q-learning (Gallici and others, 2025)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bellmark.learning.neural.learner import NeuralLearner
+from bellmark.learning.neural.session import NeuralSession
+from bellmark.model.errors import check_number
+from bellmark.model.mdp import MDP
+from bellmark.model.simulator import Simulator
+
+
+@dataclass(frozen=True, kw_only=True)
+class PQN(NeuralLearner):
+    """Q-learning with a network, from the λ-returns of parallel worlds. It keeps no old steps."""
+
+    lam: float = 0.8
+    """λ, how far each target looks ahead. 0 is one step."""
+    epochs: int = 2
+    """How many times each step is learned from."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("lam", self.lam, 0, 1)
+        self._whole("epochs", 100)
+
+    def session(self, problem: MDP | Simulator, seed: int) -> "PQNSession":
+        return PQNSession(self, problem, seed)
+
+
+class PQNSession(NeuralSession):
+    learner: PQN
+
+    def tape_length(self) -> int:
+        return self.round
+
+    def fit(self, alpha: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
+        from bellmark.learning.neural.fitting import fit_lambda_returns, run
+
+        learner, tape = self.learner, self.players.tape
+        # A return follows one episode, and only while it is greedy (Watkins, 1989).
+        fading, worlds = np.zeros(self.round, np.float32), self.worlds
+        fading[:-worlds] = learner.lam * ~(tape.ended[:-worlds] | tape.explored[worlds:])
+        shuffles = [self.rng.permutation(self.round) for _ in range(learner.epochs)]
+        batch = min(learner.batch, self.round)
+        batches = -(-learner.epochs * self.round // batch)
+        order = np.resize(np.concatenate(shuffles, dtype=np.int32), (batches, batch))
+        data = tape, fading.reshape(-1, worlds), order
+        return run(fit_lambda_returns, self.shape, self.numbers, self.moments, alpha, *data)

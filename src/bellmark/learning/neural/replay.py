@@ -1,0 +1,52 @@
+"""Drawing old steps from the tape."""
+
+import numpy as np
+
+from bellmark.learning.neural.play import Tape
+
+_SHARPNESS = 0.5
+_FLOOR = 1e-3
+
+
+def look_ahead(tape: Tape, drawn: np.ndarray, n: int, worlds: int, written: int) -> Tape:
+    """The steps at `drawn`, each merged with up to `n - 1` that followed it in its world.
+
+    Merging stops at the end of an episode, at the newest step, and before an exploring action,
+    whose rewards say nothing of the greedy policy.
+    """
+    length, last = len(tape.actions), drawn
+    rewards, discounts = tape.rewards[drawn], tape.discounts[drawn]
+    for _ in range(n - 1):
+        following = (last + worlds) % length
+        recorded = (written - 1 - last) % length >= worlds
+        going = recorded & ~tape.ended[last] & ~tape.explored[following]
+        rewards = np.where(going, rewards + discounts * tape.rewards[following], rewards)
+        discounts = np.where(going, discounts * tape.discounts[following], discounts)
+        last = np.where(going, following, last)
+    first = tape.rows.take(drawn, axis=0), tape.actions[drawn]
+    arrival = tape.next_rows.take(last, axis=0), tape.next_allowed.take(last, axis=0)
+    return Tape(*first, rewards, discounts, *arrival, tape.ended[last], tape.explored[drawn])
+
+
+class Priorities:
+    """Proportional prioritised replay (Schaul and others, 2016)."""
+
+    def __init__(self, length: int) -> None:
+        self.sizes = np.zeros(length)
+
+    def draw(
+        self, new: slice, filled: int, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Positions, with the importance of each. The `new` steps get the highest priority.
+
+        Importance undoes the bias in full. Otherwise rare, large rewards would count for more
+        than their probability, and a bad gamble would look good.
+        """
+        sizes = self.sizes[:filled]
+        sizes[new] = sizes.max() or 1.0
+        running = np.cumsum(sizes)
+        drawn = np.searchsorted(running, rng.random(count) * running[-1])
+        return drawn, (running[-1] / filled / sizes[drawn]).astype(np.float32)
+
+    def update(self, drawn: np.ndarray, errors: np.ndarray) -> None:
+        self.sizes[drawn] = (np.abs(errors) + _FLOOR) ** _SHARPNESS

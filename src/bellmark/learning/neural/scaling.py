@@ -1,0 +1,43 @@
+"""The units in which a network sees states and values, found from the steps so far."""
+
+import numpy as np
+
+from bellmark.learning.neural.play import Tape
+
+_FURTHEST = 5.0
+"""No state met so far lies more spreads than this from the centre, however rare it is."""
+_LONGEST_FORESIGHT = 100
+
+
+class Scaler:
+    """Running moments of each number of the state, then of the discount and the reward."""
+
+    def __init__(self, reals: int) -> None:
+        self.reals, self.count = reals, 0
+        self.moments = np.zeros((4, reals + 2))
+        self.moments[2], self.moments[3] = np.inf, -np.inf
+
+    def add(self, tape: Tape, steps: slice) -> None:
+        mean, variance, low, high = self.moments
+        columns = tape.rows[steps, : self.reals].T, tape.discounts[steps], tape.rewards[steps]
+        batch = np.ascontiguousarray(np.vstack(columns), np.float64)
+        self.count += batch.shape[1]
+        share, shift = batch.shape[1] / self.count, batch.mean(axis=1) - mean
+        mean += share * shift
+        variance += share * (batch.var(axis=1) - variance + (1 - share) * shift**2)
+        np.minimum(low, batch.min(axis=1), out=low)
+        np.maximum(high, batch.max(axis=1), out=high)
+
+    @property
+    def largest_reward(self) -> float:
+        return float(np.abs(self.moments[2:, -1]).max())
+
+    def units(self) -> tuple[np.ndarray, ...]:
+        """The centre and spread of states, and the scale of values."""
+        mean, variance, low, high = self.moments
+        spread = np.maximum(np.sqrt(variance), np.maximum(high - mean, mean - low) / _FURTHEST)
+        spread = np.where(high > low, spread, 1.0)
+        # The size of a sum of rewards of mixed sign, over the steps that count.
+        foresight = 1 / max(1 - mean[-2], 1 / _LONGEST_FORESIGHT)
+        scale = np.sqrt((variance[-1:] + mean[-1:] ** 2) * foresight)
+        return tuple(each.astype(np.float32) for each in (mean[:-2], spread[:-2], scale))

@@ -1,0 +1,83 @@
+"""Trying the greedy policy now and then, to keep the best one."""
+
+import math
+from typing import Any
+
+from bellmark.learning.neural.network import Numbers
+from bellmark.learning.neural.play import Players, Rules
+
+_FEWEST_EPISODES = 5
+_TRIAL_SHARE = 0.1
+"""A trial lasts at least this part of all the steps that validation may have taken so far."""
+_PATIENCE = 2_000
+"""A trial's episode may last this long even if the trial is shorter."""
+_NEGLIGIBLE = 1e-3
+"""An episode stops once the discount has shrunk its rewards this far."""
+
+
+class Validator:
+    """Holds trials in a world of its own, using about `share` of all steps.
+
+    A trial sets a bar one standard error below its mean discounted return. The latest policy to
+    clear the highest bar is kept: later ones have learned more, so luck should not unseat them.
+    """
+
+    def __init__(self, players: Players, rules: Rules, share: float) -> None:
+        self.players, self.share = players, share
+        fading = rules.discount < 1
+        foresight = math.log(_NEGLIGIBLE) / math.log(max(rules.discount, 0.1)) if fading else 2**62
+        self.rules = rules._replace(time_limit=min(rules.time_limit, math.ceil(foresight)))
+        self.first_chance = players.seats.chance.counter.copy()
+        self.candidate: Numbers | None = None
+        self.kept: Numbers | None = None
+        self.bar, self.length = -math.inf, 0
+        self.steps_before, self.episodes_before = 0, 0
+
+    def consider(self, numbers: Numbers, training_steps: int) -> bool:
+        """Begin a trial of `numbers`, if validation is within its share, and say if so."""
+        players = self.players
+        allowance = self.share * (training_steps + players.steps)
+        if players.steps + _TRIAL_SHARE * allowance < allowance:
+            self.candidate, self.length = numbers, math.ceil(_TRIAL_SHARE * allowance)
+            self.steps_before, self.episodes_before = players.steps, players.episodes
+            players.tally["worth"] = players.tally["worth_squared"] = players.tally["cuts"] = 0
+            players.seats.chance.counter[:] = self.first_chance  # the same luck for all
+        return self.candidate is not None
+
+    def play(self, steps: int, episodes: int) -> None:
+        """Go on with the trial, within these limits, and judge it if it ends."""
+        assert self.candidate is not None
+        players = self.players
+        limit = min(self.rules.time_limit, max(self.length, _PATIENCE))
+        left = self.steps_before + self.length - players.steps
+        within = (min(steps, left), episodes) if left > 0 else (steps, 1)
+        players.play(self.candidate, self.rules._replace(time_limit=limit), *within)
+        if players.steps - self.steps_before < self.length or players.seats.places[0]["age"]:
+            return
+        unfinished = limit < self.rules.time_limit and players.tally["cuts"] > 0
+        count = players.episodes - self.episodes_before
+        if count >= _FEWEST_EPISODES or unfinished:
+            self._judge(count, unfinished)
+
+    def _judge(self, count: int, unfinished: bool) -> None:
+        mean = float(self.players.tally["worth"]) / count
+        variance = max(0.0, float(self.players.tally["worth_squared"]) / count - mean * mean)
+        if mean >= self.bar:
+            self.kept = self.candidate
+        # An episode that was losing when we gave up on it would have lost more.
+        if not (unfinished and mean < 0):
+            error = math.sqrt(variance / max(1, count - 1)) + 1e-9 * abs(mean)
+            self.bar = max(self.bar, mean - error)
+        self.candidate = None
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "players": self.players.snapshot(),
+            "networks": [each and list(each) for each in (self.candidate, self.kept)],
+            "trial": [self.bar, self.length, self.steps_before, self.episodes_before],
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.players.restore(snapshot["players"])
+        self.candidate, self.kept = (each and Numbers(*each) for each in snapshot["networks"])
+        self.bar, self.length, self.steps_before, self.episodes_before = snapshot["trial"]
