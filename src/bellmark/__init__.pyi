@@ -68,3 +68,7 @@ from .planning.expectimax import lookahead as lookahead
 from .planning.greedy import greedy_policy as greedy_policy
 from .learning.neural.dqn import DQN as DQN
 from .learning.neural.pqn import PQN as PQN
+from .learning.learners.monte_carlo import DirectEvaluation as DirectEvaluation
+from .learning.learners.monte_carlo import MonteCarlo as MonteCarlo
+from .learning.learners.r_learning import RLearning as RLearning
+from .learning.learners.model_based import ModelBased as ModelBased

@@ -21,6 +21,9 @@ class Agenda(NamedTuple):
     def waiting(self) -> int:
         return self.size[0]
 
+    def highest_urgency(self) -> float:
+        return self.heap[1].urgency
+
     def push(self, pair: int, urgency: float) -> None:
         """Add `urgency` to what `pair` has already."""
         place = self.places[pair]
@@ -38,7 +41,8 @@ class Agenda(NamedTuple):
         first, last = self.heap[1].pair, self.heap[self.size[0]]
         self.size[0] -= 1
         place = 1
-        while (child := 2 * place) <= self.size[0]:
+        while 2 * place <= self.size[0]:
+            child = 2 * place
             if child < self.size[0] and self.heap[child + 1].urgency > self.heap[child].urgency:
                 child += 1
             if self.heap[child].urgency <= last.urgency:

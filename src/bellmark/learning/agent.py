@@ -102,14 +102,13 @@ class Agent(NamedTuple):
         eligibility: float,
     ) -> None:
         """The update itself: value += alpha * eligibility * (target - predicted)."""
-        clock, visits = self.clock[0], values.visits(state, pair)
-        alpha = self.step_size.rate(clock, visits - 1)
+        clock = self.clock[0]
+        alpha = self.step_size.rate(clock, values.visits(state, pair) - 1)
         noting = clock.noted < len(self.journal)
         old = values.value(state, pair) if noting else 0.0
         values.add(state, pair, alpha * eligibility * self.step_size.error(target, predicted))
         if noting:
             self.note(values, state, pair, old, alpha, eligibility, target, predicted)
-        self.step_size.smooth(values, state, pair, visits)
 
     def note(
         self,

@@ -70,7 +70,7 @@ def advance(
             state, age = world.begin(agent.rng), 0
         age += 1
         pair = agent.act(state)
-        out_of_time = age >= time_limit or agent.explorer.gives_up(state, age)
+        out_of_time = age >= time_limit or agent.explorer.gives_up(agent, state, age)
         step = world.step(state, pair, out_of_time, agent.rng)
         agent.explorer.observe(agent, step, age)
         roomy = rule.learn(agent, step)

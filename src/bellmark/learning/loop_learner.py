@@ -74,7 +74,12 @@ class LoopLearner(Learner):
             )
 
     def space(self, problem: Problem, job: Job) -> Space:
-        return TableSpace(problem, job, self.passive, cast(Initial, self.initial))
+        return TableSpace(problem, job, self.passive, cast(Initial, self.initial), self.tuned)
+
+    @property
+    def tuned(self) -> bool:
+        """Whether the step size is the one that tunes itself."""
+        return self.alpha is None
 
     def step_size(self, space: Space) -> Any:
         if self.alpha is None:
@@ -119,7 +124,7 @@ class ActiveLearner(LoopLearner):
             return self.exploration
         if isinstance(space, LinearSpace):
             # Shared weights spread what is learned, so a little chance goes a long way.
-            return EpsilonGreedy(Polynomial(0.3, end=0.0 if self.on_policy else 0.1, per="step"))
+            return EpsilonGreedy(Polynomial(0.3, end=0.0 if self.on_policy else 0.05, per="step"))
         return EpsilonGreedy(Polynomial(0.4)) if self.on_policy else Novelty()
 
     def explorer(self, space: Space) -> Any:
@@ -162,7 +167,7 @@ class TemporalDifference(LoopLearner):
             features=self.features,
             initial=self.initial,
             held=int(self.n),
-            tuned=self.alpha is None,
+            tuned=self.tuned,
         )
 
     def default_steps(self, problem: MDP | Simulator) -> int:

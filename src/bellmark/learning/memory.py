@@ -10,12 +10,15 @@ from bellmark.learning.loop import Step
 from bellmark.learning.table_space import TableSpace
 from bellmark.model.random import Random
 
+MAX_PLANNING = 100_000
+"""The most updates on remembered steps after each real one."""
 END = 0
 """The end of a list of links. Link 0 is never used, so that new arrays of zeros are empty."""
 
 LINK = struct(
     count=np.int64,
     reward=np.float64,  # the mean
+    scatter=np.float64,  # the sum of squared differences from it
     discount=np.float64,
     pair=np.int32,
     next_state=np.int32,
@@ -49,7 +52,9 @@ class Memory(NamedTuple):
         trial.count += 1
         link = self.links[self.link_for(step)]
         link.count += 1
-        link.reward += (step.reward - link.reward) / link.count
+        surprise = step.reward - link.reward
+        link.reward += surprise / link.count
+        link.scatter += surprise * (step.reward - link.reward)
         return sizes.links + 1 < len(self.links)
 
     def link_for(self, step: Step) -> int:

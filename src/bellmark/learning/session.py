@@ -22,13 +22,13 @@ class LoopSession(Session):
 
     def __init__(self, learner: Any, space: Space) -> None:
         self.learner, self.space, self.updates = learner, space, list[Update]()
-        self.time_limit = time_limit(space.problem)
+        self.time_limit = min(time_limit(space.problem), space.restart_after)
         self._make_parts()
         self.clock["state"] = self.clock["promised"] = NONE
 
     def _make_parts(self) -> None:
         learner, space = self.learner, self.space
-        self.world, self.rule = space.world(), learner.rule(space)
+        self.world, self.rule = space.world(), space.guarded(learner.rule(space))
         self.agent = Agent(
             space.values(),
             learner.explorer(space),

@@ -91,8 +91,9 @@ def _run_model(mdp: MDP, job: Job) -> dict[str, Any]:
             "problem.replace(max_steps=...)."
         )
     space = TableSpace(mdp, job, per_state=True, initial=None)
+    space.restart_after = UNLIMITED
     session = LoopSession(_Logger(alpha=0), space)
-    page, pages, done = session.rule.rows, list[np.ndarray](), 0
+    page, pages, done = cast(Scribe, session.rule).rows, list[np.ndarray](), 0
     with progress("Simulating", min(job.steps, job.episodes)) as report:
         while done < job.steps and done == len(pages) * len(page):
             totals = session.advance(min(job.steps, done + len(page)), job.episodes)

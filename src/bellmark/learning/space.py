@@ -10,8 +10,8 @@ from bellmark.learning.agent import Agent, Values
 from bellmark.learning.credit import Traces
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.explain import Update
-from bellmark.learning.learner import Job, Problem
-from bellmark.learning.loop import World
+from bellmark.learning.learner import UNLIMITED, Job, Problem
+from bellmark.learning.loop import Rule, World
 from bellmark.model.log import Log
 from bellmark.model.policy import Policy, TablePolicy
 
@@ -22,6 +22,8 @@ class Space(ABC):
     def __init__(self, problem: Problem, job: Job, per_state: bool) -> None:
         self.problem, self.job, self.objective = problem, job, problem.objective
         self.per_state = per_state
+        self.restart_after = UNLIMITED
+        """The step at which learning cuts an episode, if that is before the time limit."""
         self.memory = 1024
         """How many things a rule may remember. It doubles when the rule runs out of room."""
         self.callbacks: list[Any] = []
@@ -59,6 +61,10 @@ class Space(ABC):
     @abstractmethod
     def labels(self, state: int, pair: int) -> tuple[Any, Any, int | None]:
         """The state, action and stage that the loop's numbers stood for in the last step."""
+
+    def guarded(self, rule: Rule) -> Rule:
+        """`rule`, with anything more that the default step size needs."""
+        return rule
 
     def explained(self, update: Update, state: int, pair: int, moved: float) -> Update:
         """An update of the last step, with anything more to say. Its value changed by `moved`."""

@@ -4,9 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark._jit import record, struct
-from bellmark.learning.agent import Target, Values
+from bellmark._jit import inline, record, record_like, struct
+from bellmark.learning.agent import Target
 from bellmark.learning.schedules import Formula
+from bellmark.model.objective import Objective
+
+
+@inline
+def plain_error(target: Target, predicted: float) -> float:
+    return target.reward + target.discount * target.next_value - predicted
 
 
 @record
@@ -23,77 +29,88 @@ class Scheduled(NamedTuple):
         return 0.0
 
     def error(self, target: Target, predicted: float) -> float:
-        return target.reward + target.discount * target.next_value - predicted
+        return plain_error(target, predicted)
 
     def observe(self, target: Target, predicted: float) -> float:
         """Take note of a new target, and give its error."""
         return self.error(target, predicted)
 
-    def smooth(self, values: Values, state: int, pair: int, visits: int) -> None:
-        """Take note that a value has moved."""
-
-    def report(self, cells: np.ndarray) -> np.ndarray:
-        """From Python, a table's values as the user should see them, in a new array."""
-        return cells["value"].copy()
-
 
 _TUNING = struct(
-    targets=np.float64,
-    forgotten=np.float64,  # the sum of 1 - discount over the targets
-    horizon=np.float64,
-    level=np.float64,
-    continuing=np.bool_,
+    horizon=np.float64, level=np.float64, targets=np.int64, endings=np.int64, settle=np.int64
 )
+_LEVELLING_TARGETS = 100_000
+_USUAL_HORIZON = 100.0
 
 
 @record
 class SelfTuning(NamedTuple):
-    """The default for tables."""
+    """The default for tables: α = H / (H + visits), with H twice as far as the problem looks ahead.
+
+    Such steps are large, so that news travels far; a `SteadyTable` removes their noise. While
+    nothing has ended, values are stored relative to a common `level`, which early errors adjust
+    quickly. Adding a constant to every reward then changes only the level.
+    """
 
     tuning: np.ndarray
-    averages: np.ndarray
-    knobs: tuple[float, ...]
+    undiscounted: bool
 
     def rate(self, clock: Any, visits: int) -> float:
-        horizon = self.tuning[0].horizon
-        return horizon / (horizon + visits)
+        return self.tuning[0].horizon / (self.tuning[0].horizon + visits)
 
     def level(self) -> float:
-        return self.tuning[0].level
+        return self.tuning[0]["level"]
 
     def error(self, target: Target, predicted: float) -> float:
-        reward = target.reward - (1.0 - target.discount) * self.level()
-        return reward + target.discount * target.next_value - predicted
+        return plain_error(target, predicted) - (1.0 - target.discount) * self.level()
 
     def observe(self, target: Target, predicted: float) -> float:
         tuning = self.tuning[0]
-        tuning.targets += 1.0
-        tuning.forgotten += 1.0 - target.discount
-        tuning.horizon = max(1.0, self.knobs[0] * tuning.targets / max(tuning.forgotten, 1.0))
-        if tuning.continuing and target.discount == 0.0:
-            tuning.continuing = False
-            if tuning.forgotten < 10.0:
-                tuning.level = 0.0
-        if tuning.continuing:
-            share = 10.0 / (9.0 + tuning.targets)
-            tuning.level += share * self.error(target, predicted) / (1.0 - target.discount)
+        tuning.targets += 1
+        if tuning.targets <= tuning.settle:
+            self.adjust_level(target, predicted)
+        if self.undiscounted and target.discount == 0.0:
+            tuning.endings += 1
+            tuning.horizon = 2.0 * max(_USUAL_HORIZON, tuning.targets / tuning.endings)
         return self.error(target, predicted)
 
-    def smooth(self, values: Values, state: int, pair: int, visits: int) -> None:
-        key = values.key(state, pair)
-        share = self.knobs[1] / (self.knobs[1] - 1.0 + visits)
-        self.averages[key] += share * (values.value(state, pair) - self.averages[key])
-
-    def report(self, cells: np.ndarray) -> np.ndarray:
-        return (
-            np.where(cells["visits"] > 0, self.averages, cells["value"]) + self.tuning[0]["level"]
-        )
-
-
-KNOBS = [1.0, 3.0]
+    def adjust_level(self, target: Target, predicted: float) -> None:
+        tuning = self.tuning[0]
+        if target.discount > 0.0:
+            share = 10.0 / (9.0 + tuning.targets)
+            tuning.level += share * self.error(target, predicted) / (1.0 - target.discount)
+        else:
+            # Episodes do end. If they are short, a level that assumed otherwise is far off.
+            tuning.settle = 0
+            tuning.level *= tuning.targets > 5.0 * tuning.horizon
 
 
-def self_tuning(size: int, continuing: bool) -> SelfTuning:
+def self_tuning(objective: Objective, levelled: bool) -> SelfTuning:
+    """`levelled` is False where episodes are known to end, or the user chose the first values."""
+    discounted = objective.discount < 1
+    foresight = 1 / (1 - objective.discount) if discounted else _USUAL_HORIZON
     tuning = np.zeros(1, _TUNING)
-    tuning["continuing"] = continuing
-    return SelfTuning(tuning, np.zeros(size), tuple(KNOBS))
+    tuning["horizon"] = 2 * min(foresight, objective.horizon or np.inf)
+    tuning["settle"] = _LEVELLING_TARGETS * (levelled and discounted and not objective.horizon)
+    return SelfTuning(tuning, not discounted and not objective.horizon)
+
+
+@record_like(Scheduled)
+class Averaging(NamedTuple):
+    """The default for whole returns: α = 1 / (1 + visits), which gives their plain mean.
+
+    A return that was cut short leans on an estimate, and the plain mean would keep the error of
+    early estimates for very long. So steps grow with the share of each target that is borrowed.
+    """
+
+    shares: np.ndarray
+    """The number of targets, and the sum of the parts of them that were not borrowed."""
+
+    def rate(self, clock: Any, visits: int) -> float:
+        horizon = self.shares[0] / max(self.shares[1], self.shares[0] * 1e-4)
+        return horizon / (horizon + visits)
+
+    def observe(self, target: Target, predicted: float) -> float:
+        self.shares[0] += 1.0
+        self.shares[1] += 1.0 - target.discount
+        return plain_error(target, predicted)

@@ -1,6 +1,6 @@
 """Values held in a table."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from bellmark.learning.agent import Values
 from bellmark.model.random import Random
 
 _CELL = struct(value=np.float64, visits=np.int64)
+_STEADY_CELL = struct(value=np.float64, visits=np.int64, latest=np.float64)
 _RANKING = struct(top=np.float64, rival=np.float64, leader=np.uint32)
 
 
@@ -82,50 +83,84 @@ class Table(NamedTuple):
         first, last = self.pairs(state)
         leader, top, rival = first, -np.inf, -np.inf
         for pair in range(first, last):
-            value = self.value(state, pair)
+            value = self.cells[np.uint64(pair)].value
             leader = pair if value > top else leader
             rival, top = max(rival, min(top, value)), max(top, value)
         ranking = self.rankings[np.uint64(state)]
         ranking.leader, ranking.top, ranking.rival = leader, top, rival
 
-    def fill(self, states: slice, values: np.ndarray) -> None:
-        """From Python, give all the pairs of each of `states` one value."""
-        first = self.first_pair[states.start : states.stop + 1]
-        self.cells["value"][first[0] : first[-1]] = np.repeat(values, np.diff(first))
-        self.rankings["top"][states] = self.rankings["rival"][states] = values
+
+@record
+class SteadyTable(Table):
+    """A table for large, noisy steps. They move `latest`, and `value` is its running average.
+
+    The average picks the best action and is what the user sees. Targets use the `latest` value of
+    that action, so they carry news at full speed, yet take no maximum over noise.
+    """
+
+    def value(self, state: int, pair: int) -> float:
+        return self.cells[np.uint64(pair)].latest
+
+    def best(self, state: int) -> float:
+        ranking = self.rankings[np.uint64(state)]
+        return self.cells[ranking.leader].latest if ranking.rival < ranking.top else ranking.top
+
+    def add(self, state: int, pair: int, amount: float) -> None:
+        cell = self.cells[np.uint64(pair)]
+        cell.latest += amount
+        share = 3.0 / (2.0 + cell.visits)  # weighs each value by about the square of its number
+        self.set(state, pair, cell.value + share * (cell.latest - cell.value))
 
 
 @record
-class StateTable(Table):
-    """A value for each state, whichever action is taken."""
+class StateTable(NamedTuple):
+    """A value for each state, whichever action is taken. `inner` has one pair for each state."""
+
+    first_pair: np.ndarray
+    inner: Table
+    part: int = 0
+
+    def pairs(self, state: int) -> tuple[int, int]:
+        return self.first_pair[state], self.first_pair[state + 1]
 
     def key(self, state: int, pair: int) -> int:
         return state
 
     def value(self, state: int, pair: int) -> float:
-        return self.cells[state].value
+        return self.inner.value(state, state)
 
     def visits(self, state: int, pair: int) -> int:
-        return self.cells[state].visits
+        return self.inner.visits(state, state)
 
     def count_visit(self, state: int, pair: int) -> None:
-        self.cells[state].visits += 1
+        self.inner.count_visit(state, state)
 
     def best(self, state: int) -> float:
-        return self.cells[state].value
+        return self.inner.value(state, state)
 
-    def set(self, state: int, pair: int, value: float) -> None:
-        self.cells[state].value = value
-
-    def fill(self, states: slice, values: np.ndarray) -> None:
-        self.cells["value"][states] = values
+    def add(self, state: int, pair: int, amount: float) -> None:
+        self.inner.add(state, state, amount)
 
 
 def new_table(
-    first_pair: np.ndarray, size: int, value: float, kind: type[Table] = Table, part: int = 0
+    first_pair: np.ndarray, size: int, value: float, steady: bool = False, part: int = 0
 ) -> Table:
     """A table of `size` cells that all hold `value`."""
-    table = kind(first_pair, np.zeros(size, _CELL), np.zeros(len(first_pair) - 1, _RANKING), part)
+    kind, cell = (SteadyTable, _STEADY_CELL) if steady else (Table, _CELL)
+    table = kind(first_pair, np.zeros(size, cell), np.zeros(len(first_pair) - 1, _RANKING), part)
     if value:
-        table.cells["value"] = table.rankings["top"] = table.rankings["rival"] = value
+        _fill(table, slice(None), slice(None), value, value)
     return table
+
+
+def fill_states(table: Table, states: slice, values: np.ndarray) -> None:
+    """Give all the pairs of each of `states` one value."""
+    first = table.first_pair[states.start : states.stop + 1]
+    _fill(table, states, slice(first[0], first[-1]), values, np.repeat(values, np.diff(first)))
+
+
+def _fill(table: Table, states: slice, pairs: slice, by_state: Any, by_pair: Any) -> None:
+    table.rankings["top"][states] = table.rankings["rival"][states] = by_state
+    table.cells["value"][pairs] = by_pair
+    if isinstance(table, SteadyTable):
+        table.cells["latest"][pairs] = by_pair

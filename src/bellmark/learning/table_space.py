@@ -9,30 +9,42 @@ from bellmark.learning.agent import Agent
 from bellmark.learning.credit import Traces, table_traces
 from bellmark.learning.estimates import TableEstimates
 from bellmark.learning.exploration.following import Bystander, Follower
+from bellmark.learning.idling import Idling, value_idle_pairs
 from bellmark.learning.learner import Job, Problem
-from bellmark.learning.loop import World
+from bellmark.learning.loop import Rule, World
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import self_tuning
-from bellmark.learning.table import StateTable, Table, new_table
+from bellmark.learning.table import StateTable, Table, fill_states, new_table
 from bellmark.learning.worlds.host import Host
 from bellmark.learning.worlds.log import LogHost
 from bellmark.learning.worlds.model import model_host
 from bellmark.learning.worlds.python import PythonHost
 from bellmark.learning.worlds.staged import StagedWorld, pair_shift, staged_first_pair, staged_pairs
+from bellmark.model.choices import freeze
 from bellmark.model.errors import ModelError, check_number
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP, per_state
+from bellmark.model.objective import Objective
 
 MAX_CELLS = 200_000_000
 Initial = float | Mapping[Any, float] | None
 
 
 class TableSpace(Space):
-    def __init__(self, problem: Problem, job: Job, per_state: bool, initial: Initial) -> None:
+    """`tuned` says that the default step size is in use, with the tables that it needs."""
+
+    def __init__(
+        self, problem: Problem, job: Job, per_state: bool, initial: Initial, tuned: bool = False
+    ) -> None:
         super().__init__(problem, job, per_state)
-        self.host, self.initial = _host(problem, job), initial
+        self.host, self.initial, self.tuned = _host(problem, job), initial, tuned
+        self.idling: Idling | None = None
         self.stages = self.objective.horizon or 1
         self._lay_out()
+        endless = isinstance(problem, MDP) and not (self.host.can_end or problem.max_steps)
+        if endless and problem.discount < 1 and not self.objective.horizon:
+            # Little beyond this counts at the start, and some states are seen only early on.
+            self.restart_after = max(1000, round(20 / (1 - problem.discount)))
         if self.stages > 1 or isinstance(initial, Mapping):
             self.host.on_new_state = self._admit
 
@@ -49,7 +61,7 @@ class TableSpace(Space):
         self.first_pair = (
             first if self.stages == 1 else staged_first_pair(first, self.stages)
         ).view()
-        self.first_pair.flags.writeable = False  # so that all worlds share the compiled tables
+        freeze(self.first_pair)  # so that all worlds share the compiled tables
         self._learned_tables: list[Table] = []
 
     def _admit(self, number: int, state: Any) -> None:
@@ -61,7 +73,7 @@ class TableSpace(Space):
         if isinstance(self.initial, Mapping) and state in self.initial:
             value = self.objective.sign * check_number("initial", self.initial[state])
             for table in self._learned_tables:
-                table.fill(states, np.full(self.stages, value))
+                fill_states(table, states, np.full(self.stages, value))
 
     def world(self) -> World:
         host, horizon = self.host, self.objective.horizon
@@ -74,16 +86,22 @@ class TableSpace(Space):
         """A table for the learner's own use, with `value` for every pair."""
         return new_table(self.first_pair, self.pair_room, value)
 
-    def values(self, part: int = 0) -> Table:
+    def values(self) -> Any:
+        table = self.learned_table()
+        return StateTable(self.first_pair, table) if self.per_state else table
+
+    def learned_table(self, part: int = 0) -> Table:
+        """A table that starts from the user's `initial` values."""
         initial, sign = self.initial, self.objective.sign
         value = 0.0 if isinstance(initial, Mapping | None) else check_number("initial", initial)
-        kind = StateTable if self.per_state else Table
-        table = new_table(self.first_pair, self.size, sign * value, kind, part)
+        layout = np.arange(self.size + 1) if self.per_state else self.first_pair
+        freeze(layout)
+        table = new_table(layout, self.size, sign * value, self.tuned, part)
         if isinstance(initial, Mapping) and not isinstance(self.host, PythonHost):
             if isinstance(self.problem, Log):  # a log need not show every state
                 initial = {s: v for s, v in initial.items() if s in self.problem.states}
             values = sign * per_state(self.host.choices().states, initial, "initial")
-            table.fill(slice(0, self.state_room), np.repeat(values, self.stages))
+            fill_states(table, slice(0, self.state_room), np.repeat(values, self.stages))
         self._learned_tables.append(table)
         return table
 
@@ -91,9 +109,17 @@ class TableSpace(Space):
         return table_traces(fade, self.objective.discount, self.size)
 
     def default_step_size(self) -> Any:
+        return self_tuning(self.objective, levelled=not self.host.can_end and self.initial is None)
+
+    def guarded(self, rule: Rule) -> Rule:
         objective = self.objective
-        endless = not self.host.can_end and objective.discount < 1 and not objective.horizon
-        return self_tuning(self.size, continuing=endless and self.initial is None)
+        if (
+            self.tuned
+            and not self.per_state
+            and objective == Objective(1.0, minimize=objective.minimize)
+        ):
+            rule = self.idling = Idling(rule, np.zeros(self.pair_room, np.bool_))
+        return rule
 
     def follower(self) -> Any | None:
         if self.host.dictates:
@@ -117,8 +143,12 @@ class TableSpace(Space):
         return stored[staged_pairs(choices, self.stages)]
 
     def estimates(self, agent: Agent) -> TableEstimates:
-        cells = agent.values.cells  # type: ignore[attr-defined]
-        return self.estimates_of(agent.step_size.report(cells), cells["visits"].copy())
+        table: Any = agent.values
+        cells = (table.inner if self.per_state else table).cells
+        values, visits = cells["value"] + agent.step_size.level(), cells["visits"].copy()
+        if self.idling is not None:
+            value_idle_pairs(self.idling, self.host.choices(), values, visits)
+        return self.estimates_of(values, visits)
 
     def estimates_of(self, values: np.ndarray, visits: np.ndarray) -> TableEstimates:
         """Estimates that take over two new arrays in the table's layout."""

@@ -95,23 +95,25 @@ def _text_of(source: PathLike) -> tuple[str, str]:
         return Path(source).read_text(encoding="utf-8-sig"), os.fspath(source)
     except OSError as error:
         raise ModelError(f"Cannot read {source}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError:
-        raise ModelError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise ModelError(f"Cannot read {source!r}: {error}. Save the map as UTF-8 text.") from error
 
 
 def _names_a_file(line: str) -> bool:
-    """A single line is a map if it reads as one, and otherwise a path."""
-    return not all(_cell(token) for token in _tokens(line))
+    """A single line is a map if at least half of it reads as cells, and otherwise a path."""
+    tokens = _tokens(line)
+    return "/" in line or 2 * sum(_cell(token) is not None for token in tokens) < len(tokens)
 
 
 def _tokens(line: str) -> list[str]:
-    tokens = line.upper().split()
-    return list(tokens[0]) if len(tokens) == 1 and set(tokens[0]) <= _SYMBOLS.keys() else tokens
+    tokens = line.split()
+    packed = len(tokens) == 1 and set(tokens[0].upper()) <= _SYMBOLS.keys()
+    return list(tokens[0]) if packed else tokens
 
 
 def _cell(token: str) -> tuple[int, float] | None:
-    if token in _SYMBOLS:
-        return _SYMBOLS[token]
+    if token.upper() in _SYMBOLS:
+        return _SYMBOLS[token.upper()]
     try:
         payment = float(token.replace("−", "-"))
     except ValueError:

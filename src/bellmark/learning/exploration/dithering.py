@@ -60,10 +60,17 @@ class BoltzmannExplorer(NamedTuple):
         # Measured from the best value, so that nothing overflows even at temperature 0.
         return math.exp(-shortfall / temperature) if shortfall > 0.0 else 1.0
 
+    def highest(self, agent: Agent, state: int) -> float:
+        first, last = agent.values.pairs(state)
+        highest = agent.values.best(state)
+        for pair in range(first, last):
+            highest = max(highest, agent.values.value(state, pair))
+        return highest
+
     def choose(self, agent: Agent, state: int) -> int:
         values, temperature = agent.values, _now(self.temperature, agent, state)
         first, last = values.pairs(state)
-        chosen, total, best = first, 0.0, values.best(state)
+        chosen, total, best = first, 0.0, self.highest(agent, state)
         for pair in range(first, last):
             weight = self.weight(best - values.value(state, pair), temperature)
             total += weight
@@ -73,7 +80,7 @@ class BoltzmannExplorer(NamedTuple):
     def expected(self, agent: Agent, state: int) -> float:
         values, temperature = agent.values, _now(self.temperature, agent, state)
         first, last = values.pairs(state)
-        total, weighted, best = 0.0, 0.0, values.best(state)
+        total, weighted, best = 0.0, 0.0, self.highest(agent, state)
         for pair in range(first, last):
             shortfall = best - values.value(state, pair)
             weight = self.weight(shortfall, temperature)

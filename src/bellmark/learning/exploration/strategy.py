@@ -32,6 +32,6 @@ class Explorer(NamedTuple):
     def observe(self, agent: Agent, step: Step, age: int) -> None:
         """See the `age`-th step of an episode, before the rule learns from it."""
 
-    def gives_up(self, state: int, age: int) -> bool:
+    def gives_up(self, agent: Agent, state: int, age: int) -> bool:
         """Whether to cut the episode short after this step."""
         return False

@@ -28,8 +28,8 @@ class Double(NamedTuple):
             next_value = judge.value(next_state, picker.greedy(next_state, agent.rng))
         agent.update_in(picker, state, pair, Target(step.reward, step.discount, next_value))
         mean = (self.first.value(state, pair) + self.second.value(state, pair)) / 2
-        agent.values.add(state, pair, mean - agent.values.value(state, pair))
         agent.values.count_visit(state, pair)
+        agent.values.add(state, pair, mean - agent.values.value(state, pair))
         return True
 
 
@@ -42,4 +42,4 @@ class DoubleQLearning(ActiveLearner):
 
     def rule(self, space: Space) -> Double:
         tables = needs_table(space, self)
-        return Double(tables.values(part=1), tables.values(part=2))
+        return Double(tables.learned_table(1), tables.learned_table(2))

@@ -10,14 +10,12 @@ from bellmark.learning.credit import OneStep
 from bellmark.learning.learners.q_learning import BestNext
 from bellmark.learning.loop import Rule, Step
 from bellmark.learning.loop_learner import ActiveLearner
-from bellmark.learning.memory import Memory, new_memory
+from bellmark.learning.memory import MAX_PLANNING, Memory, new_memory
 from bellmark.learning.schedules import as_formula
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import Scheduled
 from bellmark.learning.table_space import needs_table
 from bellmark.model.errors import check_count
-
-MAX_PLANNING = 100_000
 
 
 @record
@@ -75,6 +73,10 @@ class DynaQ(ActiveLearner):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("planning", self.planning, 0, MAX_PLANNING)
+
+    @property
+    def tuned(self) -> bool:
+        return self.alpha is None and not self.prioritized
 
     def step_size(self, space: Space) -> Any:
         if self.prioritized and self.alpha is None:

@@ -1,0 +1,90 @@
+"""Learning from whole returns: direct evaluation, and Monte Carlo control."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from bellmark._jit import record, struct
+from bellmark.learning.agent import Agent, Target
+from bellmark.learning.loop import Step
+from bellmark.learning.loop_learner import ActiveLearner, LoopLearner
+from bellmark.learning.schedules import RescaledLinear, as_formula
+from bellmark.learning.space import Space
+from bellmark.learning.step_size import Averaging, Scheduled
+from bellmark.learning.table_space import needs_table
+from bellmark.model.log import Log
+
+_VISIT = struct(
+    state=np.int64, pair=np.int64, reward=np.float64, discount=np.float64, counts=np.bool_
+)
+
+
+@record
+class WholeReturns(NamedTuple):
+    """An episode that is cut short, or that outgrows `longest`, ends on the present estimate."""
+
+    episode: np.ndarray
+    held: np.ndarray
+    seen: np.ndarray
+    first_visit: bool
+    longest: int
+
+    def learn(self, agent: Agent, step: Step) -> bool:
+        visit, key = self.episode[self.held[0]], agent.values.key(step.state, step.pair)
+        visit.state, visit.pair = step.state, step.pair
+        visit.reward, visit.discount = step.reward, step.discount
+        visit.counts, self.seen[key] = not self.seen[key], self.first_visit
+        self.held[0] += 1
+        if step.terminated or step.truncated or self.held[0] == self.longest:
+            self.settle(agent, agent.values.best(step.next_state))
+        return self.held[0] < len(self.episode)
+
+    def settle(self, agent: Agent, last_value: float) -> None:
+        reward, discount = 0.0, 1.0
+        for position in range(self.held[0] - 1, -1, -1):
+            visit = self.episode[position]
+            reward, discount = visit.reward + visit.discount * reward, visit.discount * discount
+            if visit.counts:
+                self.seen[agent.values.key(visit.state, visit.pair)] = False
+                agent.update(visit.state, visit.pair, Target(reward, discount, last_value))
+        self.held[0] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class DirectEvaluation(LoopLearner):
+    """The value of a state is the mean of the returns that followed it."""
+
+    first_visit: bool = True
+    """Count only the first visit of each episode, or else every visit."""
+
+    @property
+    def tuned(self) -> bool:
+        return False
+
+    def step_size(self, space: Space) -> Any:
+        return Averaging(np.zeros(2)) if self.alpha is None else super().step_size(space)
+
+    def rule(self, space: Space) -> WholeReturns:
+        problem, tables = space.problem, needs_table(space, self)
+        # Far beyond the discount's reach, waiting longer would only slow the learning.
+        endless = problem.discount == 1 or isinstance(problem, Log)
+        longest = 0 if endless else max(1000, round(10 / (1 - problem.discount)))
+        episode, seen = np.zeros(space.memory, _VISIT), np.zeros(tables.size, np.bool_)
+        return WholeReturns(episode, np.zeros(1, np.int64), seen, bool(self.first_visit), longest)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonteCarlo(DirectEvaluation, ActiveLearner):
+    """On-policy control: the value of an action is a mean of the returns that followed it.
+
+    By default later returns weigh more, since the policy behind them is better.
+    """
+
+    passive: ClassVar[bool] = False
+    on_policy: ClassVar[bool] = True
+
+    def step_size(self, space: Space) -> Any:
+        if self.alpha is None and space.follower() is None:
+            return Scheduled(as_formula("alpha", RescaledLinear(10)))
+        return super().step_size(space)

@@ -1,0 +1,74 @@
+"""R-learning (Schwartz, 1993), in the form that converges (Wan, Naik and Sutton, 2021)."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from bellmark._jit import record
+from bellmark.learning.agent import Agent, Target
+from bellmark.learning.estimates import Estimates
+from bellmark.learning.learner import Job, Problem
+from bellmark.learning.loop import Step
+from bellmark.learning.loop_learner import ActiveLearner
+from bellmark.learning.schedules import Formula, RescaledLinear, Schedule, as_formula
+from bellmark.learning.space import Space
+from bellmark.learning.table_space import needs_table
+from bellmark.model.errors import ModelError
+
+
+@record
+class Differential(NamedTuple):
+    gain: np.ndarray
+    beta: Formula
+
+    def learn(self, agent: Agent, step: Step) -> bool:
+        state, pair, values = step.state, step.pair, agent.values
+        next_value = values.best(step.next_state)
+        error = step.reward - self.gain[0] + next_value - values.value(state, pair)
+        self.gain[0] += self.beta.at(agent.clock[0], values.visits(state, pair)) * error
+        agent.update(state, pair, Target(step.reward - self.gain[0], 1.0, next_value))
+        return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class RLearning(ActiveLearner):
+    """Learns the best reward per step, ρ, with the target r − ρ + max Q(s′, ·).
+
+    It needs a problem that never ends, in which every state can be reached from every other.
+    """
+
+    beta: float | Schedule | None = None
+    """The step size of ρ. By default it falls as 10 / steps."""
+
+    serves_average: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._beta()
+
+    def _beta(self) -> Formula:
+        return as_formula("beta", RescaledLinear(9, "step") if self.beta is None else self.beta, 1)
+
+    def check(self, problem: Problem, job: Job) -> None:
+        super().check(problem, job)
+        if not problem.objective.average:
+            raise ModelError("RLearning learns the average reward. Give the problem average=True.")
+
+    def rule(self, space: Space) -> Differential:
+        _refuse_endings(needs_table(space, self).host.can_end)
+        return Differential(np.zeros(1), self._beta())
+
+    def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
+        _refuse_endings(agent.clock[0]["endings"])
+        gain = space.objective.sign * float(rule.gain[0])
+        return dataclasses.replace(needs_table(space, self).estimates(agent), gain=gain)
+
+
+def _refuse_endings(ends: object) -> None:
+    if ends:
+        raise ModelError(
+            "This problem ends, and RLearning needs one that goes on for ever. "
+            "Give it a discount or a horizon in place of average=True."
+        )
