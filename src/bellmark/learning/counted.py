@@ -27,13 +27,12 @@ def planned_estimates(space: TableSpace, memory: Memory) -> TableEstimates:
     except BellmarkError:
         # Thin counts can show a loop that pays or costs for ever, where the problem has none.
         solution = solve(model.replace(discount=_NEARLY_ONE))
-    values[visits > 0] = solution.q_values
-    estimates = space.estimates_of(values, visits)
+    # Among tied actions the planner chose one that really ends, so the others go a hair lower.
+    q, chosen = solution.q_values, solution.policy.table[0, model.choices.pair_state]
+    rivals = np.minimum(q, np.nextafter(q[chosen], -np.inf))
+    values[visits > 0] = np.where(np.arange(len(q)) == chosen, q, rivals)
     gain = space.objective.sign * solution.gain if solution.gain is not None else None
-    # The planner's choice among tied actions is one that really ends.
-    chosen = np.zeros(space.pair_room, np.bool_)
-    chosen[visits > 0] = solution.policy.weights_on(model.choices)[0] > 0
-    return dataclasses.replace(estimates, gain=gain, preferred=space.by_stage(chosen))
+    return dataclasses.replace(space.estimates_of(values, visits), gain=gain)
 
 
 def _counted_model(space: TableSpace, memory: Memory) -> MDP:

@@ -62,14 +62,11 @@ class TableEstimates(Estimates):
     fallback: Actions | None = None
     """The actions of states that a simulator never showed."""
     gain: float | None = None
-    preferred: np.ndarray | None = None
-    """Marks the pair to choose in each state, where the values alone could mislead."""
 
     @cached_property
     def best_pairs(self) -> np.ndarray:
         # An action never tried has no evidence behind it, so it ranks below any that was.
-        scores = np.where(self.visits > 0, self.sign * self.table, -np.inf)
-        return self.choices.best_pairs(scores if self.preferred is None else self.preferred)
+        return self.choices.best_pairs(np.where(self.visits > 0, self.sign * self.table, -np.inf))
 
     @cached_property
     def policy(self) -> Policy:
