@@ -140,7 +140,7 @@ def mdpsolver_settings(model: Arrays) -> Iterator[Setting]:
     yield "mdpsolver MPI in place", partial(prepare, update="gs", parallel=False)
 
 
-def best_peer(mdp: bm.MDP, truth: np.ndarray, log: Callable[..., None]) -> tuple[float, str]:
+def best_peer(mdp: bm.MDP, truth: np.ndarray, log=lambda *a:0) -> tuple[float, str]:
     """The best time of any setting that reaches `truth`, the values to maximise, and its name."""
     model, best = Arrays(mdp), (_PATIENCE, "none in time")
     for peer in (quantecon_settings, storm_settings, mdpsolver_settings):

@@ -26,7 +26,7 @@ from bellmark.planning.table import Table, chosen
 
 _ROUGH = 0.1  # how far a policy that is still changing has its residual cut
 _WINDOW = 10  # sweeps over which their rate is judged
-_SWEEPS_WORTH_DOING = 250  # about the cost of policy iteration
+_SWEEPS_WORTH_DOING = 400  # about the cost of policy iteration
 _IN_PLACE_SWEEPS = 8  # about the cost of one round
 _MANY_ACTIONS = 16  # beyond which a round costs no more than a sweep
 _SLOW_ROUNDS, _STALLED_ROUNDS = 6, 200  # with no halving of the spread
@@ -195,7 +195,8 @@ def _is_geometric(rates: list[float]) -> bool:
 
 def _hopeless(spreads: list[float], rates: list[float], target: float, settling: bool) -> bool:
     """Whether sweeping on would cost more than turning to policy iteration."""
-    if len(spreads) > 3 * _WINDOW and not spreads[-1] < spreads[-3 * _WINDOW] / 3:
+    earlier = spreads[-3 * _WINDOW : -2 * _WINDOW]
+    if len(earlier) == _WINDOW and not spreads[-1] < max(earlier) / 3:
         return True
     if settling or len(rates) < _WINDOW:
         return False
