@@ -21,7 +21,7 @@ import bellmark as bm
 from bellmark.planning.table import table_of
 
 ERROR = 1e-6
-_PATIENCE = 20.0
+_PATIENCE = 6.0
 
 # A name, and a function that prepares one run. The run gives a function that gives the values.
 Setting = tuple[str, Callable[[], Callable[[], Callable[[], object]]]]
@@ -80,14 +80,11 @@ def storm_settings(model: Arrays) -> Iterator[Setting]:
 
         def run():
             result = stormpy.model_checking(storm_model, question, environment=environment)
-            return lambda: offset + np.array(result.get_values(), float)
+            return lambda: offset + np.array(result.get_finite_value_vector(), float)
 
         return run
 
     matrix, discount = model.matrix, model.discount
-    plain = _storm_model(matrix, model.first, model.reward)
-    formula = f"Rmax=? [Cdiscount={discount}]"
-    yield "Storm discounted", partial(prepare, plain, formula, "VALUE_ITERATION", 0.0)
     # The discount as a jump to a goal. Storm wants rewards of one sign for that.
     jump = np.full((matrix.shape[0], 1), 1 - discount)
     jumping = sparse.block_array([[discount * matrix, jump], [None, np.ones((1, 1))]], format="csr")
@@ -97,6 +94,9 @@ def storm_settings(model: Arrays) -> Iterator[Setting]:
     for method in ("TOPOLOGICAL", "OPTIMISTIC_VALUE_ITERATION", "SOUND_VALUE_ITERATION"):
         name = f"Storm {method.split('_')[0].lower()}"
         yield name, partial(prepare, with_goal, 'Rmax=? [F "goal"]', method, least / (1 - discount))
+    plain = _storm_model(matrix, model.first, model.reward)
+    formula = f"Rmax=? [Cdiscount={discount}]"
+    yield "Storm discounted", partial(prepare, plain, formula, "VALUE_ITERATION", 0.0)
 
 
 def _storm_model(matrix: sparse.csr_array, first: np.ndarray, reward: np.ndarray) -> object:
@@ -140,10 +140,11 @@ def mdpsolver_settings(model: Arrays) -> Iterator[Setting]:
     yield "mdpsolver MPI in place", partial(prepare, update="gs", parallel=False)
 
 
-def best_peer(mdp: bm.MDP, truth: np.ndarray, log=lambda *a:0) -> tuple[float, str]:
+def best_peer(mdp: bm.MDP, truth: np.ndarray, log=lambda *a: 0) -> tuple[float, str]:
     """The best time of any setting that reaches `truth`, the values to maximise, and its name."""
     model, best = Arrays(mdp), (_PATIENCE, "none in time")
-    for peer in (quantecon_settings, storm_settings, mdpsolver_settings):
+    peers = [quantecon_settings, storm_settings]
+    for peer in [*peers[:: -1 if mdp.transitions.terminated.any() else 1], mdpsolver_settings]:
         for name, prepare in peer(model):
             fork = multiprocessing.get_context("fork")
             result = fork.Array("d", [np.inf, np.inf], lock=False)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
@@ -107,3 +108,12 @@ def test_a_chain_that_mixes_fast_is_summed_to_the_same_values():
     assert evaluate_exactly(garnet, policy).values == pytest.approx(
         direct_values(garnet, policy), 1e-11
     )
+
+
+@pytest.mark.parametrize(("side", "frozen"), [(24, 0.9), (30, 0.9), (32, 0.9), (40, 0.9)])
+def test_a_lake_on_which_a_tie_can_be_paced_almost_for_ever_is_still_proved(side, frozen):
+    rows = generate_random_map(side, frozen, seed=side)
+    lake = bm.from_grid("\n".join(rows), noise=0.2, step_reward=0)
+    best = bm.solve(lake, tol=1e-6)
+    assert best.values == pytest.approx(direct_values(lake, best.policy), abs=1e-9)
+    assert (best.values >= bm.solve(lake.replace(horizon=2000)).values - 1e-9).all()

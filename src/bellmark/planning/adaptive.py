@@ -15,9 +15,10 @@ from math import prod
 import numpy as np
 
 from bellmark.model.progress import progress
-from bellmark.planning.bounds import Answer, bracket, counted, prove
-from bellmark.planning.graph import route
-from bellmark.planning.howard import make_ending, policy_iteration
+from bellmark.planning.answer import Answer, counted
+from bellmark.planning.bounds import bracket, prove
+from bellmark.planning.graph import make_ending, route
+from bellmark.planning.howard import policy_iteration
 from bellmark.planning.inplace import InPlace
 from bellmark.planning.lazy import LazySweeper
 from bellmark.planning.linear import Equations
@@ -53,8 +54,7 @@ class _Search:
         if shared:
             steps.insert(0, counted(shared.rows.size, "distinct row"))
         if answer is None:
-            finite = np.where(np.isfinite(self.values), self.values, 0.0)
-            answer = policy_iteration(self.table, self.aim, finite)
+            answer = policy_iteration(self.table, self.aim, self.table.greedy(self.values))
             steps.append(f"then {answer.work}")
         return answer._replace(work=f"adaptive iteration: {', '.join(steps)}")
 

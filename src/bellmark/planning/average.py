@@ -3,7 +3,7 @@
 import numpy as np
 
 from bellmark.model.progress import progress
-from bellmark.planning.bounds import Answer, counted
+from bellmark.planning.answer import Answer, counted
 from bellmark.planning.collapse import Collapsed
 from bellmark.planning.graph import end_components
 from bellmark.planning.howard import policy_iteration
@@ -16,6 +16,7 @@ _NOISE = 1e-13
 
 def best_gain(table: Table, pairs: np.ndarray, aim: float) -> Answer:
     """Multichain policy iteration from `pairs`: raise the gain if possible, or else the bias."""
+    pairs = pairs.astype(np.int64)
     unpaid, seen = table.paying(np.zeros(len(table.reward))), set()
     with progress("Improving the policy") as report:
         for rounds in range(1, _MAX_ROUNDS + 1):

@@ -11,7 +11,7 @@ from bellmark.model.frames import Tabular, frame
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import PolicyLike, as_policy
 from bellmark.planning.evaluation import evaluate_exactly
-from bellmark.planning.following import follow, stage_weights, worth_of
+from bellmark.planning.following import StageWeights, follow, worth_of
 from bellmark.planning.graph import can_reach, closed_classes
 from bellmark.planning.linear import Equations
 from bellmark.planning.longrun import LongRun
@@ -33,7 +33,7 @@ class Chain(Tabular):
         require_model(mdp, "markov_chain")
         self.mdp, self.policy = mdp, as_policy(policy)
         self._evaluation = evaluate_exactly(mdp, self.policy)
-        self._weights = stage_weights(mdp, self.policy)
+        self._weights = StageWeights(mdp, self.policy)
         # Here an ending in a terminal state keeps its name, and only the others go to the sink.
         given, table = mdp.transitions, table_of(mdp)
         named = mdp.choices.counts[given.next_state] == 0
@@ -126,7 +126,7 @@ class Chain(Tabular):
                 "The policy may never end, so its return has no limit. Give a horizon."
             )
         finished = (self.stds == 0) & (self._evaluation.values == 0)
-        returns = sample_returns(self.mdp, self._weights, finished, episodes, seed)
+        returns = sample_returns(self.mdp, np.array(self._weights), finished, episodes, seed)
         return dict(zip(levels, np.quantile(returns, levels).tolist(), strict=True))
 
     def _finite_values(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bellmark.model.choices import offsets
-from bellmark.planning.bounds import Answer
+from bellmark.planning.answer import Answer
 from bellmark.planning.graph import EndComponents, route
 from bellmark.planning.rows import Rows, frozen
 from bellmark.planning.table import Table

@@ -13,7 +13,7 @@ from bellmark.model.interval import Interval
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import PolicyLike, as_policy
 from bellmark.planning.explain import Sweep, sweeps
-from bellmark.planning.following import follow, stage_weights, worth_of
+from bellmark.planning.following import StageWeights, follow, worth_of
 from bellmark.planning.horizon import stage_table
 from bellmark.planning.longrun import gain_and_bias
 from bellmark.planning.solution import at_stage, from_start
@@ -120,7 +120,7 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
     require_model(mdp, "Exact evaluation")
     objective, table = mdp.objective, table_of(mdp)
     staged = None if objective.horizon is None else stage_table(mdp)
-    weights = stage_weights(mdp, as_policy(policy))
+    weights = StageWeights(mdp, as_policy(policy))
     chain, reward = follow(table, weights[-1])
     gains, never_ends = None, []
     if staged is not None:

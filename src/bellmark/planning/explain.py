@@ -1,5 +1,6 @@
 """The textbook's sweeps from V = 0, kept one by one to be shown."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +29,7 @@ class Sweep:
 
 
 def sweeps(
-    mdp: MDP, table: Table, tol: float, weights: np.ndarray | None = None
+    mdp: MDP, table: Table, tol: float, weights: Sequence[np.ndarray] | None = None
 ) -> tuple[Sweep, ...]:
     """Value iteration, or iterative evaluation of the policy with these `weights` by stage."""
     objective, values, trace = mdp.objective, np.zeros(table.size), []

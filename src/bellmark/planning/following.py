@@ -1,10 +1,13 @@
 """A model under a fixed policy: a Markov chain that pays rewards."""
 
+from collections.abc import Sequence
+from typing import Any, cast
+
 import numpy as np
 
 from bellmark.model.errors import ModelError
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import Policy
+from bellmark.model.policy import Policy, TablePolicy
 from bellmark.planning.graph import can_reach, closed_classes
 from bellmark.planning.linear import Equations
 from bellmark.planning.longrun import LongRun, mixing_sum
@@ -12,14 +15,27 @@ from bellmark.planning.rows import Rows
 from bellmark.planning.table import Table
 
 
-def stage_weights(mdp: MDP, policy: Policy) -> np.ndarray:
-    """Each pair's probability, in one row or in a row for each stage of the horizon."""
-    if policy.stages not in (1, mdp.objective.horizon):
-        raise ModelError(
-            f"The policy has {policy.stages:,} stages, but the objective is {mdp.objective}. "
-            f"Give horizon={policy.stages}."
-        )
-    return policy.weights_on(mdp.choices)
+class StageWeights(Sequence[np.ndarray]):
+    """Each pair's probability: one row, or one for each stage, which is made when it is needed."""
+
+    def __init__(self, mdp: MDP, policy: Policy) -> None:
+        if policy.stages not in (1, mdp.objective.horizon):
+            raise ModelError(
+                f"The policy has {policy.stages:,} stages, but the objective is {mdp.objective}. "
+                f"Give horizon={policy.stages}."
+            )
+        self._choices, self._policy = mdp.choices, policy
+        by_stage = isinstance(policy, TablePolicy) and policy.stages > 1
+        self._rows = None if by_stage else policy.weights_on(mdp.choices)
+
+    def __len__(self) -> int:
+        return self._policy.stages
+
+    def __getitem__(self, stage: Any) -> Any:
+        if self._rows is not None:
+            return self._rows[stage]
+        own = cast(TablePolicy, self._policy)
+        return TablePolicy(own.choices, own.table[stage], own.fallback).weights_on(self._choices)[0]
 
 
 def follow(table: Table, weights: np.ndarray) -> tuple[Rows, np.ndarray]:

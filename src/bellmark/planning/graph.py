@@ -41,6 +41,14 @@ def route(table: Table, goals: np.ndarray, allowed: np.ndarray | None = None) ->
     return np.where((distance > 0) & (distance < table.size), pairs, -1)
 
 
+def make_ending(table: Table, pairs: np.ndarray) -> np.ndarray:
+    """`pairs`, changed at discount 1 wherever they would never end."""
+    if table.discount < 1:
+        return pairs
+    ending = can_reach(table.rows.take(pairs), pairs < 0)
+    return pairs if ending.all() else np.where(ending, pairs, route(table, ending))
+
+
 def closed_classes(chain: Rows) -> np.ndarray:
     """For each state that the chain keeps returning to, the number of its class; else -1."""
     component, source = _strong_components(chain), chain.source

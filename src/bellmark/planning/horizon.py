@@ -5,12 +5,12 @@ import numpy as np
 from bellmark.model.errors import ModelError
 from bellmark.model.mdp import MDP
 from bellmark.model.progress import progress
-from bellmark.planning.bounds import Answer, counted
+from bellmark.planning.answer import Answer, counted
 from bellmark.planning.sweeps import Sweeper
 from bellmark.planning.table import UNIT, Table
 
 MAX_HORIZON = 2_000_000
-MAX_STAGE_STATES = 250_000_000
+MAX_STAGE_STATES = 200_000_000
 
 
 def stage_table(mdp: MDP) -> np.ndarray:

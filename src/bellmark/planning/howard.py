@@ -3,8 +3,9 @@
 import numpy as np
 
 from bellmark.model.progress import progress
-from bellmark.planning.bounds import Answer, counted, prove
-from bellmark.planning.graph import can_reach, route
+from bellmark.planning.answer import Answer, counted
+from bellmark.planning.bounds import prove
+from bellmark.planning.graph import make_ending, route
 from bellmark.planning.linear import Equations
 from bellmark.planning.table import Table, chosen
 
@@ -12,22 +13,15 @@ _IDLE_ROUNDS = 5
 _NOISE = 1e-13
 
 
-def make_ending(table: Table, pairs: np.ndarray) -> np.ndarray:
-    """`pairs`, changed at discount 1 wherever they would never end."""
-    if table.discount < 1:
-        return pairs
-    ending = can_reach(table.rows.take(pairs), pairs < 0)
-    return pairs if ending.all() else np.where(ending, pairs, route(table, ending))
-
-
-def policy_iteration(table: Table, aim: float, values: np.ndarray | None = None) -> Answer:
-    """Begin with the policy that is greedy for `values`, and go on until it is proved the best.
+def policy_iteration(table: Table, aim: float, pairs: np.ndarray | None = None) -> Answer:
+    """Begin with `pairs`, if given, and go on until the policy is proved the best.
 
     Each round solves for a correction to the values, so rounding in one is repaired by the next.
     """
-    values = np.zeros(table.size) if values is None else values
-    advantage, _ = table.advantages(values)
-    pairs, seen = make_ending(table, table.best(advantage)), set[int]()
+    if pairs is None:
+        pairs = table.best(table.reward) if table.discount < 1 else route(table, table.counts == 0)
+    pairs, seen = make_ending(table, pairs.astype(np.int64)), set[int]()
+    values, advantage = np.zeros(table.size), table.reward
     rounds = idle = plan = 0
     with progress("Improving the policy") as report:
         while True:

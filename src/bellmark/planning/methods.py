@@ -9,9 +9,11 @@ import numpy as np
 from bellmark.model.errors import check_count
 from bellmark.model.progress import progress
 from bellmark.planning.adaptive import adaptive
+from bellmark.planning.answer import Answer, counted
 from bellmark.planning.average import best_gain
-from bellmark.planning.bounds import Answer, counted, prove
-from bellmark.planning.howard import make_ending, policy_iteration
+from bellmark.planning.bounds import prove
+from bellmark.planning.graph import make_ending, route
+from bellmark.planning.howard import policy_iteration
 from bellmark.planning.linear import DENSE_STATES, Equations
 from bellmark.planning.program import optimal_gain_pairs, optimal_values
 from bellmark.planning.sweeps import Sweeper, Swept
@@ -42,13 +44,26 @@ class Automatic(Method):
     """Choose from the model's structure and from how the work goes."""
 
     def best_values(self, table: Table, aim: float) -> Answer:
-        small = table.size <= DENSE_STATES and len(table.rows.target) <= _FEW_TRANSITIONS
-        return policy_iteration(table, aim) if small else adaptive(table, aim)
+        if table.size <= DENSE_STATES and len(table.rows.target) <= _FEW_TRANSITIONS:
+            return policy_iteration(table, aim)
+        if table.discount < 1 or not (table.goes_on & (table.reward == 0)).any():
+            return adaptive(table, aim)
+        # Where steps are free, a tie may hide a policy that takes all but for ever. A small
+        # charge for each step gives a prompt policy, from which only sure gains are then taken.
+        scale = np.abs(table.reward).max() or 1.0
+        prompt = adaptive(table.paying(table.reward - 1e-6 * scale), 1e-3 * scale)
+        return _after(
+            f"{prompt.work} with steps charged", policy_iteration(table, aim, prompt.pairs)
+        )
 
     def best_gain(self, table: Table, aim: float) -> Answer:
-        # A policy that is best at a discount near 1 is seldom far off, and never ill-conditioned.
-        rough = self.best_values(table._replace(discount=_NEARLY_ONE), aim / (1 - _NEARLY_ONE))
+        rough = nearly_undiscounted(table, aim)
         return _after(f"{rough.work} at a discount near 1", best_gain(table, rough.pairs, aim))
+
+
+def nearly_undiscounted(table: Table, aim: float) -> Answer:
+    """The best policy at a discount near 1, whose gain is seldom far from the best."""
+    return Automatic().best_values(table._replace(discount=_NEARLY_ONE), aim / (1 - _NEARLY_ONE))
 
 
 @dataclass(frozen=True)
@@ -67,7 +82,8 @@ class LinearProgram(Method):
     """Find the least values that no action improves on, with HiGHS, and prove them."""
 
     def best_values(self, table: Table, aim: float) -> Answer:
-        return _after("linear program", policy_iteration(table, aim, optimal_values(table)))
+        pairs = table.greedy(optimal_values(table))
+        return _after("linear program", policy_iteration(table, aim, pairs))
 
     def best_gain(self, table: Table, aim: float) -> Answer:
         return _after("linear program", best_gain(table, optimal_gain_pairs(table), aim))
@@ -108,7 +124,7 @@ class _Sweeping(Method):
         start = np.zeros(table.size)
         if self.evaluations and table.discount == 1:
             # From a policy's own values, no later greedy policy is endless.
-            ending = make_ending(table, table.best(table.reward))
+            ending = route(table, table.counts == 0)
             start = Equations(table.rows.take(ending), 1.0).solve(chosen(table.reward, ending))
         wanted = aim * (1 - table.discount or 1)
         for count, values, pairs, swept in self._rounds(table, start):
@@ -120,7 +136,7 @@ class _Sweeping(Method):
                     break
                 wanted = spread * max(min(aim / answer.bound, 1) / 2, 1e-3)
         if stalled and not answer.bound <= aim:
-            return _after(self._work(count), policy_iteration(table, aim, answer.values))
+            return _after(self._work(count), policy_iteration(table, aim, answer.pairs))
         return answer._replace(work=self._work(count))
 
     def best_gain(self, table: Table, aim: float) -> Answer:
@@ -134,7 +150,7 @@ class _Sweeping(Method):
                 before = spread
             if spread <= aim:
                 break
-        return _after(self._work(count), best_gain(table, pairs.astype(np.int64), aim))
+        return _after(self._work(count), best_gain(table, pairs, aim))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import TablePolicy
 from bellmark.model.simulator import Simulator
-from bellmark.planning.bounds import Answer
+from bellmark.planning.answer import Answer
 from bellmark.planning.explain import sweeps
 from bellmark.planning.horizon import backward_induction, stage_table
 from bellmark.planning.methods import Automatic, Method

@@ -44,6 +44,11 @@ class Table(NamedTuple):
         """The state of each pair."""
         return np.repeat(np.arange(self.size), self.counts)
 
+    @property
+    def goes_on(self) -> np.ndarray:
+        """Whether each pair is sure not to end the episode."""
+        return np.maximum.reduceat(self.rows.target, self.rows.first[:-1]) < self.size - 1
+
     def paying(self, reward: np.ndarray) -> "Table":
         """The same moves with other rewards, which are taken as exact."""
         return self._replace(reward=frozen(reward, float), cancelled=0.0)
@@ -66,12 +71,20 @@ class Table(NamedTuple):
         _best(self.first_pair, frozen(scores, float), pairs)
         return pairs
 
-    def advantages(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each pair's backup minus its state's value, and a bound on the error in that."""
+    def greedy(self, values: np.ndarray) -> np.ndarray:
+        return self.best(self.backup(values))
+
+    def advantages(self, values: np.ndarray, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's backup minus its state's value, and a bound on the error in that.
+
+        Unless the values and the discount are `exact`, their own rounding counts as error too.
+        """
         advantage, error = np.empty(len(self.reward)), np.empty(len(self.reward))
         values = frozen(values, float)
         in_pieces(
-            lambda *piece: _advantages(self, values, advantage, error, *piece),
+            lambda *piece: _advantages(
+                self, values, 0.0 if exact else UNIT, advantage, error, *piece
+            ),
             self.size,
             len(self.rows.target),
         )
@@ -137,7 +150,13 @@ def _best(first_pair: np.ndarray, scores: np.ndarray, pairs: np.ndarray) -> None
 
 @lean_kernel
 def _advantages(
-    table: Table, values: np.ndarray, advantage: np.ndarray, error: np.ndarray, begin: int, end: int
+    table: Table,
+    values: np.ndarray,
+    spacing: float,
+    advantage: np.ndarray,
+    error: np.ndarray,
+    begin: int,
+    end: int,
 ) -> None:
     """Sums differences of values, so that rounding follows their size and not the values' own."""
     rows, discount = table.rows, table.discount
@@ -154,6 +173,7 @@ def _advantages(
                 terms += 2.0
             reward = table.reward[pair]
             advantage[pair] = reward + discount * change - (1.0 - discount) * here
-            # The last term is the grain of `here` itself, and of a discount written in decimal.
-            grain = abs(here) * (leaving if discount == 1.0 else 2.0 + 3.0 * (1.0 - discount))
-            error[pair] = UNIT * (terms * (abs(reward) + table.cancelled + magnitude) + grain)
+            rounded = terms * (abs(reward) + table.cancelled + magnitude)
+            rounded += 3.0 * (1.0 - discount) * abs(here)
+            grain = abs(here) * (leaving if discount == 1.0 else 2.0)
+            error[pair] = UNIT * rounded + spacing * grain

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bellmark.model.errors import ModelError
+from bellmark.model.errors import ConvergenceError, ModelError
 from bellmark.model.mdp import MDP
+from bellmark.planning.answer import Answer
 from bellmark.planning.average import best_gain
-from bellmark.planning.bounds import Answer
 from bellmark.planning.collapse import Collapsed
 from bellmark.planning.graph import end_components, search_back
+from bellmark.planning.methods import nearly_undiscounted
 from bellmark.planning.table import Table
 
 _REMEDY = "Give a discount below 1, a horizon, or average=True."
@@ -17,8 +18,7 @@ _REMEDY = "Give a discount below 1, a horizon, or average=True."
 
 def best_total(mdp: MDP, table: Table, method: Callable[[Table], Answer]) -> Answer:
     """Loops that pay nothing are merged away. Any other that does not lose is refused."""
-    rows, collapsed, merged = table.rows, None, np.arange(table.size)
-    goes_on = np.maximum.reduceat(rows.target, rows.first[:-1]) < table.size - 1
+    goes_on, collapsed, merged = table.goes_on, None, np.arange(table.size)
     if (goes_on & (table.reward == 0)).any():
         components = end_components(table, goes_on & (table.reward == 0))
         if components.inside.any():
@@ -49,18 +49,29 @@ def _refuse_gaining_loops(table: Table, first_of: Callable[[np.ndarray], str], s
         return
     member = np.bincount(owner[inside], minlength=table.size)
     loops = table.keeping(np.flatnonzero(inside), member)._replace(ends=False)
-    if loops.reward.min() >= 0:
-        gains, doubt = np.minimum(member, 1), 0.0
-    else:
-        answer = best_gain(loops, loops.best(loops.reward), 0.0)
-        gains, doubt = np.asarray(answer.gains), answer.bound
+    gains, doubt = (np.minimum(member, 1), 0.0) if loops.reward.min() >= 0 else _gains(loops)
     if (gains > doubt).any():
         raise ModelError(
             f"The value of {first_of(gains > doubt)} is {sign * np.inf:+}: a policy can go round "
             f"for ever, and gain each time. {_REMEDY}"
         )
     if (balanced := (member > 0) & (gains >= -doubt)).any():
+        if doubt > 1e-6 * np.abs(loops.reward).max():
+            raise ConvergenceError(
+                f"float64 cannot tell whether going round from {first_of(balanced)} for ever "
+                f"gains or loses. {_REMEDY}"
+            )
         raise ModelError(
             f"The total from {first_of(balanced)} has no limit: a policy can go round for ever, "
             f"with gains and losses that cancel. {_REMEDY}"
         )
+
+
+def _gains(loops: Table) -> tuple[np.ndarray, float]:
+    """The best gain from each state, or a ceiling if that is negative; and its error."""
+    rough = nearly_undiscounted(loops, 1e-9 * np.abs(loops.reward).max())
+    ceiling = np.add(*loops.advantages(rough.values)).max()
+    if ceiling < 0:
+        return np.full(loops.size, ceiling), 0.0
+    answer = best_gain(loops, rough.pairs, 0.0)
+    return np.asarray(answer.gains), answer.bound
