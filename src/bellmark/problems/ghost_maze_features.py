@@ -183,9 +183,6 @@ class MazeFeatures(FeatureSet):
         Labels(self.maze(state)).position(action, "action")
         return active_features(self, state, list(DIRECTIONS).index(action))
 
-    def __repr__(self) -> str:
-        return "maze.features"
-
 
 def _dead_ends(rules: MazeRules) -> np.ndarray:
     """Whether each cell is in a tunnel with one way out: peel cells off until only loops remain."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -47,10 +48,10 @@ class GhostMaze(CompiledSimulator):
     def layout(self) -> str:
         return self.maze.layout
 
-    @property
-    def cells(self) -> list[Point]:
+    @cached_property
+    def cells(self) -> tuple[Point, ...]:
         """Every position that is not a wall."""
-        return self.maze.rules.places[["x", "y"]].tolist()
+        return tuple(self.maze.rules.places[["x", "y"]].tolist())
 
     def look(self, state: Any) -> Scene:
         """Where everything is in `state`."""

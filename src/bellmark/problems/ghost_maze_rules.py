@@ -172,6 +172,10 @@ class Maze:
     def vector(self, state: Any) -> np.ndarray:
         return np.array(self.checked(state), np.float64)
 
+    def __repr__(self) -> str:
+        rows = self.layout.splitlines()
+        return f"Maze({len(rows[0])}×{len(rows)})"
+
     def __call__(self, state: Any) -> tuple[str, ...]:
         playing = self.checked(state)[FOOD_LEFT] and not state[CAUGHT]
         return self._moves[int(state[PLAYER])] if playing else ()

@@ -73,7 +73,7 @@ class TestInterpreted:
         assert (space.encoding.native is not None) == compiles
 
 
-def test_tile_coded_sarsa_solves_mountain_car_in_gymnasium_itself():
+def test_tile_coded_sarsa_solves_mountain_car_in_gymnasium_itself(tmp_path):
     learner = bm.Sarsa(features=Tiles(), lam=0.9)
     run = bm.learn(bm.problems.mountain_car(), learner, steps=1_000_000)
     env, steps = gym.make("MountainCar-v0"), 0
@@ -84,3 +84,8 @@ def test_tile_coded_sarsa_solves_mountain_car_in_gymnasium_itself():
             steps, over = steps + 1, ended or cut
     assert steps / 20 <= 110
     assert run.to_frame().shape == (8 * 81 * 3, 3)
+    bm.save(run, tmp_path / "run")
+    loaded = bm.load(tmp_path / "run")
+    assert loaded.value(observation) == run.value(observation)
+    more = [bm.learn(each.problem, each, steps=500).weights for each in (run, loaded)]
+    assert more[0] == more[1]

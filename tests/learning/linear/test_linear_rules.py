@@ -253,6 +253,15 @@ def test_bad_settings_say_what_to_do(settings, message):
         bm.learn(walk(), bm.QLearning(**settings), steps=20)
 
 
+@pytest.mark.parametrize("kind", [tuple, np.array])
+def test_the_function_always_gets_the_kind_of_state_that_it_learned_on(kind):
+    state, seen = kind([1.0, 2.0]), set()
+    still = bm.from_simulator(lambda rng: state, lambda *_: (state, 1, True), [0], discount=1)
+    learner = bm.QLearning(features=lambda s, a: seen.add(type(s)) or s, alpha=0.2)
+    assert bm.learn(still, learner, steps=1).value(np.array([1.0, 2.0])) == pytest.approx(1)
+    assert seen == {type(state)}
+
+
 def test_a_horizon_is_refused():
     with pytest.raises(bm.ModelError, match="put the stage in the state"):
         bm.learn(walk(horizon=3), bm.QLearning(features=of_pair))

@@ -98,8 +98,9 @@ class SetEncoding(Encoding):
 class FunctionEncoding(Encoding):
     """Numbers the names as they turn up."""
 
-    def __init__(self, function: FeatureFunction) -> None:
+    def __init__(self, function: FeatureFunction, venue: Venue) -> None:
         self.function, self.numbers = function, dict[Any, int]()
+        self.example = venue.sample(1)[0]
 
     def numbered(self, row: Row) -> list[tuple[int, float]]:
         numbers = self.numbers
@@ -112,7 +113,11 @@ class FunctionEncoding(Encoding):
     def estimates(self, weights: np.ndarray, **common: Any) -> FunctionEstimates:
         names, function = Labels(self.numbers), self.function.function
         return FunctionEstimates(
-            features=function, names=names, vector=weights[: len(names)].copy(), **common
+            features=function,
+            names=names,
+            vector=weights[: len(names)].copy(),
+            takes_tuples=isinstance(self.example, tuple),
+            **common,
         )
 
 
@@ -136,7 +141,7 @@ class ListedEncoding(FunctionEncoding):
     """The function is called once for each pair of a model or log, before learning."""
 
     def __init__(self, function: FeatureFunction, venue: ListedVenue) -> None:
-        super().__init__(function)
+        super().__init__(function, venue)
         choices, counts, features, amounts = venue.choices, [], array("q"), array("d")
         for place in np.flatnonzero(choices.counts).tolist():
             actions = tuple(map(choices.action_of, choices.pairs(place)))
@@ -189,10 +194,9 @@ class CalledEncoding(FunctionEncoding):
     _LEAST_ENTRIES = 2_048
 
     def __init__(self, function: FeatureFunction, venue: Venue) -> None:
-        super().__init__(function)
+        super().__init__(function, venue)
         self.venue, self.size, self.entries, self._callback = venue, 0, 0, self._encode
-        state = venue.sample(1)[0]
-        rows = function.rows(state, venue.problem.actions(state))
+        rows = function.rows(self.example, venue.problem.actions(self.example))
         self.most = sum(len(self.numbered(row)) for row in rows)
         self.native, self.native_numbers = None, np.zeros((0, 0), np.int64)
         if isinstance(venue, CompiledVenue) and (compiled := compiled_features(function, venue)):

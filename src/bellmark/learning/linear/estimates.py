@@ -125,6 +125,8 @@ def weight_names(features: FeatureSet, actions: Sequence[Any], per_state: bool) 
 class FunctionEstimates(LinearEstimates):
     features: Callable[..., Any]
     names: Labels
+    takes_tuples: bool = False
+    """Whether the function was given tuples, so that Gymnasium's arrays must become them."""
 
     @cached_property
     def _function(self) -> FeatureFunction:
@@ -132,7 +134,7 @@ class FunctionEstimates(LinearEstimates):
 
     def scores(self, state: Any, actions: Sequence[Any]) -> list[float]:
         weights = self.weights
-        if isinstance(state, np.ndarray):  # as the function saw Gymnasium's states while learning
+        if self.takes_tuples and isinstance(state, np.ndarray):
             state = tuple(state.ravel().tolist())
         return [
             float(sum(weights.get(name, 0.0) * amount for name, amount in row))
