@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -216,6 +216,8 @@ class Fourier(Basis):
 
     order: int | None = None
     coupling: int | None = None
+
+    patience: ClassVar[float] = 700.0  # every update uses every wave, so use says little
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -20,6 +20,7 @@ from bellmark.learning.linear.function import FeatureFunction, Row
 from bellmark.learning.linear.native import compiled_features
 from bellmark.learning.linear.slots import Encoder, Slots
 from bellmark.learning.linear.venues import CompiledVenue, ListedVenue, Vector, Venue
+from bellmark.learning.linear.weights import PATIENCE
 from bellmark.model.choices import offsets
 from bellmark.model.errors import ModelError
 from bellmark.model.labels import Labels
@@ -35,6 +36,7 @@ class Encoding(ABC):
     dimensions = 0
     vector: Vector | None = None
     scales: np.ndarray | None = None
+    patience = PATIENCE
 
     @abstractmethod
     def encoder(self, slots: Slots) -> Encoder: ...
@@ -75,6 +77,7 @@ class SetEncoding(Encoding):
         self.features, self.venue, self.per_state = features, venue, per_state
         self.vector, self.dimensions = features.vector, features.dimensions
         self.scales, self.entries = features.scales(), features.most_entries(venue.stride)
+        self.patience = features.patience
         if venue.grows:
             venue.sample(1_000)  # to meet most of the actions
         self.make_room()

@@ -11,6 +11,7 @@ from bellmark._jit import lean_kernel
 from bellmark.learning.learner import Described
 from bellmark.learning.linear.slots import Encoder, Shared, Slots, new_slots
 from bellmark.learning.linear.venues import Venue
+from bellmark.learning.linear.weights import PATIENCE
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class FeatureSet(Described, ABC):
 
     of_state: ClassVar[bool] = True
     """Whether the features leave out the action, so that each action needs weights of its own."""
+    patience: ClassVar[float] = PATIENCE
 
     @abstractmethod
     def fitted(self, venue: Venue) -> Self:

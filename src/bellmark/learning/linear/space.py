@@ -14,7 +14,7 @@ from bellmark.learning.linear.estimates import LinearEstimates
 from bellmark.learning.linear.slots import new_slots
 from bellmark.learning.linear.traces import DutchTraces, dutch_traces
 from bellmark.learning.linear.venues import venue_for
-from bellmark.learning.linear.weights import KNOBS, LinearValues, Normalised, linear_values
+from bellmark.learning.linear.weights import LinearValues, Normalised, linear_values
 from bellmark.learning.linear.world import SlotWorld
 from bellmark.learning.space import Space
 from bellmark.model.errors import ConvergenceError, ModelError, check_number
@@ -90,7 +90,7 @@ class LinearSpace(Space):
         slots = new_slots(count, venue.stride, encoding.entries, dimensions)
         initial = self.objective.sign * self._initial_weights(encoding.size)
         self._values = linear_values(
-            slots, initial, encoding.scales, self.objective.discount, self.tuned
+            slots, initial, encoding.scales, self.objective.discount, self.tuned, encoding.patience
         )
         self._world = SlotWorld(
             venue.source(slots, encoding.vector),
@@ -110,7 +110,7 @@ class LinearSpace(Space):
         return dutch_traces(fade, self._values)
 
     def default_step_size(self) -> Normalised:
-        return Normalised(self._values.gauge, KNOBS[0])
+        return Normalised(self._values.gauge)
 
     def follower(self) -> Any | None:
         return self.venue.follower()

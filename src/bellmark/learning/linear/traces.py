@@ -1,6 +1,6 @@
 """True online TD(λ) and Sarsa(λ) (van Seijen and others, 2016)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _LEDGER = struct(held=np.int64, faded=np.float64, expected=np.float64)
 class DutchTraces(NamedTuple):
     """A step touches only the weights of its own features, however many traces are live.
 
-    A trace is really `faded * cell.eligibility`, and a weight `cell.weight + owed * cell.eligibility`. So all
+    A trace is really `faded * eligibility`, and a weight `weight + owed * eligibility`. So all
     traces fade, and all weights move, by a change to one number. Settling makes these 1 and 0.
     """
 
@@ -71,7 +71,7 @@ class DutchTraces(NamedTuple):
         growth = 1.0 / ledger.faded - overlap
         for position in range(start, stop):
             number, amount = slots.entry(state, pair, position)
-            cell: Any = cells[number]
+            cell = cells[number]
             stride = alpha * cell.pace * amount
             cell.eligibility += stride * growth
             cell.weight -= stride * (drift + owed * growth)

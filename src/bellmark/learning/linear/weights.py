@@ -13,6 +13,9 @@ from bellmark.model.random import Random
 
 RUNAWAY = 100.0
 """A value this many times larger than any return could be shows that learning has diverged."""
+PATIENCE = 4.0
+"""After about this many whole updates of its own, a weight's default pace starts to fall."""
+_LEAST_SCALE = 1e-100  # the inverse of its square is still an ordinary number
 
 _CELL = struct(
     weight=np.float64,
@@ -22,7 +25,7 @@ _CELL = struct(
     evidence=np.float64,  # the sum of (feature / scale)² over its updates
     initial=np.float64,
     average=np.float64,
-    averaged_to=np.float64,  # `_ripeness` at the last update
+    averaged_to=np.float64,  # the cube of the time of its last update
     visits=np.int64,
     life=np.int64,  # how many more settlements its trace lasts
 )
@@ -34,7 +37,6 @@ _GAUGE = struct(
     initial=np.float64,  # the largest size of a value under the initial weights
     diverged=np.bool_,
 )
-KNOBS = [1.0, 100.0, 3.0, 0.5]
 
 
 @record
@@ -42,7 +44,8 @@ class LinearValues(NamedTuple):
     """If `tuned`, each weight moves at a pace of its own, and the result is their recent average.
 
     The pace is in proportion to 1 / scale², so a feature's unit does not matter (Ross, Mineiro and
-    Langford, 2013), and falls with the feature's own use, so rare ones are still learned.
+    Langford, 2013), and falls with the feature's own use, so rare ones are still learned. The
+    average weighs time t by t², and is brought up to date only when a weight is about to change.
     """
 
     slots: Slots
@@ -51,7 +54,7 @@ class LinearValues(NamedTuple):
     foresight: float
     """1 / (1 - discount)."""
     tuned: bool
-    knobs: tuple[float, ...]
+    patience: float
     part: int = 0
 
     def pairs(self, state: int) -> tuple[int, int]:
@@ -90,7 +93,8 @@ class LinearValues(NamedTuple):
     def count_visit(self, state: int, pair: int) -> None:
         gauge, (start, stop) = self.gauge[0], self.slots.span(pair)
         gauge.updates += 1.0
-        norm, value, ripeness = 0.0, 0.0, gauge.updates ** int(self.knobs[2])
+        norm, value, ripeness = 0.0, 0.0, gauge.updates**3
+        haste = 1.0 / (self.patience * max(gauge.norm, 1.0))
         for position in range(start, stop):
             number, amount = self.slots.entry(state, pair, position)
             cell = self.cells[number]
@@ -100,7 +104,7 @@ class LinearValues(NamedTuple):
             if self.tuned:
                 unit = 1.0 / (cell.scale * cell.scale)
                 norm += amount * amount * unit
-                cell.pace = unit * (1.0 + cell.evidence / self.knobs[1]) ** -self.knobs[3]
+                cell.pace = unit / math.sqrt(1.0 + cell.evidence * haste)
                 cell.evidence += amount * amount * unit
                 cell.average += (1.0 - cell.averaged_to / ripeness) * (weight - cell.average)
                 cell.averaged_to = ripeness
@@ -141,12 +145,17 @@ class LinearValues(NamedTuple):
             weights = cells["weight"] + gauge["owed"] * cells["eligibility"]
             if not self.tuned:
                 return weights
-            earlier = cells["averaged_to"] / (gauge["updates"] + 1.0) ** int(self.knobs[2])
+            earlier = cells["averaged_to"] / (gauge["updates"] + 1.0) ** 3
             return weights + earlier * (cells["average"] - weights)
 
 
 def linear_values(
-    slots: Slots, initial: np.ndarray, scales: np.ndarray | None, discount: float, tuned: bool
+    slots: Slots,
+    initial: np.ndarray,
+    scales: np.ndarray | None,
+    discount: float,
+    tuned: bool,
+    patience: float,
 ) -> LinearValues:
     """Without `scales`, they are found by `measure` as learning goes."""
     cells = np.zeros(len(initial), _CELL)
@@ -154,11 +163,7 @@ def linear_values(
     cells["pace"] = 1.0
     cells["scale"] = _LEAST_SCALE if scales is None else np.resize(scales, len(cells))
     foresight = math.inf if discount == 1 else 1 / (1 - discount)
-    return LinearValues(slots, cells, np.zeros(1, _GAUGE), foresight, tuned, tuple(KNOBS))
-
-
-_LEAST_SCALE = 1e-100
-"""Its square, and the inverse of that, are still ordinary numbers."""
+    return LinearValues(slots, cells, np.zeros(1, _GAUGE), foresight, tuned, patience)
 
 
 @record_like(Scheduled)
@@ -166,7 +171,6 @@ class Normalised(NamedTuple):
     """The default step size: the largest with which no update overshoots its target."""
 
     gauge: np.ndarray
-    knob: float
 
     def rate(self, clock: Any, visits: int) -> float:
-        return self.knob / max(self.gauge[0].norm, 1.0)
+        return 1.0 / max(self.gauge[0].norm, 1.0)
