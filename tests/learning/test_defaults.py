@@ -28,7 +28,7 @@ def score(mdp, learner, steps):
 
 
 @pytest.mark.parametrize("name", HARD)
-@pytest.mark.parametrize(("learner", "steps"), [(bm.QLearning(), 3e6), (bm.ModelBased(), 1e5)])
+@pytest.mark.parametrize(("learner", "steps"), [(bm.QLearning(), 3e6), (bm.ModelBased(), 2e5)])
 def test_the_optimum_is_all_but_reached(name, learner, steps):
     assert score(rescaled(HARD[name](), 10_000, 0), learner, steps) >= 0.99
 

@@ -38,6 +38,10 @@ def test_boltzmann_follows_the_softmax(shift):
     assert found == pytest.approx(weights / weights.sum(), abs=0.01)
 
 
+def test_boltzmann_at_temperature_zero_is_greedy():
+    assert shares(bm.QLearning(exploration=bm.Boltzmann(0)), -1, 0, -2)[1] > 0.999
+
+
 def test_a_falling_epsilon_ends_greedy():
     learner = bm.QLearning(alpha=0.5, epsilon=bm.Linear(1, 0, over=20_000))
     assert shares(learner, 0, 1)[0] == pytest.approx(0.05, abs=0.005)

@@ -12,6 +12,7 @@ import bellmark as bm
         (bm.Linear(1, 0.5, over=2), [1, 0.75, 0.5, 0.5]),
         (bm.Exponential(1, 0.5, end=0.2), [1, 0.5, 0.25, 0.2]),
         (bm.Polynomial(2), [1, 1 / 4, 1 / 9, 1 / 16]),
+        (bm.Polynomial(0.25), [1, 2**-0.25, 3**-0.25, 4**-0.25]),
         (bm.InverseVisits(), [1, 1 / 2, 1 / 3, 1 / 4]),
         (bm.RescaledLinear(2), [1, 3 / 4, 3 / 5, 3 / 6]),
         (bm.BiasCorrected(0.5), [1, 2 / 3, 4 / 7, 8 / 15]),

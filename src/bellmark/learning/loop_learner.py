@@ -125,7 +125,7 @@ class ActiveLearner(LoopLearner):
         if isinstance(space, LinearSpace):
             # Shared weights spread what is learned, so a little chance goes a long way.
             return EpsilonGreedy(Polynomial(0.3, end=0.0 if self.on_policy else 0.1, per="step"))
-        return EpsilonGreedy(Polynomial(0.4)) if self.on_policy else Novelty()
+        return EpsilonGreedy(Polynomial(0.25)) if self.on_policy else Novelty()
 
     def explorer(self, space: Space) -> Any:
         follower = space.follower()

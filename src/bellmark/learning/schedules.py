@@ -41,6 +41,8 @@ class Formula(NamedTuple):
             return self.start + (self.end - self.start) * min(1.0, count / self.pace)
         if self.shape == _EXPONENTIAL:
             return max(self.end, self.start * self.pace ** float(count))
+        if self.shape == _POLYNOMIAL and self.pace == 0.25:  # a default, so worth a quick path
+            return max(self.end, self.start / math.sqrt(math.sqrt(1.0 + count)))
         if self.shape == _POLYNOMIAL:
             return max(self.end, self.start / (1.0 + count) ** self.pace)
         if self.shape == _BIAS_CORRECTED:

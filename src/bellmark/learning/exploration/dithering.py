@@ -62,7 +62,7 @@ class BoltzmannExplorer(NamedTuple):
 
     def highest(self, agent: Agent, state: int) -> float:
         first, last = agent.values.pairs(state)
-        highest = agent.values.best(state)
+        highest = agent.values.best(state) if first == last else -math.inf
         for pair in range(first, last):
             highest = max(highest, agent.values.value(state, pair))
         return highest
@@ -70,12 +70,15 @@ class BoltzmannExplorer(NamedTuple):
     def choose(self, agent: Agent, state: int) -> int:
         values, temperature = agent.values, _now(self.temperature, agent, state)
         first, last = values.pairs(state)
-        chosen, total, best = first, 0.0, self.highest(agent, state)
-        for pair in range(first, last):
-            weight = self.weight(best - values.value(state, pair), temperature)
-            total += weight
-            chosen = pair if agent.rng.uniform() * total < weight else chosen
-        return chosen
+        best = self.highest(agent, state)
+        while True:  # pick evenly, and keep the pick with the probability of its weight
+            draw = agent.rng.uniform() * (last - first)
+            pair, chance = first + int(draw), draw - int(draw)
+            shortfall = best - values.value(state, pair)
+            # A bound on the exponential turns most picks away without working it out.
+            hopeless = chance * (temperature + shortfall / 2) ** 2 > temperature**2
+            if not hopeless and chance < self.weight(shortfall, temperature):
+                return pair
 
     def expected(self, agent: Agent, state: int) -> float:
         values, temperature = agent.values, _now(self.temperature, agent, state)

@@ -24,7 +24,12 @@ from bellmark.model.simulator import Simulator
 _LONGEST_VIEW = 0.995
 """The discount on hopes where the problem has none. The final answer does not use it."""
 
-_REWARDS = struct(low=np.float64, high=np.float64, paradise=np.float64)
+_OUTLOOK = struct(
+    low=np.float64,  # the least and greatest reward seen
+    high=np.float64,
+    paradise=np.float64,
+    errors=np.float64,  # how many standard errors to hope for
+)
 
 
 @record
@@ -32,12 +37,12 @@ class Replanning(NamedTuple):
     """The agent's values are hopes, stored as how far they fall short of a `paradise`.
 
     An untried pair leads there. A tried one hopes for its mean target plus its standard error,
-    and keeps a fast-fading chance of paradise. Paradise grows with time, so no pair is given up.
+    and keeps a fast-fading chance of paradise. Both grow with time, so no pair is given up.
     """
 
     memory: Memory
     agenda: Agenda
-    rewards: np.ndarray
+    outlook: np.ndarray
     discount: float
     optimism: float
     planning: int
@@ -56,23 +61,24 @@ class Replanning(NamedTuple):
         return roomy
 
     def place_paradise(self, step: Step, steps: int) -> None:
-        rewards, tried = self.rewards[0], self.memory.sizes[0].tried
+        outlook, tried = self.outlook[0], self.memory.sizes[0].tried
         afterward = 0.0 if step.terminated else step.reward  # an ending pays 0 for ever
         low, high = (
-            min(rewards.low, step.reward, afterward),
-            max(rewards.high, step.reward, afterward),
+            min(outlook.low, step.reward, afterward),
+            max(outlook.high, step.reward, afterward),
         )
         doubled = steps & (steps - 1) == 0
-        if doubled or low < rewards.low or high > rewards.high:
-            rewards.low, rewards.high = low, high
+        if doubled or low < outlook.low or high > outlook.high:
+            outlook.low, outlook.high = low, high
             margin = (high - low if high > low else 1.0) * steps / tried
-            rewards.paradise = (high + margin) / (1.0 - self.discount)
+            outlook.paradise = (high + margin) / (1.0 - self.discount)
+            outlook.errors = self.optimism * math.sqrt(math.log1p(steps / tried))
             for position in range(tried):
                 self.agenda.push(wide(self.memory.tried[position]), np.inf)
 
     def refresh(self, agent: Agent, state: int, pair: int) -> float:
         """Bring a hope up to date, and give the part of it that is optimism."""
-        hopes, memory, paradise = agent.values, self.memory, self.rewards[0].paradise
+        hopes, memory, paradise = agent.values, self.memory, self.outlook[0].paradise
         count, number = memory.trials[pair].count, memory.trials[pair].first_link
         old, before = hopes.value(state, pair), hopes.best(state)
         total = squares = 0.0
@@ -86,7 +92,7 @@ class Replanning(NamedTuple):
             number = link.sibling
         mean, variance = old + total / count, max(0.0, squares / count - (total / count) ** 2)
         lucky = 1.0 / (1.0 + 10.0 * float(count) ** 4)
-        hope = min(0.0, (1.0 - lucky) * mean + self.optimism * math.sqrt(variance / count))
+        hope = min(0.0, (1.0 - lucky) * mean + self.outlook[0].errors * math.sqrt(variance / count))
         hopes.add(state, pair, hope - old)
         self.agenda.push_causes(memory, state, hopes.best(state) - before)
         return hope - mean
@@ -117,7 +123,7 @@ class ModelBased(LoopLearner):
     """
 
     optimism: float = 1.0
-    """How many standard errors to hope for."""
+    """How many standard errors to hope for, before their slow growth with time."""
     planning: int = 30
     """The most pairs to bring up to date after each real step."""
 
@@ -144,7 +150,7 @@ class ModelBased(LoopLearner):
         return Replanning(
             new_memory(tables),
             new_agenda(tables.pair_room),
-            np.array([(np.inf, -np.inf, 0.0)], _REWARDS),
+            np.array([(np.inf, -np.inf, 0.0, 0.0)], _OUTLOOK),
             discount if discount < 1 else _LONGEST_VIEW,
             float(self.optimism),
             int(self.planning) if space.follower() is None else 0,

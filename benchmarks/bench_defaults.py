@@ -1,0 +1,64 @@
+"""How good the policies of `QLearning()` and `ModelBased()` are, with no tuning."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import bellmark as bm
+from benchmarks.harness import show_table, verdict
+from benchmarks.learning_problems import harder_problems, rescaled, scored_problems, scorer
+
+BUDGET, SEEDS, GOOD = 5_000_000, range(100, 105), 0.99
+pool = ThreadPoolExecutor()
+
+
+def score(mdp: bm.MDP, learner: bm.Learner) -> float:
+    def gap(seed):
+        return bm.learn(mdp, learner, steps=BUDGET, seed=seed, points=1).gap
+
+    return scorer(mdp)(float(np.median(list(pool.map(gap, SEEDS)))))
+
+
+def scores(problems: dict[str, bm.MDP]):
+    for name, mdp in problems.items():
+        forms = [mdp, rescaled(mdp, scale=10_000)]
+        if not mdp.transitions.terminated.any():
+            forms.append(rescaled(mdp, shift=10_000))
+        found = [score(form, bm.QLearning()) for form in forms]
+        cells = [
+            f"{each:.3f}" for each in (*found, score(mdp, bm.QLearning(alpha=0.1, epsilon=0.1)))
+        ]
+        yield name, *cells[:-1], *[""] * (3 - len(found)), cells[-1], verdict(min(found) >= GOOD)
+
+
+def steps_needed(mdp: bm.MDP, learner: bm.Learner) -> int:
+    """When the median score first reaches 0.99, on a ladder that rises by a quarter each time."""
+    judge = scorer(mdp)
+    runs = [bm.learn(mdp, learner, steps=16, seed=seed, points=1) for seed in SEEDS]
+    while judge(np.median([run.gap for run in runs])) < GOOD and runs[0].steps < BUDGET:
+        runs = list(pool.map(lambda run: bm.learn(mdp, run, steps=run.steps // 4, points=1), runs))
+    return runs[0].steps
+
+
+def economy(problems: dict[str, bm.MDP]):
+    ratios = []
+    for name, mdp in problems.items():
+        free, counted = steps_needed(mdp, bm.QLearning()), steps_needed(mdp, bm.ModelBased())
+        ratios.append(free / counted)
+        yield name, f"{free:,}", f"{counted:,}", ratios[-1]
+    mean = float(np.exp(np.mean(np.log(ratios))))
+    yield "Geometric mean", "", "", f"{mean:.3g} ({verdict(mean >= 10)})"
+
+
+if __name__ == "__main__":
+    problems = scored_problems()
+    show_table(
+        "QLearning() after 5 million steps: 0 is random, 1 optimal; median of 5 seeds (target: 0.99)",
+        ["Problem", "As given", "Rewards × 10,000", "Rewards + 10,000", "α = ε = 0.1", "Target"],
+        scores(problems | harder_problems()),
+    )
+    show_table(
+        "Steps to reach 0.99 (target: ModelBased() needs a tenth)",
+        ["Problem", "QLearning()", "ModelBased()", "Ratio"],
+        economy(problems),
+    )
