@@ -72,3 +72,9 @@ def test_labels_read_like_a_tuple(items):
     assert labels == plain
     assert [labels.index(each) for each in plain] == list(range(len(plain)))
     assert (labels[-1], labels[1:], "missing" in labels) == (plain[-1], plain[1:], False)
+
+
+def test_raw_observations_find_their_labels():
+    labels = Labels([(1, 2, 3, 4), (("at", (5, 6)),), ((7,), 8)])
+    raw = np.array([[1, 2], [3, 4]]), {"at": np.array([5, 6])}, (np.array([7]), 8), {9}
+    assert list(map(labels.find, raw)) == [0, 1, 2, None]

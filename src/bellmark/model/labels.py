@@ -1,5 +1,6 @@
 """The user's names for states and actions, and their positions."""
 
+import contextlib
 import difflib
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -36,7 +37,14 @@ class Labels(Sequence[Any]):
         try:
             return self._positions.get(label)
         except TypeError:
-            return self.find(hashable(label)) if isinstance(label, list | np.ndarray) else None
+            pass
+        # An environment's arrays are labelled flat, and a simulator's keep their shape.
+        forms = [label, label.ravel()] if isinstance(label, np.ndarray) else [label]
+        with contextlib.suppress(TypeError):
+            for key in map(hashable, forms):
+                if key in self._positions:
+                    return self._positions[key]
+        return None
 
     def position(self, label: Any, kind: str = "state") -> int:
         """The position of `label`, or an error that suggests what was meant."""
