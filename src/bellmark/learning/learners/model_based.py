@@ -100,7 +100,7 @@ class Replanning(NamedTuple):
 
 @record
 class Hopeful(NamedTuple):
-    """Greedy, but every 100 steps it starts over if the start has more to offer."""
+    """Greedy, but after a while it starts over if the start has more to offer."""
 
     at_start: np.ndarray
 
@@ -112,7 +112,9 @@ class Hopeful(NamedTuple):
             self.at_start[0] += 0.1 * (agent.values.best(step.state) - self.at_start[0])
 
     def gives_up(self, agent: Agent, state: int, age: int) -> bool:
-        return age % 100 == 0 and agent.values.best(state) < self.at_start[0]
+        number = agent.clock[0].episodes + 1
+        patience = 4 * (number & -number)  # 4, 8, 4, 16, ...: each length gets equal time
+        return age >= patience and agent.values.best(state) < self.at_start[0]
 
 
 @dataclass(frozen=True, kw_only=True)
