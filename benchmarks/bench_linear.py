@@ -50,11 +50,14 @@ def _tiles(position: float, velocity: float, action: int, tiles: np.ndarray) -> 
 
 
 @numba.njit(fastmath=True)
-def bare_loop(steps: int) -> float:
-    """Greedy Sarsa(λ) for this problem alone, with a list of replacing traces dropped at 0.001."""
+def bare_loop(steps: int) -> int:
+    """Greedy Sarsa(λ) for this problem alone, with a list of replacing traces dropped at 0.001.
+
+    Gives the number of episodes.
+    """
     weights, traces, live = np.zeros(1944), np.zeros(1944), np.zeros(1944, np.int64)
     tiles, before = np.zeros(8, np.int64), np.zeros(8, np.int64)
-    position, velocity, age, held = -0.5, 0.0, 0, 0
+    position, velocity, age, held, episodes = -0.5, 0.0, 0, 0, 0
     for _ in range(steps):
         best, action, predicted = -np.inf, 0, 0.0
         for each in range(3):
@@ -77,13 +80,14 @@ def bare_loop(steps: int) -> float:
             held = kept
             if over:
                 position, velocity, age = np.random.uniform(-0.6, -0.4), 0.0, 0  # noqa: NPY002
+                episodes += 1
                 continue
         _tiles(position, velocity, action, before)
         velocity += 0.001 * (action - 1) - 0.0025 * math.cos(3 * position)
         velocity = min(max(velocity, -0.07), 0.07)
         position = min(max(position + velocity, -1.2), 0.6)
         velocity, age = 0.0 if position == -1.2 else velocity, age + 1
-    return weights.sum()
+    return episodes
 
 
 def own_features(state: tuple[float, float], action: int) -> dict[str, float]:
@@ -92,6 +96,7 @@ def own_features(state: tuple[float, float], action: int) -> dict[str, float]:
 
 def speed_rows() -> Iterator[tuple[object, ...]]:
     car, gymnasium = bm.problems.mountain_car(), bm.from_gymnasium("MountainCar-v0", discount=0.99)
+    assert bare_loop(STEPS) > STEPS / 130, "The bare loop must learn, or its time means nothing."
     bare = STEPS / seconds(partial(bare_loop, STEPS))
     yield "bare Numba loop, 8 tilings", f"{bare:,.0f}", "", ""
     rate = STEPS / seconds(partial(bm.learn, car, SARSA, steps=STEPS))

@@ -217,7 +217,7 @@ class Fourier(Basis):
     order: int | None = None
     coupling: int | None = None
 
-    patience: ClassVar[float] = 700.0  # every update uses every wave, so use says little
+    patience: ClassVar[float] = 150.0  # every update uses every wave, so use says little
 
     def __post_init__(self) -> None:
         super().__post_init__()
