@@ -86,19 +86,23 @@ def listing() -> Iterator[tuple]:
         "tuples": (shelves, (0, 0, 0), range(18)),
         "strings": (words, "a" * 8, list("abcd")),
     }
-    for name, (outcomes, start, actions) in cases.items():
-
-        def build(outcomes=outcomes, start=start, actions=actions):
-            return bm.from_function(outcomes, start=start, actions=actions, discount=0.9)
-
-        def bare(outcomes=outcomes, states=tuple(build().states), actions=actions):
-            for state in states:
-                for action in actions:
-                    for _ in outcomes(state, action):
-                        pass
-
-        ours, floor = seconds(build), seconds(bare)
+    for name, case in cases.items():
+        ours, floor = _listing_times(*case)
         yield name, ours, floor, ours / floor, verdict(ours <= 4 * floor)
+
+
+def _listing_times(outcomes, start, actions) -> tuple[float, float]:
+    def build():
+        return bm.from_function(outcomes, start=start, actions=actions, discount=0.9)
+
+    def bare():
+        for state in states:
+            for action in actions:
+                for _ in outcomes(state, action):
+                    pass
+
+    states = tuple(build().states)
+    return seconds(build), seconds(bare)
 
 
 def other_calls() -> Iterator[tuple]:

@@ -140,7 +140,7 @@ def mdpsolver_settings(model: Arrays) -> Iterator[Setting]:
     yield "mdpsolver MPI in place", partial(prepare, update="gs", parallel=False)
 
 
-def best_peer(mdp: bm.MDP, truth: np.ndarray, log=lambda *a: 0) -> tuple[float, str]:
+def best_peer(mdp: bm.MDP, truth: np.ndarray) -> tuple[float, str]:
     """The best time of any setting that reaches `truth`, the values to maximise, and its name."""
     model, best = Arrays(mdp), (_PATIENCE, "none in time")
     peers = [quantecon_settings, storm_settings]
@@ -151,7 +151,6 @@ def best_peer(mdp: bm.MDP, truth: np.ndarray, log=lambda *a: 0) -> tuple[float, 
             child = fork.Process(target=_try, args=(prepare, truth, best[0], result))
             child.start()
             child.join()
-            log(name, *result)
             if result[1] <= 1.1 * ERROR:  # the truth has an error of its own
                 best = min(best, (result[0], name))
     return best

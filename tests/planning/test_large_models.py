@@ -21,6 +21,17 @@ def maze(side, walls, **settings):
     return bm.from_grid("\n".join(map(" ".join, cells)), **settings)
 
 
+def countdown(**settings):
+    def outcomes(left, pace):
+        yield 0.5, max(left - pace, 0), np.sin(left * pace)
+        yield 0.25, left - 1, 0
+        yield 0.25, left, -1
+
+    return bm.from_function(
+        outcomes, start=300, actions=lambda left: range(1, 5) if left else [], **settings
+    )
+
+
 def pair_matrix(mdp):
     table = mdp.transitions
     parts = table.probability * ~table.terminated, table.next_state.copy(), table.first.copy()
@@ -41,6 +52,7 @@ MODELS = {
     "distinct rows": lambda: bm.problems.inventory(80, 10.0, 20.0, holding_cost=0.1, discount=0.99),
     "policy evaluation": lambda: bm.problems.tandem_queue(50, discount=0.999, minimize=True),
     "in-place sweep": lambda: maze(60, 0.2, discount=0.999),
+    "topological order": lambda: countdown(discount=1),
     "evaluation": lambda: maze(60, 0, discount=1),
 }
 

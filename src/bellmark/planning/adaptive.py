@@ -1,9 +1,10 @@
 """The default method for large models: the cheapest steps that are still making progress.
 
-1. Where the model mixes fast, sweeps alone close the bounds, and nothing is set up.
-2. Where they stall, policy iteration takes over, solving each policy's equations only roughly
+1. Where there are no cycles, one sweep in the right order is exact.
+2. Where the model mixes fast, sweeps alone close the bounds, and nothing is set up.
+3. Where they stall, policy iteration takes over, solving each policy's equations only roughly
    until the policy settles.
-3. Where news of a distant reward is slow to arrive, sweeps in place carry it between rounds.
+4. Where news of a distant reward is slow to arrive, sweeps in place carry it between rounds.
 
 Every choice rests on counts of work, never on the clock, so a model always gives the same answer.
 """
@@ -15,6 +16,7 @@ from math import prod
 import numpy as np
 
 from bellmark.model.progress import progress
+from bellmark.planning.acyclic import acyclic_values
 from bellmark.planning.answer import Answer, counted
 from bellmark.planning.bounds import bracket, prove
 from bellmark.planning.graph import make_ending, route
@@ -49,7 +51,8 @@ class _Search:
 
     def run(self) -> Answer:
         shared = self.sweeper.shared
-        answer = (None if shared else self._sweep_lazily()) or self._iterate_policies()
+        answer = None if shared else self._back_up_once() or self._sweep_lazily()
+        answer = answer or self._iterate_policies()
         steps = [counted(count, step) for step, count in self.done.items()]
         if shared:
             steps.insert(0, counted(shared.rows.size, "distinct row"))
@@ -83,6 +86,15 @@ class _Search:
         self.wanted = spread * max(self.aim / answer.bound / 4, 1e-4)
         return None
 
+    def _back_up_once(self) -> Answer | None:
+        """The answer, if the model has no cycles."""
+        table, values = self.table, acyclic_values(self.table)
+        if values is None:
+            return None
+        self.values, pairs = values, np.empty(table.size, np.int32)
+        self._note("sweep in topological order")
+        return self._proof(pairs, self.sweeper.sweep(values, np.empty(table.size), pairs))
+
     def _sweep_lazily(self) -> Answer | None:
         """Modified policy iteration, for as long as the bounds close quickly."""
         table, lazy = self.table, LazySweeper(self.table)
@@ -101,14 +113,16 @@ class _Search:
             spreads.append(spread)
             settling = not changed and _is_geometric(rates)
             steady = steady + 1 if settling else 0
-            if (greedy and not spread > swept.grain) or _hopeless(spreads, rates, target, settling):
+            if (greedy and not spread > swept.grain) or _hopeless(
+                spreads, rates, target, settling, table.ends
+            ):
                 return None
             holds -= 1
             if greedy:
                 # Keep the policy for about as long as it took to choose, unless only a few states
                 # changed: that is news on the move, and it travels one step per greedy sweep.
                 cost = compared / lazy.entries
-                holds = 0 if 0 < changed < table.size / 1000 and cost < 2 else 1 + 2 * cost
+                holds = 0 if 0 < changed <= 4 and cost < 2 else 1 + 2 * cost
                 enough = max(_ROUGH * spread * bool(changed), target)
             if steady == 1:
                 mark = lazy.values.copy()
@@ -121,7 +135,7 @@ class _Search:
 
     def _iterate_policies(self) -> Answer | None:
         """None if only more careful arithmetic can help."""
-        table, in_place, plan = self.table, None, 0
+        table, plan = self.table, 0
         backups, pairs = np.empty(table.size), np.empty(table.size, np.int32)
         least, waited, before = np.inf, 0, np.full(table.size, -1, np.int32)
         awaits_news = self._may_sweep_in_place() and self._mostly_ties()
@@ -129,8 +143,10 @@ class _Search:
             # A policy that is greedy for rough values may take all but for ever to end.
             direct = route(table, table.counts == 0)
             plan = self._evaluate(direct, None, _ROUGH**4 * np.abs(table.reward).max(), plan)
-        if awaits_news:
-            in_place = self._start_in_place()
+        elif awaits_news:
+            self._drop_below_optimum()
+        in_place = self._start_in_place() if awaits_news else None
+        self._sweep_shared_rows(_WINDOW)
         while waited < _STALLED_ROUNDS:
             swept = self.sweeper.sweep(self.values, backups, pairs)
             if answer := self._proof(pairs, swept):
@@ -142,11 +158,21 @@ class _Search:
             tolerance = max(_ROUGH * spread * (pairs != before).any(), self._target(swept) / 4)
             before[:] = pairs
             plan = self._evaluate(pairs, backups - self.values, tolerance, plan)
-            if in_place is None and waited >= _SLOW_ROUNDS and self._may_sweep_in_place():
-                in_place = InPlace(table, self.values)
+            self._sweep_shared_rows(2)
             if in_place is not None:
-                self._sweep_in_place(in_place)
+                in_place.sweep(self.values, _IN_PLACE_SWEEPS)
+                self._note("in-place sweep", _IN_PLACE_SWEEPS)
+            elif waited >= _SLOW_ROUNDS and self._may_sweep_in_place():
+                in_place = self._start_in_place()
         return None
+
+    def _sweep_shared_rows(self, count: int) -> None:
+        """Where rows are shared, a few sweeps cost less than the rounds that they save."""
+        pairs = np.empty(self.table.size, np.int32)
+        for _ in range(count if self.sweeper.shared else 0):
+            self.sweeper.sweep(self.values, backups := np.empty(len(pairs)), pairs)
+            self.values = backups
+            self._note("greedy sweep")
 
     def _evaluate(
         self, pairs: np.ndarray, change: np.ndarray | None, tolerance: float, plan: int
@@ -172,19 +198,19 @@ class _Search:
         scores = table.reward[pairs] + table.discount * table.rows.take(pairs).expect(self.values)
         return np.isclose(scores[1:], scores[:-1], 1e-12, 0).sum() > len(scores) / 3
 
-    def _start_in_place(self) -> InPlace:
-        """Start from below, so that each state leans on the neighbours that have had the news."""
-        table, in_place = self.table, InPlace(self.table, self.values)
-        if table.discount < 1:
-            live, scores = table.counts > 0, table.backup(self.values)
-            low = (chosen(scores, table.best(scores)) - self.values)[live].min()
-            self.values += live * ((min(low, 0.0) if table.ends else low) / (1 - table.discount))
-        self._sweep_in_place(in_place)
-        return in_place
+    def _drop_below_optimum(self) -> None:
+        """From below, each state leans on the neighbours that have had the news."""
+        table = self.table
+        live, scores = table.counts > 0, table.backup(self.values)
+        low = (chosen(scores, table.best(scores)) - self.values)[live].min()
+        self.values += live * ((min(low, 0.0) if table.ends else low) / (1 - table.discount))
 
-    def _sweep_in_place(self, in_place: InPlace) -> None:
-        in_place.sweep(self.values, _IN_PLACE_SWEEPS)
-        self._note("in-place sweep", _IN_PLACE_SWEEPS)
+    def _start_in_place(self) -> InPlace:
+        in_place, largest = InPlace(self.table, self.values), np.abs(self.values).max()
+        still = Swept.of(self.table, 0.0, 0.0, largest)
+        tolerance = self._target(still) / 4 + 4 * still.grain
+        self._note("in-place sweep", in_place.settle(self.values, tolerance))
+        return in_place
 
 
 def _is_geometric(rates: list[float]) -> bool:
@@ -193,10 +219,14 @@ def _is_geometric(rates: list[float]) -> bool:
     return len(recent) == 3 and 0.5 < recent[0] < 1 and np.ptp(recent) < 1e-3 * (1 - max(recent))
 
 
-def _hopeless(spreads: list[float], rates: list[float], target: float, settling: bool) -> bool:
+def _hopeless(
+    spreads: list[float], rates: list[float], target: float, settling: bool, ends: bool
+) -> bool:
     """Whether sweeping on would cost more than turning to policy iteration."""
     earlier = spreads[-3 * _WINDOW : -2 * _WINDOW]
     if len(earlier) == _WINDOW and not spreads[-1] < max(earlier) / 3:
+        return True
+    if not (settling or ends) and len(rates) >= 3 and min(rates[-3:]) > 0.985:
         return True
     if settling or len(rates) < _WINDOW:
         return False

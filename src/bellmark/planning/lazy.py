@@ -97,7 +97,8 @@ def _sweep(
         else:
             best, top, second = table.first_pair[state], -np.inf, -np.inf
             for pair in block(table.first_pair, state):
-                score = table.reward[pair] + table.discount * mean_of(rows, pair, values)
+                ahead = mean_of(rows, pair, values) if drift > 0 else 0.0
+                score = table.reward[pair] + table.discount * ahead
                 second = max(second, min(score, top))
                 best = np.int64(pair) if score > top else best
                 top = max(top, score)

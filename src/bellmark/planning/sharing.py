@@ -56,9 +56,12 @@ def _match(rows: Rows, pairs: np.ndarray, twin: np.ndarray, states: int) -> np.n
 
 @inline
 def _equal(rows: Rows, one: int, other: int) -> bool:
-    if rows.first[one + 1] - rows.first[one] != rows.first[other + 1] - rows.first[other]:
+    begin, other_begin = rows.first[one], rows.first[other]
+    if rows.first[one + 1] - begin != rows.first[other + 1] - other_begin:
         return False
-    shift, differs = np.uint64(rows.first[other] - rows.first[one]), False
+    if rows.probability[begin] != rows.probability[other_begin]:
+        return False
+    shift, differs = np.uint64(other_begin - begin), False
     for entry in block(rows.first, one):
         differs |= rows.target[entry] != rows.target[entry + shift]
         differs |= rows.probability[entry] != rows.probability[entry + shift]
@@ -70,8 +73,12 @@ def _find_twins(
     rows: Rows, pairs: np.ndarray, twin: np.ndarray, slots: np.ndarray, leaders: np.ndarray
 ) -> int:
     """A hash table, keyed on a few entries of each row. A match is then checked in full."""
-    count = 0
+    count, found, unbroken = 0, -1, len(pairs) > 0 and pairs[-1] - pairs[0] == len(pairs) - 1
     for pair in pairs:
+        # Runs of rows tend to repeat, and a right guess reads memory strictly in order.
+        if unbroken and 0 <= found < pair - 1 and _equal(rows, pair, twin[found + 1]):
+            twin[pair] = found = twin[found + 1]
+            continue
         begin, end = rows.first[pair], rows.first[pair + 1]
         key = np.uint64(end - begin)
         for entry in (begin, (begin + end) >> 1, end - 1):
