@@ -1,5 +1,6 @@
 """Pictures, with Matplotlib. Each draws on `ax`, or on a new figure, and returns the axes."""
 
+from bellmark.output.plots.advice import evidence
 from bellmark.output.plots.figures import figure, save
 from bellmark.output.plots.graphs import graph
 from bellmark.output.plots.learning import curves, settings
@@ -9,6 +10,7 @@ from bellmark.output.plots.states import policy, values
 
 __all__ = [
     "curves",
+    "evidence",
     "figure",
     "graph",
     "policy",

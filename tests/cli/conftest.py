@@ -22,7 +22,7 @@ def outcomes(count, step):
     yield 1.0, count + step, -abs(count + step - 3)
 
 def loop(pay: float = 1.0):
-    return bm.from_function(lambda s, a: [(1, s, pay)], start="here", actions=["wait"], discount=0.5)
+    return bm.from_function(lambda s, a: [(1, s, pay)], start="here", actions=["sit"], discount=0.5)
 
 ready = loop(4)
 

@@ -27,6 +27,8 @@ import bellmark as bm
         ("solve shop.py:coin", "needs a model"),
         ("solve shop.py:lop", "Did you mean loop?"),
         ("solve shop.py:broken", "shop.py, line 19: ZeroDivisionError"),
+        ("solve gym:FrozenLake-v1 --discount 1 --map-name 9x9", "9x9"),
+        ("evaluate forest --policy shop.py:outcomes", "In shop.py: outcomes() missing"),
         ("learn forest --steps 1.5", "whole number"),
         ("learn forest --learner sarsaa", "Did you mean sarsa?"),
         ("learn forest --alpha 0.1 --alpha 0.2", "more than once"),
@@ -57,6 +59,13 @@ def test_no_output_replaces_an_input(bellmark, line):
     before = {path: path.read_bytes() for path in Path().glob("*.*")}
     assert "would replace" in bellmark.refused(line)
     assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_file_that_cannot_be_written_loses_nothing_else(bellmark):
+    shown = bellmark("show forest:100 --plot large.png --report forest.html", status=2)
+    assert "100 states" in shown
+    assert "no picture" in bellmark.err
+    assert Path("forest.html").exists()
 
 
 def test_a_missed_tolerance_exits_with_1(bellmark):

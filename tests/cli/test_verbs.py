@@ -59,7 +59,7 @@ def test_the_demo_shows_both_maps_side_by_side_with_the_gap(bellmark):
 
 def test_explain_shows_each_update(bellmark):
     out = bellmark("learn shop.py:loop --steps 2 --alpha 0.5 --epsilon 0 --explain")
-    assert out.splitlines()[1] == "Q(here, wait) ← 0.5 + 0.5·(1 + 0.5·0.5 − 0.5) = 0.875"
+    assert out.splitlines()[1] == "Q(here, sit) ← 0.5 + 0.5·(1 + 0.5·0.5 − 0.5) = 0.875"
 
 
 def test_a_saved_run_goes_on_as_an_unbroken_one_would(bellmark):

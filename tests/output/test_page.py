@@ -81,11 +81,18 @@ def test_the_slider_replays_the_learning_in_a_browser(tmp_path):
     run = bm.learn(grid, learner, steps=2000, points=4)
     bm.report(run, tmp_path / "page.html")
     (tmp_path / "driver.html").write_text(f'<meta charset="utf-8">{DRIVER}')
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --allow-file-access-from-files "
-        "--virtual-time-budget=5000 --dump-dom"
-    ).split()
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--allow-file-access-from-files",
+        "--virtual-time-budget=5000",
+        "--dump-dom",
+    ]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")
     places = [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "driver.html").as_uri()]

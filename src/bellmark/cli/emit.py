@@ -68,7 +68,7 @@ def emit(
     summarize: "Callable[[Any, int], Summary] | None" = None,
     more_fields: dict[str, Any] | None = None,
 ) -> None:
-    """Files come first, so that a closed pipe loses none. If one fails, the result still prints."""
+    """Files come first, so that a closed pipe loses none. One that fails stops nothing else."""
 
     def summary(rows: int) -> "Summary":
         made = (summarize or bm.summarize)(result, rows if output.rows is None else output.rows)
@@ -76,21 +76,24 @@ def emit(
         made.title += f": {Path(subject).name}"
         return made
 
-    written = []
-    try:
-        for name in _FILES:
-            if (path := getattr(output, name, None)) is not None:
+    written, faults = [], []
+    for name in _FILES:
+        if (path := getattr(output, name, None)) is not None:
+            try:
                 _write(name, result, path, summary)
                 written.append(path)
-    finally:
-        if output.json:
-            from bellmark.output.as_json import dumps, fields_of
+            except ModelError as error:
+                faults.append(str(error))
+    if output.json:
+        from bellmark.output.as_json import dumps, fields_of
 
-            print(dumps(fields_of(result) | (more_fields or {})))
-        else:
-            print_summary(summary(row_limit(output)))
-        for path in written:
-            say(f"Wrote {path}.")
+        print(dumps(fields_of(result) | (more_fields or {})))
+    else:
+        print_summary(summary(row_limit(output)))
+    for path in written:
+        say(f"Wrote {path}.")
+    if faults:
+        raise ModelError("\n".join(faults))
 
 
 def _write(name: str, result: Any, path: Path, summary: "Callable[[int], Summary]") -> None:

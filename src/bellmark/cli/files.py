@@ -115,7 +115,11 @@ def _problem_in(saved: Any, path: str) -> Any:
 
 def read_policy(path: str, problem: Any, source: Source) -> Any:
     if (saved := load_saved(path)) is None:
-        return bm.read_policy(path, problem, encoding=source.encoding)
+        try:
+            return bm.read_policy(path, problem, encoding=source.encoding)
+        except ModelError as error:  # --column is for the problem's file, so it is no remedy here
+            remedy = "Name two of them state and action."
+            raise ModelError(re.sub(r"Say which is which.*", remedy, str(error))) from None
     if not isinstance(policy := getattr(saved, "policy", saved), bm.Policy):
         raise ModelError(f"{path} holds no policy. Save one with solve, learn or recommend.")
     return policy
@@ -131,7 +135,7 @@ def reading(source: Source) -> dict[str, Any]:
         "bins": {
             name: _bins(text) for name, text in _pairs(source.bins, "--bins", "age=5").items()
         },
-        "terminal": [label_named(text, ()) for text in source.terminal],
+        "terminal": [label_named(text, ()) if "," in text else text for text in source.terminal],
     }
     return {name: given[name] for name in {*_TAKES["table"], *_TAKES["log"]} if given[name]}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import bellmark as bm
 from bellmark.cli import files
-from bellmark.cli.emit import check_paths, emit, keeping_partial, row_limit
+from bellmark.cli.emit import check_paths, emit, input_paths, keeping_partial, row_limit
 from bellmark.cli.flags import (
     AS_GIVEN,
     PRINT,
@@ -58,11 +58,13 @@ def learn(
         rollouts: On a simulator, how many episodes judge the final policy. By default 100.
         checkpoint: Keep the work in this file, so that the same command can take it up again.
     """
-    # A run that goes on may be saved over itself.
     earlier = files.load_saved(learner or problem)
     continued = isinstance(earlier, bm.Run)
-    inputs = [each for each in (problem, learner) if not continued or each != (learner or problem)]
-    check_paths(output, *inputs, source.rewards, policy, checkpoint)
+    in_place = (
+        continued and output.save and output.save.resolve() in input_paths(learner or problem)
+    )
+    checked = dataclasses.replace(output, save=None) if in_place else output
+    check_paths(checked, problem, source.rewards, policy, learner, checkpoint)
     flags = Flags(more)
     choice = None if continued else learner_named(learner or "q-learning", flags)
     opened = open_problem(problem, source, flags)

@@ -1,17 +1,21 @@
 """The verbs that start from a log."""
 
+from typing import Annotated
+
+from cyclopts import Parameter
+
 import bellmark as bm
 from bellmark.cli.emit import check_paths, emit
 from bellmark.cli.flags import AS_GIVEN, PRINT, Output, Source
 from bellmark.cli.problems import open_problem
 from bellmark.cli.settings import Flags
 
+LogFile = Annotated[
+    str, Parameter(help="A file of steps: episode, state, action, reward, next_state, terminated.")
+]
 
-def estimate(log: str, /, *, source: Source = AS_GIVEN, output: Output = PRINT) -> None:
-    """Count a log's steps into a model.
 
-    Args:
-        log: A file of steps: [episode,] state, action, reward[, next_state, terminated].
-    """
+def estimate(log: LogFile, /, *, source: Source = AS_GIVEN, output: Output = PRINT) -> None:
+    """Count a log's steps into a model."""
     check_paths(output, log)
     emit(bm.estimate(open_problem(log, source, Flags({}), "log")), output, log)

@@ -39,13 +39,14 @@ _VERBS: dict[str, list[Any]] = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # not every terminal has arrows
+        # On Windows a pipe or file would otherwise get an encoding that has no arrows.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     notes = _Notes()
     logging.getLogger("bellmark").addHandler(notes)
     try:
         verb, bound = _parse(list(sys.argv[1:] if arguments is None else arguments))
         status = verb(*bound.args, **bound.kwargs)
-        sys.stdout.flush()
+        print(end="", flush=True)
         return status or 0
     except CycloptsError as error:
         say(f"Error: {error}")
@@ -64,10 +65,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except Exception as error:
-        if (fault := users_fault(error)) is None:
+        if fault := users_fault(error):
+            say(f"Error: {fault}")
+            return BAD_INPUT
+        if not isinstance(error, OSError):
             raise
-        say(f"Error: {fault}")
-        return BAD_INPUT
+        say(f"Error: {error}")
+        return UNREACHED
     finally:
         logging.getLogger("bellmark").removeHandler(notes)
 

@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 
+from bellmark.cli.names import spelled
 from bellmark.output.words import inert
 
 _FLAGS = (
@@ -41,6 +42,8 @@ def in_flags(message: str) -> str:
 
     for python, words in _REWORDED.items():
         message = message.replace(python, words)
+    message = re.sub(r"bm\.features\.(\w+)\(\)", lambda found: spelled(found[1]), message)
+    message = re.sub(r"bm\.([A-Z]\w+)\(\)", lambda found: f"--learner {spelled(found[1])}", message)
     return _MAPPING.sub(mapping, _KEYWORD.sub(keyword, message))
 
 

@@ -15,7 +15,8 @@ from bellmark.model.errors import ModelError
 IN_FILE = re.compile(r"(?P<path>[^(]+?\.py)(?::(?P<name>\w+))?(?=$|[:(])")
 """`shop.py:model`, and whatever arguments follow."""
 
-_users_files: set[str] = set()
+_users_files: dict[str, Any] = {}
+"""The module of each file that has been run, by its path."""
 
 
 def key(name: str) -> str:
@@ -71,13 +72,12 @@ def from_file(path: str, name: str | None) -> Any:
 
 
 def _run(file: Path) -> Any:
-    _users_files.add(str(file))
     # It may import its neighbours, but neither it nor they may hide a module that is in use.
     taken = file.stem in sys.modules or "." in file.stem or importlib.util.find_spec(file.stem)
     name = f"users_{file.stem}" if taken else file.stem
     sys.path.append(str(file.parent))
     spec: Any = importlib.util.spec_from_file_location(name, file)
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[name] = _users_files[str(file)] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
 
@@ -91,4 +91,9 @@ def users_fault(error: Exception) -> str | None:
         if file in _users_files:
             said = error.msg if isinstance(error, SyntaxError) else error
             return f"In {Path(file).name}, line {line}: {type(error).__name__}: {said}"
+    # A function that takes the wrong arguments fails before any line of it has run.
+    called = isinstance(error, TypeError) and re.match(r"(\w+)\(\) ", str(error))
+    for file, module in _users_files.items():
+        if called and hasattr(module, called[1]):
+            return f"In {Path(file).name}: {error}. It does not suit this use."
     return None

@@ -9,7 +9,7 @@ from bellmark.cli import names
 from bellmark.cli.files import is_file, read_file, read_policy, refuse_reading
 from bellmark.cli.flags import Source
 from bellmark.cli.settings import Call, Flags, label_named, make
-from bellmark.model.errors import ModelError
+from bellmark.model.errors import BellmarkError, ModelError
 
 _OBJECTIVE = ("discount", "horizon", "average", "minimize", "max_steps")
 
@@ -35,7 +35,7 @@ def _build(text: str, source: Source, flags: Flags, expect: str | None) -> Any:
         return read_file(text, source, settings, flags, expect)
     refuse_reading(source, (), text)
     if text.startswith("gym:"):
-        return bm.from_gymnasium(text.removeprefix("gym:"), options=flags.rest(), **settings)
+        return _from_gymnasium(text.removeprefix("gym:"), flags.rest(), settings)
     call = Call.of(text)
     target = call.target(bm.problems) if call else None
     if call is None or target is None:
@@ -56,6 +56,15 @@ def _build(text: str, source: Source, flags: Flags, expect: str | None) -> Any:
             "builder such as bellmark.from_function, or a function that returns one."
         )
     return target.replace(**settings) if settings else target
+
+
+def _from_gymnasium(name: str, options: dict[str, Any], settings: dict[str, Any]) -> Any:
+    try:
+        return bm.from_gymnasium(name, options=options, **settings)
+    except Exception as error:  # an environment refuses a bad option in any way it likes
+        if isinstance(error, BellmarkError) or not options:
+            raise
+        raise ModelError(f"Gymnasium cannot make {name} with {options}: {error!r}.") from error
 
 
 def _not_found(text: str) -> str:
@@ -91,8 +100,8 @@ def open_policy(text: str, problem: Any, source: Source) -> Any:
     if call is not None and call.path is not None:
         return as_policy(call.target())
     raise ModelError(
-        f"There is no policy {text!r}. Give best, random, always:ACTION, a table of state and "
-        "action, a saved file, or file.py:name."
+        f"There is no file or policy {text!r}. Give best, random, always:ACTION, a table of "
+        "state and action, a saved file, or file.py:name."
     )
 
 

@@ -121,12 +121,14 @@ def literal(text: str) -> Any:
 
 def label_named(text: str, known: Any) -> Any:
     """The label that `text` spells: `007` as it stands, `7` a number, and `worn,3` a tuple."""
+    from bellmark.model.labels import hashable
+
     value = literal(text)
     parts = split(text[1:-1] if text[:1] + text[-1:] == "()" else text)
     readings = [text, value, tuple(map(literal, parts)), tuple(parts)]
     if isinstance(value, dict):
         return value
-    otherwise = readings[2] if len(parts) > 1 and value is text else value
+    otherwise = readings[2] if len(parts) > 1 and value is text else hashable(value)
     return next((reading for reading in readings if reading in known), otherwise)
 
 

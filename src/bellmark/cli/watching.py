@@ -12,7 +12,7 @@ from bellmark.cli.problems import open_policy, open_problem
 from bellmark.cli.settings import Flags
 from bellmark.model.errors import check_count, check_number
 
-_PRACTICE_GAMES = 2000
+_PRACTICE_GAMES = 500
 
 
 def play(

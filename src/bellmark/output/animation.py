@@ -17,7 +17,7 @@ from bellmark.model.files import PathLike, atomic_write
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.policy import Policy
 from bellmark.output import words
-from bellmark.output.colours import ink_on
+from bellmark.output.colours import INK, ink_on
 from bellmark.output.terminal_map import draw_map, fits
 from bellmark.output.view import END, View, exact_view, scale_of
 from bellmark.planning.evaluation import evaluate_exactly
@@ -132,16 +132,15 @@ class MazeStage:
     def text(self, state: Any, width: int) -> Text:
         drawn = Text(no_wrap=True)
         for char in self.game.draw(state):
-            look, colour, _ = self.LOOKS.get(char, (f"{words.inert(char):>2}", "default", 0))
-            style = "" if char in ".o" else f"bold {colour}"
-            drawn.append("\n" if char == "\n" else look, style)
+            look, colour, _ = self.LOOKS.get(char, (f"{words.inert(char):>2}", "white", 0))
+            drawn.append("\n" if char == "\n" else look, f"bold {colour} on {INK}")
         return drawn
 
     def image(self, state: Any) -> Image.Image:
         rows = self.game.draw(state).splitlines()
         columns = max(map(len, rows))
         size = max(4, min(48, _SIDE // max(columns, len(rows))))
-        picture = Image.new("RGB", (size * columns, size * len(rows)), "#14181f")
+        picture = Image.new("RGB", (size * columns, size * len(rows)), INK)
         pen = ImageDraw.Draw(picture)
         for y, row in enumerate(rows):
             for x, char in enumerate(row):

@@ -42,6 +42,9 @@ def fields_of(result: Any) -> dict[str, Any]:
             return _named(result, "action value depth") | {"action_values": worth}
         case "Sensitivity":
             return _named(result, "low high breakpoints") | {"changes": result.to_frame()}
+        case "Advice":
+            names = "verdict changed value logged_value improvement"
+            return _named(result, names) | {"states": result.to_frame()}
         case "Run":
             return _run(result)
         case "Study":

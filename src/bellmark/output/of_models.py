@@ -81,6 +81,10 @@ def model(mdp: MDP, rows: int) -> Summary:
     return summary
 
 
+def simulator(problem: Any, rows: int) -> Summary:
+    return Summary("Simulator", problem_facts(problem))
+
+
 def log(steps: Any, rows: int) -> Summary:
     summary = Summary("Log", problem_facts(steps))
     ended = int(steps.terminated.sum())

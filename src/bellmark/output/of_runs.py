@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.output import words
 from bellmark.output.of_models import (
@@ -30,7 +31,7 @@ def run(result: Any, rows: int, judged: Any = None) -> Summary:
         exact = exact_answer(result)
         summary.facts |= _grades(result)
         summary.notes += _never_ending(result)
-    else:
+    elif not isinstance(result.problem, Log):
         summary.facts |= _lately(result.curve)
     if judged is not None:
         summary.facts |= estimate_facts(judged)
@@ -116,18 +117,20 @@ def _add_values(summary: Summary, learned: View, exact: View | None, rows: int) 
 def study(result: Any, rows: int) -> Summary:
     table, name = result.summary(), words.measure_name(result.measure, result.problem.objective)
     summary = Summary("Study", problem_facts(result.problem))
-    summary.facts["Runs"] = repr(result).removeprefix("Study(").removesuffix(")")
+    summary.facts["Runs"] = _extent(result)
     summary.facts["Measure"] = f"{name}, at the end of a run"
     if table.height > rows:
         table = table.sort("beats_best", descending=True, nulls_last=True, maintain_order=True)
         summary.notes.append("The best learners are listed first.")
     shown = table.head(rows).to_dicts()
+    for row in shown if "gap" in table.columns else ():
+        row["gap"] = row["gap"] and words.tidied(np.float64(row["gap"]), result.problem.pair_reward)
     columns = {"learner": [row["learner"] for row in shown]}
     for statistic in ("mean", "iqm"):
         columns[f"{statistic} (95%)"] = [_with_interval(row, statistic) for row in shown]
     for each in ("gap", "regret", "score", "success_rate", "beats_best"):
         if each in table.columns and each != result.measure:
-            columns[each.replace("_", " ")] = [_rounded(row[each]) for row in shown]
+            columns[each.replace("_", " ")] = [words.rounded(row[each]) for row in shown]
     columns["failed"] = [row["failed"] or None for row in shown]
     summary.tables.append(Listing.of_columns("", columns, table.height))
     summary.notes.append(
@@ -141,15 +144,21 @@ def study(result: Any, rows: int) -> Summary:
     return summary
 
 
+def _extent(result: Any) -> str:
+    learners, seeds = (
+        words.counted(len(result.names), "learner"),
+        words.counted(len(result.seeds), "seed"),
+    )
+    budget = words.counted(getattr(result.job, result.axis), result.axis.removesuffix("s"))
+    missing = int((~result.finished).sum())
+    return f"{learners} × {seeds}, {budget} each" + f"; {missing:,} did not finish" * bool(missing)
+
+
 def _with_interval(row: dict[str, Any], name: str) -> str | None:
     parts = [row[name + suffix] for suffix in ("", "_low", "_high")]
-    if None in parts or parts[1] == parts[2]:
+    if None in parts or parts[1] == parts[2] or row["runs"] < 2:
         return None if parts[0] is None else words.number(parts[0], 4)
     return "{} ({} to {})".format(*(words.number(part, 4) for part in parts))
-
-
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else float(f"{value:.3g}")
 
 
 def _weights(weights: Any, rows: int) -> dict[str, Any]:

@@ -2,17 +2,19 @@
 
 from typing import Any
 
-from bellmark.output import of_models, of_runs
+from bellmark.output import of_advice, of_models, of_runs
 from bellmark.output.summary import ROWS, Listing, Summary
 from bellmark.output.view import kind
 
 _SUMMARIES = {
     "MDP": of_models.model,
+    "Simulator": of_models.simulator,
     "Solution": of_models.solution,
     "Evaluation": of_models.evaluation,
     "Chain": of_models.chain,
     "Lookahead": of_models.lookahead,
     "Sensitivity": of_models.sensitivity,
+    "Advice": of_advice.advice,
     "Run": of_runs.run,
     "Study": of_runs.study,
     "Log": of_models.log,

@@ -28,6 +28,11 @@ def number(value: float, digits: int = 6) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
+def rounded(value: float | None) -> float | None:
+    """To three figures, for a column that is only glanced at."""
+    return None if value is None else float(f"{value:.3g}")
+
+
 def tidied(values: Any, among: Any) -> Any:
     """`values` with 0 in place of whatever is only rounding error beside the values `among`."""
     finite = abs(among[abs(among) < math.inf])
@@ -35,8 +40,9 @@ def tidied(values: Any, among: Any) -> Any:
 
 
 def described(thing: Any) -> str:
-    """The `repr` of a learner, naming any function that it holds without its address."""
-    return re.sub(r"<function (\S+) at 0x\w+>", r"\1", repr(thing))
+    """The `repr` of a learner, without the addresses of its functions or any long text."""
+    named = re.sub(r"<function (\S+) at 0x\w+>", r"\1", repr(thing))
+    return re.sub(r"(?<==)'[^']{60,}'", "…", named)
 
 
 def cell(value: Any) -> str:

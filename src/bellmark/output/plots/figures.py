@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 
 from bellmark.model.errors import ModelError
 from bellmark.model.files import PathLike, atomic_write
+from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.output.of_runs import exact_answer
-from bellmark.output.plots import graphs, learning, maps, ranges, states
+from bellmark.output.plots import advice, graphs, learning, maps, ranges, states
 from bellmark.output.view import has_states, kind, layout_view, scale_of, view_of
 
 FORMATS = ("png", "svg", "pdf")
@@ -26,7 +27,8 @@ def figure(result: Any) -> Figure:
             f"There is no picture of {result!r}. Draw a solution, a run, a study, advice, "
             "a sensitivity, a map or a small model."
         )
-    return figure_of(found)
+    grid = getattr(getattr(result, "mdp", None), "grid", None)
+    return figure_of(found, stacked=grid is not None and grid.cells.shape[1] > 2 * len(grid.cells))
 
 
 def save(result: Any, path: PathLike) -> None:
@@ -38,11 +40,11 @@ def save(result: Any, path: PathLike) -> None:
         drawn.savefig(file, format=ending, dpi=140, bbox_inches="tight")
 
 
-def figure_of(found: list[Panel]) -> Figure:
-    # A figure made without pyplot needs no screen, and is safe in any thread.
-    columns = min(2, len(found))
+def figure_of(found: list[Panel], stacked: bool = False) -> Figure:
+    columns = 1 if stacked else min(2, len(found))
     rows = -(-len(found) // columns)
-    made = Figure((7.5 if columns == 1 else 12, 4.4 * rows), layout="constrained")
+    # A figure made without pyplot needs no screen, and is safe in any thread.
+    made = Figure((12 if stacked or columns > 1 else 7.5, 4.4 * rows), layout="constrained")
     for number, panel in enumerate(found, start=1):
         panel(ax=made.add_subplot(rows, columns, number))
     return made
@@ -61,6 +63,8 @@ def panels(result: Any, with_maps: bool = True) -> list[Panel]:
             return [partial(states.values, result)] * (with_maps or result.mdp.grid is None)
         case "Sensitivity":
             return [partial(ranges.sensitivity, result)]
+        case "Advice":
+            return [partial(advice.evidence, result), partial(advice.worth, result)]
         case "Run":
             return _run(result, with_maps)
         case "Study":
@@ -85,7 +89,7 @@ def _run(run: Any, with_maps: bool) -> list[Panel]:
         views = [learned] if exact is None else [exact, learned]
         if with_maps or learned.grid is None:
             found += [partial(states.values, view, scale=scale_of(*views)) for view in views]
-    return found + _over_time(run)
+    return found if found and isinstance(run.problem, Log) else found + _over_time(run)
 
 
 def _study(study: Any) -> list[Panel]:
