@@ -78,3 +78,18 @@ def test_an_estimate_needs_only_its_interval():
     assert "2 cut off" in repr(estimate)
     with pytest.raises(bm.ModelError, match="start="):
         estimate.value("worn")
+
+
+@pytest.mark.parametrize("top", [11, 40, 150])
+def test_a_policy_that_takes_very_long_to_end_keeps_its_digits(top):
+    def outcomes(place, action):
+        return [(0.1, place + 1, 1, place == top), (0.9, max(place - 1, 0), 1)]
+
+    uphill = bm.from_function(outcomes, start=0, actions=["climb"], discount=1)
+    steps = sum(10 * (9 ** (place + 1) - 1) / 8 for place in range(top + 1))
+    assert evaluate_exactly(uphill, lambda place: "climb").start_value == pytest.approx(
+        steps, 1e-11
+    )
+    assert bm.markov_chain(uphill, lambda place: "climb").visits.sum() == pytest.approx(
+        steps, 1e-11
+    )

@@ -58,11 +58,11 @@ def worth_of(chain: Rows, reward: np.ndarray, discount: float) -> tuple[np.ndarr
     if discount < 1:
         mixed = mixing_sum(chain, reward, discount)
         if mixed is None:
-            return Equations(chain, discount).solve(reward), np.zeros(chain.size, np.bool_)
+            return Equations(chain, discount).solve_closely(reward), np.zeros(chain.size, np.bool_)
         return mixed[0] / (1 - discount) + mixed[1], np.zeros(chain.size, np.bool_)
     ended = chain.lengths == 0
     if can_reach(chain, ended).all():
-        return Equations(chain, 1.0).solve(reward), np.zeros(chain.size, np.bool_)
+        return Equations(chain, 1.0).solve_closely(reward), np.zeros(chain.size, np.bool_)
     classes = closed_classes(chain)
     settled = classes >= 0
     rises, falls = (np.isin(classes, classes[settled & each]) for each in (reward > 0, reward < 0))
@@ -73,6 +73,6 @@ def worth_of(chain: Rows, reward: np.ndarray, discount: float) -> tuple[np.ndarr
     up, down = can_reach(chain, rises), can_reach(chain, falls)
     finite = ~(settled | up | down)
     passing = chain.take(np.where(finite, np.arange(chain.size), -1))
-    values = Equations(passing, 1.0).solve(np.where(finite, reward, 0.0))
+    values = Equations(passing, 1.0).solve_closely(np.where(finite, reward, 0.0))
     values = np.select([up & down, up, down], [np.nan, np.inf, -np.inf], values)
     return values, can_reach(chain, settled & ~ended)

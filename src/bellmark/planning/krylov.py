@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark._jit import inline, lean_kernel
+from bellmark._jit import lean_kernel
 from bellmark.planning.rows import Rows, block, mean_of, reordered_sums
 from bellmark.planning.table import UNIT
 
@@ -44,6 +44,7 @@ class Ordered:
         _depth_first(chain, self.order, place, np.empty(size, np.uint32), np.empty(size, np.int64))
         self.moves = _room(size, entries)
         self.diagonal = np.empty(size)
+        self._leak = np.where(chain.lengths[self.order] > 0, 1.0 - discount, 1.0)
         _arrange(chain, discount, self.order, place, self.moves, self.diagonal)
 
     def factorise(self, drop: float, effort: float) -> Factors | None:
@@ -55,7 +56,14 @@ class Ordered:
             self.diagonal, self.moves, _room(size, room), np.empty(size), _room(size, room)
         )
         scratch = np.zeros(size), np.empty(size, np.uint32), np.empty(size, np.uint32)
-        return factors if _factorise(factors, drop, effort, *scratch) else None
+        return factors if _factorise(factors, drop, effort, self._leak.copy(), *scratch) else None
+
+    def substitute(self, factors: Factors, b: np.ndarray) -> np.ndarray:
+        """The solution, if `factors` dropped nothing."""
+        step, solved = np.empty(len(b)), np.empty(len(b))
+        _apply(factors, b[self.order], step, solved)
+        solved[self.order] = step
+        return solved
 
     def solve(
         self, factors: Factors, b: np.ndarray, tolerance: float, patience: int
@@ -140,17 +148,21 @@ def _factorise(
     factors: Factors,
     drop: float,
     effort: float,
+    leak: np.ndarray,
     weight: np.ndarray,
     before: np.ndarray,
     after: np.ndarray,
 ) -> bool:
-    """Row by row, replace each move to an earlier state by where that state leads."""
+    """Row by row, replace each move to an earlier state by where that state leads.
+
+    A pivot is the sum of the ways to leave, never a difference, so even the slowest exit keeps its
+    digits (Grassmann, Taksar and Heyman, 1985).
+    """
     moves, lower, upper = factors.moves, factors.lower, factors.upper
     below = above = 0
     budget = 200_000.0 + 0.02 * effort * moves.first[-1]
     for row in range(len(weight)):
-        pivot = factors.diagonal[row]
-        least, dropped = drop * pivot, 0.0
+        least, dropped = drop * factors.diagonal[row], 0.0
         budget += effort * (1 + moves.first[row + 1] - moves.first[row])
         earlier = later = 0
         source, via, share = moves, row, 1.0
@@ -158,8 +170,8 @@ def _factorise(
             for entry in block(source.first, via):
                 target, flow = source.target[entry], share * source.probability[entry]
                 if target == row:
-                    pivot -= flow
-                elif weight[target] != 0:
+                    continue
+                if weight[target] != 0:
                     weight[target] += flow
                 elif flow <= least:
                     dropped += flow
@@ -180,11 +192,16 @@ def _factorise(
             earlier -= 1
             source, via, before[lowest] = upper, before[lowest], before[earlier]
             share, weight[via] = weight[via], 0.0
+            leak[row] += share * leak[via]
             lower.target[below] = via
             lower.probability[below] = share * factors.inverse_pivots[via]
             below += 1
         # A dropped move is mostly counted as staying put, which keeps the slow modes right.
-        inverse = 1.0 / max(pivot - _LUMPED * dropped, UNIT * factors.diagonal[row])
+        pivot = leak[row] = leak[row] + (1 - _LUMPED) * dropped
+        for other in range(later):
+            pivot += weight[after[other]]
+        inverse = 1.0 / pivot
+        leak[row] *= inverse
         for other in range(later):
             upper.target[above] = after[other]
             upper.probability[above], weight[after[other]] = inverse * weight[after[other]], 0.0
@@ -210,7 +227,7 @@ def _restart(
     return largest + 0.0 * total, 8 * UNIT * scale
 
 
-@inline
+@lean_kernel
 def _apply(factors: Factors, given: np.ndarray, step: np.ndarray, effect: np.ndarray) -> None:
     """`step` solves the factorised system for `given`; `effect` is the true matrix times it."""
     size = len(given)

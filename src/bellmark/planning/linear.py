@@ -7,9 +7,12 @@ import numpy as np
 
 from bellmark.model.errors import ConvergenceError
 from bellmark.planning.krylov import Factors, Ordered
-from bellmark.planning.rows import Rows
+from bellmark.planning.rows import Rows, frozen
+from bellmark.planning.table import Table
 
 DENSE_STATES = 128
+_HARMLESS_STAY, _REFINABLE_STAY = 1e4, 1e13
+_REFINEMENTS = 8
 
 # The fill to drop, the effort allowed for each entry, and the patience with the iterations.
 _PLANS = [(1e-14, 7.0, 4), (0.02, 4.0, 50), (0.15, 40.0, 50), (1e-4, 400.0, 100), (0.1, 40.0, 1000)]
@@ -36,20 +39,48 @@ class Equations:
             x = self._direct(b) if x is None else x
         except (np.linalg.LinAlgError, RuntimeError):
             x = np.full(len(b), np.nan)
-        if not np.isfinite(x).all():
-            raise ConvergenceError(
-                "The values are beyond float64: rewards are too large, or the process takes too "
-                "long to end or settle. Scale the rewards down, or give a discount further from 1."
-            )
+        return _finite(x)
+
+    def solve_closely(self, b: np.ndarray) -> np.ndarray:
+        """`solve`, and keep the digits that it loses where the chain takes very long to end."""
+        if self._longest_stay <= _HARMLESS_STAY:
+            return self.solve(b)
+        if self._transposed or self._longest_stay > _REFINABLE_STAY:
+            if factors := self._factorise(0.0, 400.0):
+                return _finite(self._ordered.substitute(factors, b))
+            # Visits cannot be refined, so they may have to make do with half the digits.
+            return self.solve(b) if self._longest_stay < 1e8 else _finite(b * np.nan)
+        x, chain = self.solve(b), self._chain
+        each = frozen(np.arange(chain.size + 1), np.int64)
+        table = Table(each, frozen(b, float), chain, self._discount, True, 0, 0.0)
+        for _ in range(_REFINEMENTS):
+            residual = np.where(chain.lengths > 0, table.advantages(x)[0], b - x)
+            correction = self.solve(residual, 1e-4 * np.abs(residual).max())
+            x += correction
+            if np.abs(correction).max() <= 1e-12 * np.abs(x).max():
+                break
         return x
+
+    @cached_property
+    def _longest_stay(self) -> float:
+        """Roughly the most steps to the end, which is how much any rounding may be magnified."""
+        if (1 - self._discount) * _HARMLESS_STAY >= 1:
+            return 1 / (1 - self._discount)
+        twin = Equations(self._chain, self._discount) if self._transposed else self
+        try:
+            return np.abs(twin.solve(np.ones(self._chain.size), 0.1)).max()
+        except ConvergenceError:
+            return np.inf
+
+    def _factorise(self, drop: float, effort: float) -> Factors | None:
+        factors = self._ordered.factorise(drop, effort)
+        return factors.transposed() if factors and self._transposed else factors
 
     def _iterate(self, b: np.ndarray, tolerance: float) -> np.ndarray | None:
         scale = np.abs(b).max() or 1.0  # keeps the squares of tiny residuals from underflowing
         while self.plan < len(_PLANS):
             drop, effort, patience = _PLANS[self.plan]
-            if self._factors is None:
-                factors = self._ordered.factorise(drop, effort)
-                self._factors = factors.transposed() if factors and self._transposed else factors
+            self._factors = self._factors or self._factorise(drop, effort)
             if self._factors is not None:
                 x = self._ordered.solve(self._factors, b / scale, tolerance / scale, patience)
                 if x is not None:
@@ -78,3 +109,12 @@ class Equations:
         matrix = diags_array(diagonal) - Rows.of(chain.first, chain.target, moves).matrix(size)
         factors = splu(matrix.tocsc(), diag_pivot_thresh=0.0)
         return lambda b: factors.solve(b, "T" if self._transposed else "N")
+
+
+def _finite(x: np.ndarray) -> np.ndarray:
+    if not np.isfinite(x).all():
+        raise ConvergenceError(
+            "The values are beyond float64: rewards are too large, or the process takes too "
+            "long to end or settle. Scale the rewards down, or give a discount further from 1."
+        )
+    return x

@@ -79,7 +79,7 @@ class LongRun:
 
     def shares(self, start: np.ndarray) -> np.ndarray:
         """The long-run share of time in each state."""
-        arriving = self._visits.solve(start)[self.anchors]
+        arriving = self._visits.solve_closely(start)[self.anchors]
         return self._shares * np.maximum(arriving, 0.0)[self.classes]
 
     def mean(self, per_state: np.ndarray) -> np.ndarray:
@@ -91,12 +91,12 @@ class LongRun:
         if (entered != common).any():
             paid = np.zeros(self.chain.size)
             paid[self.anchors] = means
-            transient = self._until_anchor.solve(paid)
+            transient = self._until_anchor.solve_closely(paid)
         return np.where(self.classes >= 0, means[self.classes], transient)
 
     def gain_and_bias(self, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gain = self.mean(reward)
         excess = reward - gain
         excess[self.anchors] = 0.0
-        relative = self._until_anchor.solve(excess)
+        relative = self._until_anchor.solve_closely(excess)
         return gain, relative - self.mean(relative)
