@@ -130,7 +130,8 @@ class NumericEncoding(Encoding):
 
     def row(self, state: Any) -> np.ndarray:
         numbers, words = (self.vector(state), ()) if self.vector else _split(state)
-        if len(numbers) != self.reals or words != self.words or not abs(numbers).max() < _LARGEST:
+        finite = np.vdot(numbers, numbers) < _LARGEST**2
+        if len(numbers) != self.reals or words != self.words or not finite:
             raise ModelError(
                 f"The network cannot read the state {state!r}. Every state must be made of "
                 f"{self.reals} finite numbers, laid out alike."
