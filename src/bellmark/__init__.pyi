@@ -73,3 +73,4 @@ from .learning.learners.monte_carlo import MonteCarlo as MonteCarlo
 from .learning.learners.r_learning import RLearning as RLearning
 from .learning.learners.model_based import ModelBased as ModelBased
 from . import extend as extend
+from .offline.recommend import Advice as Advice, recommend as recommend

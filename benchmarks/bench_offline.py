@@ -1,0 +1,100 @@
+"""Advice from logs, judged exactly: harm, gain beside SPIBB, and the coverage of the intervals."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+import bellmark as bm
+from benchmarks.harness import show_table, verdict
+from benchmarks.offline_cases import GOOD, Case, cases, spibb
+
+NOISES = (0, 3, 10)
+THRESHOLDS = (5, 10, 20, 50, 100, 200, 500)
+INTERVALS = ("logged", "advised", "improvement")
+HARM, SAFE, SEED = -0.25, 0.05, 100
+
+
+def judge(case: Case, noise: float) -> dict[str, object]:
+    advice = bm.recommend(case.log)
+    value, room = case.value(advice.policy.table), case.best_value - case.logged_value
+    return {
+        "noise": noise,
+        "size": case.size,
+        "behaviour": "good" if case.kind in GOOD else "poor",
+        "recommend": (value - case.logged_value) / room,
+        "plug-in": case.gain(spibb(case.log, 0)),
+        **{f"SPIBB {count}": case.gain(spibb(case.log, count)) for count in THRESHOLDS},
+        "logged": case.logged_value in advice.logged_value,
+        "advised": value in advice.value,
+        "improvement": case.model.objective.sign * (value - case.logged_value)
+        in advice.improvement,
+        "width": (advice.value.high - advice.value.low) / abs(room),
+    }
+
+
+def harm(results: pl.DataFrame, method: str) -> float:
+    return float(np.mean(results[method].to_numpy() < HARM))
+
+
+def beside_spibb(name: str, results: pl.DataFrame) -> list[object]:
+    """Our figures, and those of the threshold with most gain among those that are safe."""
+    ours, methods = results["recommend"].mean(), [f"SPIBB {count}" for count in THRESHOLDS]
+    row: list[object] = [name, len(results), f"{harm(results, 'recommend'):.1%}", ours]
+    ratios = []
+    for limit in (harm(results, "recommend"), SAFE):
+        limit = max(limit, min(harm(results, method) for method in methods))
+        safe = [method for method in methods if harm(results, method) <= limit]
+        best = max(safe, key=lambda method: results[method].mean())
+        ratios.append(ours / results[best].mean())
+        row += [f"{best}: {results[best].mean():.2f}, {harm(results, best):.1%}", ratios[-1]]
+    return [*row, verdict(harm(results, "recommend") <= SAFE and min(ratios) >= 2)]
+
+
+def groups(results: pl.DataFrame) -> Iterator[list[object]]:
+    yield beside_spibb("all", results)
+    for column in ("noise", "behaviour"):
+        for (value,), part in results.group_by(column, maintain_order=True):
+            yield beside_spibb(f"{column} {value}", part)
+    yield beside_spibb("up to 1,000 episodes", results.filter(pl.col("size") <= 1000))
+
+
+def by_size(results: pl.DataFrame) -> Iterator[list[object]]:
+    wider = np.inf
+    for (size,), part in results.sort("size").group_by("size", maintain_order=True):
+        covered, width = [part[name].mean() for name in INTERVALS], part["width"].median()
+        shares = [f"{share:.1%}" for share in (harm(part, "recommend"), *covered)]
+        met = min(covered) >= 0.9 and width < wider
+        yield [f"{size:,}", part["recommend"].mean(), *shares, width, verdict(met)]
+        wider = width
+
+
+if __name__ == "__main__":
+    logging.getLogger("bellmark").setLevel(logging.ERROR)
+    results = pl.DataFrame(
+        [judge(case, noise) for noise in NOISES for case in cases(SEED + noise, noise)]
+    )
+    show_table(
+        f"Gain and harm over {len(results):,} logs",
+        ["method", "mean gain", "harm"],
+        (
+            [method, results[method].mean(), f"{harm(results, method):.1%}"]
+            for method in ("recommend", "plug-in", *(f"SPIBB {count}" for count in THRESHOLDS))
+        ),
+    )
+    show_table(
+        "Beside SPIBB (target: harm at most 5%, and twice the gain of the best safe threshold)",
+        [
+            *("logs", "count", "harm", "gain", "as safe as ours", "ratio"),
+            "harm under 5%",
+            "ratio",
+            "target",
+        ],
+        groups(results),
+    )
+    show_table(
+        "95% intervals (target: cover at least 90%, and narrow)",
+        ["episodes", "gain", "harm", *INTERVALS, "median width / room", "target"],
+        by_size(results),
+    )

@@ -1,0 +1,86 @@
+"""Judging each action's measured advantage in the light of the whole log (empirical Bayes).
+
+In units of its state's noise, an action's true value is taken to be its state's level, plus
+`slope` times how often it is chosen there, plus a normal effect of variance `spread`. The log
+decides both: `slope` is positive where the usual action tends to be the better one, and `spread`
+is small where the choice of action hardly matters.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellmark.offline.fit import Fit
+
+_SPREADS = np.append(0, np.geomspace(0.003, 3, 16) ** 2)
+_SLOPE_PRECISION = 2.0
+_SAMPLE_PAIRS = 20_000
+
+
+@dataclass(frozen=True)
+class Belief:
+    """For each pair, its advantage over the logged practice, once chance is allowed for."""
+
+    mean: np.ndarray
+    error: np.ndarray
+    surprise: float
+    """Twice the log of the likelihood ratio against the view that no action matters."""
+
+
+def shrink(fit: Fit, measured: np.ndarray, variance: np.ndarray) -> Belief:
+    """From each pair's `measured` value and that measurement's variance."""
+    spread, slope, slope_variance, surprise = _fit_prior(fit, measured, variance)
+    weight = 1 / (variance + spread)
+    total = fit.per_state(weight)[fit.pair_state]
+    value, habit = (
+        each - fit.per_state(weight * each)[fit.pair_state] / total
+        for each in (measured, fit.practice)
+    )
+    trust = spread * weight
+    lean = (1 - trust) * habit
+    mean = trust * value + slope * lean
+    unsure = against_practice(fit, trust * variance)
+    unsure += (lean - fit.usual(lean)) ** 2 * slope_variance
+    return Belief(mean - fit.usual(mean), np.sqrt(unsure), surprise)
+
+
+def against_practice(fit: Fit, variance: np.ndarray) -> np.ndarray:
+    """The variance of each pair's excess over the practice, if pairs err independently."""
+    return np.maximum((1 - 2 * fit.practice) * variance + fit.usual(fit.practice * variance), 0)
+
+
+def _fit_prior(
+    fit: Fit, measured: np.ndarray, variance: np.ndarray
+) -> tuple[float, float, float, float]:
+    """The spread, the slope, the slope's variance and the surprise, by restricted likelihood."""
+    counts = fit.choices.counts
+    states = np.flatnonzero(counts > 1)
+    states = states[:: 1 + counts[states].sum() // _SAMPLE_PAIRS]
+    if not len(states):
+        return 0.0, 0.0, 0.0, 0.0
+    sizes = counts[states]
+    first = np.cumsum(sizes) - sizes
+    pairs = np.repeat(fit.choices.first_pair[states] - first, sizes) + np.arange(sizes.sum())
+
+    # Each row of these arrays tries one of the spreads.
+    weight = 1 / (variance[pairs] + _SPREADS[:, None])
+    total = np.add.reduceat(weight, first, axis=1)
+    value, habit = (
+        each - np.repeat(np.add.reduceat(weight * each, first, axis=1) / total, sizes, axis=1)
+        for each in (measured[pairs], fit.practice[pairs])
+    )
+    precision = (weight * habit**2).sum(axis=1) + _SLOPE_PRECISION
+    slope = (weight * habit * value).sum(axis=1) / precision
+    flat = (np.log(weight) - weight * value**2).sum(axis=1) - np.log(total).sum(axis=1)
+    sloped = flat + slope**2 * precision
+
+    likelihood = (sloped - np.log(precision))[1:] / 2
+    chance = np.exp(likelihood - likelihood.max())
+    chance /= chance.sum()
+    mean_slope = chance @ slope[1:]
+    return (
+        np.exp(chance @ np.log(_SPREADS[1:])),
+        mean_slope,
+        chance @ (1 / precision[1:] + (slope[1:] - mean_slope) ** 2),
+        sloped.max() - flat[0],
+    )
