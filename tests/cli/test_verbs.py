@@ -116,6 +116,18 @@ def test_a_simulated_log_is_counted_into_a_model(bellmark):
     assert values == pytest.approx({"new": 15.2, "worn": 5.6}, abs=0.4)
 
 
+def test_recommend_changes_only_what_the_log_supports(bellmark):
+    rows = ["state,action,reward,done"]
+    rows += [f"busy,{'ab'[at % 2]},{at % 2 * 10 + at % 3},yes" for at in range(400)]
+    Path("log.csv").write_text("\n".join([*rows, "rare,a,1,yes", "rare,a,3,yes", "rare,b,2,yes"]))
+    result = bellmark.json("recommend log.csv --discount 1 --report advice.html")
+    assert result["changed"] == ["busy"]
+    assert result["improvement"]["low"] < 5 * 400 / 403 < result["improvement"]["high"]
+    lines = [line.split() for line in bellmark("recommend log.csv --discount 1").splitlines()]
+    assert ["rare", "(as", "now)", "a", "(67%)", "3"] in lines
+    assert "change practice in 1 of 2 states" in Path("advice.html").read_text("utf-8")
+
+
 def test_check_lists_every_fault_and_fails(bellmark):
     assert bellmark.json("check machine.csv")["ok"]
     Path("bad.csv").write_text("state,action,next_state,probability,reward\na,x,a,?,1\nb,x,a,1,?\n")

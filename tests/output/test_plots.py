@@ -83,6 +83,14 @@ def test_sensitivity_has_a_bar_for_each_state_that_changes(ax):
     assert [text.get_text() for text in ax.get_yticklabels()] == ["(1, 1)", "(4, 1)"]
 
 
+def test_the_evidence_is_each_changes_gain_over_the_practice(ax):
+    steps = {"state": ["s"] * 400, "action": [0, 1] * 200, "reward": [0, 9, 2, 11] * 100}
+    advice = bm.recommend(bm.from_log(steps | {"done": [True] * 400}, discount=1))
+    bm.plot.evidence(advice, ax)
+    assert ax.lines[0].get_xdata()[0] == pytest.approx(4.5, abs=0.2)
+    assert ax.get_yticklabels()[0].get_text() == "s: 1 (400 visits)"
+
+
 def test_dollar_signs_stay_text(tmp_path):
     labels = [r"$\bad{$", "$5 to $9", r"\$x$"]
     model = bm.from_function(lambda s, a: [(1, s, 1)], states=labels, actions=labels, discount=0.5)

@@ -19,3 +19,9 @@ def estimate(log: LogFile, /, *, source: Source = AS_GIVEN, output: Output = PRI
     """Count a log's steps into a model."""
     check_paths(output, log)
     emit(bm.estimate(open_problem(log, source, Flags({}), "log")), output, log)
+
+
+def recommend(log: LogFile, /, *, source: Source = AS_GIVEN, output: Output = PRINT) -> None:
+    """Advise what to change in the logged practice, where the data supports it."""
+    check_paths(output, log)
+    emit(bm.recommend(open_problem(log, source, Flags({}), "log")), output, log)

@@ -31,7 +31,7 @@ _VERBS: dict[str, list[Any]] = {
         learning.simulate,
         watching.play,
     ],
-    "With a log": [logs.estimate],
+    "With a log": [logs.recommend, logs.estimate],
     "Looking around": [browsing.check, browsing.list_, browsing.show],
 }
 
