@@ -14,7 +14,7 @@ from bellmark.model.choices import offsets
 from bellmark.model.errors import ModelError
 from bellmark.model.log import Log, number_keys
 from bellmark.offline.chain import closed_states, solve_chain
-from bellmark.offline.tally import Tally, ratio
+from bellmark.offline.tally import Tally
 
 _LONGEST_HORIZON, _MOST_STAGED = 5_000, 100_000_000
 _LONGEST_MEMORY = 1e6

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from bellmark.model.errors import ModelError
 
@@ -68,6 +69,7 @@ LOG = Layout(
 POLICY = Layout("policy", ("state", "action"), ("probability", "stage"))
 
 
+@lru_cache(4096)
 def plain(header: str) -> str:
     """`header` without its case, spacing and punctuation."""
     text = unicodedata.normalize("NFKC", header).casefold()

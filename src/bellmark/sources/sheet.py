@@ -236,7 +236,7 @@ def _parse(
 
 
 def is_blank(column: pl.Series) -> np.ndarray:
-    if column.dtype in (pl.String, pl.Categorical):
+    if isinstance(column.dtype, pl.String | pl.Categorical):
         return (column.cast(pl.String).str.strip_chars() == "").fill_null(True).to_numpy()
     return column.is_null().to_numpy()
 

@@ -128,7 +128,7 @@ def distinct(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
             return codes, pl.Series(found + low)
     if column.dtype == pl.String:
         column = column.cast(pl.Categorical(pl.Categories.random()))
-    if column.dtype in (pl.Categorical, pl.Enum):
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
         keys = column.to_physical().to_numpy()
     else:
         rows = column.to_frame("value").with_row_index()
@@ -139,7 +139,7 @@ def distinct(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
     positions = np.empty(len(first), np.int32)
     positions[keys[rows_seen]] = np.arange(len(rows_seen))
     values = column.gather(rows_seen)
-    is_text = column.dtype in (pl.Categorical, pl.Enum)
+    is_text = isinstance(column.dtype, pl.Categorical | pl.Enum)
     return positions[keys], values.cast(pl.String) if is_text else values
 
 

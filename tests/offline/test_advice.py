@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import bellmark as bm
+from bellmark.offline.off_policy import evaluate_off_policy
+
+
+def four_episodes():
+    paths = ["BCD", "BCD", "ECD", "ECA"]
+    rows = [
+        {
+            "episode": at,
+            "state": state,
+            "action": "go",
+            "reward": {"D": 10, "A": -10}.get(state, -1),
+        }
+        for at, path in enumerate(paths)
+        for state in path
+    ]
+    return bm.from_log(rows, discount=1, ends="terminated")
+
+
+def test_counting_gives_the_textbook_model():
+    outcomes = bm.estimate(four_episodes()).outcomes("C", "go")
+    assert {each.next_state: each.probability for each in outcomes} == {"D": 0.75, "A": 0.25}
+
+
+def test_too_little_data_keeps_current_practice():
+    advice = bm.recommend(four_episodes())
+    assert advice.verdict == "keep current practice"
+    assert advice.logged_value.estimate == pytest.approx(3)
+
+
+def test_a_cut_off_is_not_an_ending():
+    rows = {"episode": np.arange(6) // 2, "state": [0] * 6, "action": [0] * 6, "reward": [1] * 6}
+    log = bm.from_log(rows, discount=0.9)
+    assert bm.recommend(log).value.estimate == pytest.approx(10)
+    assert bm.solve(bm.estimate(log)).start_value == pytest.approx(10)
+
+
+def test_a_policy_that_leaves_the_data_is_refused():
+    with pytest.raises(bm.ModelError, match="leaves the data"):
+        evaluate_off_policy(four_episodes(), lambda state: "stay")
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [{"discount": 0.9}, {"discount": 0.9, "minimize": True}, {"horizon": 4}, {"average": True}],
+)
+def test_plenty_of_data_finds_the_optimum(objective):
+    model = bm.problems.garnet(6, 3, 3, seed=1, max_steps=20, **objective)
+    log, best = bm.simulate(model, steps=100_000), bm.solve(model)
+    advice = bm.recommend(log)
+    assert bm.evaluate(model, advice.policy).start_value == pytest.approx(best.start_value, 0.02)
+    assert advice.improvement.low > 0
+    assert evaluate_off_policy(log, best).start_value == pytest.approx(best.start_value, 0.03)

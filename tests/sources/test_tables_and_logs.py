@@ -1,0 +1,98 @@
+import pandas as pd
+import pytest
+
+import bellmark as bm
+
+TABLE = """state,action,next_state,probability,reward
+007,go,007,0.5,1.5
+007,go,NA,0.5,-1200
+NA,go,end,1,2
+"""
+LOG = "episode,state,action,reward,done\n1,a,x,1,no\n1,b,y,2,yes\n2,a,y,3,no\n2,b,x,4,yes\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="file.csv"):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TABLE,
+        TABLE.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+        "\ufeffTitle\r\n\r\n" + TABLE.replace("\n", "\r\n\r\n"),
+        TABLE.replace(",", " , ").replace("next_state", "Next State"),
+        TABLE.replace("0.5", "1/2", 1).replace("0.5", "50%"),
+        TABLE.partition("\n")[2],
+        TABLE + "Total,,,2,5\n",
+    ],
+)
+def test_a_table_as_people_save_it_reads_like_the_clean_one(saved, text):
+    model = bm.from_table(saved(text), discount=0.9)
+    assert model.states == ("007", "NA", "end")
+    assert model.outcomes("007", "go") == ((0.5, "007", 1.5, False), (0.5, "NA", -1200, False))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("NA,0.5", "Na,0.5", "row 3.*looks like"),
+        ("1.5", "1,5", "row 2.*more cells"),
+        ("1.5", '"1,500"', "decimal="),
+        ("end,1", "end,0.9", "row 4.*sum to 0.9"),
+        ("reward", "cost", "minimize=True"),
+    ],
+)
+def test_a_fault_names_its_place(saved, old, new, message):
+    text = TABLE.replace(old, new).replace("0.5", "1/2")
+    with pytest.raises(bm.ModelError, match=message):
+        bm.from_table(saved(text), discount=0.9)
+
+
+def test_check_lists_every_fault(saved):
+    account = bm.check(saved(TABLE.replace("1.5", "x").replace("end,1", "end,2")))
+    assert len(account.to_dict()["faults"]) == 2
+
+
+def test_a_terminal_state_pays_its_own_reward_once(saved):
+    rewards = saved("a,-1\nwall,None\ngoal,10\n", "rewards.csv")
+    model = bm.from_table(saved("a,go,goal,1\ngoal,stay,goal,0\n"), rewards=rewards, discount=0.5)
+    assert model.outcomes("a", "go") == ((1, "goal", -1, False),)
+    assert model.outcomes("goal", "exit") == ((1, "goal", 10, True),)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LOG,
+        "t,s,a,r\n0,a,x,1\n1,b,y,2\n0,a,y,3\n1,b,x,4\n",
+        "ep,date,s,a,r\n1,13/01/2025,b,y,2\n2,14/01/2025,b,x,4\n"
+        "1,02/01/2025,a,x,1\n2,03/01/2025,a,y,3\n",
+        "ep,s,a,r\n1,a,,\n1,b,x,1\n1,z,y,2\n2,a,,\n2,b,y,3\n2,z,x,4\n",
+        "s,a,r,sp\na,x,1,b\nb,y,2,z\na,y,3,b\nb,x,4,z\n",
+    ],
+)
+def test_every_form_of_log_gives_the_same_steps(saved, text):
+    steps = bm.from_log(saved(text), discount=1, ends="terminated").to_frame()
+    assert steps.select("state", "action", "reward", "terminated").rows() == [
+        ("a", "x", 1, False),
+        ("b", "y", 2, True),
+        ("a", "y", 3, False),
+        ("b", "x", 4, True),
+    ]
+
+
+def test_a_log_in_which_nothing_ends_is_questioned_at_discount_1(saved):
+    with pytest.raises(bm.ModelError, match="ending or a cut-off"):
+        bm.from_log(saved(LOG.replace("yes", "no")), discount=1)
+
+
+def test_a_binned_policy_takes_raw_values():
+    rows = pd.DataFrame({"age": [0.5, 7.5] * 5, "site": "n", "a": ["run", "fix"] * 5, "r": 1})
+    log = bm.from_log(rows, columns={"state": ["age", "site"]}, bins={"age": [5]}, discount=0.5)
+    assert bm.recommend(log).action((6.1, "n")) == "fix"
