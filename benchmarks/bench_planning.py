@@ -146,7 +146,7 @@ def main(wanted: list[str]) -> None:
     for title, (columns, rows) in sections.items():
         if not wanted or title in wanted:
             show_table(f"Planning: {title}", columns, rows())
-    show_versions("bellmark", "numba", "quantecon", "stormpy", "mdpsolver")
+    show_versions("numba", "quantecon", "stormpy", "mdpsolver")
 
 
 if __name__ == "__main__":

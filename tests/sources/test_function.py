@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
 import bellmark as bm
@@ -20,6 +21,16 @@ def test_only_reachable_states_are_listed():
     assert mdp.states == (0, 2, 4)
     assert mdp.outcomes(4, "go") == ((1, 0, 1, False),)
     assert build(outcomes, states=[5, 3]).states == (5, 3, 0, 1, 2, 4)
+
+
+def test_numpy_numbers_in_labels_become_plain_ones():
+    mdp = build(lambda s, a: [(1, ((s[0] + a) % 2,), 0)], start=(0,), actions=np.arange(2))
+    assert repr((mdp.states, mdp.actions((0,)))) == "(((0,), (1,)), (0, 1))"
+
+
+def test_the_start_may_be_a_lottery():
+    mdp = build(lambda s, a: [(1, 0, 0)], states=[7], start={1: 0.25, 2: 0.75})
+    assert dict(zip(mdp.states, mdp.start, strict=True)) == {7: 0, 1: 0.25, 2: 0.75, 0: 0}
 
 
 def test_an_unavailable_action_leads_nowhere():
@@ -55,6 +66,8 @@ def test_outcomes_keep_their_places_across_batches():
         (lambda s, a: [("worn", 1, 0)], {}, "the probability is 'worn'"),
         (lambda s, a: [(1, s, None)], {}, "state 0, action 'go', the reward"),
         (lambda s, a: [(1, s, 0)], {"actions": ["go", "go"]}, "repeated"),
+        (lambda s, a: [(1, s, 0)], {"actions": [[1]]}, "action is not hashable"),
+        (lambda s, a: [(1, s, 0)], {"actions": lambda s: 3}, "actions must give a list"),
         (lambda s, a: [(1, s, 0)], {"actions": 3}, "actions must be a list"),
         (lambda s, a: [(1, s, 0)], {"start": None}, "Give start="),
         (lambda s, a: [(1, s, 0)], {"start": [0, 1]}, "Use a tuple"),

@@ -1,16 +1,18 @@
 """Models given as a function that lists what may happen."""
 
+import struct
+from bisect import bisect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from itertools import islice
-from typing import Any, Unpack
+from itertools import chain, islice
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices
 from bellmark.model.errors import BellmarkError, ModelError, check_count
-from bellmark.model.labels import Labels
-from bellmark.model.mdp import MDP, Transitions
+from bellmark.model.labels import Labels, hashable
+from bellmark.model.mdp import MDP, Transitions, start_probabilities
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.policy import Actions
 from bellmark.model.progress import progress
@@ -23,7 +25,7 @@ MAX_TRANSITIONS = 150_000_000
 MAX_OUTCOMES = 1_000_000
 """For one state and action."""
 
-_BATCH = 50_000  # outcomes held as Python objects before they are packed into arrays
+_BATCH = 10_000  # outcomes held as Python objects before they are packed into arrays
 _FORM = "(probability, next_state, reward) or (probability, next_state, reward, terminated)"
 
 
@@ -49,9 +51,15 @@ def from_function(
     listing.add(starts)
     if not listing.states:
         raise ModelError("Give start=, a state or a mapping to probabilities, to explore from.")
+    # The start is read now, so that a fault in it does not wait for a long listing.
+    roots = Choices.of(Labels(listing.states), Labels(()), *np.zeros((2, 0), np.int64))
+    weights = None if start is None else start_probabilities(roots, start)
     with progress("States listed") as report:
         listing.explore(report)
-    return build_mdp(*listing.table(), settings)
+    mdp = build_mdp(*listing.table(), {**settings, "start": None})
+    if weights is None:
+        return mdp
+    return mdp.starting(np.pad(weights, (0, len(mdp.states) - len(weights))))
 
 
 def check_functions(outcomes: Any, actions: Any) -> None:
@@ -75,8 +83,7 @@ class Listing:
     def __init__(
         self, outcomes: Outcomes, actions: Actions, objective: Objective, max_states: int
     ) -> None:
-        self._outcomes, self._max_states = outcomes, max_states
-        self._actions = actions if callable(actions) else lambda state: actions
+        self._outcomes, self._actions, self._max_states = outcomes, actions, max_states
         self._forbidden = -objective.sign * np.inf
         self.states: list[Hashable] = []
         self._number: dict[Hashable, int] = {}
@@ -84,8 +91,8 @@ class Listing:
         self._endings = _Numbering()
         self._action_number = _Numbering()
         self._explored = self._packed = 0
-        self._first_pair, self._pair_action = [0], list[int]()
-        self._chunks: list[list[np.ndarray]] = [[], [], [], []]
+        self._first_pair, self._pair_action = [np.zeros(1, np.int64)], [np.zeros(0, np.int32)]
+        self._chunks: list[list[np.ndarray]] = [[np.zeros(1, np.int64)], [], [], []]
 
     def add(self, states: Iterable[Hashable]) -> None:
         for state in islice(states, self._max_states + 1):
@@ -110,38 +117,50 @@ class Listing:
                 )
 
     def _explore_batch(self, until: int | None) -> None:
-        outcomes, find, states = self._outcomes, self._number.get, self.states
-        action_number, pair_action = self._action_number, self._pair_action
-        ends: list[int] = []
-        targets: list[int] = []
-        probabilities: list[float] = []
-        rewards: list[float] = []
-        position, state, action, outcome = self._explored, None, None, None
+        """This loop runs once for each outcome, so it keeps to locals and calls little."""
+        outcomes, number, states, endings = self._outcomes, self._number, self.states, self._endings
+        offered, forbidden = self._actions, self._forbidden
+        actions: Any = None if callable(offered) else tuple(offered)
+        batch = _Batch([], [], [], [], [], [])
+        pair_ends, taken, outcome_ends, targets, probabilities, rewards = batch
+        position, size, count, stop = self._explored, len(states), 0, until or -1
+        varying, most = actions is None, MAX_OUTCOMES
+        state = action = outcome = None
         try:
-            while position < len(states) and position != until and len(targets) < _BATCH:
-                state, action, outcome = states[position], None, None
-                for action in self._actions(state):
-                    for outcome in islice(outcomes(state, action), MAX_OUTCOMES):
+            while position < size and position != stop and count < _BATCH:
+                state = states[position]
+                position += 1
+                if varying:
+                    action = outcome = None
+                    actions = tuple(offered(state))  # type: ignore[operator]
+                taken += actions
+                for action in actions:
+                    limit, outcome = count + most, None
+                    for outcome in outcomes(state, action):
                         if len(outcome) == 3:
                             probability, following, reward = outcome
-                            target = find(following)
+                            target = number.get(following)
                         else:
                             probability, following, reward, terminated = outcome
-                            target = ~self._endings[following] if terminated else find(following)
+                            target = ~endings[following] if terminated else number.get(following)
                         if target is None:
-                            target = self._meet(following, probability, reward)
+                            if probability == 0.0 or reward == forbidden:
+                                target = 0  # validation drops this outcome, so it leads nowhere
+                            else:
+                                number[following] = target = size
+                                states.append(following)
+                                size += 1
                         targets.append(target)
                         probabilities.append(probability)
                         rewards.append(reward)
-                    pair_action.append(action_number[action])
-                    ends.append(len(targets))
-                    if ends[-1] >= MAX_OUTCOMES and ends[-1] - [0, *ends[-2:]][-2] == MAX_OUTCOMES:
-                        raise ModelError(
-                            f"State {state!r}, action {action!r} has {MAX_OUTCOMES:,} outcomes or "
-                            "more. Stop the list, and give the last outcome what is left."
-                        )
-                self._first_pair.append(len(pair_action))
-                position += 1
+                        count += 1
+                        if count > limit:
+                            raise ModelError(
+                                f"State {state!r}, action {action!r} has over {most:,} outcomes. "
+                                "Stop the list, and give the last outcome what is left."
+                            )
+                    outcome_ends.append(count)
+                pair_ends.append(len(taken))
         except Exception as error:
             place = f"state {state!r}, action {action!r}"
             if _raised_here(error) and not isinstance(error, BellmarkError):
@@ -151,55 +170,76 @@ class Listing:
                 ) from None
             error.add_note(f"While listing the outcomes of {place}.")
             raise
+        self._pack(batch)
         self._explored = position
-        self._pack(ends, targets, probabilities, rewards)
 
-    def _meet(self, state: Hashable, probability: float, reward: float) -> int:
-        if probability == 0 or reward == self._forbidden:
-            return 0  # validation drops this outcome, so its state is not reached
-        self._number[state] = number = len(self.states)
-        self.states.append(state)
-        return number
+    def _pack(self, batch: "_Batch") -> None:
+        try:
+            numbers = _array("d", batch.probabilities), _array("d", batch.rewards)
+            actions = _array("i", list(map(self._action_number.__getitem__, batch.actions)))
+        except (struct.error, TypeError):
+            raise ModelError(self._misfit(batch)) from None
+        self._first_pair.append(self._first_pair[-1][-1] + _array("q", batch.pair_ends))
+        self._pair_action.append(actions)
+        columns = self._packed + _array("q", batch.outcome_ends), _array("i", batch.targets)
+        for chunks, column in zip(self._chunks, (*columns, *numbers), strict=True):
+            chunks.append(column)
+        self._packed += len(batch.targets)
 
-    def _pack(self, ends: list[int], targets: list[int], *numbers: list[float]) -> None:
-        self._chunks[0].append(self._packed + np.array(ends, np.int64))
-        self._chunks[1].append(np.fromiter(targets, np.int32, len(targets)))
-        for name, column, chunks in zip(
-            ("probability", "reward"), numbers, self._chunks[2:], strict=True
-        ):
-            try:
-                chunks.append(np.fromiter(column, np.float64, len(column)))
-            except (TypeError, ValueError, OverflowError):
-                place = next(i for i, x in enumerate(column) if not _is_number(x))
-                pair = len(self._pair_action) - len(ends) + np.searchsorted(ends, place, "right")
-                raise ModelError(
-                    f"In {self._choices([]).describe(int(pair))}, the {name} is {column[place]!r}. "
-                    f"Give a number, in the order {_FORM}."
-                ) from None
-        self._packed += len(targets)
-
-    def _choices(self, endings: list[Hashable]) -> Choices:
-        states = Labels(self.states + endings)
-        first_pair = np.array(self._first_pair, np.int64)
-        return Choices(
-            states,
-            Labels(self._action_number),
-            np.pad(first_pair, (0, len(states) + 1 - len(first_pair)), "edge"),
-            np.array(self._pair_action, np.int32),
-        )
+    def _misfit(self, batch: "_Batch") -> str:
+        """What in `batch` could not be packed."""
+        for name, column in ("probability", batch.probabilities), ("reward", batch.rewards):
+            for place, value in enumerate(column):
+                try:
+                    _array("d", [value])
+                except (struct.error, TypeError):
+                    pair = bisect(batch.outcome_ends, place)
+                    state = self.states[self._explored + bisect(batch.pair_ends, pair)]
+                    return (
+                        f"In state {state!r}, action {batch.actions[pair]!r}, the {name} is "
+                        f"{value!r}. Give a number, in the order {_FORM}."
+                    )
+        return "An action is not hashable. Use a tuple in place of a list."
 
     def table(self) -> tuple[Choices, Transitions]:
-        """What has been listed, not yet validated. A state that is unexplored has no actions."""
+        """What has been listed, not yet validated."""
         endings = [state for state in self._endings if state not in self._number]
         self._number.update(zip(endings, range(len(self.states), 2**31), strict=False))
-        self._chunks[0].insert(0, np.zeros(1, np.int64))
         first, target, probability, reward = (np.concatenate(self._chunks.pop(0)) for _ in range(4))
         terminated = target < 0
         numbers = np.array([self._number[state] for state in self._endings], np.int32)
         target[terminated] = numbers[~target[terminated]]
-        choices = self._choices(endings)
+        choices = Choices(
+            _plain_labels(self.states + endings),
+            _plain_labels(list(self._action_number)),
+            np.pad(np.concatenate(self._first_pair), (0, len(endings)), "edge"),
+            np.concatenate(self._pair_action),
+        )
         _refuse_repeats(choices)
         return choices, Transitions(first, target, probability, reward, terminated)
+
+
+class _Batch(NamedTuple):
+    pair_ends: list[int]
+    actions: list[Hashable]
+    outcome_ends: list[int]
+    targets: list[int]
+    probabilities: list[float]
+    rewards: list[float]
+
+
+def _array(code: str, numbers: list[Any]) -> np.ndarray:
+    """`struct` converts a list several times faster than NumPy does, and takes no text."""
+    return np.frombuffer(struct.Struct(f"{len(numbers)}{code}").pack(*numbers), code)
+
+
+def _plain_labels(labels: list[Any]) -> Labels:
+    """NumPy's numbers, which creep in through arithmetic, become plain ones."""
+    kinds = set(map(type, labels))
+    if kinds == {tuple}:
+        kinds = set(map(type, chain.from_iterable(labels)))
+    from_numpy = any(issubclass(kind, np.generic) for kind in kinds)
+    return Labels(map(hashable, labels) if from_numpy else labels)
 
 
 def _raised_here(error: Exception) -> bool:
@@ -210,16 +250,10 @@ def _raised_here(error: Exception) -> bool:
     return trace is None
 
 
-def _is_number(value: Any) -> bool:
-    try:
-        np.fromiter([value], np.float64)
-    except (TypeError, ValueError, OverflowError):
-        return False
-    return True
-
-
 def _refuse_repeats(choices: Choices) -> None:
     keys = choices.pair_state.astype(np.int64) * len(choices.actions) + choices.pair_action
+    if (keys[1:] > keys[:-1]).all():
+        return
     order = np.argsort(keys, kind="stable")
     for pair in order[1:][np.diff(keys[order]) == 0][:1]:
         raise ModelError(f"In {choices.describe(pair)}, the action is repeated. List it once.")
