@@ -13,7 +13,7 @@ from benchmarks.offline_cases import GOOD, Case, cases, spibb
 NOISES = (0, 3, 10)
 THRESHOLDS = (5, 10, 20, 50, 100, 200, 500)
 INTERVALS = ("logged", "advised", "improvement")
-HARM, SAFE, SEED = -0.25, 0.05, 100
+HARM, SAFE, SEED = -0.25, 0.05, 200
 
 
 def judge(case: Case, noise: float) -> dict[str, object]:
@@ -23,7 +23,7 @@ def judge(case: Case, noise: float) -> dict[str, object]:
         "noise": noise,
         "size": case.size,
         "behaviour": "good" if case.kind in GOOD else "poor",
-        "recommend": (value - case.logged_value) / room,
+        "recommend": case.gain(advice.policy.table),
         "plug-in": case.gain(spibb(case.log, 0)),
         **{f"SPIBB {count}": case.gain(spibb(case.log, count)) for count in THRESHOLDS},
         "logged": case.logged_value in advice.logged_value,

@@ -92,8 +92,12 @@ class Case:
         return evaluate_exactly(self.model, TablePolicy(own, table)).start_value
 
     def gain(self, weights: np.ndarray) -> float:
-        """The share captured of the room between the logging policy and the optimum."""
-        return (self.value(weights) - self.logged_value) / (self.best_value - self.logged_value)
+        """The share captured of the room between the logging policy and the optimum.
+
+        It stops at -1, so that one policy that never ends cannot decide a method's mean.
+        """
+        room = self.best_value - self.logged_value
+        return max(-1.0, (self.value(weights) - self.logged_value) / room)
 
 
 def cases(seed: int, noise: float, sizes: tuple[int, ...] = SIZES) -> Iterator[Case]:

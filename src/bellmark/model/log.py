@@ -159,5 +159,8 @@ def number_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique` with its inverse, without the sort where the keys are dense."""
     if not len(keys) or keys.max() > 4 * len(keys):
         return np.unique(keys, return_inverse=True)
-    seen = np.bincount(keys) > 0
+    seen = np.zeros(int(keys.max()) + 1, np.bool_)
+    seen[keys] = True
+    if seen.all():
+        return np.arange(len(seen)), keys.astype(np.int32)
     return np.flatnonzero(seen), (np.cumsum(seen, dtype=np.int32) - 1)[keys]

@@ -109,10 +109,10 @@ def recommend(log: Log) -> Advice:
     advised = fit.worth(weights, logged.now) if (pairs != KEEP).any() else logged
 
     # The actions were chosen for looking good in this log, so it flatters them. The correction is
-    # itself uncertain, and the intervals reach back to about the uncorrected value.
+    # itself uncertain, and the intervals reach back past the uncorrected value.
     luck = np.where(pairs == KEEP, 0, [stage.luck for stage in stages])
     flattery = float(np.sum(advised.visits[:, :-1] * luck))
-    leeway, sampled = (flattery / 2) ** 2, practice_variance(fit, logged)
+    leeway, sampled = flattery**2 / 2, practice_variance(fit, logged)
     total, sign = advised.total - flattery, log.objective.sign
     logged_value = interval(fit, sign * logged.total, variance(fit, logged) + sampled)
     if advised is logged:

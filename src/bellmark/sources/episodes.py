@@ -90,7 +90,9 @@ def _sorted_by(keys: list[np.ndarray]) -> np.ndarray | slice:
     if in_order.all():
         return slice(None)
     columns = pl.DataFrame({str(at): key for at, key in enumerate(keys)})
-    return columns.select(pl.arg_sort_by(columns.columns, maintain_order=True)).to_series().to_numpy()
+    return (
+        columns.select(pl.arg_sort_by(columns.columns, maintain_order=True)).to_series().to_numpy()
+    )
 
 
 def _ties(keys: list[np.ndarray], order: np.ndarray | slice) -> np.ndarray:

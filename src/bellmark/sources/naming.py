@@ -128,6 +128,8 @@ def _merge(parts: Sequence[tuple[np.ndarray, Sequence[Any]]]) -> tuple[np.ndarra
     """Run the parts' rows together, giving equal labels one position."""
     items = dict.fromkeys(item for _, labels in parts for item in labels)
     items.pop(None, None)
+    if len(parts) == 1 and len(items) == len(parts[0][1]) and set(map(type, items)) == {str}:
+        return parts[0][0], Labels(items)
     ordered = sorted(items) if set(map(type, items)) == {int} else list(items)
     positions = dict(zip(ordered, range(len(ordered)), strict=True))
     codes = [

@@ -133,8 +133,8 @@ def distinct(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
     else:
         rows = column.to_frame("value").with_row_index()
         keys = rows.select(pl.col("index").first().over("value")).to_series().to_numpy()
-    first = np.full(int(keys.max()) + 1, len(keys))
-    np.minimum.at(first, keys, np.arange(len(keys)))
+    first = np.full(int(keys.max()) + 1, len(keys), np.int32)
+    first[keys[::-1]] = np.arange(len(keys) - 1, -1, -1, dtype=np.int32)  # the last write stays
     rows_seen = np.sort(first[first < len(keys)])
     positions = np.empty(len(first), np.int32)
     positions[keys[rows_seen]] = np.arange(len(rows_seen))
