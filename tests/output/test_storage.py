@@ -46,6 +46,7 @@ def edit(path, change):
 def test_version_1_files_still_open(name):
     sample = SAMPLES / "version-1" / f"{name}.bellmark"
     found = MAKE["facts"](bm.load(sample))
+    assert (b"LeftOut" in sample.read_bytes()) == (name in ("own-simulator-run", "function-run"))
     for column, numbers in json.loads(sample.with_suffix(".json").read_text()).items():
         assert found[column] == pytest.approx(numbers), column
 
@@ -73,6 +74,13 @@ def test_a_run_goes_on_from_its_file_as_if_unbroken(path):
     assert (back.learner, back.seed) == (TEXTBOOK, 5)
     assert_same_run(bm.learn(GRID, back, steps=500), bm.learn(GRID, run, steps=500))
     assert [each.name for each in path.parent.iterdir()] == ["saved"]
+
+
+def test_advice_keeps_its_evidence(path):
+    advice = bm.recommend(bm.simulate(GRID, episodes=100))
+    back = copied(advice, path)
+    assert (back.improvement, back.changed) == (advice.improvement, advice.changed)
+    assert back.to_frame().equals(advice.to_frame())
 
 
 def test_a_study_keeps_its_settings_and_seeds(path):

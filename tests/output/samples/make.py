@@ -58,6 +58,8 @@ SAMPLES = {
     "ghost-maze-run": lambda: learned(
         maze := bm.problems.ghost_maze("tiny"), bm.QLearning(features=maze.features)
     ),
+    "network-run": lambda: learned(bm.problems.cart_pole(), bm.PQN(hidden=(4,), worlds=2)),
+    "advice": lambda: bm.recommend(bm.simulate(machine(), steps=200)),
     "study": lambda: bm.compare(
         machine(), [bm.QLearning(), SCHEDULED], steps=50, seeds=2, points=2
     ),
