@@ -246,3 +246,18 @@ def test_without_jax_the_learners_exist_and_say_what_to_install():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "BellmarkError: PQN needs JAX" in result.stderr
+
+
+def test_a_short_run_does_not_return_the_policy_of_one_early_trial():
+    # Episodes are long, so a second trial would come only after the run.
+    problem = bm.from_simulator(lambda rng: 0, lambda *_: (0, 1, False), [0], discount=0.999)
+    early = bm.learn(problem, bm.PQN(), steps=4_000)
+    assert not same_network(early, bm.learn(problem, early, steps=4_000))
+
+
+def test_continuing_is_exact_while_rounds_grow():
+    problem, learner = bm.problems.cart_pole(), bm.PQN(validation=0)
+    whole = bm.learn(problem, learner, steps=170_000)
+    assert same_network(
+        whole, bm.learn(problem, bm.learn(problem, learner, steps=164_500), steps=5_500)
+    )

@@ -14,6 +14,7 @@ from bellmark.model.errors import ModelError, check_number
 from bellmark.model.mdp import MDP
 from bellmark.model.simulator import Simulator
 
+_ROUND = 256
 _USUAL_STEPS, _USUAL_BYTES, _MAX_BYTES = 100_000, 2**30, 2**34
 
 
@@ -21,8 +22,6 @@ _USUAL_STEPS, _USUAL_BYTES, _MAX_BYTES = 100_000, 2**30, 2**34
 class DQN(NeuralLearner):
     """Q-learning with a network, from replayed steps and a target network."""
 
-    fit_every: int = 256
-    """How many steps are taken between fits, in all the worlds together."""
     memory: int | None = None
     """How many steps are kept for replay. By default 100,000, or as many as fit in 1 GB."""
     replays: float = 8.0
@@ -31,7 +30,7 @@ class DQN(NeuralLearner):
     """How many steps pass before the target network is brought up to date."""
     double: bool = True
     """Choose the next action with the live network, and value it with the target network."""
-    n: int = 5
+    n: int = 8
     """The most rewards that a target adds up."""
     prioritized: bool = False
     """Replay the steps with larger errors more often."""
@@ -40,7 +39,7 @@ class DQN(NeuralLearner):
         super().__post_init__()
         if self.memory is not None:
             self._whole("memory", 100_000_000)
-        check_number("replays", self.replays, 0.01, MAX_ROUND / self.fit_every)
+        check_number("replays", self.replays, 0.01, MAX_ROUND / (self.fit_every or _ROUND))
         self._whole("target_every", 2**62)
         self._whole("n", 1_000)
 
@@ -50,6 +49,7 @@ class DQN(NeuralLearner):
 
 class DQNSession(NeuralSession):
     learner: DQN
+    usual_round = _ROUND
 
     def __init__(self, learner: DQN, problem: MDP | Simulator, seed: int) -> None:
         super().__init__(learner, problem, seed)

@@ -38,8 +38,9 @@ class NeuralLearner(Learner):
     worlds: int | None = None
     """How many copies of the problem are played side by side. By default 16, or 1 for functions
     given to `from_simulator`, which may share a state of their own."""
-    fit_every: int = 1024
-    """How many steps are taken between fits, in all the worlds together."""
+    fit_every: int | None = None
+    """How many steps are taken between fits, in all the worlds together. By default 256 for DQN,
+    and 512 growing to 2,048 for PQN."""
     batch: int = 128
     """How many steps each gradient step learns from."""
     validation: float = 0.15
@@ -53,12 +54,11 @@ class NeuralLearner(Learner):
         widths = tuple(check_count("A hidden width", width, 3, 100_000) for width in self.hidden)
         object.__setattr__(self, "hidden", widths)
         self._whole("hold", 100_000)
-        self._whole("fit_every", MAX_ROUND)
         self._whole("batch", MAX_ROUND)
-        if self.worlds is not None:
-            self._whole("worlds", MAX_WORLDS)
-        if self.max_actions is not None:
-            self._whole("max_actions", MAX_ACTIONS)
+        limits = {"worlds": MAX_WORLDS, "fit_every": MAX_ROUND, "max_actions": MAX_ACTIONS}
+        for name, high in limits.items():
+            if getattr(self, name) is not None:
+                self._whole(name, high)
         check_number("validation", self.validation, 0, 0.5)
         for name in ("alpha", "epsilon"):
             given = getattr(self, name)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.learning.neural.learner import NeuralLearner
+from bellmark.learning.neural.play import Tape
 from bellmark.learning.neural.session import NeuralSession
 from bellmark.model.errors import check_number
 from bellmark.model.mdp import MDP
@@ -32,14 +33,26 @@ class PQN(NeuralLearner):
 
 class PQNSession(NeuralSession):
     learner: PQN
+    usual_round = 512
 
     def tape_length(self) -> int:
-        return self.round
+        return self.first_round * 2 ** len(self._doublings)
+
+    def next_round(self) -> int:
+        """Short rounds learn fast at first. Long ones are more varied, so they end up better."""
+        rounds = self.players.steps / self.first_round
+        return self.first_round * 2 ** sum(rounds >= each for each in self._doublings)
+
+    @property
+    def _doublings(self) -> tuple[int, ...]:
+        """After how many first rounds' worth of steps. Each falls at the end of the tape."""
+        return () if self.learner.fit_every else (320, 640)
 
     def fit(self, alpha: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
         from bellmark.learning.neural.fitting import fit_lambda_returns, run
 
-        learner, tape = self.learner, self.players.tape
+        learner, latest = self.learner, self.latest_round()
+        tape = Tape(*(column[latest] for column in self.players.tape))
         # A return follows one episode, and only while it is greedy (Watkins, 1989).
         fading, worlds = np.zeros(self.round, np.float32), self.worlds
         fading[:-worlds] = learner.lam * ~(tape.ended[:-worlds] | tape.explored[worlds:])

@@ -32,12 +32,18 @@ class Scaler:
     def largest_reward(self) -> float:
         return float(np.abs(self.moments[2:, -1]).max())
 
+    @property
+    def informative(self) -> bool:
+        """Whether the steps so far could make one action look better than another."""
+        discounts_vary, rewards_vary = self.moments[3, -2:] > self.moments[2, -2:]
+        return bool(rewards_vary or (discounts_vary and self.largest_reward > 0))
+
     def units(self) -> tuple[np.ndarray, ...]:
         """The centre and spread of states, and the scale of values."""
         mean, variance, low, high = self.moments
         spread = np.maximum(np.sqrt(variance), np.maximum(high - mean, mean - low) / _FURTHEST)
         spread = np.where(high > low, spread, 1.0)
-        # The size of a sum of rewards of mixed sign, over the steps that count.
+        # Over the steps that count, noise adds up as a root, and the mean reward in full.
         foresight = 1 / max(1 - mean[-2], 1 / _LONGEST_FORESIGHT)
-        scale = np.sqrt((variance[-1:] + mean[-1:] ** 2) * foresight)
+        scale = np.sqrt(variance[-1:] * foresight + (mean[-1:] * foresight / 3) ** 2)
         return tuple(each.astype(np.float32) for each in (mean[:-2], spread[:-2], scale))

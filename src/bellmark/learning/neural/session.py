@@ -22,7 +22,7 @@ from bellmark.model.simulator import Simulator
 
 _USUAL_WORLDS = 16
 _FIRST_ALPHA, _ALPHA_PACE = 3e-3, 30_000
-_EPSILON_PACE, _LEAST_EPSILON = 15_000, 0.05
+_EPSILON_PACE, _LEAST_EPSILON = 15_000, 0.1
 _AVERAGED_PART = 0.03
 _LARGEST_REWARD = 1e30
 
@@ -30,11 +30,14 @@ _LARGEST_REWARD = 1e30
 class NeuralSession(Session):
     """Nothing here depends on the budget, so a continued run equals one long run."""
 
+    usual_round: int
+
     def __init__(self, learner: NeuralLearner, problem: MDP | Simulator, seed: int) -> None:
         self.learner, self.objective = learner, problem.objective
         self.rng = np.random.default_rng(seed)
         self.worlds = learner.worlds or (1 if type(problem) is Simulator else _USUAL_WORLDS)
-        self.round = math.ceil(learner.fit_every / self.worlds) * self.worlds
+        turns = math.ceil((learner.fit_every or self.usual_round) / self.worlds)
+        self.round = self.first_round = turns * self.worlds
         self.venue = open_venue(problem, self.worlds + 1, seed, learner.max_actions)
         self.shape = shape = self._shape()
         discount, horizon = problem.discount, problem.objective.horizon or 0
@@ -58,6 +61,10 @@ class NeuralSession(Session):
     @abstractmethod
     def fit(self, alpha: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
         """Learn after a round. Gives new weights, Adam's moments and the errors met."""
+
+    def next_round(self) -> int:
+        """How many steps to play before the next fit."""
+        return self.first_round
 
     def _shape(self) -> Shape:
         learner, encoding = self.learner, self.venue.encoding()
@@ -93,6 +100,7 @@ class NeuralSession(Session):
             players.play(self.numbers, rules, in_round, more_episodes)
             if players.steps % self.round == 0:
                 self._learn()
+                self.round = self.next_round()
                 if validator.consider(self._averaged(), players.steps) and self.worlds == 1:
                     players.abandon_episode()  # the trial may move the same hidden state
         return totals
@@ -122,7 +130,7 @@ class NeuralSession(Session):
         # Averaging over the last part of the run removes the noise of single gradient steps.
         share = min(1.0, self.round / (_AVERAGED_PART * steps))
         self.average = self.average + share * (weights - self.average)
-        self.informed_steps += self.round * (self.scaler.largest_reward > 0)
+        self.informed_steps += self.round * self.scaler.informative
         self.epsilon = self._epsilon()
 
     def _check(self, weights: np.ndarray, errors: np.ndarray) -> None:
@@ -138,7 +146,7 @@ class NeuralSession(Session):
             )
 
     def _epsilon(self) -> float:
-        """Until some reward has been met there is nothing to be greedy for, so ε waits."""
+        """Until outcomes differ there is nothing to be greedy for, so ε waits."""
         falling = max(_LEAST_EPSILON, 1 / (1 + self.informed_steps / _EPSILON_PACE))
         return self._scheduled(self.learner.epsilon, falling)
 
@@ -149,7 +157,7 @@ class NeuralSession(Session):
         return self.numbers._replace(weights=self.average)
 
     def estimates(self) -> NetworkEstimates:
-        numbers = self.validator.kept or self._averaged()
+        numbers = self.validator.best(self._averaged(), self.players.steps)
         policy = NetworkPolicy(self.venue.encoding(), self.shape, numbers, self.objective.horizon)
         return NetworkEstimates(policy, self.objective.sign)
 
@@ -165,6 +173,7 @@ class NeuralSession(Session):
     def restore(self, snapshot: dict[str, Any]) -> None:
         for name in ("venue", "players", "validator"):
             getattr(self, name).restore(snapshot[name])
+        self.round = self.next_round()
         numbers, moments, self.average = snapshot["network"]
         self.numbers, self.moments = Numbers(*numbers), tuple(moments)
         self.scaler.count, self.scaler.moments[:] = snapshot["scaler"]

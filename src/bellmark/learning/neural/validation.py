@@ -11,6 +11,8 @@ _TRIAL_SHARE = 0.1
 """A trial lasts at least this part of all the steps that validation may have taken so far."""
 _PATIENCE = 2_000
 """A trial's episode may last this long even if the trial is shorter."""
+_STALE = 2
+"""Trials are ignored once there has been this many times as much training as at the last."""
 _NEGLIGIBLE = 1e-3
 """An episode stops once the discount has shrunk its rewards this far."""
 
@@ -32,6 +34,7 @@ class Validator:
         self.kept: Numbers | None = None
         self.bar, self.length = -math.inf, 0
         self.steps_before, self.episodes_before = 0, 0
+        self.trained, self.judged = 0, 0  # the training behind the candidate, and the last judged
 
     def consider(self, numbers: Numbers, training_steps: int) -> bool:
         """Begin a trial of `numbers`, if validation is within its share, and say if so."""
@@ -40,9 +43,14 @@ class Validator:
         if players.steps + _TRIAL_SHARE * allowance < allowance:
             self.candidate, self.length = numbers, math.ceil(_TRIAL_SHARE * allowance)
             self.steps_before, self.episodes_before = players.steps, players.episodes
+            self.trained = training_steps
             players.tally["worth"] = players.tally["worth_squared"] = players.tally["cuts"] = 0
             players.seats.chance.counter[:] = self.first_chance  # the same luck for all
         return self.candidate is not None
+
+    def best(self, latest: Numbers, training_steps: int) -> Numbers:
+        """Long episodes make trials rare in a short run, and the last may be too old to matter."""
+        return self.kept if self.kept and training_steps <= _STALE * self.judged else latest
 
     def play(self, steps: int, episodes: int) -> None:
         """Go on with the trial, within these limits, and judge it if it ends."""
@@ -68,12 +76,13 @@ class Validator:
         if not (unfinished and mean < 0):
             error = math.sqrt(variance / max(1, count - 1)) + 1e-9 * abs(mean)
             self.bar = max(self.bar, mean - error)
-        self.candidate = None
+        self.candidate, self.judged = None, self.trained
 
     def snapshot(self) -> dict[str, Any]:
         return {
             "players": self.players.snapshot(),
             "networks": [each and list(each) for each in (self.candidate, self.kept)],
+            "training": [self.trained, self.judged],
             "trial": [self.bar, self.length, self.steps_before, self.episodes_before],
         }
 
@@ -81,3 +90,4 @@ class Validator:
         self.players.restore(snapshot["players"])
         self.candidate, self.kept = (each and Numbers(*each) for each in snapshot["networks"])
         self.bar, self.length, self.steps_before, self.episodes_before = snapshot["trial"]
+        self.trained, self.judged = snapshot["training"]
