@@ -55,7 +55,7 @@ class Tally:
         stop_rate = log.truncated.mean()
         arrivals = np.bincount(self.next_state + 1, self.count)[self.next_state + 1]
         # Even among unconnected steps, a live state is acted in about as often as it is reached.
-        accident = np.where(unknown, stop_rate**self.count, min(stop_rate, 1 / np.e) ** arrivals)
+        accident = np.where(unknown, stop_rate**self.count, min(stop_rate, 0.37) ** arrivals)
         always = ~unknown | (self.count == self.visits[self.pair])
         return self.unfollowed & always & (accident * len(log.states) < _ACCIDENT)
 
