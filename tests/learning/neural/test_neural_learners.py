@@ -224,7 +224,7 @@ def test_what_cannot_be_served_is_refused():
     for problem, more, message in [
         (machine(average=True), {}, "average reward"),
         (bm.simulate(mdp, steps=10), {}, "use recommend"),
-        (mdp, {"policy": {"new": "run"}}, "its own actions"),
+        (mdp, {"policy": bm.solve(mdp).policy}, "its own actions"),
         (mdp, {"explain": True}, "no single updates"),
         (words, {}, "'new' has none"),
         (growing, {}, r"cannot read the state \(0, 1\)"),

@@ -13,8 +13,20 @@ _PATIENCE = 2_000
 """A trial's episode may last this long even if the trial is shorter."""
 _STALE = 2
 """Trials are ignored once there has been this many times as much training as at the last."""
+_RETRIAL = 1.5
+"""A bar that blocks newcomers is renewed once trials are this much longer than its own."""
 _NEGLIGIBLE = 1e-3
 """An episode stops once the discount has shrunk its rewards this far."""
+_SAVED = (
+    "bar",
+    "evidence",
+    "blocking",
+    "length",
+    "steps_before",
+    "episodes_before",
+    "trained",
+    "judged",
+)
 
 
 class Validator:
@@ -22,6 +34,7 @@ class Validator:
 
     A trial sets a bar one standard error below its mean discounted return. The latest policy to
     clear the highest bar is kept: later ones have learned more, so luck should not unseat them.
+    A bar from a short trial may itself be luck, so the kept policy is tried again to renew it.
     """
 
     def __init__(self, players: Players, rules: Rules, share: float) -> None:
@@ -33,6 +46,7 @@ class Validator:
         self.candidate: Numbers | None = None
         self.kept: Numbers | None = None
         self.bar, self.length = -math.inf, 0
+        self.evidence, self.blocking = 0, False  # the steps behind the bar; if the last failed it
         self.steps_before, self.episodes_before = 0, 0
         self.trained, self.judged = 0, 0  # the training behind the candidate, and the last judged
 
@@ -44,6 +58,8 @@ class Validator:
             self.candidate, self.length = numbers, math.ceil(_TRIAL_SHARE * allowance)
             self.steps_before, self.episodes_before = players.steps, players.episodes
             self.trained = training_steps
+            if self.blocking and self.length >= _RETRIAL * self.evidence:
+                self.candidate, self.bar = self.kept, -math.inf
             players.tally["worth"] = players.tally["worth_squared"] = players.tally["cuts"] = 0
             players.seats.chance.counter[:] = self.first_chance  # the same luck for all
         return self.candidate is not None
@@ -70,24 +86,24 @@ class Validator:
     def _judge(self, count: int, unfinished: bool) -> None:
         mean = float(self.players.tally["worth"]) / count
         variance = max(0.0, float(self.players.tally["worth_squared"]) / count - mean * mean)
-        if mean >= self.bar:
+        self.blocking = mean < self.bar
+        if not self.blocking:
             self.kept = self.candidate
+        bar = mean - math.sqrt(variance / max(1, count - 1)) - 1e-9 * abs(mean)
         # An episode that was losing when we gave up on it would have lost more.
-        if not (unfinished and mean < 0):
-            error = math.sqrt(variance / max(1, count - 1)) + 1e-9 * abs(mean)
-            self.bar = max(self.bar, mean - error)
+        if bar > self.bar and not (unfinished and mean < 0):
+            self.bar, self.evidence = bar, self.players.steps - self.steps_before
         self.candidate, self.judged = None, self.trained
 
     def snapshot(self) -> dict[str, Any]:
         return {
             "players": self.players.snapshot(),
             "networks": [each and list(each) for each in (self.candidate, self.kept)],
-            "training": [self.trained, self.judged],
-            "trial": [self.bar, self.length, self.steps_before, self.episodes_before],
+            **{name: getattr(self, name) for name in _SAVED},
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.players.restore(snapshot["players"])
         self.candidate, self.kept = (each and Numbers(*each) for each in snapshot["networks"])
-        self.bar, self.length, self.steps_before, self.episodes_before = snapshot["trial"]
-        self.trained, self.judged = snapshot["training"]
+        for name in _SAVED:
+            setattr(self, name, snapshot[name])
