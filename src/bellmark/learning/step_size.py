@@ -1,5 +1,6 @@
 """How far each update moves: by the user's schedule, or by a rule that needs no tuning."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from bellmark._jit import inline, record, record_like, struct
 from bellmark.learning.agent import Target
 from bellmark.learning.schedules import Formula
-from bellmark.model.objective import Objective
 
 
 @inline
@@ -36,63 +36,46 @@ class Scheduled(NamedTuple):
         return self.error(target, predicted)
 
 
-_TUNING = struct(
-    horizon=np.float64, level=np.float64, targets=np.int64, endings=np.int64, settle=np.int64
-)
-_LEVELLING_TARGETS = 100_000
-_USUAL_HORIZON = 100.0
+_LEVEL = struct(value=np.float64, targets=np.int64, adjusting=np.bool_)
+_LEVELLING_TARGETS = 300_000
+_LONG_EPISODE = 1000
 
 
 @record
 class SelfTuning(NamedTuple):
-    """The default for tables: α = H / (H + visits), with H twice as far as the problem looks ahead.
+    """The default for tables: α stays near 1 for 200 visits, and ends up falling as 4 / √visits.
 
     Such steps are large, so that news travels far; a `SteadyTable` removes their noise. While
-    nothing has ended, values are stored relative to a common `level`, which early errors adjust
+    nothing has ended, values are stored relative to a common level, which early errors adjust
     quickly. Adding a constant to every reward then changes only the level.
     """
 
-    tuning: np.ndarray
-    undiscounted: bool
+    common: np.ndarray
 
     def rate(self, clock: Any, visits: int) -> float:
-        return self.tuning[0].horizon / (self.tuning[0].horizon + visits)
+        return max(200.0 / (200.0 + visits), 4.0 / math.sqrt(16.0 + visits))
 
     def level(self) -> float:
-        return self.tuning[0]["level"]
+        return self.common[0]["value"]
 
     def error(self, target: Target, predicted: float) -> float:
         return plain_error(target, predicted) - (1.0 - target.discount) * self.level()
 
     def observe(self, target: Target, predicted: float) -> float:
-        tuning = self.tuning[0]
-        tuning.targets += 1
-        if tuning.targets <= tuning.settle:
-            self.adjust_level(target, predicted)
-        if self.undiscounted and target.discount == 0.0:
-            tuning.endings += 1
-            tuning.horizon = 2.0 * max(_USUAL_HORIZON, tuning.targets / tuning.endings)
+        level = self.common[0]
+        if level.adjusting:
+            level.targets += 1
+            level.adjusting = target.discount > 0.0 and level.targets < _LEVELLING_TARGETS
+            if target.discount > 0.0:
+                share = 10.0 / (9.0 + level.targets)
+                level.value += share * self.error(target, predicted) / (1.0 - target.discount)
+            elif level.targets < _LONG_EPISODE:
+                level.value = 0.0  # it assumed that rewards go on for ever, and so is far off
         return self.error(target, predicted)
 
-    def adjust_level(self, target: Target, predicted: float) -> None:
-        tuning = self.tuning[0]
-        if target.discount > 0.0:
-            share = 10.0 / (9.0 + tuning.targets)
-            tuning.level += share * self.error(target, predicted) / (1.0 - target.discount)
-        else:
-            # Episodes do end. If they are short, a level that assumed otherwise is far off.
-            tuning.settle = 0
-            tuning.level *= tuning.targets > 5.0 * tuning.horizon
 
-
-def self_tuning(objective: Objective, levelled: bool) -> SelfTuning:
-    """`levelled` is False where episodes are known to end, or the user chose the first values."""
-    discounted = objective.discount < 1
-    foresight = 1 / (1 - objective.discount) if discounted else _USUAL_HORIZON
-    tuning = np.zeros(1, _TUNING)
-    tuning["horizon"] = 2 * min(foresight, objective.horizon or np.inf)
-    tuning["settle"] = _LEVELLING_TARGETS * (levelled and discounted and not objective.horizon)
-    return SelfTuning(tuning, not discounted and not objective.horizon)
+def self_tuning(levelled: bool) -> SelfTuning:
+    return SelfTuning(np.array([(0.0, 0, levelled)], _LEVEL))
 
 
 @record_like(Scheduled)

@@ -108,7 +108,7 @@ class SteadyTable(Table):
     def add(self, state: int, pair: int, amount: float) -> None:
         cell = self.cells[np.uint64(pair)]
         cell.latest += amount
-        share = 3.0 / (2.0 + cell.visits)  # weighs each value by about the square of its number
+        share = 4.0 / (3.0 + cell.visits)  # weighs each value by about the cube of its number
         self.set(state, pair, cell.value + share * (cell.latest - cell.value))
 
 

@@ -109,7 +109,10 @@ class TableSpace(Space):
         return table_traces(fade, self.objective.discount, self.size)
 
     def default_step_size(self) -> Any:
-        return self_tuning(self.objective, levelled=not self.host.can_end and self.initial is None)
+        endless = not (self.host.can_end or self.objective.horizon)
+        return self_tuning(
+            levelled=endless and self.objective.discount < 1 and self.initial is None
+        )
 
     def guarded(self, rule: Rule) -> Rule:
         objective = self.objective

@@ -21,10 +21,15 @@ _SPELL = 100
 _WANDERING = 0.4
 """ε while not seeking."""
 
+_WORN = 3.0
+"""How many times the mean number of visits makes a pair well worn."""
+
 _MOOD = struct(
     novelty_at_start=np.float64,
     owed=np.float64,  # how many steps of seeking are due
     spell=np.int64,
+    tried=np.int64,  # how many pairs have been
+    rarest=np.float64,  # the highest 1 / visits in this spell
     greedy=np.bool_,
 )
 
@@ -63,12 +68,17 @@ class NoveltySeeker(NamedTuple):
         novelty.add(state, pair, min(1.0, max(0.1, 10.0 * bonus)) * error)
 
         mood.spell += 1
+        mood.tried += bonus == 1.0
+        mood.rarest = max(mood.rarest, bonus)
         over = step.terminated or step.truncated
         if over or mood.spell > _SPELL:
-            mood.owed += mood.spell * (self.share - 1.0 + mood.greedy)
+            steps = agent.clock[0].steps
+            # Going over ground that has had far more than its share is worth little.
+            worn = mood.greedy and mood.rarest * steps * _WORN < mood.tried
+            mood.owed += mood.spell * (self.share - 1.0 + mood.greedy) * (10.0 if worn else 1.0)
             # A journey under way may run into debt, more so as the run grows long.
-            credit = 0.0 if over or mood.greedy else 0.05 * agent.clock[0].steps
-            mood.greedy, mood.spell = mood.owed < -credit, 0
+            credit = 0.0 if over or mood.greedy else 0.05 * steps
+            mood.greedy, mood.spell, mood.rarest = mood.owed < -credit, 0, 0.0
 
 
 @dataclass(frozen=True)
