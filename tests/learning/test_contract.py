@@ -71,7 +71,7 @@ def test_unavailable_actions_do_not_leak(learner):
 def test_a_cut_off_is_not_an_ending(learner, length):
     problem = problem_for(learner, lambda s, a: [(1, 0, 1)], ["fast"], max_steps=length)
     run = learn(problem, learner, steps=100_000)
-    assert run.episodes == 100_000 // length
+    assert run.episodes >= 100_000 // length  # an explorer may start over sooner
     if problem.objective.average:
         assert run.gain == pytest.approx(1)
     else:

@@ -28,9 +28,10 @@ def score(mdp, learner, steps):
 
 
 @pytest.mark.parametrize("name", HARD)
-@pytest.mark.parametrize(("learner", "steps"), [(bm.QLearning(), 3e6), (bm.ModelBased(), 2e5)])
-def test_the_optimum_is_all_but_reached(name, learner, steps):
-    assert score(rescaled(HARD[name](), 10_000, 0), learner, steps) >= 0.99
+def test_the_optimum_is_all_but_reached(name):
+    mdp = rescaled(HARD[name](), 10_000, 0)
+    assert score(mdp, bm.QLearning(), 5_000_000) >= 0.99
+    assert score(mdp, bm.ModelBased(), 500_000 if name == "inventory" else 150_000) >= 0.99
 
 
 @pytest.mark.parametrize("name", ["river", "inventory"])

@@ -113,7 +113,8 @@ class Hopeful(NamedTuple):
 
     def gives_up(self, agent: Agent, state: int, age: int) -> bool:
         number = agent.clock[0].episodes + 1
-        patience = 4 * (number & -number)  # 4, 8, 4, 16, ...: each length gets equal time
+        shortest = 100 if agent.clock[0].endings else 4  # episodes that end are left to do so
+        patience = shortest * (number & -number)  # × 1, 2, 1, 4, ...: each gets equal time
         return age >= patience and agent.values.best(state) < self.at_start[0]
 
 
