@@ -12,7 +12,7 @@ from bellmark.model.policy import uniform_policy
 
 def rescaled(mdp: bm.MDP, scale: float = 1.0, shift: float = 0.0) -> bm.MDP:
     table = mdp.transitions._replace(reward=mdp.transitions.reward * scale + shift)
-    return dataclasses.replace(mdp, transitions=table, pair_reward=mdp.pair_reward * scale + shift)
+    return dataclasses.replace(mdp, transitions=table)
 
 
 def scorer(mdp: bm.MDP) -> Callable[[float], float]:

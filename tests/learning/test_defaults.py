@@ -19,7 +19,7 @@ HARD = {
 
 def rescaled(mdp, scale, shift):
     table = mdp.transitions._replace(reward=mdp.transitions.reward * scale + shift)
-    return dataclasses.replace(mdp, transitions=table, pair_reward=mdp.pair_reward * scale + shift)
+    return dataclasses.replace(mdp, transitions=table)
 
 
 def score(mdp, learner, steps):

@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 
 import numpy as np
@@ -78,3 +79,18 @@ def test_raw_observations_find_their_labels():
     labels = Labels([(1, 2, 3, 4), (("at", (5, 6)),), ((7,), 8)])
     raw = np.array([[1, 2], [3, 4]]), {"at": np.array([5, 6])}, (np.array([7]), 8), {9}
     assert list(map(labels.find, raw)) == [0, 1, 2, None]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_rare_reward_keeps_its_digits(order):
+    outcomes = [(1e-12, "won", 1.0, True), (1 - 1e-12, "lost", 0.0, True)][::order]
+    mdp = bm.from_function(lambda *_: outcomes, start=0, actions=["bet"], discount=1)
+    assert mdp.pair_reward[0] == pytest.approx(1e-12, rel=1e-15, abs=0)
+
+
+def test_expected_rewards_follow_a_replaced_table():
+    mdp = bm.problems.forest()
+    table = mdp.transitions._replace(reward=mdp.transitions.reward * 2)
+    doubled = dataclasses.replace(mdp, transitions=table)
+    assert np.array_equal(doubled.pair_reward, 2 * mdp.pair_reward)
+    assert mdp.replace(discount=0.5).pair_reward is mdp.pair_reward

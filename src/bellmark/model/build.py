@@ -41,18 +41,19 @@ def build_mdp(
     if not kept.all():
         pairs = choices.pair_state[kept], choices.pair_action[kept]
         choices = Choices.of(choices.states, choices.actions, *pairs)
-    first, pair_reward = np.zeros(choices.pair_count + 1, np.int64), np.zeros(choices.pair_count)
-    _compact(raw, kept, choices.counts == 0, np.full(len(choices.states), -1), first, pair_reward)
-    return MDP(
+    first = np.zeros(choices.pair_count + 1, np.int64)
+    _compact(raw, kept, choices.counts == 0, np.full(len(choices.states), -1), first)
+    mdp = MDP(
         choices,
         Transitions(first, *(column[: first[-1]] for column in raw[1:])),
-        pair_reward,
         objective,
         start_probabilities(choices, settings.get("start")),
         final_value_array(choices, settings.get("final_values")),
         time_limit(settings),
         grid,
     )
+    _ = mdp.digest  # made now, while the table is still in the cache
+    return mdp
 
 
 def find_faults(
@@ -157,9 +158,8 @@ def _compact(
     is_terminal: np.ndarray,
     last_written: np.ndarray,
     first: np.ndarray,
-    pair_reward: np.ndarray,
 ) -> None:
-    """Move the kept outcomes to the front of `raw`, and fill in `first` and `pair_reward`."""
+    """Move the kept outcomes to the front of `raw`, and fill in `first`."""
     written = count = 0
     for pair in range(len(kept)):
         if not kept[pair]:
@@ -180,11 +180,7 @@ def _compact(
             raw.reward[written], raw.terminated[written] = reward, ends
             last_written[target] = written
             written += 1
-        # Summing differences from one reward is exact when they are all equal.
-        base, excess = raw.reward[first[count]], 0.0
         for outcome in range(first[count], written):
             raw.probability[outcome] /= total
-            excess += raw.probability[outcome] * (raw.reward[outcome] - base)
-        pair_reward[count] = base + excess
         count += 1
         first[count] = written

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
@@ -16,6 +17,8 @@ from bellmark.model.objective import Objective, Settings, time_limit
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from bellmark.model.digest import Digest
 
 ROUNDING = 1.0001e-4
 """Probabilities that sum to within this of 1 are taken as rounded, and rescaled."""
@@ -48,8 +51,6 @@ class MDP:
 
     choices: Choices
     transitions: Transitions
-    pair_reward: np.ndarray
-    """The expected reward of each pair."""
     objective: Objective
     start: np.ndarray
     """The probability of starting in each state."""
@@ -58,11 +59,23 @@ class MDP:
     grid: Grid | None = None
 
     def __post_init__(self) -> None:
-        freeze(*self.transitions, self.pair_reward, self.start, self.final_values)
+        freeze(*self.transitions, self.start, self.final_values)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Going through __init__ freezes the copies too, so they use the same compiled kernels.
         return MDP, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    @cached_property
+    def digest(self) -> "Digest":
+        """Derived from the table and never stored, so the two cannot disagree."""
+        from bellmark.model.digest import Digest
+
+        return Digest.of(*self.transitions[:4])
+
+    @property
+    def pair_reward(self) -> np.ndarray:
+        """The expected reward of each pair."""
+        return self.digest.pair_reward
 
     @property
     def states(self) -> Labels:
@@ -99,13 +112,17 @@ class MDP:
         if "final_values" in changes:
             final = final_value_array(self.choices, changes["final_values"])
         limit = time_limit(changes, self.max_steps)
-        return dataclasses.replace(
-            self, objective=objective, start=start, final_values=final, max_steps=limit
-        )
+        return self._sharing(objective=objective, start=start, final_values=final, max_steps=limit)
 
     def starting(self, weights: np.ndarray) -> "MDP":
         """The same model, starting in each state in proportion to `weights`."""
-        return dataclasses.replace(self, start=weights / weights.sum())
+        return self._sharing(start=weights / weights.sum())
+
+    def _sharing(self, **changes: Any) -> "MDP":
+        """A copy with the same table, and so the same digest."""
+        other = dataclasses.replace(self, **changes)
+        vars(other)["digest"] = self.digest
+        return other
 
     def to_frame(self) -> "pl.DataFrame":
         """One row per outcome, in the form that `from_table` reads."""

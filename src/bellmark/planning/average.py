@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from bellmark.model.digest import UNIT
 from bellmark.model.progress import progress
 from bellmark.planning.answer import Answer, counted
 from bellmark.planning.collapse import Collapsed
 from bellmark.planning.graph import end_components
 from bellmark.planning.howard import policy_iteration
 from bellmark.planning.longrun import gain_and_bias
-from bellmark.planning.table import UNIT, Table, chosen
+from bellmark.planning.table import Table, chosen
 
 _MAX_ROUNDS = 1000
 _NOISE = 1e-13

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from bellmark.model.digest import UNIT
 from bellmark.planning.answer import Answer
 from bellmark.planning.headroom import headroom
 from bellmark.planning.rows import frozen
-from bellmark.planning.table import UNIT, Table
+from bellmark.planning.table import Table
 
 
 def prove(table: Table, values: np.ndarray, pairs: np.ndarray, aim: float) -> Answer:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bellmark.model.digest import UNIT
 from bellmark.model.errors import ConvergenceError
 from bellmark.planning.collapse import Collapsed
 from bellmark.planning.graph import EndComponents, can_reach, make_ending
 from bellmark.planning.linear import Equations
-from bellmark.planning.table import UNIT, Table, chosen
+from bellmark.planning.table import Table, chosen
 
 _SEARCH_ROUNDS = 50
 _GAPS = (1e3, 1e5, 1e7)  # between plateaus, in units of the largest residual

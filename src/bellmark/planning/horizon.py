@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from bellmark.model.digest import UNIT
 from bellmark.model.errors import ModelError
 from bellmark.model.mdp import MDP
 from bellmark.model.progress import progress
 from bellmark.planning.answer import Answer, counted
 from bellmark.planning.sweeps import Sweeper
-from bellmark.planning.table import UNIT, Table
+from bellmark.planning.table import Table
 
 MAX_HORIZON = 2_000_000
 MAX_STAGE_STATES = 200_000_000

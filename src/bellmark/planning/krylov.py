@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.planning.rows import Rows, block, mean_of, reordered_sums
-from bellmark.planning.table import UNIT
+from bellmark.model.digest import UNIT, reordered_sums
+from bellmark.planning.rows import Rows, block, mean_of
 
 _SLICE = 20_000_000  # entries visited between chances for Ctrl-C
 _LUMPED = 0.95

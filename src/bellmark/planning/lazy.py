@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel, wide
+from bellmark.model.digest import UNIT
 from bellmark.planning.rows import Rows, block, mean_of
 from bellmark.planning.sweeps import Swept
-from bellmark.planning.table import UNIT, Table
+from bellmark.planning.table import Table
 from bellmark.planning.threads import in_pieces
 
 

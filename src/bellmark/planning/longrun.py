@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
+from bellmark.model.digest import UNIT
 from bellmark.planning.graph import closed_classes
 from bellmark.planning.linear import Equations
 from bellmark.planning.rows import Rows
-from bellmark.planning.table import UNIT
 
 _MIXING_STATES = 2000  # fewer are as quick to solve for directly
 _MIXING_STEPS = 8

@@ -1,6 +1,5 @@
 """Sparse rows of probabilities: those of a model's pairs, or of a Markov chain's states."""
 
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,9 +10,6 @@ from bellmark.planning.threads import in_pieces
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-reordered_sums = partial(lean_kernel, fastmath={"reassoc"})
-"""A kernel whose sums may be vectorised. The error bounds hold for any order of addition."""
 
 
 def frozen(array: np.ndarray, dtype: type) -> np.ndarray:

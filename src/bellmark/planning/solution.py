@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellmark.model.digest import UNIT
 from bellmark.model.errors import check_count
 from bellmark.model.frames import Tabular, frame
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import TablePolicy
 from bellmark.planning.explain import Sweep
-from bellmark.planning.table import UNIT, table_of
+from bellmark.planning.table import table_of
 
 if TYPE_CHECKING:
     import polars as pl

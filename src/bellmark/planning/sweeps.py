@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.model.digest import UNIT
 from bellmark.planning.rows import Rows, block, mean_of
 from bellmark.planning.sharing import shared_rows
-from bellmark.planning.table import UNIT, Table
+from bellmark.planning.table import Table
 from bellmark.planning.threads import in_pieces
 
 

@@ -6,12 +6,10 @@ import numpy as np
 
 from bellmark._jit import lean_kernel
 from bellmark.model.choices import offsets
+from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
-from bellmark.planning.rows import Rows, block, frozen, reordered_sums
+from bellmark.planning.rows import Rows, block, frozen
 from bellmark.planning.threads import in_pieces
-
-UNIT = 2.0**-53
-"""The largest relative error of one float64 operation."""
 
 
 class Table(NamedTuple):
@@ -98,44 +96,15 @@ def chosen(per_pair: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 def table_of(mdp: MDP) -> Table:
     """The model's own arrays are shared where they can be."""
-    given, first_pair = mdp.transitions, mdp.choices.first_pair
+    given, digest, first_pair = mdp.transitions, mdp.digest, mdp.choices.first_pair
     ends = bool(given.terminated.any())
     target = given.next_state
     if ends:
         target = np.where(given.terminated, np.int32(len(mdp.states)), target)
-    rows, reward = Rows.of(given.first, target, given.probability), np.empty(first_pair[-1])
-    found = in_pieces(
-        lambda *piece: _expected_rewards(rows, given.reward, mdp.objective.sign, reward, *piece),
-        len(reward),
-        len(target),
-    )
-    longest, cancelled = map(max, zip(*found, strict=True))
+    rows = Rows.of(given.first, target, given.probability)
+    reward = frozen(-digest.pair_reward if mdp.objective.minimize else digest.pair_reward, float)
     first_pair = frozen(np.append(first_pair, first_pair[-1]), np.int64)
-    return Table(first_pair, frozen(reward, float), rows, mdp.discount, ends, longest, cancelled)
-
-
-@reordered_sums
-def _expected_rewards(
-    rows: Rows, paid: np.ndarray, sign: float, reward: np.ndarray, begin: int, end: int
-) -> tuple[int, float]:
-    """Summed here, and not taken from the model, because the bounds must know their rounding."""
-    longest, cancelled = 0, 0.0
-    for pair in range(begin, end):
-        length = rows.first[pair + 1] - rows.first[pair]
-        longest = length if length > longest else longest
-        mean, varies = paid[rows.first[pair]], False
-        for entry in block(rows.first, pair):
-            varies |= paid[entry] != mean
-        if varies:
-            mean = magnitude = 0.0
-            for entry in block(rows.first, pair):
-                mean += rows.probability[entry] * paid[entry]
-                magnitude += rows.probability[entry] * abs(paid[entry])
-            if abs(mean) <= length * UNIT * magnitude:  # a fair bet must not look like a gain
-                mean = 0.0
-            cancelled = magnitude - abs(mean) if magnitude - abs(mean) > cancelled else cancelled
-        reward[pair] = sign * mean
-    return longest, cancelled
+    return Table(first_pair, reward, rows, mdp.discount, ends, digest.longest, digest.cancelled)
 
 
 @lean_kernel

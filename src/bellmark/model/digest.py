@@ -1,0 +1,62 @@
+"""What one pass over a valid table finds: each pair's expected reward, and the rows' layout."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark._jit import lean_kernel
+
+UNIT = 2.0**-53
+"""The largest relative error of one float64 operation."""
+
+reordered_sums = partial(lean_kernel, fastmath={"reassoc"})
+"""A kernel whose sums may be vectorised. The error bounds hold for any order of addition."""
+
+
+class Digest(NamedTuple):
+    pair_reward: np.ndarray
+    cancelled: float
+    """The most by which gains and losses cancel in one pair, which the bounds count as rounding."""
+    longest: int
+    """The most outcomes that one pair has."""
+    ascending: bool
+    """Whether every pair lists distinct next states, in the order of the states."""
+
+    @classmethod
+    def of(
+        cls, first: np.ndarray, next_state: np.ndarray, probability: np.ndarray, reward: np.ndarray
+    ) -> "Digest":
+        pair_reward = np.empty(len(first) - 1)
+        found = _digest(first, next_state, probability, reward, pair_reward)
+        pair_reward.flags.writeable = False
+        return cls(pair_reward, *found)
+
+
+@reordered_sums
+def _digest(
+    first: np.ndarray,
+    next_state: np.ndarray,
+    probability: np.ndarray,
+    reward: np.ndarray,
+    pair_reward: np.ndarray,
+) -> tuple[float, int, bool]:
+    cancelled, longest, disordered = 0.0, 0, False
+    for pair in range(len(pair_reward)):
+        begin, end, one = np.uint64(first[pair]), np.uint64(first[pair + 1]), np.uint64(1)
+        length = first[pair + 1] - first[pair]
+        longest = length if length > longest else longest
+        mean, varies = reward[begin], False  # exact, if every outcome pays the same
+        for outcome in range(begin + one, end):
+            varies |= reward[outcome] != mean
+            disordered |= next_state[outcome] <= next_state[outcome - one]
+        if varies:
+            mean = magnitude = 0.0
+            for outcome in range(begin, end):
+                mean += probability[outcome] * reward[outcome]
+                magnitude += probability[outcome] * abs(reward[outcome])
+            if abs(mean) <= length * UNIT * magnitude:  # a fair bet must not look like a gain
+                mean = 0.0
+            cancelled = magnitude - abs(mean) if magnitude - abs(mean) > cancelled else cancelled
+        pair_reward[pair] = mean
+    return cancelled, longest, not disordered
