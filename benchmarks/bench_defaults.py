@@ -53,7 +53,7 @@ def economy(problems: dict[str, bm.MDP]):
 if __name__ == "__main__":
     problems = scored_problems()
     show_table(
-        "QLearning() after 5 million steps: 0 is random, 1 optimal; median of 5 seeds (target: 0.99)",
+        "QLearning() after 5 million steps, median of 5 seeds (0 random, 1 optimal; target 0.99)",
         ["Problem", "As given", "Rewards × 10,000", "Rewards + 10,000", "α = ε = 0.1", "Target"],
         scores(problems | harder_problems()),
     )

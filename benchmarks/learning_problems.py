@@ -68,11 +68,13 @@ def scored_problems() -> dict[str, bm.MDP]:
 
 
 def harder_problems() -> dict[str, bm.MDP]:
-    """Those that were tried and are not mastered: tiny action gaps in much noise, or great depth."""
+    """Tried and not mastered: tiny action gaps in much noise, or great depth."""
     return {
         "gambler, goal 100": problems.gambler(),
         "car rental": problems.car_rental(),
         "tandem queue, 10": problems.tandem_queue(),
         "tandem queue, 20": problems.tandem_queue(20),
+        "inventory, 50, γ = 0.999": problems.inventory(50, 8, discount=0.999),
+        "river swim, 100, γ = 0.99": problems.river_swim(100, discount=0.99, start=0),
         "river swim, 200": problems.river_swim(200, discount=0.998, start=0),
     }

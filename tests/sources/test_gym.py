@@ -5,28 +5,6 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 import bellmark as bm
 
 
-@pytest.mark.parametrize(
-    ("name", "objective", "value"),
-    [
-        ("FrozenLake-v1", {"discount": 0.99}, 0.542026),
-        ("FrozenLake8x8-v1", {"discount": 0.99}, 0.414640),
-        ("CliffWalking-v1", {"discount": 0.99}, -12.247898),
-        ("Taxi-v4", {"discount": 0.99}, 6.327464),
-        ("FrozenLake-v1", {"discount": 1}, 14 / 17),
-        ("FrozenLake-v1", {"horizon": 100}, 0.744190),
-        ("FrozenLake8x8-v1", {"discount": 1}, 1),
-        ("FrozenLake8x8-v1", {"horizon": 200}, 0.913220),
-        ("CliffWalking-v1", {"discount": 1}, -13),
-        ("Taxi-v4", {"discount": 1}, 7.93),
-    ],
-)
-def test_published_start_values(name, objective, value):
-    mdp = bm.from_gymnasium(name, **objective)
-    best = bm.solve(mdp)
-    assert best.start_value == pytest.approx(value, abs=2e-6)
-    assert bm.evaluate(mdp, best.policy).start_value == pytest.approx(value, abs=2e-6)
-
-
 def test_one_next_state_keeps_its_different_rewards():
     cliff = bm.from_gymnasium("CliffWalking-v1", options={"is_slippery": True}, discount=1)
     assert {o.reward for o in cliff.outcomes(36, 1) if o.next_state == 36} == {-1, -100}

@@ -99,7 +99,7 @@ class TableSpace(Space):
         table = new_table(layout, self.size, sign * value, self.tuned, part)
         if isinstance(initial, Mapping) and not isinstance(self.host, PythonHost):
             if isinstance(self.problem, Log):  # a log need not show every state
-                initial = {s: v for s, v in initial.items() if s in self.problem.states}
+                initial = {s: v for s, v in initial.items() if s in self.problem.states} or initial
             values = sign * per_state(self.host.choices().states, initial, "initial")
             fill_states(table, slice(0, self.state_room), np.repeat(values, self.stages))
         self._learned_tables.append(table)

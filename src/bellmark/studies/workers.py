@@ -142,7 +142,9 @@ def connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise ModelError("A cluster needs Dask: pip install 'bellmark[cluster]'.") from None
+        raise ModelError(
+            "A cluster needs Dask. In Bellmark's folder, run: pip install '.[cluster]'"
+        ) from None
     try:
         return Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
