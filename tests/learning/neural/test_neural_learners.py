@@ -261,3 +261,13 @@ def test_continuing_is_exact_while_rounds_grow():
     assert same_network(
         whole, bm.learn(problem, bm.learn(problem, learner, steps=164_500), steps=5_500)
     )
+
+
+@each_learner
+@pytest.mark.parametrize("problem", [bm.problems.cart_pole(), machine(discount=0.8)], ids=repr)
+def test_a_saved_run_acts_and_goes_on_as_before(learner, problem, tmp_path):
+    run = bm.learn(problem, learner, steps=3_000)
+    bm.save(run, tmp_path / "run")
+    loaded = bm.load(tmp_path / "run")
+    assert loaded.to_frame().equals(run.to_frame())
+    assert same_network(*(bm.learn(each.problem, each, steps=5_000) for each in (run, loaded)))
