@@ -123,3 +123,14 @@ def test_a_state_is_read_as_the_model_spells_it(text, label):
 )
 def test_remedies_are_given_as_flags(python, flags):
     assert in_flags(python) == flags
+
+
+def test_a_python_file_may_hold_a_gymnasium_environment(bellmark, tmp_path):
+    (tmp_path / "pond.py").write_text(
+        "from gymnasium.envs.toy_text import FrozenLakeEnv as Pond\n"
+        "def make(slippery=True):\n"
+        "    return Pond(is_slippery=slippery)\n"
+    )
+    for line in ("pond.py:make --no-slippery", "pond.py:Pond --no-is-slippery"):
+        solved = bellmark.json(f"solve {line} --discount 0.5")
+        assert solved["start_value"] == pytest.approx(0.5**5)

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from typing import Any
 
 import bellmark as bm
@@ -9,7 +10,7 @@ from bellmark.cli import names
 from bellmark.cli.files import is_file, read_file, read_policy, refuse_reading
 from bellmark.cli.flags import Source
 from bellmark.cli.settings import Call, Flags, label_named, make
-from bellmark.model.errors import BellmarkError, ModelError
+from bellmark.model.errors import ModelError
 
 _OBJECTIVE = ("discount", "horizon", "average", "minimize", "max_steps")
 
@@ -35,7 +36,7 @@ def _build(text: str, source: Source, flags: Flags, expect: str | None) -> Any:
         return read_file(text, source, settings, flags, expect)
     refuse_reading(source, (), text)
     if text.startswith("gym:"):
-        return _from_gymnasium(text.removeprefix("gym:"), flags.rest(), settings)
+        return bm.from_gymnasium(text.removeprefix("gym:"), options=flags.rest(), **settings)
     call = Call.of(text)
     target = call.target(bm.problems) if call else None
     if call is None or target is None:
@@ -47,24 +48,19 @@ def _build(text: str, source: Source, flags: Flags, expect: str | None) -> Any:
             return make(target, arguments | settings)
         own = inspect.signature(target).parameters
         takes_any = any(each.kind is each.VAR_KEYWORD for each in own.values())
+        takes_any = takes_any and not inspect.isclass(target)
         passed = {name: value for name, value in settings.items() if takes_any or name in own}
         target = make(target, arguments | passed)
     flags.finish()
+    if "gymnasium" in sys.modules and isinstance(target, sys.modules["gymnasium"].Env):
+        return bm.from_gymnasium(target, **settings)
     if not isinstance(target, bm.MDP | bm.Simulator | bm.Log):
         raise ModelError(
             f"{text} gives {type(target).__name__}, not a problem. Make it the result of a "
-            "builder such as bellmark.from_function, or a function that returns one."
+            "builder such as bellmark.from_function, a Gymnasium environment, or a function "
+            "that returns one."
         )
     return target.replace(**settings) if settings else target
-
-
-def _from_gymnasium(name: str, options: dict[str, Any], settings: dict[str, Any]) -> Any:
-    try:
-        return bm.from_gymnasium(name, options=options, **settings)
-    except Exception as error:  # an environment refuses a bad option in any way it likes
-        if isinstance(error, BellmarkError) or not options:
-            raise
-        raise ModelError(f"Gymnasium cannot make {name} with {options}: {error!r}.") from error
 
 
 def _not_found(text: str) -> str:

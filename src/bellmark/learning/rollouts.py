@@ -7,6 +7,7 @@ import numpy as np
 
 from bellmark.learning.session import time_limit
 from bellmark.model.errors import ModelError
+from bellmark.model.labels import detached
 from bellmark.model.policy import Policy
 from bellmark.model.simulator import Simulator
 
@@ -31,10 +32,11 @@ def play_episode(simulator: Simulator, policy: Policy, rng: np.random.Generator)
             raise ModelError(
                 f"The policy chose {action!r} in state {state!r}. Choose from {offered}."
             )
+        before = detached(state)
         next_state, reward, ended, cut = simulator.take_step(state, action, rng)
         offered, age = () if ended else simulator.actions(next_state), age + 1
         if offered and age == horizon:
             offered, reward = (), reward + simulator.discount * simulator.final_value(next_state)
         over = bool(cut or age == limit)
-        yield Move(state, action, reward, next_state, not offered, over and bool(offered))
+        yield Move(before, action, reward, next_state, not offered, over and bool(offered))
         state = next_state

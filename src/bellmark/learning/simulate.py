@@ -19,7 +19,7 @@ from bellmark.learning.table_space import TableSpace
 from bellmark.learning.worlds.model import model_host
 from bellmark.learning.worlds.staged import staged_pairs
 from bellmark.model.errors import ModelError, check_count
-from bellmark.model.labels import Labels, hashable
+from bellmark.model.labels import Labels, as_label, hashable
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings
@@ -126,7 +126,7 @@ def _run_simulator(simulator: Simulator, job: Job) -> dict[str, Any]:
     rows: list[tuple[Any, ...]] = []
 
     def number(known: dict[Any, int], label: Any) -> int:
-        return known.setdefault(hashable(label), len(known))
+        return known.setdefault(as_label(hashable(label)), len(known))
 
     with progress("Simulating", min(job.steps, job.episodes)) as report:
         for episode in range(min(job.episodes, job.steps)):

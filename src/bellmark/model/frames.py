@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bellmark.model.labels import Labels
+from bellmark.model.labels import Labels, hashable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,16 +33,26 @@ def label_series(labels: Labels) -> "pl.Series":
         return pl.Series(np.arange(items.start, items.stop, items.step))
     if isinstance(items, np.ndarray):
         return pl.Series(items.astype(np.int64)).arr.to_list()
-    kinds = set(map(type, items))
-    nested = kinds == {tuple}
-    if nested:
-        kinds = {type(part) for item in items for part in item}
+    nested, kinds = _kinds(items)
+    if any(issubclass(kind, np.number | np.bool_ | np.str_) for kind in kinds):
+        items = tuple(map(hashable, items))
+        nested, kinds = _kinds(items)
     if len(kinds) == 1 and kinds <= {bool, int, float, str}:
         if nested and len(set(map(len, items))) == 1:
             parts = pl.DataFrame(list(zip(*items, strict=True)), orient="col")
             return parts.select(pl.concat_list(pl.all())).to_series()
         return pl.Series(items)
-    return pl.Series(list(map(str, items)), dtype=pl.String)
+    texts = list(map(str, items))
+    distinct = len(set(texts)) == len(texts)  # not so for 1 and "1"
+    return pl.Series(texts if distinct else list(map(repr, items)), dtype=pl.String)
+
+
+def _kinds(items: tuple[Any, ...]) -> tuple[bool, set[type]]:
+    """Whether all `items` are tuples, and the types of their parts if so, or else their own."""
+    kinds = set(map(type, items))
+    if kinds != {tuple}:
+        return False, kinds
+    return True, {type(part) for item in items for part in item}
 
 
 class Tabular:

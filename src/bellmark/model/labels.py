@@ -1,6 +1,7 @@
 """The user's names for states and actions, and their positions."""
 
 import contextlib
+import copy
 import difflib
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -25,7 +26,11 @@ class Labels(Sequence[Any]):
         if isinstance(items, Labels):
             self.items = items.items
         elif isinstance(items, np.ndarray):
-            self.items = items if items.ndim == 2 else tuple(items.tolist())
+            if items.ndim == 1:
+                self.items = tuple(items.tolist())
+            else:
+                whole = items.ndim == 2 and items.dtype.kind in "iu"
+                self.items = items if whole else hashable(items)
         else:
             self.items = items if isinstance(items, range) else tuple(items)
 
@@ -98,9 +103,34 @@ class Labels(Sequence[Any]):
 
 
 def hashable(value: Any) -> Hashable:
-    """`value` as a label: arrays, lists and dicts become tuples, NumPy numbers plain ones."""
+    """`value` as a label: arrays and lists become tuples, and NumPy numbers plain ones.
+
+    A dict becomes its pairs in the order of their keys, so that equal dicts are one label.
+    """
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        value = tuple(value.items())
+        value = sorted(value.items(), key=lambda pair: str(pair[0]))
+    elif isinstance(value, set):
+        return frozenset(value)
     return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
+
+
+def is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
+def as_label(value: Any, kind: str = "state") -> Any:
+    """`value` itself if it can be hashed, and otherwise its `hashable` form."""
+    if is_hashable(value) or is_hashable(value := hashable(value)):
+        return value
+    raise ModelError(f"The {kind} {value!r} cannot be hashed. Use a tuple or a string.")
+
+
+def detached(state: Any) -> Any:
+    """`state` as it is now, even if a simulator's next step changes it in place."""
+    return state if is_hashable(state) else copy.deepcopy(state)

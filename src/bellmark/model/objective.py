@@ -42,6 +42,9 @@ class Objective:
                 "The objective is missing, and it changes the answer. Give a discount from 0 to 1 "
                 "(such as discount=0.95), a horizon, or average=True."
             )
+        for name in ("average", "minimize"):
+            if (switch := settings.get(name)) not in (None, False, True):
+                raise ModelError(f"{name} must be True or False, not {switch!r}.")
         discount, horizon = settings.get("discount"), settings.get("horizon")
         average = bool(settings.get("average"))
         if average and (horizon is not None or discount not in (None, 1)):

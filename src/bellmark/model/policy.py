@@ -8,6 +8,7 @@ import numpy as np
 from bellmark.model.choices import Choices
 from bellmark.model.errors import ModelError, check_count, check_number
 from bellmark.model.frames import frame
+from bellmark.model.labels import as_label
 from bellmark.model.mdp import ROUNDING
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class Policy:
         """The actions that may be taken in `state`, with their probabilities."""
         if isinstance(self.rule, Mapping):
             try:
-                choice = self.rule[state]
+                choice = self.rule[as_label(state)]
             except KeyError:
                 raise ModelError(
                     f"The policy has no action for state {state!r}. Add one."
@@ -46,7 +47,7 @@ class Policy:
         else:
             choice = self.rule(state)
         if not isinstance(choice, Mapping):
-            return {choice: 1.0}
+            return {as_label(choice, "action"): 1.0}
         name = f"In state {state!r}, the policy's probability"
         total = sum(check_number(f"{name} of {a!r}", p, 0, 1) for a, p in choice.items())
         if abs(total - 1) > ROUNDING:
@@ -155,7 +156,28 @@ def uniform_policy(choices: Choices) -> TablePolicy:
 
 
 def actions_in(actions: Actions, state: Any) -> tuple[Any, ...]:
-    return tuple(actions(state) if callable(actions) else actions)
+    if not callable(actions):
+        return tuple(actions)
+    given = actions(state)
+    if (offered := listed_actions(given)) is None:
+        raise ModelError(
+            f"In state {state!r}, actions gave {given!r}. It must give a list of actions, "
+            "which is empty if the state is terminal."
+        )
+    return offered
+
+
+def listed_actions(given: Any) -> tuple[Any, ...] | None:
+    """`given` as a tuple of labels, or None if it is no collection of actions."""
+    if not isinstance(given, tuple | list | range):
+        if isinstance(given, str | bytes) or not np.iterable(given):
+            return None
+        if isinstance(given, np.ndarray):
+            given = given.tolist()
+        elif isinstance(given, set | frozenset):
+            given = sorted(given, key=repr)  # a set's own order differs from process to process
+    offered: tuple[Any, ...] = as_label(tuple(given), "list of actions")
+    return offered
 
 
 def stage_row(stage: int, stages: int) -> int:

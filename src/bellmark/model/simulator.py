@@ -9,11 +9,13 @@ from typing import Any, ClassVar, Self, Unpack
 import numpy as np
 
 from bellmark.model.errors import ModelError
+from bellmark.model.labels import as_label
 from bellmark.model.objective import Objective, Settings, time_limit
 from bellmark.model.policy import Actions, Policy, actions_in
 
 Reset = Callable[[np.random.Generator], Any]
 Step = Callable[[Any, Any, np.random.Generator], tuple[Any, ...]]
+_FLAGS = (False, True, None)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -51,7 +53,7 @@ class Simulator:
         """What `state` is worth when the horizon is reached."""
         if callable(self.final_values):
             return self.final_values(state)
-        return self.final_values.get(state, 0.0) if self.final_values else 0.0
+        return self.final_values.get(as_label(state), 0.0) if self.final_values else 0.0
 
     def fork(self) -> Self:
         """A simulator for one run to use alone. It differs only if this one has hidden state."""
@@ -61,14 +63,15 @@ class Simulator:
         """`step`, checked, as `(next_state, reward, terminated, truncated)`."""
         result = self.step(state, action, rng)
         try:
-            if math.isfinite(result[1]):
-                next_state, reward, terminated, truncated = (*result, False)[:4]
+            next_state, reward, terminated, truncated = (*result, False)[:4]
+            if math.isfinite(reward) and terminated in _FLAGS and truncated in _FLAGS:
                 return next_state, reward, terminated, truncated
-        except (TypeError, ValueError, LookupError):
+        except (TypeError, ValueError):
             pass
         raise ModelError(
             f"In state {state!r}, action {action!r}, the simulator's step gave {result!r}. "
-            "It must give (next_state, reward, terminated), with a finite reward."
+            "It must give (next_state, reward, terminated), with a finite reward, and may add "
+            "truncated. Those last two are True or False."
         )
 
     def replace(self, **changes: Unpack[Settings]) -> Self:

@@ -9,7 +9,7 @@ from scipy import sparse
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices
 from bellmark.model.errors import ModelError
-from bellmark.model.labels import Labels
+from bellmark.model.labels import Labels, as_label
 from bellmark.model.mdp import MDP, Transitions
 from bellmark.model.objective import Settings
 
@@ -119,7 +119,11 @@ def _dense(array: Any) -> np.ndarray:
 
 
 def _labels(given: Iterable[Hashable] | None, count: int, name: str) -> Labels:
-    labels = Labels(range(count) if given is None else given)
-    if given is not None and not len(labels) == len(set(labels)) == count:
+    if given is None:
+        return Labels(range(count))
+    if not isinstance(given, np.ndarray | range | Labels) and np.iterable(given):
+        given = as_label(tuple(given), f"list of {name}")
+    labels = Labels(given if np.iterable(given) else ())
+    if not len(labels) == len(set(labels)) == count:
         raise ModelError(f"P has {count} {name}, so {name}= must give {count} different labels.")
     return labels

@@ -89,6 +89,10 @@ def from_grid(
 
 def _text_of(source: PathLike) -> tuple[str, str]:
     """The map's text, and what to call it in messages."""
+    if not isinstance(source, str | os.PathLike):
+        raise ModelError(
+            f"A map is one text, with a line for each row, or a path: not {type(source).__name__}."
+        )
     if isinstance(source, str) and ("\n" in source or not _names_a_file(source)):
         return source, "the map"
     try:

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self, Unpack
@@ -19,6 +20,8 @@ from bellmark.model.labels import Labels, hashable
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings, with_defaults
 from bellmark.model.simulator import Simulator
+
+MAX_ACTIONS = 1_000_000
 
 # Wrappers that change nothing an agent sees, but for the time limit, which is kept separately.
 _HARMLESS_WRAPPERS = (
@@ -37,6 +40,10 @@ def from_gymnasium(
     With an id, `options` go to `gymnasium.make`. The time limit becomes `max_steps`, unless a
     horizon takes its place.
     """
+    if unknown := settings.keys() - Settings.__annotations__.keys():
+        raise ModelError(
+            f"Unknown setting {min(unknown)!r}. The environment's own go in options={{...}}."
+        )
     env = _make(env_or_id, options or {})
     layers = [env]
     while isinstance(layers[-1], gym.Wrapper):
@@ -60,6 +67,10 @@ def _make(env_or_id: Any, options: dict[str, Any]) -> gym.Env:
         return gym.make(env_or_id, **options)
     except (gym.error.Error, ImportError, TypeError) as error:
         raise ModelError(f"Gymnasium cannot make {env_or_id!r}: {error}") from error
+    except Exception as error:  # an environment refuses a bad option in any way it likes
+        if not options:
+            raise
+        raise ModelError(f"Gymnasium cannot make {env_or_id} with {options}: {error!r}.") from error
 
 
 def _follows_its_table(core: Any) -> bool:
@@ -122,14 +133,25 @@ class _Driver:
         if rng is not self.seeded_by:
             # The seed serves environments with a generator of their own; the rest share `rng`,
             # so that its state is all that a run must save between episodes.
-            self.env.reset(seed=int(rng.bit_generator.seed_seq.generate_state(1)[0]))
+            first: Any = self.env.reset(seed=int(rng.bit_generator.seed_seq.generate_state(1)[0]))
+            if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
+                raise ModelError(
+                    f"The environment's reset gave {first!r}. It must give (observation, info)."
+                )
             self.env.np_random = self.seeded_by = rng
         return self.label(self.env.reset()[0])
 
     def step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, ...]:
         if self.convert:
             action = self.convert(action)
-        observation, reward, terminated, truncated, _ = self.env.step(action)
+        result = self.env.step(action)
+        try:
+            observation, reward, terminated, truncated, _ = result
+        except (TypeError, ValueError):
+            raise ModelError(
+                f"The environment's step gave {result!r}. It must give "
+                "(observation, reward, terminated, truncated, info)."
+            ) from None
         return self.label(observation), reward, terminated, truncated
 
 
@@ -167,8 +189,7 @@ class GymSimulator(Simulator):
 
     @property
     def continuous(self) -> bool:
-        space = self.env.observation_space
-        return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+        return _has_reals(self.env.observation_space)
 
     def fork(self) -> Self:
         try:
@@ -184,12 +205,24 @@ class GymSimulator(Simulator):
         raise ModelError(f"{self.name} chooses where it starts. Leave out start.")
 
 
+def _has_reals(space: gym.Space) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return any(map(_has_reals, space.values() if isinstance(space, spaces.Dict) else space))
+    return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+
+
 def _actions(space: gym.Space) -> tuple[Any, ...]:
     if isinstance(space, spaces.Discrete):
-        return tuple(range(space.start, space.start + space.n))
-    if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1:
-        return tuple(itertools.product(*map(range, space.start, space.start + space.nvec)))
-    raise ModelError(
-        f"The actions are {space}, but Bellmark needs discrete ones. "
-        "Wrap the environment in gymnasium.wrappers.DiscretizeAction."
-    )
+        parts = [range(space.start, space.start + space.n)]
+    elif isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1:
+        parts = list(map(range, space.start, space.start + space.nvec))
+    elif isinstance(space, spaces.MultiBinary) and len(space.shape) == 1:
+        parts = [range(2)] * space.shape[0]
+    else:
+        raise ModelError(
+            f"The actions are {space}, but Bellmark needs discrete ones, in one dimension. "
+            "For a Box, wrap the environment in gymnasium.wrappers.DiscretizeAction."
+        )
+    if math.prod(map(len, parts)) > MAX_ACTIONS:
+        raise ModelError(f"{space} has over {MAX_ACTIONS:,} actions. Offer fewer.")
+    return tuple(parts[0] if isinstance(space, spaces.Discrete) else itertools.product(*parts))

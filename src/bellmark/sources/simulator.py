@@ -1,11 +1,12 @@
 """Simulators given as two functions."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, Unpack
 
 from bellmark.model.errors import ModelError
 from bellmark.model.objective import Objective, Settings
-from bellmark.model.policy import Actions
+from bellmark.model.policy import Actions, listed_actions
 from bellmark.model.simulator import Reset, Simulator, Step
 
 
@@ -24,10 +25,22 @@ def from_simulator(
     randomness from `rng`, a NumPy generator, so that a seed fixes the result. `won(state)` says
     whether an episode that ended there counts toward `success_rate`.
     """
-    if not callable(reset) or not callable(step):
-        raise ModelError("Give the functions reset(rng) and step(state, action, rng).")
-    if isinstance(actions, int | str) or not (callable(actions) or (actions := tuple(actions))):
+    if not (_takes(reset, 1) and _takes(step, 3)):
+        raise ModelError(
+            "Give the functions reset(rng) and step(state, action, rng), with just those arguments."
+        )
+    if not (callable(actions) or (actions := listed_actions(actions) or ())):
         raise ModelError("actions must be a list of actions, or a function of the state.")
     objective = Objective.of(settings)
     simulator = Simulator(reset=reset, step=step, available=actions, won=won, objective=objective)
     return simulator.replace(**settings)
+
+
+def _takes(function: Any, count: int) -> bool:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # some built-in functions do not say what they take
+        pass
+    return True

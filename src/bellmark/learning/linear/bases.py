@@ -99,7 +99,8 @@ def _numbers(given: Any, name: str, count: int | None = None) -> np.ndarray:
         pass
     raise ModelError(
         f"{name} must be {count or 'one or more'} finite numbers for these features, not "
-        f"{given!r}. For other states, give features= a function of your own."
+        f"{given!r}. For other states, give features= a function of your own, or wrap a "
+        "Gymnasium environment in gymnasium.wrappers.FlattenObservation."
     )
 
 

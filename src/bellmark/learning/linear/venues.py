@@ -16,6 +16,7 @@ from bellmark.learning.worlds.python import Player
 from bellmark.model.choices import Choices
 from bellmark.model.dynamics import CompiledSimulator
 from bellmark.model.errors import ModelError
+from bellmark.model.labels import detached
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Actions
@@ -141,7 +142,7 @@ class SimulatedVenue(Venue):
         while len(states) < count:
             state, over = _playable_start(player), False
             while not over and len(states) < count and (offered := self.problem.actions(state)):
-                states.append(state)
+                states.append(detached(state))
                 if len(states) < count:
                     state, _, ended, cut = player.step(offered[player.rng.integers(len(offered))])
                     over = ended or cut

@@ -9,12 +9,13 @@ from bellmark.learning.loop import NONE, Step
 from bellmark.learning.worlds.host import Host
 from bellmark.model.choices import Choices
 from bellmark.model.errors import ModelError
-from bellmark.model.labels import Labels, hashable
+from bellmark.model.labels import Labels, as_label, detached, hashable
 from bellmark.model.policy import Policy
 from bellmark.model.random import Random
 from bellmark.model.simulator import Simulator
 
 MAX_STATES = 20_000_000
+_TRIAL_STATES = 5_000
 _STATE, _PAIR, _NEXT_PAIR, _REWARD, _TERMINATED, _TRUNCATED, _FULL = range(7)
 _SPARE_PAIRS = 2_000
 """Twice the most actions that a state may have: one step can show two new states."""
@@ -71,14 +72,23 @@ class Player:
 
     def snapshot(self) -> dict[str, Any]:
         draw = self.first_draw or self.rng.bit_generator.state
-        return {"draw": draw, "state": self.state, "history": list(self.history or ())}
+        return {"draw": draw, "state": detached(self.state), "history": list(self.history or ())}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        self.rng.bit_generator.state, self.state = snapshot["draw"], snapshot["state"]
+        self.rng.bit_generator.state, self.state = snapshot["draw"], detached(snapshot["state"])
         if self.history is not None and self.state is not None:
             self.begin()
             for action in snapshot["history"]:
                 self.step(action)
+
+
+def _look_continuous(states: list[Any]) -> bool:
+    """Whether there are about as many different unrounded numbers as there are states."""
+    parts = (part for s in states for part in (s if isinstance(s, tuple) else (s,)))
+    reals = np.unique([float(part) for part in parts if isinstance(part, float | np.floating)])
+    # The last digits of a float32, or of a sum of tenths, do not make it unrounded.
+    unrounded = ~np.isclose(reals, reals.round(4), rtol=2e-7, atol=1e-9)
+    return len(np.unique(reals[unrounded].astype(np.float32))) > 0.5 * len(states)
 
 
 class PythonHost(Host):
@@ -145,9 +155,7 @@ class PythonHost(Host):
         except KeyError:
             return self._add(state, self.simulator.actions(state))
         except TypeError:
-            label = hashable(state)
-        if not isinstance(label, tuple):
-            raise ModelError(f"The state {state!r} cannot be hashed. Use a tuple or a string.")
+            label = as_label(hashable(state))
         known = self.numbers.get(label)
         return self._add(label, self.simulator.actions(state)) if known is None else known
 
@@ -157,6 +165,11 @@ class PythonHost(Host):
             raise ModelError(
                 f"A table holds up to {MAX_STATES:,} states of a simulator, with up to "
                 f"{_SPARE_PAIRS // 2:,} actions each. Learn with features= or a neural learner."
+            )
+        if number == _TRIAL_STATES and _look_continuous(self.states):
+            raise ModelError(
+                f"The states, such as {state!r}, are continuous, so no table can list them. Round "
+                "them, give the learner features=, such as bm.features.Tiles(), or use bm.PQN()."
             )
         self.numbers[state] = number
         self.states.append(state)
