@@ -145,6 +145,35 @@ def option(prices: int = 3000) -> bm.MDP:
     )
 
 
+def random_dense(states: int, actions: int, discount: float = 0.95) -> bm.MDP:
+    """Every action can lead to every state."""
+    rng = np.random.default_rng(0)
+    chances = rng.dirichlet(np.ones(states), (states, actions))
+    state, action, after = np.ogrid[:states, :actions, :states]
+    reward = rng.normal(size=(states, actions, 1))
+    return table(states, state, action, after, chances, reward, discount=discount)
+
+
+def stochastic_growth(points: int = 200) -> bm.MDP:
+    """Growth with a lognormal shock to output, which can reach every level."""
+    output = np.linspace(0.05, 4, points)
+    now, saved, after = np.ogrid[:points, :points, :points]
+    chance = stats.lognorm(0.3, scale=output[:, None] ** 0.4).pdf(output)
+    chance /= chance.sum(axis=1, keepdims=True)
+    utility = _log(output[now] - output[saved] + 0.01)
+    return table(points, now, saved, after, chance[saved, after], utility, discount=0.96)
+
+
+def harvest(stocks: int = 500, efforts: int = 8) -> bm.MDP:
+    """A fishery with noisy regrowth: dense, with no two rows alike, and slow to mix."""
+    stock, effort, after = np.ogrid[:stocks, :efforts, :stocks]
+    caught = (stock + 1) / stocks * 0.04 * effort
+    left = (stock + 1) / stocks - caught
+    chance = stats.norm(left + 0.3 * left * (1 - left), 0.04).pdf((after + 1) / stocks)
+    chance /= chance.sum(axis=2, keepdims=True)
+    return table(stocks, stock, effort, after, chance, caught - 0.002 * effort, discount=0.99)
+
+
 def _log(amount: np.ndarray) -> np.ndarray:
     return np.log(amount, out=np.full(amount.shape, -np.inf), where=amount > 0)
 
@@ -169,6 +198,10 @@ OTHERS: dict[str, Callable[[], bm.MDP]] = {
     "three queues": three_queues,
     "option": option,
     "car rental": bm.problems.car_rental,
+    "random dense, 200": lambda: random_dense(200, 20),
+    "random dense, 1,000": lambda: random_dense(1000, 4, 0.99),
+    "stochastic growth": stochastic_growth,
+    "harvest": harvest,
     "sparse garnet": lambda: bm.problems.garnet(100_000, 4, 2, discount=0.999),
     "wide garnet": lambda: bm.problems.garnet(2000, 300, 10, discount=0.99),
 }

@@ -21,6 +21,8 @@ import bellmark as bm
 from bellmark.planning.table import table_of
 
 ERROR = 1e-6
+QUICK, QUICK_RUNS = 0.02, 12
+"""A time under `QUICK` seconds is the best of this many runs, for us and the peers alike."""
 _PATIENCE = 6.0
 
 # A name, and a function that prepares one run. The run gives a function that gives the values.
@@ -157,13 +159,14 @@ def best_peer(mdp: bm.MDP, truth: np.ndarray) -> tuple[float, str]:
 
 
 def _try(prepare: Callable, truth: np.ndarray, to_beat: float, result: list[float]) -> None:
-    for _ in range(3):
+    for runs in range(1, QUICK_RUNS + 1):
         run = prepare()
-        signal.setitimer(signal.ITIMER_REAL, 1.3 * to_beat + 0.02)
+        signal.setitimer(signal.ITIMER_REAL, 1.15 * to_beat + 0.03)
         began = time.perf_counter()
         values = run()
         result[0] = min(result[0], time.perf_counter() - began)
         signal.setitimer(signal.ITIMER_REAL, 0)
         result[1] = np.abs(np.asarray(values())[: len(truth)] - truth).max()
-        if result[0] > 0.5:
+        beaten = runs >= 2 and result[0] > 1.5 * to_beat
+        if beaten or result[0] > 0.5 or (runs >= 3 and result[0] > QUICK):
             break

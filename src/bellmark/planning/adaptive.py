@@ -1,10 +1,11 @@
 """The default method for large models: the cheapest steps that are still making progress.
 
 1. Where there are no cycles, one sweep in the right order is exact.
-2. Where the model mixes fast, sweeps alone close the bounds, and nothing is set up.
-3. Where they stall, policy iteration takes over, solving each policy's equations only roughly
+2. Where rows are long, policy iteration reads as few of them as it can.
+3. Where the model mixes fast, sweeps alone close the bounds, and nothing is set up.
+4. Where they stall, policy iteration takes over, solving each policy's equations only roughly
    until the policy settles.
-4. Where news of a distant reward is slow to arrive, sweeps in place carry it between rounds.
+5. Where news of a distant reward is slow to arrive, sweeps in place carry it between rounds.
 
 Every choice rests on counts of work, never on the clock, so a model always gives the same answer.
 """
@@ -19,6 +20,7 @@ from bellmark.model.progress import progress
 from bellmark.planning.acyclic import acyclic_values
 from bellmark.planning.answer import Answer, counted
 from bellmark.planning.bounds import bracket, prove
+from bellmark.planning.dense import DenseSweeper, is_dense
 from bellmark.planning.graph import make_ending, route
 from bellmark.planning.howard import policy_iteration
 from bellmark.planning.inplace import InPlace
@@ -51,7 +53,11 @@ class _Search:
 
     def run(self) -> Answer:
         shared = self.sweeper.shared
-        answer = None if shared else self._back_up_once() or self._sweep_lazily()
+        answer = None if shared else self._back_up_once()
+        if is_dense(self.table):
+            answer = answer or self._iterate_densely()
+        elif not shared:
+            answer = answer or self._sweep_lazily()
         answer = answer or self._iterate_policies()
         steps = [counted(count, step) for step, count in self.done.items()]
         if shared:
@@ -94,6 +100,29 @@ class _Search:
         self.values, pairs = values, np.empty(table.size, np.int32)
         self._note("sweep in topological order")
         return self._proof(pairs, self.sweeper.sweep(values, np.empty(table.size), pairs))
+
+    def _iterate_densely(self) -> Answer | None:
+        """Policy iteration, for as long as its equations are quick to solve."""
+        dense, least, waited = DenseSweeper(self.table, self.sweeper.shared), np.inf, 0
+        self.values = dense.values
+        while waited < 3 * _SLOW_ROUNDS:
+            swept, changed = dense.sweep()
+            if answer := self._proof(dense.pairs, swept):
+                return answer
+            spread = swept.spread(self.table.ends)
+            least, waited = (spread, 0) if spread < least / 2 else (least, waited + 1)
+            if not spread > swept.grain + (waited > 1) * swept.rounding:
+                break
+            # The more of the policy that has changed, the less its exact values are worth.
+            rough = min((changed / self.table.size) ** 2, 2 * _ROUGH)
+            share = max(rough, self._target(swept) / spread / 4, 1e-12)
+            if not dense.evaluate(swept, share):
+                waited += 2 * _SLOW_ROUNDS
+            self._note("dense policy evaluation")
+            if not np.isfinite(dense.values).all():
+                self.values = np.zeros(self.table.size)
+                break
+        return None
 
     def _sweep_lazily(self) -> Answer | None:
         """Modified policy iteration, for as long as the bounds close quickly."""

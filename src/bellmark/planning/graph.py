@@ -76,7 +76,7 @@ def end_components(table: Table, allowed: np.ndarray) -> EndComponents:
         remaining = np.bincount(owner[kept], minlength=table.size)
         _drop_dead_ends(sources, owner, kept, remaining, np.empty(table.size, np.int64))
         inner = table.keeping(np.flatnonzero(kept), remaining)
-        by_state = Rows.of(inner.rows.first[inner.first_pair], *inner.rows[1:])
+        by_state = Rows.of(inner.rows.first[inner.first_pair], *inner.rows[1:3])
         component = _strong_components(by_state)
         leaves = np.logical_or.reduceat(
             component[rows.target] != component[origin], rows.first[:-1]

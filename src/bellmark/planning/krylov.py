@@ -28,8 +28,11 @@ class Factors(NamedTuple):
 
     def transposed(self) -> "Factors":
         def flip(rows: Rows) -> Rows:
-            used = Rows.of(rows.first, *(part[: rows.first[-1]] for part in rows[1:]))
-            return Rows(*(part.copy() for part in used.transposed(rows.size)))
+            end = rows.first[-1]
+            turned = Rows.of(rows.first, rows.target[:end], rows.probability[:end]).transposed(
+                rows.size
+            )
+            return Rows(turned.first.copy(), turned.target.copy(), turned.probability.copy())
 
         moves, lower, upper = map(flip, (self.moves, self.upper, self.lower))
         return Factors(self.diagonal, moves, lower, self.inverse_pivots, upper)

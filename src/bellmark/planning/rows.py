@@ -32,11 +32,16 @@ class Rows(NamedTuple):
     first: np.ndarray
     target: np.ndarray
     probability: np.ndarray
+    ascending: bool = False
+    """Whether each row's targets are known to rise."""
 
     @classmethod
-    def of(cls, first: np.ndarray, target: np.ndarray, probability: np.ndarray) -> "Rows":
+    def of(
+        cls, first: np.ndarray, target: np.ndarray, probability: np.ndarray, ascending: bool = False
+    ) -> "Rows":
         target = target.view(np.uint32) if target.dtype == np.int32 else target
-        return cls(frozen(first, np.int64), frozen(target, np.uint32), frozen(probability, float))
+        parts = frozen(first, np.int64), frozen(target, np.uint32), frozen(probability, float)
+        return cls(*parts, ascending)
 
     @property
     def size(self) -> int:
@@ -67,7 +72,7 @@ class Rows(NamedTuple):
             len(numbers),
             total,
         )
-        return Rows.of(first, target, probability)
+        return Rows.of(first, target, probability, self.ascending)
 
     def renamed(self, names: np.ndarray) -> "Rows":
         """These rows, leading to `names[target]`."""
@@ -87,6 +92,13 @@ class Rows(NamedTuple):
         matrix = csr_array(parts, shape=(self.size, width))
         matrix.sum_duplicates()
         return matrix
+
+
+@inline
+def is_run(rows: Rows, row: int) -> bool:
+    """Whether a row, which is not empty, leads to consecutive states. Then they need no reading."""
+    begin, last = rows.first[row], rows.first[row + 1] - 1
+    return rows.ascending and rows.target[last] == rows.target[begin] + (last - begin)
 
 
 @inline

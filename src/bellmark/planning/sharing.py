@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark._jit import inline, lean_kernel
-from bellmark.planning.rows import Rows, block
+from bellmark._jit import inline
+from bellmark.model.digest import reordered_sums
+from bellmark.planning.rows import Rows, block, is_run
 from bellmark.planning.table import Table
 from bellmark.planning.threads import in_pieces
 
 _LEAST_TRANSITIONS = 100_000
 _LEAST_LENGTH = 3  # a shorter row is as quick to sum as to look up
+_LONG = 32  # from which it pays to leave the targets unread
 _PROBES = 8
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -62,13 +64,18 @@ def _equal(rows: Rows, one: int, other: int) -> bool:
     if rows.probability[begin] != rows.probability[other_begin]:
         return False
     shift, differs = np.uint64(other_begin - begin), False
+    if len(block(rows.first, one)) >= _LONG and is_run(rows, one) and is_run(rows, other):
+        gap = 0.0
+        for entry in block(rows.first, one):
+            gap += abs(rows.probability[entry] - rows.probability[entry + shift])
+        return gap == 0 and rows.target[begin] == rows.target[other_begin]
     for entry in block(rows.first, one):
         differs |= rows.target[entry] != rows.target[entry + shift]
         differs |= rows.probability[entry] != rows.probability[entry + shift]
     return not differs
 
 
-@lean_kernel
+@reordered_sums
 def _find_twins(
     rows: Rows, pairs: np.ndarray, twin: np.ndarray, slots: np.ndarray, leaders: np.ndarray
 ) -> int:

@@ -101,7 +101,7 @@ def table_of(mdp: MDP) -> Table:
     target = given.next_state
     if ends:
         target = np.where(given.terminated, np.int32(len(mdp.states)), target)
-    rows = Rows.of(given.first, target, given.probability)
+    rows = Rows.of(given.first, target, given.probability, digest.ascending and not ends)
     reward = frozen(-digest.pair_reward if mdp.objective.minimize else digest.pair_reward, float)
     first_pair = frozen(np.append(first_pair, first_pair[-1]), np.int64)
     return Table(first_pair, reward, rows, mdp.discount, ends, digest.longest, digest.cancelled)

@@ -1,0 +1,80 @@
+"""Models with long rows, against policy iteration in NumPy."""
+
+import numpy as np
+import pytest
+
+import bellmark as bm
+from bellmark.model.build import build_mdp, group_rows
+from bellmark.model.labels import Labels
+
+STATES, ACTIONS = 150, 6
+
+
+def dense_rows(layout, rng):
+    chances = rng.random((STATES, ACTIONS, STATES)) ** 8
+    state, action, after = np.ogrid[:STATES, :ACTIONS, :STATES]
+    if layout == "shared":
+        chances = chances[rng.integers(9, size=STATES)]
+    elif layout == "gaps":
+        chances *= rng.random(chances.shape) < 0.5
+    elif layout == "band":
+        chances *= abs(state + action - 3 - after) < 12
+    elif layout == "slow cycle":
+        chances = 1e-9 * chances + (after == (state + 1) % STATES)
+    return chances / chances.sum(axis=2, keepdims=True)
+
+
+def model(chances, reward, ends, order, **settings):
+    state, action, after = (each[::order] for each in chances.nonzero())
+    choices, raw, _ = group_rows(
+        Labels(range(STATES)),
+        Labels(range(ACTIONS)),
+        state=state,
+        action=action,
+        next_state=after,
+        probability=chances[state, action, after],
+        reward=reward[state, action],
+        terminated=ends[after],
+    )
+    return build_mdp(choices, raw, settings)
+
+
+def worth(moves, reward, actions):
+    taken = np.arange(STATES), actions
+    return np.linalg.solve(np.eye(STATES) - moves[taken], reward[taken])
+
+
+def optimum(moves, reward):
+    values = np.zeros(STATES)
+    for _ in range(30):
+        values = worth(moves, reward, (reward + moves @ values).argmax(axis=1))
+    return values
+
+
+@pytest.mark.parametrize("layout", ["full", "shared", "gaps", "band", "slow cycle"])
+@pytest.mark.parametrize(
+    ("discount", "scale", "ending", "order"),
+    [(0, 1, 0, 1), (0.9, 1, 0, -1), (0.999, -1, 0, 1), (0.99, 1, 3, 1), (0.9, 1e-200, 0, 1)],
+)
+def test_the_bound_holds_for_every_layout_of_long_rows(layout, discount, scale, ending, order):
+    rng = np.random.default_rng(0)
+    chances, reward = dense_rows(layout, rng), scale * rng.random((STATES, ACTIONS))
+    ends = np.isin(np.arange(STATES), rng.integers(STATES, size=ending))
+    best = bm.solve(model(chances, reward, ends, order, discount=discount))
+    moves = discount * chances * ~ends
+    truth = optimum(moves, reward)
+    earned = worth(moves, reward, list(map(best.action, range(STATES))))
+    allowed = best.error_bound + 1e-12 * np.abs(truth).max()
+    assert (
+        np.abs(best.values - [truth, earned]).max() <= allowed < 1.01e-6 * min(10 * abs(scale), 1)
+    )
+    assert "dense" in best.method or discount == 0
+
+
+def test_rows_with_equal_chances_of_different_states_are_told_apart():
+    state, action, after = np.ogrid[:STATES, :ACTIONS, :STATES]
+    chances = np.broadcast_to((after >= action) & (after < action + 128), (STATES, ACTIONS, STATES))
+    reward = np.broadcast_to(state[..., 0] / STATES, (STATES, ACTIONS))
+    best = bm.solve(model(chances / 128, reward, np.zeros(STATES, bool), 1, discount=0.9))
+    assert best.values == pytest.approx(optimum(0.9 * chances / 128, reward), abs=1e-6)
+    assert "6 distinct rows" in best.method
