@@ -93,7 +93,7 @@ class NeuralLearner(Learner):
             raise ModelError(f"{name} learns in batches, so it has no single updates to explain.")
         if not all(map(importlib.util.find_spec, ("jax", "optax"))):
             raise BellmarkError(
-                f"{name} needs JAX and Optax. Install them: pip install 'bellmark[neural]'"
+                f"{name} needs JAX and Optax. In Bellmark's folder, run: pip install '.[neural]'"
             )
         return self.session(problem, job.seed)
 
