@@ -3,13 +3,13 @@
 import struct
 from bisect import bisect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from bellmark.model.build import build_mdp
-from bellmark.model.choices import Choices
+from bellmark.model.choices import Choices, offsets
 from bellmark.model.errors import BellmarkError, ModelError, check_count
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.mdp import MDP, Transitions, start_probabilities
@@ -26,6 +26,7 @@ MAX_OUTCOMES = 1_000_000
 """For one state and action."""
 
 _BATCH = 10_000  # outcomes held as Python objects before they are packed into arrays
+_UNMET = 2**30  # above every state's number
 _FORM = "(probability, next_state, reward) or (probability, next_state, reward, terminated)"
 
 
@@ -72,8 +73,11 @@ def check_functions(outcomes: Any, actions: Any) -> None:
 
 
 class _Numbering(dict[Hashable, int]):
+    def __init__(self, first: int) -> None:
+        self._first = first
+
     def __missing__(self, label: Hashable) -> int:
-        self[label] = number = len(self)
+        self[label] = number = self._first + len(self)
         return number
 
 
@@ -87,11 +91,11 @@ class Listing:
         self._forbidden = -objective.sign * np.inf
         self.states: list[Hashable] = []
         self._number: dict[Hashable, int] = {}
-        # States that are named but not explored. Their numbers are stored as ~number.
-        self._endings = _Numbering()
-        self._action_number = _Numbering()
+        # An outcome that terminates is stored as ~number. These are its states, if not yet met.
+        self._endings = _Numbering(_UNMET)
+        self._action_number = _Numbering(0)
         self._explored = self._packed = 0
-        self._first_pair, self._pair_action = [np.zeros(1, np.int64)], [np.zeros(0, np.int32)]
+        self._counts, self._pair_action = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
         self._chunks: list[list[np.ndarray]] = [[np.zeros(1, np.int64)], [], [], []]
 
     def add(self, states: Iterable[Hashable]) -> None:
@@ -121,28 +125,32 @@ class Listing:
         outcomes, number, states, endings = self._outcomes, self._number, self.states, self._endings
         offered, forbidden = self._actions, self._forbidden
         actions: Any = None if callable(offered) else tuple(offered)
-        batch = _Batch([], [], [], [], [], [])
-        pair_ends, taken, outcome_ends, targets, probabilities, rewards = batch
-        position, size, count, stop = self._explored, len(states), 0, until or -1
-        varying, most = actions is None, MAX_OUTCOMES
+        batch = _Batch([], list(actions or ()), [0], [], [], [])
+        counts, taken, first, targets, probabilities, rewards = batch
+        varying, size, count, limit = actions is None, len(states), 0, MAX_OUTCOMES
+        most = None if until is None else until - self._explored
+        # A list's iterator goes on to the items that are appended meanwhile.
+        waiting = iter(states)
+        waiting.__setstate__(self._explored)  # type: ignore[attr-defined]
         state = action = outcome = None
         try:
-            while position < size and position != stop and count < _BATCH:
-                state = states[position]
-                position += 1
+            for state in islice(waiting, most):
                 if varying:
                     action = outcome = None
                     actions = tuple(offered(state))  # type: ignore[operator]
-                taken += actions
+                    taken += actions
+                counts.append(len(actions))
                 for action in actions:
-                    limit, outcome = count + most, None
+                    outcome = None
                     for outcome in outcomes(state, action):
                         if len(outcome) == 3:
                             probability, following, reward = outcome
                             target = number.get(following)
                         else:
                             probability, following, reward, terminated = outcome
-                            target = ~endings[following] if terminated else number.get(following)
+                            target = number.get(following)
+                            if terminated:
+                                target = ~(endings[following] if target is None else target)
                         if target is None:
                             if probability == 0.0 or reward == forbidden:
                                 target = 0  # validation drops this outcome, so it leads nowhere
@@ -154,13 +162,14 @@ class Listing:
                         probabilities.append(probability)
                         rewards.append(reward)
                         count += 1
-                        if count > limit:
+                        if count > limit and count > (limit := first[-1] + MAX_OUTCOMES):
                             raise ModelError(
-                                f"State {state!r}, action {action!r} has over {most:,} outcomes. "
-                                "Stop the list, and give the last outcome what is left."
+                                f"State {state!r}, action {action!r} has over {MAX_OUTCOMES:,} "
+                                "outcomes. Stop the list, and give the last outcome what is left."
                             )
-                    outcome_ends.append(count)
-                pair_ends.append(len(taken))
+                    first.append(count)
+                if count >= _BATCH:
+                    break
         except Exception as error:
             place = f"state {state!r}, action {action!r}"
             if _raised_here(error) and not isinstance(error, BellmarkError):
@@ -171,7 +180,6 @@ class Listing:
             error.add_note(f"While listing the outcomes of {place}.")
             raise
         self._pack(batch)
-        self._explored = position
 
     def _pack(self, batch: "_Batch") -> None:
         try:
@@ -179,12 +187,13 @@ class Listing:
             actions = _array("i", list(map(self._action_number.__getitem__, batch.actions)))
         except (struct.error, TypeError):
             raise ModelError(self._misfit(batch)) from None
-        self._first_pair.append(self._first_pair[-1][-1] + _array("q", batch.pair_ends))
-        self._pair_action.append(actions)
-        columns = self._packed + _array("q", batch.outcome_ends), _array("i", batch.targets)
+        self._counts.append(_array("i", batch.counts))
+        self._pair_action.append(np.tile(actions, (len(batch.first) - 1) // max(len(actions), 1)))
+        columns = self._packed + _array("q", batch.first)[1:], _array("i", batch.targets)
         for chunks, column in zip(self._chunks, (*columns, *numbers), strict=True):
             chunks.append(column)
         self._packed += len(batch.targets)
+        self._explored += len(batch.counts)
 
     def _misfit(self, batch: "_Batch") -> str:
         """What in `batch` could not be packed."""
@@ -193,10 +202,11 @@ class Listing:
                 try:
                     _array("d", [value])
                 except (struct.error, TypeError):
-                    pair = bisect(batch.outcome_ends, place)
-                    state = self.states[self._explored + bisect(batch.pair_ends, pair)]
+                    pair = bisect(batch.first, place) - 1
+                    position = self._explored + bisect(list(accumulate(batch.counts)), pair)
+                    state, action = self.states[position], batch.actions[pair % len(batch.actions)]
                     return (
-                        f"In state {state!r}, action {batch.actions[pair]!r}, the {name} is "
+                        f"In state {state!r}, action {action!r}, the {name} is "
                         f"{value!r}. Give a number, in the order {_FORM}."
                     )
         return "An action is not hashable. Use a tuple in place of a list."
@@ -208,11 +218,13 @@ class Listing:
         first, target, probability, reward = (np.concatenate(self._chunks.pop(0)) for _ in range(4))
         terminated = target < 0
         numbers = np.array([self._number[state] for state in self._endings], np.int32)
-        target[terminated] = numbers[~target[terminated]]
+        np.invert(target, out=target, where=terminated)
+        unmet = target >= _UNMET
+        target[unmet] = numbers[target[unmet] - _UNMET]
         choices = Choices(
             _plain_labels(self.states + endings),
             _plain_labels(list(self._action_number)),
-            np.pad(np.concatenate(self._first_pair), (0, len(endings)), "edge"),
+            offsets(np.pad(np.concatenate(self._counts), (0, len(endings)))),
             np.concatenate(self._pair_action),
         )
         _refuse_repeats(choices)
@@ -220,9 +232,11 @@ class Listing:
 
 
 class _Batch(NamedTuple):
-    pair_ends: list[int]
+    counts: list[int]
+    """How many actions each state has."""
     actions: list[Hashable]
-    outcome_ends: list[int]
+    """Those of each state in turn, or just once if all states have the same."""
+    first: list[int]
     targets: list[int]
     probabilities: list[float]
     rewards: list[float]
