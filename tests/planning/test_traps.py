@@ -154,3 +154,16 @@ def test_calls_from_several_threads_give_the_same_answer():
     for thread in threads:
         thread.join()
     assert [np.array_equal(each.values, results[0].values) for each in results] == [True] * 4
+
+
+@pytest.mark.parametrize("objective", [{"discount": 0.99}, {"average": True}, {"horizon": 50}])
+def test_the_bound_allows_for_rewards_that_underflow(objective):
+    def paying(unit):
+        def outcomes(age, action):
+            return [(0.1, 0, action * unit), (0.9, min(age + 1, 3), age * unit)]
+
+        return bm.solve(bm.from_function(outcomes, start=0, actions=[0, 1], **objective))
+
+    tiny, scale = paying(2.0**-1060), 2.0**530
+    error = abs(tiny.start_value * scale * scale - paying(1.0).start_value)
+    assert 0 < error <= tiny.error_bound * scale * scale

@@ -44,7 +44,7 @@ class DenseSweeper:
         exact = np.ones(rows.size, np.bool_)
         self._table, self._means = table, _Means(rows, row, np.zeros(rows.size), exact)
         # Threads must not share a row. Most rows are passed over.
-        self._cost = 0 if shared else len(rows.target) // 8
+        self._cost = 0 if shared else len(rows.target) // 4
         self.values, self._change = np.zeros(table.size), np.zeros(table.size)
         self.pairs = np.full(table.size, -1, np.int32)
         steps = max(min(_MOST_STEPS, _SLICE // (table.size * table.longest)), 4)

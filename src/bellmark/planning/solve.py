@@ -18,6 +18,7 @@ from bellmark.planning.table import Table, table_of
 from bellmark.planning.total import best_total
 
 DEFAULT_AIM = 1e-6
+_LEAST_BOUND = 1e-300
 _LEAST_PRECISION = 1e-3  # a bound above this share of the values is no answer, whatever the cause
 
 
@@ -43,7 +44,7 @@ def solve(
         )
     table = table_of(mdp)
     with np.errstate(over="ignore", invalid="ignore"):  # overflow shows as a bound that fails
-        answer = _answer(mdp, table, method, aim)
+        answer = _within_range(_answer(mdp, table, method, aim), table)
         solution = _solution(mdp, answer, sweeps(mdp, table, aim) if explain else ())
     if not answer.bound <= aim:
         scale = np.abs(answer.values if answer.gains is None else table.reward).max()
@@ -79,6 +80,15 @@ def _answer(mdp: MDP, table: Table, method: Method, aim: float) -> Answer:
     if table.discount < 1:
         return method.best_values(table, aim)
     return best_total(mdp, table, lambda reduced: method.best_values(reduced, aim))
+
+
+def _within_range(answer: Answer, table: Table) -> Answer:
+    """The proofs take rounding to be relative, which it is not past either end of float64."""
+    if np.isnan(answer.bound):
+        return answer._replace(bound=np.inf)
+    if answer.bound < _LEAST_BOUND and (table.reward.any() or answer.values.any()):
+        return answer._replace(bound=_LEAST_BOUND, at_limit=True)
+    return answer
 
 
 def _solution(mdp: MDP, answer: Answer, trace: Any) -> Solution:
