@@ -73,25 +73,52 @@ def group_rows(
     probability: np.ndarray,
     reward: np.ndarray,
     terminated: np.ndarray | bool = False,
-) -> tuple[Choices, Transitions, np.ndarray]:
-    """Group outcomes, given in any order by position, into pairs. Also gives their source rows."""
-    key = np.asarray(state, np.int64) * len(actions) + action
-    order = np.argsort(key, kind="stable")
-    key = key[order]
-    first = np.flatnonzero(np.diff(key, prepend=-1, append=-1))
-    choices = Choices.of(states, actions, *np.divmod(key[first[:-1]], max(len(actions), 1)))
+) -> tuple[Choices, Transitions, np.ndarray | range]:
+    """Group outcomes, given in any order by position, into pairs. Also gives their source rows.
+
+    To save memory, an array that needs no change becomes part of the result.
+    """
+    width = max(len(actions), 1)
+    pairs = len(states) * width
+    key = np.multiply(state, width, dtype=np.int32 if pairs < 2**31 else np.int64)
+    key += action
+    order: np.ndarray | range = range(len(key))
+    if (key[1:] < key[:-1]).any():
+        # Few rows are not worth compiling for, and sparse keys would need too many counters.
+        if max(pairs // 4, 100_000) < len(key):
+            counts, order = np.bincount(key), np.empty(len(key), np.int64)
+            _counting_sort(key, offsets(counts), order)
+            key = np.repeat(np.arange(len(counts), dtype=key.dtype), counts)
+        else:
+            order = np.argsort(key, kind="stable")
+            key = key[order]
+    edges = np.ones(len(key) + 1, np.bool_)
+    np.not_equal(key[1:], key[:-1], out=edges[1:-1])
+    first = np.flatnonzero(edges)
+    choices = Choices.of(states, actions, *np.divmod(key[first[:-1]], width))
 
     def column(values: np.ndarray | bool, dtype: type) -> np.ndarray:
-        return np.broadcast_to(np.asarray(values, dtype), order.shape)[order]
+        if not np.ndim(values):
+            return np.full(len(key), values, dtype)
+        ordered = values if isinstance(order, range) else np.take(values, order)
+        return np.require(ordered, dtype, ["C_CONTIGUOUS", "WRITEABLE", "OWNDATA"])
 
     raw = Transitions(
-        first if len(key) else offsets(key),
+        first,
         column(next_state, np.int32),
         column(probability, np.float64),
         column(reward, np.float64),
         column(terminated, np.bool_),
     )
     return choices, raw, order
+
+
+@lean_kernel
+def _counting_sort(key: np.ndarray, free: np.ndarray, order: np.ndarray) -> None:
+    """Fill `order` with the rows by key. `free` is where each key's rows begin."""
+    for row in range(len(key)):
+        order[free[key[row]]] = row
+        free[key[row]] += 1
 
 
 def _verdicts(raw: Transitions, objective: Objective) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import difflib
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any, Unpack
 
@@ -104,18 +105,16 @@ def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Table:
     if spoiled.any():  # a pair with a bad cell would only repeat its fault as a bad sum
         pair = state.astype(np.int64) * (len(actions) + 1) + action
         used = possible & ~np.isin(pair, pair[spoiled])
-    source_row = None if used.all() else np.flatnonzero(used)
-    if source_row is not None:
-        rows = {name: column[source_row] for name, column in rows.items()}
+    if not used.all():
+        rows = {name: column[used] for name, column in rows.items()}
     actions, rows = _add_exits(actions, rows, own_reward, terminal)
     choices, raw, order = group_rows(states, actions, **rows)
     _scale_percentages(raw)
+    source_rows = cache(lambda: np.flatnonzero(used))
 
     def locate(outcome: int) -> str:
         row = int(order[outcome])
-        if row >= used.sum():
-            return sheet.name
-        return sheet.place(row if source_row is None else source_row[row])
+        return sheet.place(source_rows()[row]) if row < len(source_rows()) else sheet.name
 
     faults = find_faults(choices, raw, Objective(1.0, minimize=bool(minimize)), locate)
     sheet.findings.faults += islice(faults, 1000)
