@@ -8,11 +8,13 @@ import polars as pl
 
 import bellmark as bm
 from benchmarks.harness import show_table, verdict
-from benchmarks.offline_cases import GOOD, Case, cases, spibb
+from benchmarks.offline_cases import GOOD, Case, cases, pointless, spibb
 
 NOISES = (0, 3, 10)
 THRESHOLDS = (5, 10, 20, 50, 100, 200, 500)
 INTERVALS = ("logged", "advised", "improvement")
+POINTLESS = ("rewards are noise", "actions are relabelled at random")
+HINDSIGHT = "the best of these for each log, in hindsight"
 HARM, SAFE, SEED = -0.25, 0.05, 200
 
 
@@ -70,17 +72,26 @@ def by_size(results: pl.DataFrame) -> Iterator[list[object]]:
         wider = width
 
 
+def false_alarms(kind: str) -> list[object]:
+    rng = np.random.default_rng(SEED)
+    logs = (pointless(case.log, kind, rng) for case in cases(SEED, 3, (30, 300, 3_000)))
+    changed = [bool(bm.recommend(log).changed) for log in logs]
+    return [kind, len(changed), f"{np.mean(changed):.1%}"]
+
+
 if __name__ == "__main__":
     logging.getLogger("bellmark").setLevel(logging.ERROR)
     results = pl.DataFrame(
         [judge(case, noise) for noise in NOISES for case in cases(SEED + noise, noise)]
     )
+    methods = ["recommend", "plug-in", *(f"SPIBB {count}" for count in THRESHOLDS)]
+    results = results.with_columns(pl.max_horizontal(*methods, 0).alias(HINDSIGHT))
     show_table(
         f"Gain and harm over {len(results):,} logs",
         ["method", "mean gain", "harm"],
         (
             [method, results[method].mean(), f"{harm(results, method):.1%}"]
-            for method in ("recommend", "plug-in", *(f"SPIBB {count}" for count in THRESHOLDS))
+            for method in (*methods, HINDSIGHT)
         ),
     )
     show_table(
@@ -97,4 +108,9 @@ if __name__ == "__main__":
         "95% intervals (target: cover at least 90%, and narrow)",
         ["episodes", "gain", "harm", *INTERVALS, "median width / room", "target"],
         by_size(results),
+    )
+    show_table(
+        "Logs in which every action is equally good",
+        ["because", "logs", "any change advised"],
+        map(false_alarms, POINTLESS),
     )

@@ -8,6 +8,9 @@ from itertools import product
 import numpy as np
 
 import bellmark as bm
+from bellmark.model.choices import Choices
+from bellmark.model.labels import Labels
+from bellmark.model.log import number_keys
 from bellmark.model.policy import TablePolicy
 from bellmark.offline.chain import solve_chain
 from bellmark.offline.fit import Fit
@@ -148,3 +151,15 @@ def spibb(log: bm.Log, threshold: float) -> np.ndarray:
         if np.array_equal(weights, before):
             break
     return weights
+
+
+def pointless(log: bm.Log, kind: str, rng: np.random.Generator) -> bm.Log:
+    """`log`, changed so that every action is as good as any other."""
+    if kind == "rewards are noise":
+        return dataclasses.replace(log, reward=rng.normal(size=len(log)))
+    state = log.choices.pair_state[log.pair]
+    usual = rng.integers(3, size=len(log.states))[state]
+    slips = rng.random(len(log)) < rng.choice([0.3, 1])
+    keys, pair = number_keys(state * 3 + np.where(slips, rng.integers(3, size=len(log)), usual))
+    choices = Choices.of(log.states, Labels(range(3)), *np.divmod(keys, 3))
+    return dataclasses.replace(log, choices=choices, pair=pair.astype(np.int32))

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -54,3 +56,31 @@ def test_plenty_of_data_finds_the_optimum(objective):
     assert bm.evaluate(model, advice.policy).start_value == pytest.approx(best.start_value, 0.02)
     assert advice.improvement.low > 0
     assert evaluate_off_policy(log, best).start_value == pytest.approx(best.start_value, 0.03)
+
+
+def bandit_log(state, action, reward):
+    rows = {"episode": np.arange(len(state)), "state": state, "action": action, "reward": reward}
+    return bm.from_log(rows, discount=1, ends="terminated")
+
+
+@pytest.mark.parametrize("objective", [{"discount": 0.9}, {"horizon": 5}])
+def test_pure_noise_seldom_brings_a_change(objective):
+    model, rng = bm.problems.garnet(15, 3, 3, max_steps=10, **objective), np.random.default_rng(0)
+    logs = (bm.simulate(model, episodes=60, seed=seed) for seed in range(60))
+    noise = (dataclasses.replace(log, reward=rng.normal(size=len(log))) for log in logs)
+    assert sum(bool(bm.recommend(log).changed) for log in noise) <= 6
+
+
+def test_what_an_action_earns_everywhere_informs_thinly_logged_states():
+    rng = np.random.default_rng(0)
+    state, action = rng.integers(100, size=2000), rng.integers(2, size=2000)
+    table = bm.recommend(bandit_log(state, action, rng.normal(0.3 * action))).to_frame()
+    assert (table["advised_action"] == 1).sum() >= 85
+
+
+def test_pooling_spares_a_state_that_is_clearly_unlike_the_rest():
+    rng = np.random.default_rng(0)
+    state, action = rng.integers(100, size=6000), rng.integers(2, size=6000)
+    reward = rng.normal(np.where(state == 7, -2, 1) * action)
+    advice = bm.recommend(bandit_log(state, action, reward))
+    assert [each for each in range(100) if advice.action(each) == 0] == [7]

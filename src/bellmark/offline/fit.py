@@ -5,6 +5,7 @@ Values here are rewards to maximise. Arrays over states have one more entry, the
 not an ending.
 """
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,9 +88,19 @@ class Fit:
         self._first_edge = offsets(np.bincount(edges // width, minlength=width))
         self._edge_target = (edges % width).astype(np.int32)
 
-        self._typical_reward = self.reward @ self.visits / len(log)
         going_rate = tally.count @ self.goes_on / len(log)
         self._typical_next = self.visited * self.discount * going_rate
+
+    @property
+    def _typical_reward(self) -> float:
+        return self.reward @ self.visits / len(self.log)
+
+    def paying(self, outcome_reward: np.ndarray, reward_noise: np.ndarray) -> "Fit":
+        """The same fit with other rewards."""
+        other = copy.copy(self)
+        other.outcome_reward, other.reward_noise = outcome_reward, reward_noise
+        other.reward = self.tally.per_pair(self.tally.count * outcome_reward) / self.visits
+        return other
 
     def per_state(self, per_pair: np.ndarray) -> np.ndarray:
         return np.bincount(self.pair_state, per_pair, self.size + 1)

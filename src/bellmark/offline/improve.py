@@ -7,20 +7,18 @@ import numpy as np
 from bellmark.model.progress import progress
 from bellmark.offline.chain import solve_chain
 from bellmark.offline.fit import Fit
-from bellmark.offline.noise import Noise
-from bellmark.offline.shrink import against_practice, shrink
+from bellmark.offline.noise import BORROWED_ROWS, Noise
+from bellmark.offline.shrink import Belief, against_practice, shrink
 from bellmark.offline.tally import ratio
 
 KEEP = -1
 
-_SURPRISE = 2.0
-"""How clearly the log as a whole must show that the choice of action matters."""
-_EVIDENCE, _CLEAR = 1.0, 6.0
-"""The standard errors by which an action must beat the practice, after shrinking; and by far."""
+_SURPRISE = 6.0
+"""How clearly the whole log must show that actions matter: the 5% point, for two parameters."""
+_EVIDENCE, _CLEAR = 0.675, 6.0
+"""The standard errors by which an action must beat the practice (odds of 3 to 1); and by far."""
 _FEWEST_ROWS = 3
 """No action is advised on fewer rows."""
-_BORROWED_ROWS = 4.0
-"""A variance is mixed with this many rows' worth of that of the level above."""
 _DOUBT_STEPS = 4
 """Errors further ahead than this are mostly shared by a state's actions, and cancel."""
 _ROUNDS, _MOST_ROUNDS, _MOST_WORK = 3, 200, 30_000_000
@@ -48,7 +46,27 @@ def weights_of(fit: Fit, pairs: np.ndarray) -> np.ndarray:
 
 def improve(fit: Fit, values: np.ndarray) -> list[Changes]:
     """The changes for each stage, or one set for all time, given the practice's `values`."""
+    if not _actions_matter(fit, values):
+        return [Changes(np.full(fit.size, KEEP), *np.zeros((3, fit.size)))] * (fit.horizon or 1)
     return [_for_all_time(fit, values)] if fit.horizon is None else _by_stage(fit, fit.horizon)
+
+
+def _actions_matter(fit: Fit, values: np.ndarray) -> bool:
+    """Whether chance fails to explain the differences between actions.
+
+    It is asked once, of the practice's own values. Those of a policy chosen on the same log are
+    raised by luck, and asking in every round would give luck a new try each time.
+    """
+    later, doubt = np.zeros((2, fit.size + 1))
+    if fit.horizon is None:
+        step = _Step(fit, values)
+        return step.is_telling(step.doubt(fit.practice, doubt, _DOUBT_STEPS))
+    for _ in range(fit.horizon):
+        step = _Step(fit, later)
+        if step.is_telling(doubt):
+            return True
+        later, doubt = fit.back_up(fit.practice, later), step.doubt(fit.practice, doubt, 1)
+    return False
 
 
 def _by_stage(fit: Fit, horizon: int) -> list[Changes]:
@@ -117,8 +135,8 @@ class _Step:
             later_doubt = own + carried @ later_doubt
         return later_doubt
 
-    def decide(self, doubt: np.ndarray) -> Changes:
-        """Change to the most promising action that is supported, given the later values' doubt."""
+    def _weigh(self, doubt: np.ndarray) -> tuple[Belief, np.ndarray]:
+        """What the whole log says of each advantage, and its standard errors if it stands out."""
         fit, scale = self.fit, self.scale
         # A next state's doubt counts as far as an action leads there more or less than is usual.
         usual = fit.flow(fit.practice)
@@ -126,13 +144,22 @@ class _Step:
         carried = fit.tally.per_pair(apart) + (fit.between_states(usual**2) @ doubt)[fit.pair_state]
         measured = self.advantage / scale
         variance = (self.variance + np.maximum(carried, 0)) / scale**2
-
-        belief = shrink(fit, measured, variance)
-        evidence = ratio(belief.mean, belief.error)
-        backed = (evidence > _EVIDENCE) & (belief.surprise > _SURPRISE)
         # An action may also stand out alone, further than the luckiest of them all could.
         alone = ratio(measured, np.sqrt(against_practice(fit, variance)))
-        stands_out = ~backed & (alone > np.sqrt(2 * np.log(len(measured))) + 1)
+        far = (alone > np.sqrt(2 * np.log(len(measured))) + 1) & (fit.samples >= _FEWEST_ROWS)
+        return shrink(fit, measured, variance), alone * far
+
+    def is_telling(self, doubt: np.ndarray) -> bool:
+        belief, alone = self._weigh(doubt)
+        return bool(belief.surprise > _SURPRISE or alone.any())
+
+    def decide(self, doubt: np.ndarray) -> Changes:
+        """Change to the most promising action that is supported, given the later values' doubt."""
+        fit, scale, measured = self.fit, self.scale, self.advantage / self.scale
+        belief, alone = self._weigh(doubt)
+        evidence = ratio(belief.mean, belief.error)
+        backed = evidence > _EVIDENCE
+        stands_out = ~backed & (alone > 0)
         mean = np.where(stands_out, measured / 2, belief.mean)
         supported = (backed | stands_out) & (fit.samples >= _FEWEST_ROWS) & (fit.practice < 1)
 
@@ -148,4 +175,4 @@ class _Step:
 
 def _borrow(squares: np.ndarray, rows: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
     """The variance given by a sum of squares about the mean of `rows`, drawn toward `prior`."""
-    return (squares + _BORROWED_ROWS * prior) / (rows - 1 + _BORROWED_ROWS)
+    return (squares + BORROWED_ROWS * prior) / (rows - 1 + BORROWED_ROWS)

@@ -9,6 +9,9 @@ from bellmark.model.interval import Interval
 from bellmark.offline.fit import Fit, Worth
 from bellmark.offline.tally import ratio
 
+BORROWED_ROWS = 4.0
+"""A variance is mixed with this many rows' worth of that of the level above."""
+
 _SURPRISES = 2.0
 """The log may just have missed this many steps as surprising as the most surprising in it."""
 

@@ -12,6 +12,7 @@ from bellmark.model.policy import Policy, PolicyLike, TablePolicy, as_policy
 from bellmark.offline.fit import Fit
 from bellmark.offline.improve import KEEP, Changes, improve, weights_of
 from bellmark.offline.noise import interval, practice_variance, variance
+from bellmark.offline.pool import pool_rewards
 
 if TYPE_CHECKING:
     import polars as pl
@@ -103,7 +104,9 @@ def recommend(log: Log) -> Advice:
     """
     fit = Fit(log)
     logged = fit.worth(fit.practice)
-    stages = improve(fit, logged.now)
+    pooled = pool_rewards(fit)
+    usual = logged if pooled is fit else pooled.worth(fit.practice)
+    stages = improve(pooled, usual.now)
     pairs = np.array([stage.pair for stage in stages])
     weights = weights_of(fit, pairs)
     advised = fit.worth(weights, logged.now) if (pairs != KEEP).any() else logged
@@ -112,6 +115,7 @@ def recommend(log: Log) -> Advice:
     # itself uncertain, and the intervals reach back past the uncorrected value.
     luck = np.where(pairs == KEEP, 0, [stage.luck for stage in stages])
     flattery = float(np.sum(advised.visits[:, :-1] * luck))
+    flattery += float((advised.use - logged.use).sum(axis=0) @ (fit.reward - pooled.reward))
     leeway, sampled = flattery**2 / 2, practice_variance(fit, logged)
     total, sign = advised.total - flattery, log.objective.sign
     logged_value = interval(fit, sign * logged.total, variance(fit, logged) + sampled)

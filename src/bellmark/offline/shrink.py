@@ -13,7 +13,7 @@ import numpy as np
 from bellmark.offline.fit import Fit
 
 _SPREADS = np.append(0, np.geomspace(0.003, 3, 16) ** 2)
-_SLOPE_PRECISION = 2.0
+_SLOPE_PRECISION = 0.5
 _SAMPLE_PAIRS = 20_000
 
 
