@@ -17,6 +17,7 @@ from bellmark.model.labels import Labels, hashable
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP, start_probabilities
 from bellmark.model.policy import TablePolicy
+from bellmark.planning.solution import Solution
 from bellmark.sources.columns import JSON_MARK
 from bellmark.sources.formats import to_json
 from bellmark.sources.naming import FORMULA, WHOLE, lookalikes, match_labels
@@ -24,6 +25,8 @@ from bellmark.sources.values import distinct
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
 
+_STATE_COLUMNS = ("state", "next_state")
+_ACTION_COLUMNS = ("action", "advised_action", "usual_action")
 _SHEET_ROWS, _CELL_CHARACTERS, _CELL_INTEGER = 2**20, 2**15 - 1, 10**15
 
 
@@ -31,7 +34,8 @@ def export(thing: Any, path: PathLike) -> None:
     """Write a policy, model, log, data frame or result in the format that `path` ends with.
 
     The formats are .csv, .tsv, .xlsx, .parquet and .json. `read_policy`, `from_table` and
-    `from_log` read the first three kinds back, labels included. Only JSON holds the objective.
+    `from_log` read them back, labels included, and advice or a solution reads back as its policy.
+    Only JSON holds the objective.
     """
     suffix = Path(path).suffix.lower()
     if suffix not in SUFFIXES:
@@ -52,42 +56,64 @@ def export(thing: Any, path: PathLike) -> None:
 
 def _table(thing: Any, typed: bool) -> pl.DataFrame:
     """The rows to write, with labels spelled so that they can be read back."""
-    if isinstance(thing, MDP | Log | TablePolicy):
-        choices, table = thing.choices, _by_position(thing)
-    elif isinstance(thing, pl.DataFrame):
+    if isinstance(thing, pl.DataFrame):
         return thing
-    elif hasattr(thing, "to_frame"):
-        table = thing.to_frame()
-        if not isinstance(getattr(thing, "policy", None), TablePolicy):
-            return table
-        choices = thing.policy.choices
-    else:
+    if not hasattr(thing, "to_frame"):
         raise ModelError(
             f"Cannot export a {type(thing).__name__}, which is not a table. Give a model, a log, "
             "a policy over listed states, or a result that has to_frame()."
         )
+    if isinstance(thing, MDP | Log | TablePolicy):
+        choices, table = thing.choices, _by_position(thing)
+    elif isinstance(getattr(thing, "policy", None), TablePolicy):
+        choices, table = thing.policy.choices, _result_by_position(thing)
+    else:
+        return thing.to_frame()
     marked = []
-    for labels, names in (
-        (choices.states, ("state", "next_state")),
-        (choices.actions, ("action",)),
-    ):
+    for labels, names in ((choices.states, _STATE_COLUMNS), (choices.actions, _ACTION_COLUMNS)):
         spelled, as_json = _spell(labels, typed)
         for name in (name for name in names if name in table.columns):
-            positions = table[name]
-            if not isinstance(thing, MDP | Log | TablePolicy):
-                codes, values = distinct(positions)
-                found = match_labels(Labels(map(hashable, values.to_list())), labels)
-                positions = pl.Series(found).extend_constant(None, 1).gather(codes)
-            table = table.with_columns(spelled.gather(positions).alias(name))
+            table = table.with_columns(spelled.gather(table[name]).alias(name))
             marked += [name] * as_json
     return table.with_columns(pl.lit(" ".join(marked)).alias(JSON_MARK)) if marked else table
 
 
+def _numbered(choices: Choices) -> Choices:
+    states, actions = (Labels(range(len(each))) for each in (choices.states, choices.actions))
+    return Choices(states, actions, choices.first_pair, choices.pair_action)
+
+
+def _result_by_position(result: Any) -> pl.DataFrame:
+    """The table of a result that has a policy, with positions for labels."""
+    choices = result.policy.choices
+    numbered = _numbered(choices)
+    if isinstance(result, Solution):
+        return replace(result, mdp=replace(result.mdp, choices=numbered)).to_frame()
+    if hasattr(result, "verdict"):
+        table = replace(result, log=replace(result.log, choices=numbered)).to_frame()
+        return _with_practice(table, TablePolicy(numbered, result.policy.table).to_frame())
+    table = result.to_frame()
+    for labels, names in ((choices.states, _STATE_COLUMNS), (choices.actions, _ACTION_COLUMNS)):
+        for name in (name for name in names if name in table.columns):
+            codes, values = distinct(table[name])
+            found = match_labels(Labels(map(hashable, values.to_list())), labels)
+            table = table.with_columns(pl.Series(name, found).extend_constant(None, 1)[codes])
+    return table
+
+
+def _with_practice(advice: pl.DataFrame, policy: pl.DataFrame) -> pl.DataFrame:
+    """`advice`, with a row for each logged action where practice is kept, to make it a policy."""
+    keys = [name for name in ("stage", "state") if name in advice.columns]
+    rows = advice.join(policy, keys, maintain_order="left_right")
+    at = advice.columns.index("advised_action") + 1
+    return rows.with_columns(advised_action="action").select(
+        *advice.columns[:at], "probability", *advice.columns[at:]
+    )
+
+
 def _by_position(thing: MDP | Log | TablePolicy) -> pl.DataFrame:
     """`thing.to_frame()` with positions for labels, and the rows and columns that it leaves out."""
-    choices = thing.choices
-    states, actions = (Labels(range(len(each))) for each in (choices.states, choices.actions))
-    numbered = Choices(states, actions, choices.first_pair, choices.pair_action)
+    choices, numbered = thing.choices, _numbered(thing.choices)
     if isinstance(thing, Log):
         return replace(thing, choices=numbered).to_frame()
     terminal = np.flatnonzero(choices.counts == 0)
@@ -98,7 +124,7 @@ def _by_position(thing: MDP | Log | TablePolicy) -> pl.DataFrame:
     # A terminal state needs a row of its own where it would otherwise be lost or out of place.
     implied = pl.concat([table["state"], table["next_state"]]).unique(maintain_order=True)
     in_place = _are_integers(choices.states) or implied.is_sorted()
-    if len(implied) < len(states) or not in_place or thing.start[terminal].any():
+    if len(implied) < len(choices.states) or not in_place or thing.start[terminal].any():
         table = pl.concat([table, declared], how="diagonal").sort("state", maintain_order=True)
     if not np.allclose(thing.start, start_probabilities(choices, None), rtol=1e-12, atol=0):
         table = table.with_columns(start_probability=thing.start[table["state"].to_numpy()])
@@ -106,14 +132,24 @@ def _by_position(thing: MDP | Log | TablePolicy) -> pl.DataFrame:
 
 
 def _are_integers(labels: Labels) -> bool:
-    return isinstance(labels.items, range) or all(type(label) is int for label in labels)
+    if isinstance(labels.items, range | np.ndarray):
+        return isinstance(labels.items, range)
+    return set(map(type, labels)) <= {int}
 
 
 def _spell(labels: Labels, typed: bool) -> tuple[pl.Series, bool]:
     """How to write `labels`, and whether that is as JSON, since plain cells would change them."""
     if _are_integers(labels):
-        if max(map(abs, labels), default=0) < _CELL_INTEGER:
+        ends = (*labels[:1], *labels[-1:]) if isinstance(labels.items, range) else labels
+        if max(map(abs, ends), default=0) < _CELL_INTEGER:
             return label_series(labels).cast(pl.Int64), False
+    elif isinstance(labels.items, np.ndarray):
+        if typed:
+            return label_series(labels), False
+        parts = pl.DataFrame(labels.items, orient="row")
+        return parts.select(pl.format(f"[{','.join(['{}'] * parts.width)}]", *parts.columns))[
+            :, 0
+        ], True
     elif all(isinstance(label, str) for label in labels):
         texts = pl.Series(list(labels), dtype=pl.String)
         changed = texts.str.contains(r"^$|^[\s'\"]|\s$|\p{Cc}|^−\d|_x[[:xdigit:]]{4}_")
@@ -144,6 +180,9 @@ def _flat(table: pl.DataFrame) -> pl.DataFrame:
     """`table` with only numbers, truth values and text."""
 
     def flat(column: pl.Series) -> pl.Series:
+        if isinstance(column.dtype, pl.List) and column.dtype.inner.is_integer():
+            parts = column.list.eval(pl.element().cast(pl.String).fill_null("null"))
+            return ("[" + parts.list.join(",") + "]").alias(column.name)
         if column.dtype.is_nested() or column.dtype == pl.Object:
             texts = [None if each is None else to_json(each) for each in column.to_list()]
             return pl.Series(column.name, texts, pl.String)

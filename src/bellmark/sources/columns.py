@@ -15,7 +15,8 @@ _COSTS = "cost costs loss penalty"
 _NAMES = {
     "state": "s st from source origin idstatefrom statefrom fromstate currentstate sourcestate "
     "startstate stateid statename states obs observation condition",
-    "action": "a at act idaction actionid actionname actions actiontaken decision choice treatment",
+    "action": "a at act idaction actionid actionname actions actiontaken decision choice treatment "
+    "advisedaction",
     "next_state": "sp sprime snext st1 to target destination idstateto stateto tostate newstate "
     "statenext stateprime targetstate endstate successor next nextobs nextobservation nextstateid",
     "probability": "p pr prob proba probabilities chance percent transitionprobability "

@@ -283,6 +283,8 @@ def _from_array(values: Any) -> Any:
         values = plain if plain.dtype != object else np.where(values.isna(), None, plain)
     if isinstance(values, np.ndarray) and values.dtype != object:
         return pl.Series(values, nan_to_null=True)
+    if hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_c_stream__"):
+        return pl.Series(values)
     return values
 
 

@@ -1,5 +1,11 @@
 """Policies given as a table, such as those that `export` writes."""
 
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -7,13 +13,13 @@ import numpy as np
 from bellmark.model.choices import Choices
 from bellmark.model.errors import ModelError
 from bellmark.model.labels import Labels
-from bellmark.model.log import number_keys
+from bellmark.model.log import Log, number_keys
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.policy import TablePolicy
-from bellmark.sources.columns import POLICY, Columns
+from bellmark.sources.columns import POLICY, Columns, plain
 from bellmark.sources.naming import match_labels, read_labels
 from bellmark.sources.sheet import Findings, Reading, Sheet, read_sheet
-from bellmark.sources.values import numbers
+from bellmark.sources.values import numbers, spread
 
 _MOST_ENTRIES = 2**28
 
@@ -30,23 +36,33 @@ def read_policy(
     """A policy from rows of `[stage,] state, action[, probability]`. Other columns are ignored.
 
     A state with an empty action is terminal. Given a model or log as `problem`, labels are matched
-    to its own by their spelling, so that a typed "(1, 2)" is the tuple. The other arguments are as
-    for `from_table`.
+    to its own: a typed "(1, 2)" is the tuple, "Worn" is "worn", and a misspelling is refused. The
+    other arguments are as for `from_table`.
     """
     findings = Findings()
     opened = read_sheet(source, POLICY, Reading(columns, sheet, encoding, decimal), findings)
-    states, (state,) = read_labels(opened, "state")
-    actions, (action,) = read_labels(opened, "action")
-    if isinstance(known := getattr(problem, "choices", None), Choices):
-        states, actions = _respell(states, known.states), _respell(actions, known.actions)
+    known = getattr(problem, "choices", None)
+    states, state = _respell(opened, "state", getattr(known, "states", None))
+    actions, action = _respell(opened, "action", getattr(known, "actions", None))
+    findings.notes.clear()  # a result's values beside its policy need no remark
+    if isinstance(known, Choices):
+        _check_states(opened, states, state, known)
+        shared = spread(np.array([each in known.states for each in states], bool), state, False)
+        _check_actions(opened, actions, np.where(shared, action, -1), problem)
     acting = action >= 0
+    if plain(opened.header("action")) == "advisedaction":
+        opened.fault(
+            ~acting,
+            "the advised action is empty. Fill it in, or write the advice with export(), which "
+            "spells out the practice that is kept.",
+        )
     stage, share = _column(opened, "stage", 0, acting), _column(opened, "probability", 1, acting)
     opened.fault(state < 0, "the state is missing. Fill it in.")
     opened.fault(
         (stage % 1 > 0) | (stage >= len(opened)), "the stage must count 0, 1, 2 and so on."
     )
-    findings.notes.clear()  # a result's values beside its policy need no remark
     findings.settle()
+    findings.notes.clear()
     if not acting.any():
         raise ModelError(f"{opened.name} has no actions. Fill in one for each state.")
 
@@ -85,11 +101,63 @@ def _column(sheet: Sheet, role: str, default: float, acting: np.ndarray) -> np.n
     return np.where(acting & sound, values, 0)
 
 
-def _respell(labels: Labels, known: Labels) -> Labels:
-    """`labels`, each replaced by the one of `known` that is written the same way."""
-    positions = match_labels(labels, known).tolist()
+def _respell(sheet: Sheet, role: str, known: Labels | None) -> tuple[Labels, np.ndarray]:
+    """The labels of `role` and each row's position, written as in `known` where that is clear."""
+    labels, (codes,) = read_labels(sheet, role)
+    if known is None:
+        return labels, codes
+    positions = match_labels(labels, known)
+    if (positions < 0).any() and sheet.roles[role][0] not in sheet.cells.as_json:
+        alike: dict[str, int] = {}
+        for at, key in enumerate(map(_folded, known)):
+            alike[key] = -1 if key in alike else at
+        for at in np.flatnonzero(positions < 0).tolist():
+            positions[at] = alike.get(_folded(labels[at]), -1)
     respelled = [
         label if at < 0 or label in known else known[at]
-        for label, at in zip(labels, positions, strict=True)
+        for label, at in zip(labels, positions.tolist(), strict=True)
     ]
-    return type(labels)(respelled) if len(set(respelled)) == len(labels) else labels
+    merged = type(labels)(dict.fromkeys(respelled))
+    return merged, spread(np.array(list(map(merged.find, respelled)), np.int32), codes, -1)
+
+
+def _folded(label: Any) -> str:
+    """`label` without its case, the spacing between its words, or a closing full stop."""
+    text = unicodedata.normalize("NFKC", str(label)).casefold()
+    return re.sub(r"(?<=[^\W\d_])(?:[\s_]+|-(?!\d)|\.$)|(?<=,) |'", "", text)
+
+
+def _check_states(sheet: Sheet, states: Labels, state: np.ndarray, known: Choices) -> None:
+    """A policy may cover more states than the problem, but not a misspelling of one it lacks."""
+    strangers = list(islice((at for at, each in enumerate(states) if each not in known.states), 20))
+    if strangers:
+        live = known.states.take(np.flatnonzero(known.counts))
+        lacking = [each for each in live if each not in states]
+        for at in strangers:
+            for meant in _closest(states[at], lacking):
+                sheet.fault(
+                    np.flatnonzero(state == at)[:1],
+                    f"the problem has no state {states[at]!r}, and the policy has no row for "
+                    f"{meant!r}. Spell them alike, or add that row.",
+                )
+
+
+def _check_actions(sheet: Sheet, actions: Labels, action: np.ndarray, problem: Any) -> None:
+    """A model lists every action. A log has only those that were tried, so others may be meant."""
+    known = problem.choices.actions
+    for at in islice((at for at in np.unique(action[action >= 0]) if actions[at] not in known), 20):
+        row, close = int(np.argmax(action == at)), _closest(actions[at], known)
+        hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {known!r}."
+        if not isinstance(problem, Log):
+            sheet.fault(np.array([row]), f"the problem has no action {actions[at]!r}. {hint}")
+        elif close:
+            sheet.note(f"the action {actions[at]!r} is not in the log. {hint}")
+
+
+def _closest(label: Any, known: Iterable[Any]) -> list[Any]:
+    """The one of `known` that `label` could be a slip for, if any. Another number is no slip."""
+    digits = partial(re.findall, r"[1-9]\d*")
+    texts = {_folded(each): each for each in islice(known, 2000)}
+    wanted = _folded(label)
+    rivals = [text for text in texts if digits(text) == digits(wanted)]
+    return [texts[text] for text in difflib.get_close_matches(wanted, rivals, n=1, cutoff=0.65)]
