@@ -134,3 +134,9 @@ def test_a_python_file_may_hold_a_gymnasium_environment(bellmark, tmp_path):
     for line in ("pond.py:make --no-slippery", "pond.py:Pond --no-is-slippery"):
         solved = bellmark.json(f"solve {line} --discount 0.5")
         assert solved["start_value"] == pytest.approx(0.5**5)
+
+
+def test_a_table_of_advice_given_as_a_policy_points_to_save(bellmark):
+    bellmark("simulate forest --steps 200 --out log.csv")
+    bellmark("recommend log.csv --discount 0.9 --out advice.csv")
+    assert "--save" in bellmark.refused("evaluate forest --policy advice.csv")

@@ -127,3 +127,20 @@ def test_a_maze_is_drawn_with_the_player_where_it_stands(tmp_path):
             & (np.array(gif.convert("RGB"))[..., 2] < 120)
         )
         assert columns.mean() == pytest.approx(gif.width / 2 + 48, abs=2)
+
+
+def test_a_few_actions_taken_out_of_many_get_colours_far_apart():
+    model = bm.from_function(
+        lambda state, action: [(1, 1 - state, state == action)],
+        start=0,
+        actions=range(50),
+        discount=0.5,
+    )
+    ax = bm.plot.values(bm.solve(model), Figure().subplots())
+    first, second = ax.collections[0].get_facecolors()
+    assert abs(first - second).sum() > 1
+
+
+def test_a_short_curve_is_marked_in_whole_episodes():
+    ax = bm.plot.curves(bm.learn(bm.problems.grid_4x3(), episodes=2), Figure().subplots())
+    assert all(tick == round(tick) for tick in ax.get_xticks())

@@ -48,6 +48,7 @@ def curves(result: Any, ax: Axes | None = None, measure: str | None = None) -> A
     if measure in ("gap", "regret", "error"):
         ax.update_datalim([(0, 0)], updatex=False)
         ax.autoscale_view()
+    ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)  # type: ignore[call-arg]
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     canvas.tidy(ax, along, words.measure_name(measure, result.problem.objective))
     return ax

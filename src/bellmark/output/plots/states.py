@@ -78,7 +78,8 @@ def _is_pair(state: Any) -> bool:
 def _ranked_actions(view: View) -> tuple[list[Any], np.ndarray, np.ndarray]:
     """The actions taken, in order; each state's place among them; their colours, then none's.
 
-    An action's colour depends on the problem alone, so that two policies can be compared.
+    Among few actions, a colour depends on the problem alone, so that two policies can be
+    compared. Among many, the ramp spans only those taken, which would else look alike.
     """
     every = canvas.in_order(view.choices.actions)
     ordered = len(every) > 2 and all(map(words.is_number, every))
@@ -86,8 +87,11 @@ def _ranked_actions(view: View) -> tuple[list[Any], np.ndarray, np.ndarray]:
     is_taken = np.isin(places, view.actions)
     rank = np.full(len(every) + 1, -1)
     rank[places[is_taken]] = np.arange(is_taken.sum())
-    colours = canvas.distinct_colours(len(every), ordered)[is_taken]
     taken = list(compress(every, is_taken))
+    if len(every) <= len(SERIES):
+        colours = canvas.distinct_colours(len(every), ordered)[is_taken]
+    else:
+        colours = canvas.distinct_colours(len(taken), ordered)
     return taken, rank[view.actions], np.vstack([colours, (*np.divide(UNKNOWN, 255), 1)])
 
 
