@@ -10,7 +10,7 @@ ALPHA, EPSILON, DISCOUNT = 0.3, 0.25, 0.9
 
 
 def actions(state):
-    return "abc"[: 1 + state % 3]
+    return tuple("abc"[: 1 + state % 3])
 
 
 def recorded_simulator(ends=True, **settings):
