@@ -124,3 +124,9 @@ def test_an_environments_options_are_explained():
         bm.from_gymnasium("FrozenLake-v1", options={"map_name": "9x9"}, discount=1)
     with pytest.raises(bm.ModelError, match="options="):
         bm.from_gymnasium("FrozenLake-v1", map_name="8x8", discount=1)
+
+
+def test_a_policy_that_runs_out_of_stages_asks_for_its_horizon():
+    run = bm.learn(still().replace(horizon=2), steps=10)
+    with pytest.raises(bm.ModelError, match="Give horizon=2"):
+        bm.evaluate(still(), run)

@@ -27,6 +27,11 @@ def play_episode(simulator: Simulator, policy: Policy, rng: np.random.Generator)
     state = simulator.reset(rng)
     offered, age, over = simulator.actions(state), 0, False
     while offered and not over:
+        if age == policy.stages > 1:
+            raise ModelError(
+                f"The policy has {age:,} stages, but an episode went on beyond them. "
+                f"Give horizon={age}."
+            )
         action = policy.action(state, age if policy.stages > 1 else 0, rng)
         if action not in offered:
             raise ModelError(
