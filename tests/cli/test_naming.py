@@ -136,7 +136,29 @@ def test_a_python_file_may_hold_a_gymnasium_environment(bellmark, tmp_path):
         assert solved["start_value"] == pytest.approx(0.5**5)
 
 
-def test_a_table_of_advice_given_as_a_policy_points_to_save(bellmark):
+def test_a_table_of_advice_is_the_same_policy_as_the_saved_advice(bellmark):
     bellmark("simulate forest --steps 200 --out log.csv")
-    bellmark("recommend log.csv --discount 0.9 --out advice.csv")
-    assert "--save" in bellmark.refused("evaluate forest --policy advice.csv")
+    bellmark("recommend log.csv --discount 0.9 --out advice.csv --save advice.bm")
+    table, saved = (bellmark.json(f"evaluate forest --policy advice.{e}") for e in ("csv", "bm"))
+    assert table["start_value"] == pytest.approx(saved["start_value"])
+
+
+def test_a_flag_never_sets_both_the_problem_and_the_learner(bellmark, tmp_path):
+    (tmp_path / "queue_model.py").write_text(
+        "import bellmark as bm\n"
+        "def model(alpha=1.0):\n"
+        "    pay = lambda s, a: [(1, s, alpha)]\n"
+        "    return bm.from_function(pay, actions=[0], start=0, discount=0)\n"
+    )
+    assert "model:alpha=" in bellmark.refused("learn queue_model.py:model --alpha 0.5")
+    run = bellmark.json("learn queue_model.py:model:alpha=6 --alpha 0.5 --steps 1")
+    assert run["states"][0]["value"] == 3
+
+
+def test_a_saved_run_goes_on_with_a_simulator_from_a_python_file(bellmark):
+    bellmark("learn shop.py:coin --steps 10 --save run.bm")
+    assert "--learner" in bellmark.err
+    longer = bellmark.json("learn shop.py:coin --learner run.bm --steps 10")
+    unbroken = bellmark.json("learn shop.py:coin --steps 20")
+    assert (longer["steps"], longer["states"]) == (20, unbroken["states"])
+    bellmark.refused("learn shop.py:coin --discount 0.5 --learner run.bm --steps 10")

@@ -119,8 +119,6 @@ def read_policy(path: str, problem: Any, source: Source) -> Any:
             return bm.read_policy(path, problem, encoding=source.encoding)
         except ModelError as error:  # --column is for the problem's file, so it is no remedy here
             remedy = "Name two of them state and action."
-            if "'advised_action'" in str(error):
-                remedy = "It is a summary of advice. For the policy, write a file with --save."
             raise ModelError(re.sub(r"Say which is which.*", remedy, str(error))) from None
     if not isinstance(policy := getattr(saved, "policy", saved), bm.Policy):
         raise ModelError(f"{path} holds no policy. Save one with solve, learn or recommend.")

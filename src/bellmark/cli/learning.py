@@ -19,6 +19,7 @@ from bellmark.cli.flags import (
     Whole,
 )
 from bellmark.cli.methods import grid_named, learner_named
+from bellmark.cli.names import IN_FILE
 from bellmark.cli.problems import open_policy, open_problem
 from bellmark.cli.settings import Flags, split
 from bellmark.model.errors import ModelError
@@ -46,7 +47,8 @@ def learn(
     """Learn a policy by trial, or from the rows of a log.
 
     A learner's settings are flags too: --learner sarsa --alpha 0.1
-    A saved run, given as the problem, goes on from where it stopped.
+    A saved run, given as the problem, goes on from where it stopped. With a simulator
+    of your own, name that as the problem and the saved run as --learner.
 
     Args:
         learner: A name from `bellmark list learners`, or file.py:Name. By default q-learning.
@@ -68,6 +70,8 @@ def learn(
     flags = Flags(more)
     choice = None if continued else learner_named(learner or "q-learning", flags)
     opened = open_problem(problem, source, flags)
+    if learner and continued and IN_FILE.match(problem) and isinstance(opened, bm.Simulator):
+        earlier = bm.load(Path(learner).expanduser(), problem=opened)  # a file holds no code
     with keeping_partial(output, problem):
         run = bm.learn(
             opened,

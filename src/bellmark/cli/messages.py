@@ -15,8 +15,12 @@ _KEYWORD = re.compile(
     rf"(?<![\w('\"])({_FLAGS.replace(' ', '|')})=(True|'[^']*'|[\d.]*\d)?(?![\w'\[])"
 )
 _MAPPING = re.compile(r"\b(columns|bins)=(?:(?: as in )?\{'([^']*)': ([^}]*)\})?")
+_NAME_BOTH = "name the problem itself, with this file as --learner or --policy."
 _REWORDED = {
     "with problem.replace(max_steps=...)": "with --max-steps",
+    "To go on from it, use load(path, problem=...).": f"To go on from it, {_NAME_BOTH}",
+    "Give it back with load(path, problem=...).": f"So {_NAME_BOTH}",
+    "learn(run.problem, run, steps=...).": "name the saved run alone, as the problem.",
     " The run so far is this exception's `partial`.": "",
     " The study so far is this exception's `partial`.": "",
 }

@@ -42,6 +42,7 @@ def _build(text: str, source: Source, flags: Flags, expect: str | None) -> Any:
     if call is None or target is None:
         raise ModelError(_not_found(text))
     if callable(target):
+        flags.refuse_shared(call, target)
         arguments = flags.build(call, target)
         flags.finish()
         if call.path is None:

@@ -216,6 +216,16 @@ class Flags:
             arguments[name] = value_of(text, known[name])
         return arguments | call.arguments(target)
 
+    def refuse_shared(self, call: Call, problem: Callable[..., Any]) -> None:
+        """A flag that a learner or method has claimed must not change the problem as well."""
+        open_settings = parameters(problem).keys() - call.arguments(problem).keys()
+        for name in sorted(self.claimed & open_settings):
+            raise ModelError(
+                f"{flag(name)} is a setting of both {call.name} and the learner or method. Give "
+                f"the problem's after its name, as in {call.name}:{name}=VALUE. The flag then "
+                "sets only the other."
+            )
+
     def rest(self) -> dict[str, Any]:
         """Claim all that are left, for something that takes any keyword."""
         left = [name for name in self.given if name not in self.claimed]
