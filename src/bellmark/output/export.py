@@ -197,7 +197,9 @@ def _write_text(table: pl.DataFrame, file: BinaryIO, separator: str) -> None:
 
     def inert(texts: pl.Series) -> pl.Series:
         is_json = JSON_MARK in table.columns and texts.name in table[JSON_MARK][0].split()
-        return texts if is_json else texts.str.replace(f"^({FORMULA})", "'${1}")
+        if is_json or not texts.str.contains(f"^{FORMULA}").any():
+            return texts
+        return texts.str.replace(f"^({FORMULA})", "'${1}")
 
     texts = [inert(column) for column in table if column.dtype == pl.String]
     headers = inert(pl.Series(table.columns, dtype=pl.String))
