@@ -56,7 +56,8 @@ def _in_own_process(states: int) -> tuple[float, float, float]:
 
 def at_scale() -> Iterator[tuple]:
     for states in (125_000, 1_250_000):
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
+        # A spawned process would report this one's peak memory as its own.
+        with multiprocessing.get_context("forkserver").Pool(1) as pool:
             build, solve, peak = pool.apply(_in_own_process, (states,))
         yield f"garnet, {states * 80:,} transitions", build, solve, peak, verdict(peak <= 6)
     families = {

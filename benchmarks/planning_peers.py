@@ -1,9 +1,10 @@
 """QuantEcon, Storm and mdpsolver, each tuned on the model at hand.
 
-Every setting runs in a forked process, which is stopped once it cannot beat the best so far.
+Every setting is stopped once it cannot beat the best so far.
 Loading the model into a peer is not timed, and an answer counts only if it is within 1e-6.
 """
 
+import contextlib
 import multiprocessing
 import signal
 import time
@@ -148,14 +149,30 @@ def best_peer(mdp: bm.MDP, truth: np.ndarray) -> tuple[float, str]:
     peers = [quantecon_settings, storm_settings]
     for peer in [*peers[:: -1 if mdp.transitions.terminated.any() else 1], mdpsolver_settings]:
         for name, prepare in peer(model):
-            fork = multiprocessing.get_context("fork")
-            result = fork.Array("d", [np.inf, np.inf], lock=False)
-            child = fork.Process(target=_try, args=(prepare, truth, best[0], result))
-            child.start()
-            child.join()
+            result = multiprocessing.Array("d", [np.inf, np.inf], lock=False)
+            # A fork's new BLAS threads would slow these, and their loops are Python's to stop.
+            attempt = _here if name.endswith("dense") else _in_fork
+            attempt(partial(_try, prepare, truth, best[0], result))
             if result[1] <= 1.1 * ERROR:  # the truth has an error of its own
                 best = min(best, (result[0], name))
     return best
+
+
+def _in_fork(work: Callable[[], None]) -> None:
+    """The alarm ends the process, whatever compiled code it is in."""
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join()
+
+
+def _here(work: Callable[[], None]) -> None:
+    def stop(*_: object) -> None:
+        raise TimeoutError
+
+    usual = signal.signal(signal.SIGALRM, stop)
+    with contextlib.suppress(TimeoutError):
+        work()
+    signal.signal(signal.SIGALRM, usual)
 
 
 def _try(prepare: Callable, truth: np.ndarray, to_beat: float, result: list[float]) -> None:
@@ -167,6 +184,6 @@ def _try(prepare: Callable, truth: np.ndarray, to_beat: float, result: list[floa
         result[0] = min(result[0], time.perf_counter() - began)
         signal.setitimer(signal.ITIMER_REAL, 0)
         result[1] = np.abs(np.asarray(values())[: len(truth)] - truth).max()
-        beaten = runs >= 2 and result[0] > 1.5 * to_beat
+        beaten = runs >= 3 and result[0] > 2 * to_beat
         if beaten or result[0] > 0.5 or (runs >= 3 and result[0] > QUICK):
             break

@@ -40,7 +40,8 @@ def shared_rows(table: Table) -> Shared | None:
     def match_piece(begin: int, end: int) -> np.ndarray:
         return _match(rows, np.arange(begin, end), twin, table.size)
 
-    leaders = np.sort(np.concatenate(in_pieces(match_piece, count, entries)))
+    # Each piece finds the same rows anew, so there are few pieces.
+    leaders = np.sort(np.concatenate(in_pieces(match_piece, count, entries, per_core=1)))
     number = np.empty(count, np.uint32)
     distinct = _match(rows, leaders, number, table.size)
     if (rows.first[distinct + 1] - rows.first[distinct]).sum() > entries / 2:

@@ -24,9 +24,11 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores() - 1, "bellmark-planner")
 
 
-def in_pieces(work: Callable[[int, int], Result], count: int, cost: int) -> list[Result]:
+def in_pieces(
+    work: Callable[[int, int], Result], count: int, cost: int, per_core: int = 4
+) -> list[Result]:
     """`work(begin, end)` over pieces of `range(count)`, which holds `cost` transitions in all."""
-    pieces = max(min(cost // _LEAST_PIECE, 4 * cores()), cost // _MOST_PIECE)
+    pieces = max(min(cost // _LEAST_PIECE, per_core * cores()), cost // _MOST_PIECE)
     if pieces < 2:
         return [work(0, count)]
     waiting = iter(list(pairwise(count * piece // pieces for piece in range(pieces + 1))))
