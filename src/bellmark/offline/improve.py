@@ -15,8 +15,8 @@ KEEP = -1
 
 _SURPRISE = 6.0
 """How clearly the whole log must show that actions matter: the 5% point, for two parameters."""
-_EVIDENCE, _CLEAR = 0.675, 6.0
-"""The standard errors by which an action must beat the practice (odds of 3 to 1); and by far."""
+_EVIDENCE, _CLEAR = 1.0, 6.0
+"""The standard errors by which an action must beat the practice, after shrinking; and by far."""
 _FEWEST_ROWS = 3
 """No action is advised on fewer rows."""
 _DOUBT_STEPS = 4
