@@ -11,6 +11,7 @@ import pytest
 import bellmark as bm
 from bellmark.model.build import group_rows
 from bellmark.model.labels import Labels
+from bellmark.sources import values
 
 FORMATS = ["csv", "tsv", "xlsx", "parquet", "json"]
 TEXTS = [
@@ -141,7 +142,7 @@ ROWS = {
         lambda rows: pa.concat_tables([pa.table(rows)[:1], pa.table(rows)[1:]]),
         lambda rows: pa.table({**rows, "state": pa.array(rows["state"]).dictionary_encode()}),
         lambda rows: pa.table(rows).to_pandas(types_mapper=pd.ArrowDtype),
-        lambda rows: {name: pa.array(values) for name, values in rows.items()},
+        lambda rows: {name: pa.array(cells) for name, cells in rows.items()},
     ],
 )
 def test_arrow_frames_read_like_plain_columns(make):
@@ -151,7 +152,7 @@ def test_arrow_frames_read_like_plain_columns(make):
 
 
 def test_reading_leaves_the_users_arrays_alone():
-    rows = {name: np.array(values) for name, values in ROWS.items()}
+    rows = {name: np.array(cells) for name, cells in ROWS.items()}
     rows["probability"] *= 100
     bm.from_table(rows, discount=0.9)
     assert rows["probability"].tolist() == [50, 50, 100]
@@ -175,3 +176,22 @@ def test_rows_are_grouped_as_a_stable_sort_would(rows, states, shuffled):
     assert np.array_equal(raw.next_state, order)
     pairs = choices.pair_state * 3 + choices.pair_action
     assert np.array_equal(np.repeat(pairs, np.diff(raw.first)), np.sort(key))
+
+
+@pytest.mark.parametrize("clashing", [False, True])
+def test_a_long_column_of_texts_is_numbered_in_order_of_appearance(monkeypatch, clashing):
+    monkeypatch.setattr(values, "_MANY_ROWS", 0)
+    if clashing:
+        monkeypatch.setattr(pl.Expr, "hash", lambda text: text.str.len_bytes().cast(pl.UInt64))
+    texts = [f"label {each}" for each in np.random.default_rng(0).integers(60_000, size=100_000)]
+    codes, found = values.distinct(pl.Series(texts))
+    assert found.to_list() == list(dict.fromkeys(texts))
+    assert found.gather(codes).to_list() == texts
+
+
+def test_a_file_of_many_named_states_reads_back_the_same(tmp_path):
+    model = bm.problems.garnet(5000, 1, 1, discount=0.9)
+    choices = dataclasses.replace(model.choices, states=Labels(f"s{at}" for at in range(5000)))
+    model = dataclasses.replace(model, choices=choices)
+    bm.export(model, tmp_path / "out.csv")
+    assert outcomes(bm.from_table(tmp_path / "out.csv", discount=0.9)) == outcomes(model)

@@ -212,10 +212,14 @@ def _parse(
     `sample` suggests which columns are clean, and any that turn out not to be are read again.
     """
     category = pl.Categorical(pl.Categories.random())
+    # Categories are slow to make where there are very many, and a state's columns must be alike.
+    states = [name for name, role in roles.items() if role in ("state", "next_state")]
+    varied = any(sample[name].n_unique() > 0.95 * _SAMPLE for name in states)
+    as_text = (*NUMBER_ROLES, "time", *(("state", "next_state") if varied else ()))
     parsed, lost = {}, {}
     for name, role in roles.items():
         text = pl.col(name)
-        parsed[name] = text if role in (*NUMBER_ROLES, "time") else text.cast(category)
+        parsed[name] = text if role in as_text else text.cast(category)
         if role in NUMBER_ROLES and points:
             number = text.cast(pl.Float64, strict=False)
             changed = number.is_null()

@@ -3,9 +3,11 @@
 import numpy as np
 import polars as pl
 
+from bellmark._jit import lean_kernel, wide
 from bellmark.model.log import number_keys
 from bellmark.sources.sheet import NUMBER_ROLES, Sheet
 
+_MANY_ROWS = 1_000_000
 MISSING = ("", "na", "n/a", "nan", "none", "null", "-", "–", "—")
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai", "verdadero")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso")
@@ -127,6 +129,8 @@ def distinct(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
             found, codes = number_keys(keys.astype(np.int64) - low if low else keys)
             return codes, pl.Series(found + low)
     if column.dtype == pl.String:
+        if len(column) > _MANY_ROWS and (found_by_hash := _distinct_by_hash(column)):
+            return found_by_hash
         column = column.cast(pl.Categorical(pl.Categories.random()))
     if isinstance(column.dtype, pl.Categorical | pl.Enum):
         keys = column.to_physical().to_numpy()
@@ -141,6 +145,51 @@ def distinct(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
     values = column.gather(rows_seen)
     is_text = isinstance(column.dtype, pl.Categorical | pl.Enum)
     return positions[keys], values.cast(pl.String) if is_text else values
+
+
+def _distinct_by_hash(texts: pl.Series) -> tuple[np.ndarray, pl.Series] | None:
+    """`distinct`, quicker than Polars' categories on many different texts. None if hashes clash."""
+    codes, first_row = np.empty((2, len(texts)), np.int32)
+    hashes, row, count = np.zeros(0, np.uint64), 0, 0
+    keys = texts.to_frame("text").lazy().select(pl.col("text").hash()).collect(engine="streaming")
+    key = keys.to_series().to_numpy()
+    while row < len(key):
+        hashes = np.resize(hashes, max(4 * count, 2**15))
+        slots = np.full(2 * len(hashes), -1, np.int32)
+        row, count = _number_hashes(key, row, count, slots, hashes, codes, first_row)
+    values = texts.gather(first_row[:count]).rechunk()
+    rows = pl.LazyFrame({"text": texts, "code": codes})
+    same = (pl.lit(values).gather("code") == pl.col("text")).all()
+    return (codes, values) if rows.select(same).collect().item() else None
+
+
+@lean_kernel
+def _number_hashes(
+    key: np.ndarray,
+    row: int,
+    count: int,
+    slots: np.ndarray,
+    hashes: np.ndarray,
+    codes: np.ndarray,
+    first_row: np.ndarray,
+) -> tuple[int, int]:
+    """Number the keys from `row` on, until `hashes` is full. `slots` is an empty hash table."""
+    mask = len(slots) - 1
+    for code in range(count):
+        slot = wide(hashes[code]) & mask
+        while slots[slot] >= 0:
+            slot = (slot + 1) & mask
+        slots[slot] = code
+    while row < len(key) and count < len(hashes):
+        slot = wide(key[row]) & mask
+        while slots[slot] >= 0 and hashes[slots[slot]] != key[row]:
+            slot = (slot + 1) & mask
+        if slots[slot] < 0:
+            slots[slot], hashes[count], first_row[count] = count, key[row], row
+            count += 1
+        codes[row] = slots[slot]
+        row += 1
+    return row, count
 
 
 def spread(values: np.ndarray, codes: np.ndarray, absent: float) -> np.ndarray:
