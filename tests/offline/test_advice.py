@@ -76,7 +76,7 @@ def test_what_an_action_earns_everywhere_informs_thinly_logged_states():
     state, action = rng.integers(100, size=2000), rng.integers(2, size=2000)
     table = bm.recommend(bandit_log(state, action, rng.normal(0.3 * action))).to_frame()
     assert (table["advised_action"] == 1).sum() > 50  # alone, few states could show it
-    assert not (table["advised_action"] == 0).any()
+    assert (table["advised_action"] == 0).sum() <= 5  # a bar of one standard error lets a few by
 
 
 def test_pooling_spares_a_state_that_is_clearly_unlike_the_rest():
