@@ -114,7 +114,7 @@ class _Search:
             if not spread > swept.grain + (waited > 1) * swept.rounding:
                 break
             # The more of the policy that has changed, the less its exact values are worth.
-            rough = min((changed / self.table.size) ** 0.5, 0.5)
+            rough = min(10 * (changed / self.table.size) ** 2, 0.9)
             share = max(rough, self._target(swept) / spread / 4, 1e-12)
             if not dense.evaluate(swept, share):
                 waited += 2 * _SLOW_ROUNDS
