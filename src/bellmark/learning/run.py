@@ -104,5 +104,5 @@ class Run(Tabular):
         return self.estimates.to_frame()
 
     def __repr__(self) -> str:
-        missed = f", {len(self.unvisited):,} states never visited" if self.unvisited else ""
+        missed = f", {len(self.unvisited):,} of its states never visited" if self.unvisited else ""
         return f"Run({self.learner!r}, {self.steps:,} steps, {self.episodes:,} episodes{missed})"

@@ -14,6 +14,7 @@ from bellmark.offline.fit import Fit
 
 _SPREADS = np.append(0, np.geomspace(0.003, 3, 16) ** 2)
 _SLOPE_PRECISION = 0.5
+_SLOPE_VARIATION = 0.1
 _SAMPLE_PAIRS = 20_000
 
 
@@ -40,7 +41,10 @@ def shrink(fit: Fit, measured: np.ndarray, variance: np.ndarray) -> Belief:
     lean = (1 - trust) * habit
     mean = trust * value + slope * lean
     unsure = against_practice(fit, trust * variance)
-    unsure += (lean - fit.usual(lean)) ** 2 * slope_variance
+    # The slope is a trend, and need not hold in every state. Where it says that what is seldom
+    # done is better, it is never enough alone: the state's own rows must add to it.
+    variation = slope**2 * (1.0 if slope < 0 else _SLOPE_VARIATION)
+    unsure += (lean - fit.usual(lean)) ** 2 * (slope_variance + variation)
     return Belief(mean - fit.usual(mean), np.sqrt(unsure), surprise)
 
 
