@@ -42,3 +42,8 @@ def test_interleaved_episodes_are_not_taken_for_one(rows):
     with pytest.raises(bm.ModelError, match="seems to tell episodes apart"):
         bm.from_log(rows, **COSTS)
     assert bm.from_log(rows, columns={"episode": None}, **COSTS).episodes == 1
+
+
+def test_bins_are_suggested_for_a_continuous_column(caplog):
+    bm.from_log(pumps(), columns={"episode": "pump"}, **COSTS)
+    assert "'state' seems continuous" in caplog.text

@@ -115,6 +115,8 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     if not meaning.exact_labels:
         _check_spelling(sheet, "state", states, state, next_state)
         _check_spelling(sheet, "action", actions, action)
+    if not meaning.bins:
+        _suggest_bins(sheet, states)
     terminated, truncated = flags(sheet, "terminated"), flags(sheet, "truncated")
     if "terminated" in sheet.roles and "done" in plain(sheet.header("terminated")):
         terminated = terminated & ~truncated  # "done" is set by a time limit too
@@ -247,6 +249,18 @@ def _link(sheet: Sheet, rows: _Rows, states: Labels, meaning: Meaning) -> None:
         rows.last = rows.last | jumps
     if meaning.ends == "terminated":
         rows.terminated = rows.terminated | (rows.last & ~rows.truncated)
+
+
+def _suggest_bins(sheet: Sheet, states: Labels) -> None:
+    if len(states) < max(100, len(sheet) / 30):
+        return
+    rows = (each if isinstance(each, tuple) else (each,) for each in states[:1000])
+    for at, parts in zip(sheet.roles["state"], zip(*rows, strict=False), strict=False):
+        if len({part for part in parts if isinstance(part, float)}) >= 50:
+            sheet.note(
+                f"{sheet.headers[at]!r} seems continuous, so few rows share a state. For advice, "
+                f"give bins={{{sheet.headers[at]!r}: 5}}."
+            )
 
 
 def _check_spelling(sheet: Sheet, role: str, labels: Labels, *columns: np.ndarray) -> None:
