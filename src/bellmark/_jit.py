@@ -230,5 +230,5 @@ def _imported_by(module: str) -> frozenset[str]:
 @functools.cache
 def _say_compiling() -> None:
     logging.getLogger("bellmark").warning(
-        "Bellmark is compiling for this machine. It takes a few seconds, once for each kind of work."
+        "Bellmark is compiling for this machine. It takes seconds, once for each kind of work."
     )

@@ -66,8 +66,8 @@ def test_outcomes_keep_their_places_across_batches():
         (lambda s, a: [("worn", 1, 0)], {}, "the probability is 'worn'"),
         (lambda s, a: [(1, s, None)], {}, "state 0, action 'go', the reward"),
         (lambda s, a: [(1, s, 0)], {"actions": ["go", "go"]}, "repeated"),
-        (lambda s, a: [(1, s, 0)], {"actions": [[1]]}, "action is not hashable"),
-        (lambda s, a: [(1, s, 0)], {"actions": lambda s: 3}, "actions must give a list"),
+        (lambda s, a: [(1, s, 0)], {"actions": lambda s: [[1]]}, "action is not hashable"),
+        (lambda s, a: [(1, s, 0)], {"actions": lambda s: 3}, "must give a list of actions"),
         (lambda s, a: [(1, s, 0)], {"actions": 3}, "actions must be a list"),
         (lambda s, a: [(1, s, 0)], {"start": None}, "Give start="),
         (lambda s, a: [(1, s, 0)], {"start": [0, 1]}, "Use a tuple"),
@@ -95,3 +95,22 @@ def test_a_process_that_remembers_two_states_becomes_a_model_over_pairs():
     assert bm.solve(mdp).gain == pytest.approx(1)
     with pytest.raises(bm.ModelError, match="tuple of 1 to 2 states"):
         bm.from_k_markov(outcomes, 2, start=1, actions=range(3), average=True)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "actions", "message"),
+    [
+        ((1, 0, 0), lambda state: "run", "actions gave 'run'"),
+        ((1, 0, 0), lambda state: None, "actions gave None"),
+        ((1, 0, False, 5.0), ["run"], "terminated must be True or False"),
+    ],
+)
+def test_slips_are_not_read_as_something_else(outcome, actions, message):
+    with pytest.raises(bm.ModelError, match=message):
+        bm.from_function(lambda s, a: [outcome], start=0, actions=actions, discount=0.5)
+
+
+@pytest.mark.parametrize("actions", [set("edcba"), lambda state: set("edcba")])
+def test_a_set_of_actions_has_the_same_order_in_every_process(actions):
+    mdp = bm.from_function(lambda s, a: [(1, 0, 0)], start=0, actions=actions, discount=0.5)
+    assert mdp.actions(0) == tuple("abcde")

@@ -12,7 +12,7 @@ from bellmark.learning.estimates import Estimates, TableEstimates
 from bellmark.learning.explain import Trace
 from bellmark.learning.grading import GRADES, Grader
 from bellmark.learning.learner import Job, Learner, Problem
-from bellmark.model.errors import ModelError
+from bellmark.model.errors import ModelError, counted
 from bellmark.model.frames import Tabular
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP
@@ -104,5 +104,7 @@ class Run(Tabular):
         return self.estimates.to_frame()
 
     def __repr__(self) -> str:
-        missed = f", {len(self.unvisited):,} of its states never visited" if self.unvisited else ""
+        missed = (
+            f", {counted(len(self.unvisited), 'state')} never visited" if self.unvisited else ""
+        )
         return f"Run({self.learner!r}, {self.steps:,} steps, {self.episodes:,} episodes{missed})"

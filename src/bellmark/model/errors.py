@@ -41,3 +41,7 @@ def check_count(name: str, value: Any, low: int = 1, high: int = 2**62) -> int:
     if value > high:
         raise ModelError(f"{name} must be at most {high:,}, not {value!r}.")
     return int(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -156,9 +156,11 @@ def uniform_policy(choices: Choices) -> TablePolicy:
 
 
 def actions_in(actions: Actions, state: Any) -> tuple[Any, ...]:
-    if not callable(actions):
-        return tuple(actions)
-    given = actions(state)
+    return checked_actions(actions(state), state) if callable(actions) else tuple(actions)
+
+
+def checked_actions(given: Any, state: Any) -> tuple[Any, ...]:
+    """What a user's `actions` function gave for `state`, as a tuple."""
     if (offered := listed_actions(given)) is None:
         raise ModelError(
             f"In state {state!r}, actions gave {given!r}. It must give a list of actions, "

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.model.errors import counted
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy
 from bellmark.output import words
@@ -31,7 +32,7 @@ def problem_facts(problem: Any) -> dict[str, str]:
 
 
 def _sizes(sizes: dict[str, int]) -> str:
-    return ", ".join(words.counted(count, noun) for noun, count in sizes.items())
+    return ", ".join(counted(count, noun) for noun, count in sizes.items())
 
 
 def worth_name(problem: Any) -> str:
@@ -142,7 +143,7 @@ def estimate_facts(judged: Any) -> dict[str, str]:
     if getattr(judged, "score", judged.interval) != judged.interval:
         facts["Score of an episode"] = f"{judged.score}, not discounted"
     if judged.episodes is not None:
-        facts["Judged on"] = words.counted(judged.episodes, "episode")
+        facts["Judged on"] = counted(judged.episodes, "episode")
     if judged.success_rate is not None:
         facts["Success rate"] = f"{judged.success_rate:.1%}"
     return facts
@@ -151,9 +152,7 @@ def estimate_facts(judged: Any) -> dict[str, str]:
 def evaluation_notes(judged: Any) -> list[str]:
     notes = []
     if judged.capped:
-        notes.append(
-            f"The {judged.step_cap:,}-step cap cut {words.counted(judged.capped, 'episode')}."
-        )
+        notes.append(f"The {judged.step_cap:,}-step cap cut {counted(judged.capped, 'episode')}.")
     if judged.never_ends:
         notes.append(f"The policy may never end from {words.some(judged.never_ends)}.")
     return notes

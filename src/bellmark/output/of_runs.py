@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.model.errors import counted
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.output import words
@@ -24,7 +25,7 @@ def run(result: Any, rows: int, judged: Any = None) -> Summary:
     """`judged` is an evaluation of the final policy, for a run that has no exact one."""
     summary = Summary("Run", problem_facts(result.problem), working=list(map(str, result.trace)))
     summary.facts["Learner"] = words.described(result.learner)
-    spent = (words.counted(result.steps, "step"), words.counted(result.episodes, "episode"))
+    spent = (counted(result.steps, "step"), counted(result.episodes, "episode"))
     summary.facts["Experience"] = f"{', '.join(spent)}, seed {result.seed}"
     exact = None
     if isinstance(result.problem, MDP):
@@ -146,10 +147,10 @@ def study(result: Any, rows: int) -> Summary:
 
 def _extent(result: Any) -> str:
     learners, seeds = (
-        words.counted(len(result.names), "learner"),
-        words.counted(len(result.seeds), "seed"),
+        counted(len(result.names), "learner"),
+        counted(len(result.seeds), "seed"),
     )
-    budget = words.counted(getattr(result.job, result.axis), result.axis.removesuffix("s"))
+    budget = counted(getattr(result.job, result.axis), result.axis.removesuffix("s"))
     missing = int((~result.finished).sum())
     return f"{learners} × {seeds}, {budget} each" + f"; {missing:,} did not finish" * bool(missing)
 

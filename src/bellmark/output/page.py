@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.model.errors import counted
 from bellmark.model.files import PathLike, atomic_write
-from bellmark.output import markup, words
+from bellmark.output import markup
 from bellmark.output.plots.figures import figure_of, panels
 from bellmark.output.summarize import summarize
 from bellmark.output.summary import Summary
@@ -79,9 +80,7 @@ def _frames(result: Any, final: View) -> list[View]:
         points = zip(result.curve.totals, result.curve.estimates, strict=True)
         kept = _spread([point for point in points if point[1] is not None], most)
         return [
-            learned_view(
-                f"Learned from {words.counted(totals.steps, 'step')}", result.problem, each
-            )
+            learned_view(f"Learned from {counted(totals.steps, 'step')}", result.problem, each)
             for totals, each in kept
         ]
     trace = getattr(result, "trace", ())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from bellmark.model.errors import counted
 from bellmark.output import words
 from bellmark.output.view import View
 
@@ -59,7 +60,7 @@ class Listing:
     def left_out(self) -> str:
         """Says how many rows are not shown. Empty if all are."""
         more = self.total - len(self.rows)
-        return f"… and {words.counted(more, 'more row')}" if more else ""
+        return f"… and {counted(more, 'more row')}" if more else ""
 
 
 @dataclass(repr=False)

@@ -58,10 +58,6 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def some(labels: Any, most: int = 5) -> str:
     """The first few of `labels`, and how many more there are."""
     rest = f" and {len(labels) - most:,} more" * (len(labels) > most)

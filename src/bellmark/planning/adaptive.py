@@ -16,9 +16,10 @@ from math import prod
 
 import numpy as np
 
+from bellmark.model.errors import counted
 from bellmark.model.progress import progress
 from bellmark.planning.acyclic import acyclic_values
-from bellmark.planning.answer import Answer, counted
+from bellmark.planning.answer import Answer
 from bellmark.planning.bounds import bracket, prove
 from bellmark.planning.dense import DenseSweeper, is_dense
 from bellmark.planning.graph import make_ending, route

@@ -17,7 +17,3 @@ class Answer(NamedTuple):
     """Whether only rounding keeps the bound from being smaller."""
     gains: np.ndarray | None = None
     """Under the average objective the bound is on these, and `values` is the bias."""
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"

@@ -3,8 +3,9 @@
 import numpy as np
 
 from bellmark.model.digest import UNIT
+from bellmark.model.errors import counted
 from bellmark.model.progress import progress
-from bellmark.planning.answer import Answer, counted
+from bellmark.planning.answer import Answer
 from bellmark.planning.collapse import Collapsed
 from bellmark.planning.graph import end_components
 from bellmark.planning.howard import policy_iteration

@@ -3,10 +3,10 @@
 import numpy as np
 
 from bellmark.model.digest import UNIT
-from bellmark.model.errors import ModelError
+from bellmark.model.errors import ModelError, counted
 from bellmark.model.mdp import MDP
 from bellmark.model.progress import progress
-from bellmark.planning.answer import Answer, counted
+from bellmark.planning.answer import Answer
 from bellmark.planning.sweeps import Sweeper
 from bellmark.planning.table import Table
 

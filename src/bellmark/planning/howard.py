@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from bellmark.model.errors import counted
 from bellmark.model.progress import progress
-from bellmark.planning.answer import Answer, counted
+from bellmark.planning.answer import Answer
 from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending, route
 from bellmark.planning.linear import Equations

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellmark.model.errors import check_count
+from bellmark.model.errors import check_count, counted
 from bellmark.model.progress import progress
 from bellmark.planning.adaptive import adaptive
-from bellmark.planning.answer import Answer, counted
+from bellmark.planning.answer import Answer
 from bellmark.planning.average import best_gain
 from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending, route

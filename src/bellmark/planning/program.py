@@ -7,6 +7,7 @@ import numpy as np
 from bellmark.model.errors import ConvergenceError, ModelError
 from bellmark.planning.rows import Rows
 from bellmark.planning.table import Table, chosen
+from bellmark.planning.threads import Daemons
 
 MAX_TRANSITIONS = 2_000_000
 
@@ -50,7 +51,8 @@ def _parts(table: Table) -> tuple[Any, Any, np.ndarray]:
 def _minimise(costs: np.ndarray, matrix: Any, ceilings: np.ndarray, limits: np.ndarray) -> Any:
     from scipy.optimize import linprog
 
-    result = linprog(costs, matrix, ceilings, bounds=limits)
+    # HiGHS does not heed Ctrl-C, but a thread that only waits for it does.
+    result = Daemons().submit(linprog, costs, matrix, ceilings, bounds=limits).result()
     if not result.success:
         raise ConvergenceError(f"HiGHS failed: {result.message} Leave the method out.")
     return result

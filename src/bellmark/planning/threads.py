@@ -1,11 +1,12 @@
-"""Share one pass over a table among the cores."""
+"""Threads: to share one pass over a table among the cores, and for work that may be abandoned."""
 
 import functools
 import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
@@ -40,3 +41,20 @@ def in_pieces(
     results = drain()
     # A helper that has not begun is busy with another caller's work, and is not waited for.
     return results + [each for helper in helpers if not helper.cancel() for each in helper.result()]
+
+
+class Daemons(Executor):
+    """A thread for each call. Python would wait at exit for a pool's, even if it is stuck."""
+
+    def submit(self, function: Any, /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+
+        def call() -> None:
+            try:
+                future.set_result(function(*arguments, **keywords))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=call, name="bellmark", daemon=True).start()
+        return future

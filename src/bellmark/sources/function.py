@@ -14,7 +14,7 @@ from bellmark.model.errors import BellmarkError, ModelError, check_count
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.mdp import MDP, Transitions, start_probabilities
 from bellmark.model.objective import Objective, Settings
-from bellmark.model.policy import Actions
+from bellmark.model.policy import Actions, checked_actions, listed_actions
 from bellmark.model.progress import progress
 
 Outcomes = Callable[[Any, Any], Iterable[tuple[Any, ...]]]
@@ -26,6 +26,7 @@ MAX_OUTCOMES = 1_000_000
 """For one state and action."""
 
 _BATCH = 10_000  # outcomes held as Python objects before they are packed into arrays
+_ORDERED = frozenset({list, tuple, range})
 _UNMET = 2**30  # above every state's number
 _FORM = "(probability, next_state, reward) or (probability, next_state, reward, terminated)"
 
@@ -124,7 +125,7 @@ class Listing:
         """This loop runs once for each outcome, so it keeps to locals and calls little."""
         outcomes, number, states, endings = self._outcomes, self._number, self.states, self._endings
         offered, forbidden = self._actions, self._forbidden
-        actions: Any = None if callable(offered) else tuple(offered)
+        actions: Any = None if callable(offered) else listed_actions(offered)
         batch = _Batch([], list(actions or ()), [0], [], [], [])
         counts, taken, first, targets, probabilities, rewards = batch
         varying, size, count, limit = actions is None, len(states), 0, MAX_OUTCOMES
@@ -137,7 +138,9 @@ class Listing:
             for state in islice(waiting, most):
                 if varying:
                     action = outcome = None
-                    actions = tuple(offered(state))  # type: ignore[operator]
+                    actions = offered(state)  # type: ignore[operator]
+                    if type(actions) not in _ORDERED:
+                        actions = checked_actions(actions, state)
                     taken += actions
                 counts.append(len(actions))
                 for action in actions:
@@ -150,6 +153,8 @@ class Listing:
                             probability, following, reward, terminated = outcome
                             target = number.get(following)
                             if terminated:
+                                if terminated != 1:
+                                    raise ValueError("terminated must be True or False")
                                 target = ~(endings[following] if target is None else target)
                         if target is None:
                             if probability == 0.0 or reward == forbidden:

@@ -5,13 +5,13 @@ import os
 import signal
 import threading
 import time
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from typing import Any
 
 from bellmark.learning.fingerprints import behaviour
 from bellmark.model.errors import ModelError
 from bellmark.model.simulator import Simulator
-from bellmark.planning.threads import cores
+from bellmark.planning.threads import Daemons, cores
 from bellmark.studies.trials import Plan, Trial
 from bellmark.studies.workers import Pending, Processes, Report, Threads, unpacked
 
@@ -20,30 +20,13 @@ _SECONDS_FOR_PROCESSES = 2.5  # of work ahead; they take about half of that to s
 _PROBED_LEARNERS = 8
 
 
-class _Daemons(Executor):
-    """A thread for each call. Python would wait at exit for a pool's, even in a stuck simulator."""
-
-    def submit(self, function: Any, /, *arguments: Any, **keywords: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_running_or_notify_cancel()
-
-        def call() -> None:
-            try:
-                future.set_result(function(*arguments, **keywords))
-            except BaseException as error:
-                future.set_exception(error)
-
-        threading.Thread(target=call, name="bellmark-study", daemon=True).start()
-        return future
-
-
 class Local(Threads):
     """Runs that stay in compiled code share threads. Those that spend their time in Python get
     one thread, so a user's code never runs twice at once, and processes join it if there is time.
     """
 
     def __init__(self, plan: Plan) -> None:
-        super().__init__(_Daemons(), plan)
+        super().__init__(Daemons(), plan)
         features = [getattr(each, "features", None) for each in plan.learners]
         self._calls_back = isinstance(plan.problem, Simulator) or any(map(callable, features))
         self._threaded = not self._calls_back

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bellmark.model.errors import ModelError
-from bellmark.output import words
+from bellmark.model.errors import ModelError, counted
 from bellmark.output.colours import SERIES
 from bellmark.output.of_advice import by_evidence
 from bellmark.output.plots import canvas
@@ -37,7 +36,7 @@ def evidence(advice: Any, ax: Axes | None = None) -> Axes:
         ax.errorbar(gains, range(len(rows)), xerr=errors, fmt="o", color=SERIES[0], capsize=3)
         ax.axvline(0, color="black", linewidth=0.8)
         for at, row in enumerate(rows):
-            visits = words.counted(row["visits"], "visit")
+            visits = counted(row["visits"], "visit")
             names[at] += f": {canvas.text(row['advised_action'], 20)} ({visits})"
         title, measure = "Advised changes", "gain of one use over current practice, with 95% bars"
     else:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
-from bellmark.model.errors import ModelError
+from bellmark.model.errors import ModelError, counted
 from bellmark.model.mdp import MDP
 from bellmark.output import words
 from bellmark.output.plots import canvas
@@ -34,7 +34,7 @@ def curves(result: Any, ax: Axes | None = None, measure: str | None = None) -> A
     if kind(result) == "Study":
         measure, along = measure or default_measure(result), result.axis
         lines = _lines(result.curves(measure), "learner", along)
-        title = f"Mean of {words.counted(len(result.seeds), 'seed')}, with 95% bands"
+        title = f"Mean of {counted(len(result.seeds), 'seed')}, with 95% bands"
     else:
         runs = result if isinstance(result, Mapping) else {"": result}
         if not runs or any(kind(run) != "Run" for run in runs.values()):
@@ -71,7 +71,7 @@ def settings(study: Any, setting: str, ax: Axes | None = None, measure: str | No
         line=pl.Series(others), low="mean_low", high="mean_high"
     )
     lines = _lines(table.drop_nulls(setting), "line", setting)
-    title = f"Mean of {words.counted(len(study.seeds), 'seed')}, with 95% bands"
+    title = f"Mean of {counted(len(study.seeds), 'seed')}, with 95% bands"
     ax = _draw(lines, canvas.axes(ax), title)
     if 0 < 100 * table[setting].min() <= table[setting].max():
         ax.set_xscale("log")
