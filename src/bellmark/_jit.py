@@ -26,6 +26,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
+from llvmlite import ir
 from numba.core import caching, cgutils, compiler, serialize, types
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, register_jitable
@@ -150,6 +151,21 @@ def call_python(typing_context: Any, address: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(types.int64), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """From a kernel, start to fetch `array[index]` from memory. Any index is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        place = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [place, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep close, data
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), generate
 
 
 def cache_folder() -> Path:

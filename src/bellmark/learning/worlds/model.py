@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from bellmark._jit import inline, lean_kernel, record, struct, wide
+from bellmark._jit import inline, lean_kernel, prefetch, record, struct, wide
 from bellmark.learning.loop import NONE, Step
 from bellmark.learning.worlds.host import Host
 from bellmark.model.errors import ModelError
@@ -14,8 +14,16 @@ from bellmark.model.random import Random
 
 # Walker's alias method: pick one of a pair's slots evenly, then keep it or take its alias.
 _SLOT = struct(
-    reward=np.float64, keep=np.uint32, alias=np.uint32, next_state=np.uint32, terminated=np.bool_
+    reward=np.float64,
+    keep=np.uint32,
+    alias=np.uint32,
+    next_state=np.uint32,
+    next_pair=np.uint32,  # where the next state's pairs and slots begin, to fetch them early
+    next_slot=np.uint32,
+    terminated=np.bool_,
 )
+_CACHED_SLOTS = 100_000
+"""Beyond this, a step's time goes on waiting for memory."""
 _HALF, _LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
 
 
@@ -44,6 +52,10 @@ class ModelWorld(NamedTuple):
     def step(self, state: int, pair: int, out_of_time: bool, rng: Random) -> Step:
         first, last = self.first_slot[np.uint64(pair)], self.first_slot[np.uint64(pair + 1)]
         outcome = self.slots[_draw(self.slots, first, last, rng)]
+        if len(self.slots) > _CACHED_SLOTS:
+            prefetch(self.first_slot, outcome.next_pair)
+            for ahead in range(0, 12, 2):
+                prefetch(self.slots, outcome.next_slot + ahead)
         ended = outcome.terminated
         discount = 0.0 if ended else self.discount
         next_state, cut = wide(outcome.next_state), out_of_time and not ended
@@ -125,4 +137,6 @@ def _copy_outcomes(
         for outcome in outcomes:
             slot = slots[outcome]
             slot.reward, slot.next_state = sign * table.reward[outcome], table.next_state[outcome]
+            slot.next_pair = first_pair[slot.next_state]
+            slot.next_slot = table.first[slot.next_pair]
             slot.terminated = table.terminated[outcome] or absorbing
