@@ -1,5 +1,7 @@
 """The settings that the neural learners share."""
 
+import functools
+import gc
 import importlib.util
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -95,7 +97,20 @@ class NeuralLearner(Learner):
             raise BellmarkError(
                 f"{name} needs JAX and Optax. In Bellmark's folder, run: pip install '.[neural]'"
             )
+        _import_jax()
         return self.session(problem, job.seed)
 
     def default_steps(self, problem: MDP | Simulator) -> int:
         return 300_000
+
+
+@functools.cache
+def _import_jax() -> None:
+    """The import makes many lasting objects, and looking among them for garbage slows it."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        importlib.import_module("bellmark.learning.neural.fitting")
+    finally:
+        if collecting:
+            gc.enable()
