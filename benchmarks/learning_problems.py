@@ -68,7 +68,7 @@ def scored_problems() -> dict[str, bm.MDP]:
 
 
 def harder_problems() -> dict[str, bm.MDP]:
-    """Tried and not mastered: tiny action gaps in much noise, or great depth."""
+    """At or past the edge of what is mastered: tiny action gaps in much noise, or great depth."""
     return {
         "gambler, goal 100": problems.gambler(),
         "car rental": problems.car_rental(),

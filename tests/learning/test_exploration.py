@@ -38,6 +38,12 @@ def test_boltzmann_follows_the_softmax(shift):
     assert found == pytest.approx(weights / weights.sum(), abs=0.01)
 
 
+def test_boltzmann_is_exact_where_its_rough_weights_are_worst():
+    rewards = np.log([1, 2**-0.56, 2**-3.56, 1e-3])
+    found = shares(bm.QLearning(alpha=1, exploration=bm.Boltzmann(1)), *rewards, steps=4_000_000)
+    assert found == pytest.approx(np.exp(rewards) / np.exp(rewards).sum(), abs=0.001)
+
+
 def test_boltzmann_at_temperature_zero_is_greedy():
     assert shares(bm.QLearning(exploration=bm.Boltzmann(0)), -1, 0, -2)[1] > 0.999
 

@@ -36,7 +36,10 @@ class Values(Protocol):
     def value(self, state: int, pair: int) -> float: ...
 
     def best(self, state: int) -> float:
-        """The highest value in `state`. It is finite even if the state is terminal."""
+        """The value of the best pair in `state`. It is finite even if the state is terminal."""
+
+    def highest(self, state: int) -> float:
+        """The highest `value` in `state`: `best`, unless averages pick the best pair."""
 
     def greedy(self, state: int, rng: Random) -> int:
         """A pair of highest value, with ties broken at random."""

@@ -28,6 +28,15 @@ def scan_for_best(values: Values, state: int, rng: Random) -> int:
     return chosen
 
 
+@inline
+def scan_for_highest(values: Values, state: int) -> float:
+    first, last = values.pairs(state)
+    highest = 0.0 if first == last else -np.inf
+    for pair in range(first, last):
+        highest = max(highest, values.value(state, pair))
+    return highest
+
+
 @record
 class Table(NamedTuple):
     """A value for each pair. Each state's best is kept up to date, so most steps search nothing.
@@ -58,6 +67,9 @@ class Table(NamedTuple):
 
     def best(self, state: int) -> float:
         return self.rankings[np.uint64(state)].top
+
+    def highest(self, state: int) -> float:
+        return self.best(state)
 
     def greedy(self, state: int, rng: Random) -> int:
         ranking = self.rankings[np.uint64(state)]
@@ -104,6 +116,10 @@ class SteadyTable(Table):
     def best(self, state: int) -> float:
         ranking = self.rankings[np.uint64(state)]
         return self.cells[ranking.leader].latest if ranking.rival < ranking.top else ranking.top
+
+    def highest(self, state: int) -> float:
+        first, last = self.pairs(state)
+        return self.best(state) if first == last else scan_for_highest(self, state)
 
     def add(self, state: int, pair: int, amount: float) -> None:
         cell = self.cells[np.uint64(pair)]

@@ -4,11 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from bellmark._jit import inline, record_like
 from bellmark.learning.agent import Agent
 from bellmark.learning.exploration.strategy import Exploration, Explorer
 from bellmark.learning.schedules import PER_VISIT, Formula, Schedule, as_formula
 from bellmark.learning.space import Space
+
+_LOG2_E, _LEAST_KEPT = math.log2(math.e), 0.942
 
 
 @inline
@@ -52,6 +56,14 @@ class EpsilonGreedy(Exploration):
         return EpsilonExplorer(as_formula("epsilon", self.epsilon))
 
 
+@inline
+def _rough_weight(halvings: float) -> float:
+    """2 ** -halvings, made as a float's bits (Schraudolph, 1999). It joins the whole powers by
+    straight lines, so it is never too low, and the truth is at least `_LEAST_KEPT` of it.
+    """
+    return np.int64((1023.0 - min(halvings, 1023.0)) * 2.0**52).view(np.float64)
+
+
 @record_like(Explorer)
 class BoltzmannExplorer(NamedTuple):
     temperature: Formula
@@ -60,30 +72,29 @@ class BoltzmannExplorer(NamedTuple):
         # Measured from the best value, so that nothing overflows even at temperature 0.
         return math.exp(-shortfall / temperature) if shortfall > 0.0 else 1.0
 
-    def highest(self, agent: Agent, state: int) -> float:
-        first, last = agent.values.pairs(state)
-        highest = agent.values.best(state) if first == last else -math.inf
-        for pair in range(first, last):
-            highest = max(highest, agent.values.value(state, pair))
-        return highest
-
     def choose(self, agent: Agent, state: int) -> int:
         values, temperature = agent.values, _now(self.temperature, agent, state)
         first, last = values.pairs(state)
-        best = self.highest(agent, state)
-        while True:  # pick evenly, and keep the pick with the probability of its weight
-            draw = agent.rng.uniform() * (last - first)
-            pair, chance = first + int(draw), draw - int(draw)
-            shortfall = best - values.value(state, pair)
-            # A bound on the exponential turns most picks away without working it out.
-            hopeless = chance * (temperature + shortfall / 2) ** 2 > temperature**2
-            if not hopeless and chance < self.weight(shortfall, temperature):
-                return pair
+        best = values.highest(state)
+        halvings, total = _LOG2_E / max(temperature, 1e-300), 0.0
+        for pair in range(first, last):
+            total += _rough_weight((best - values.value(state, pair)) * halvings)
+        while True:  # pick by the rough weights, and then turn away their excess
+            draw, chosen = agent.rng.uniform() * total, first
+            for pair in range(first, last - 1):
+                draw -= _rough_weight((best - values.value(state, pair)) * halvings)
+                chosen += draw >= 0.0
+            chance = agent.rng.uniform()
+            if chance < _LEAST_KEPT:
+                return chosen
+            shortfall = best - values.value(state, chosen)
+            if chance * _rough_weight(shortfall * halvings) < self.weight(shortfall, temperature):
+                return chosen
 
     def expected(self, agent: Agent, state: int) -> float:
         values, temperature = agent.values, _now(self.temperature, agent, state)
         first, last = values.pairs(state)
-        total, weighted, best = 0.0, 0.0, self.highest(agent, state)
+        total, weighted, best = 0.0, 0.0, values.highest(state)
         for pair in range(first, last):
             shortfall = best - values.value(state, pair)
             weight = self.weight(shortfall, temperature)

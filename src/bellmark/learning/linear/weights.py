@@ -8,7 +8,7 @@ import numpy as np
 from bellmark._jit import record, record_like, struct
 from bellmark.learning.linear.slots import Slots
 from bellmark.learning.step_size import Scheduled
-from bellmark.learning.table import scan_for_best
+from bellmark.learning.table import scan_for_best, scan_for_highest
 from bellmark.model.random import Random
 
 RUNAWAY = 100.0
@@ -73,11 +73,10 @@ class LinearValues(NamedTuple):
         return settled + self.gauge[0].owed * traced
 
     def best(self, state: int) -> float:
-        first, last = self.pairs(state)
-        best = 0.0 if first == last else -np.inf
-        for pair in range(first, last):
-            best = max(best, self.value(state, pair))
-        return best
+        return scan_for_highest(self, state)
+
+    def highest(self, state: int) -> float:
+        return self.best(state)
 
     def greedy(self, state: int, rng: Random) -> int:
         return scan_for_best(self, state, rng)
