@@ -96,3 +96,27 @@ def test_a_binned_policy_takes_raw_values():
     rows = pd.DataFrame({"age": [0.5, 7.5] * 5, "site": "n", "a": ["run", "fix"] * 5, "r": 1})
     log = bm.from_log(rows, columns={"state": ["age", "site"]}, bins={"age": [5]}, discount=0.5)
     assert bm.recommend(log).action((6.1, "n")) == "fix"
+
+
+def test_bins_name_a_column_as_columns_does(saved):
+    path = saved("Site,Age (years),a,r\nn,0.5,run,1\nn,7.5,fix,1\n")
+    log = bm.from_log(path, columns={"state": ["site", "age"]}, bins={"age": [5]}, discount=0.5)
+    assert log.states == (("n", "[-inf, 5)"), ("n", "[5, inf)"))
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
+def test_each_number_of_a_list_is_binned(tmp_path, name):
+    bm.export(bm.simulate(bm.problems.cart_pole(), steps=300), tmp_path / name)
+    raw = bm.from_log(tmp_path / name, discount=0.9)
+    log = bm.from_log(tmp_path / name, bins={"state": [0]}, discount=0.9)
+    observed = raw.states.take(raw.state)
+    signs = [tuple("[0, inf)" if x >= 0 else "[-inf, 0)" for x in each) for each in observed]
+    assert log.states.take(log.state) == signs
+    assert log.states.find(observed[0]) == log.state[0]
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_bins_are_suggested_once(saved, caplog, in_file):
+    rows = pd.DataFrame({"s": [at / 7 for at in range(200)], "a": "x", "r": 1})
+    bm.from_log(saved(rows.to_csv(index=False)) if in_file else rows, discount=0.5)
+    assert caplog.text.count("bins={'s': 5}") == 1

@@ -107,7 +107,7 @@ def assign(
             f"{', '.join(layout.roles)} to the names in {source}."
         )
     roles = {
-        role: [_position(name, headers, source) for name in _listed(names)]
+        role: [position_of(name, headers, source) for name in _listed(names)]
         for role, names in columns.items()
     }
     for role in layout.roles:
@@ -161,7 +161,8 @@ def _successors(state: list[str], free: dict[int, str]) -> list[int]:
     return []
 
 
-def _position(name: str, headers: Sequence[str], source: str) -> int:
+def position_of(name: str, headers: Sequence[str], source: str) -> int:
+    """The header that the user means by `name`, which may lack its case, spacing or unit."""
     for spell in (str, plain, _bare):
         found = [at for at, header in enumerate(headers) if spell(header) == spell(name)]
         if len(found) == 1:

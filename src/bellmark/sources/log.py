@@ -1,5 +1,6 @@
 """Logs given as a table of steps."""
 
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Unpack
@@ -19,6 +20,8 @@ from bellmark.sources.values import flags, numbers, spread
 Ends = Literal["terminated", "truncated"]
 Timing = Literal["before", "after", "reward-after"]
 
+_CONTINUOUS = 50
+_FRACTION = re.compile(r"\(?-?\d+[.,]\d*[1-9]")
 _TIMING_QUESTION = (
     "Which row owns the action and reward? Give timing='before' if they follow the row's state, "
     "timing='after' if they led to it, or timing='reward-after' if only the reward did."
@@ -252,11 +255,12 @@ def _link(sheet: Sheet, rows: _Rows, states: Labels, meaning: Meaning) -> None:
 
 
 def _suggest_bins(sheet: Sheet, states: Labels) -> None:
-    if len(states) < max(100, len(sheet) / 30):
+    if len(states) < max(_CONTINUOUS, len(sheet) / 30):
         return
-    rows = (each if isinstance(each, tuple) else (each,) for each in states[:1000])
-    for at, parts in zip(sheet.roles["state"], zip(*rows, strict=False), strict=False):
-        if len({part for part in parts if isinstance(part, float)}) >= 50:
+    positions, some = sheet.roles["state"], states[:1000]
+    columns = zip(*some, strict=True) if len(positions) > 1 else [some]
+    for at, parts in zip(positions, columns, strict=True):
+        if sum(bool(_FRACTION.match(str(part))) for part in set(parts)) >= _CONTINUOUS:
             sheet.note(
                 f"{sheet.headers[at]!r} seems continuous, so few rows share a state. For advice, "
                 f"give bins={{{sheet.headers[at]!r}: 5}}."

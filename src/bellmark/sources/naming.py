@@ -13,7 +13,7 @@ from bellmark.model.errors import ModelError
 from bellmark.model.frames import label_series
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.log import number_keys
-from bellmark.sources.columns import plain
+from bellmark.sources.columns import plain, position_of
 from bellmark.sources.sheet import Sheet
 from bellmark.sources.values import MISSING, distinct, numbers, spread
 
@@ -24,7 +24,6 @@ FORMULA = r"\s*[=+\-@＝＋－＠]"
 """Text that starts like this is written with an apostrophe in front, to keep it from being run."""
 
 WHOLE = r"^(0|-?[1-9][0-9]{0,17})([.,]0)?$"
-_CONTINUOUS = 50
 
 
 def read_labels(sheet: Sheet, *roles: str, bins: Bins | None = None) -> tuple[Labels, np.ndarray]:
@@ -52,19 +51,39 @@ def read_labels(sheet: Sheet, *roles: str, bins: Bins | None = None) -> tuple[La
 def _binned_columns(sheet: Sheet, role: str, bins: Bins) -> dict[int, Any]:
     if not isinstance(bins, Mapping):
         raise ModelError("bins maps a column's name to a count or edges, as in {'age': [2, 5]}.")
-    positions = {plain(sheet.headers[at]): at for at in sheet.roles[role]}
-    if len(positions) == 1:
-        positions[role] = sheet.roles[role][0]
-    for name in bins:
-        if plain(str(name)) not in positions:
-            raise ModelError(f"Cannot bin {name!r}: the {role} is in {sheet.header(role)!r}.")
-    return {positions[plain(str(name))]: how for name, how in bins.items()}
+    parts = sheet.roles[role]
+    headers = [sheet.headers[at] for at in parts]
+
+    def part(name: str) -> int:
+        if len(parts) == 1 and plain(name) == role:
+            return parts[0]
+        return parts[position_of(name, headers, f"Cannot bin {name!r}: the {role}")]
+
+    return {part(str(name)): how for name, how in bins.items()}
 
 
 def _bin(sheet: Sheet, positions: tuple[int, ...], bins: Any) -> tuple[np.ndarray, Labels]:
-    values = np.concatenate([numbers(sheet, at)[0] for at in positions])
+    header = sheet.headers[positions[0]]
+    if not sheet.column(positions[0]).dtype.is_nested() and positions[0] not in sheet.cells.as_json:
+        return _bin_numbers(
+            np.concatenate([numbers(sheet, at)[0] for at in positions]), bins, header
+        )
+    codes, labels = _read_part(sheet, positions)
+    try:
+        table = np.array(list(labels), np.float64)
+    except (TypeError, ValueError):
+        raise ModelError(
+            f"Cannot bin {header!r} in {sheet.name}: its cells must be numbers, or lists of "
+            "equally many numbers. Give each part of the state a column of its own."
+        ) from None
+    columns = np.atleast_2d(table.T)
+    parts = [_bin_numbers(spread(column, codes, np.nan), bins, header) for column in columns]
+    return parts[0] if table.ndim == 1 else _combine(parts)
+
+
+def _bin_numbers(values: np.ndarray, bins: Any, header: str) -> tuple[np.ndarray, Labels]:
     values[np.isinf(values)] = np.nan
-    codes, names = cut(values, bins, sheet.headers[positions[0]])
+    codes, names = cut(values, bins, header)
     codes, used = distinct(pl.Series(codes).replace(-1, None))
     return codes, Labels(names[at] for at in used)
 
@@ -90,7 +109,6 @@ def _read_part(sheet: Sheet, positions: tuple[int, ...]) -> tuple[np.ndarray, La
         items = list(map(int, values))
     else:
         items = list(map(hashable, values.to_list()))
-    _note_continuous(sheet, positions[0], values)
     return _merge([(codes, items)])
 
 
@@ -153,18 +171,6 @@ def _combine(parts: list[tuple[np.ndarray, Labels]]) -> tuple[np.ndarray, Labels
     result[filled] = combined
     columns = [labels.take(members[:, at]) for at, (_, labels) in enumerate(parts)]
     return result, Labels(zip(*columns, strict=True))
-
-
-def _note_continuous(sheet: Sheet, position: int, values: pl.Series) -> None:
-    if len(values) < max(_CONTINUOUS, len(sheet) / 4) or values.dtype.is_nested():
-        return
-    fractional = values.head(_CONTINUOUS).cast(pl.String).str.contains(r"^-?\d+[.,]\d*[1-9]")
-    if fractional.sum() > _CONTINUOUS / 2:
-        header = sheet.headers[position]
-        sheet.note(
-            f"{header!r} looks continuous, with {len(values):,} different values. "
-            f"In a log, group them with bins={{{header!r}: 5}}."
-        )
 
 
 def lookalikes(labels: Labels, numerals: bool = True) -> list[list[int]]:
