@@ -1,3 +1,4 @@
+import polars as pl
 import pytest
 
 import bellmark as bm
@@ -26,3 +27,35 @@ def test_models_and_policies_read_back_the_same(tmp_path, suffix, labels):
     assert list(map(bm.read_policy(path).action, labels)) == ["-go", "-go", None]
     if suffix == "csv":
         assert "\n=" not in path.read_text()
+
+
+@pytest.mark.parametrize(
+    "follow", [bm.markov_chain, lambda model, policy: bm.learn(model, bm.TD(), policy=policy)]
+)
+def test_a_result_keeps_the_states_that_its_policy_lacks(tmp_path, follow):
+    model = bm.from_table([("a", "go", "b", 1, 5), ("b", "go", "end", 1, 1)], discount=0.5)
+    policy = bm.read_policy({"state": ["b", "a"], "action": ["go", "go"]})
+    bm.export(follow(model, policy), tmp_path / "out.csv")
+    written = pl.read_csv(tmp_path / "out.csv")
+    assert dict(written["state", "value"].rows()) == pytest.approx({"a": 5.5, "b": 1, "end": 0})
+
+
+def test_a_run_keeps_a_number_apart_from_its_text(tmp_path):
+    model = bm.from_function(
+        lambda state, action: [(1, action, float(state != action))],
+        start=1,
+        actions=[1, "1"],
+        discount=0.5,
+    )
+    bm.export(bm.learn(model, steps=1000), tmp_path / "out.csv")
+    assert list(map(bm.read_policy(tmp_path / "out.csv").action, [1, "1"])) == ["1", 1]
+
+
+@pytest.mark.parametrize("read", [bm.from_table, bm.from_log])
+def test_exported_costs_are_not_maximised_by_an_oversight(tmp_path, read):
+    model, path = bm.problems.machine_replacement(), tmp_path / "out.csv"
+    thing = model if read is bm.from_table else bm.simulate(model, steps=50)
+    bm.export(thing, path)
+    with pytest.raises(bm.ModelError, match="minimize=True"):
+        read(path, discount=0.95)
+    assert read(path, discount=0.95, minimize=True).to_frame().equals(thing.to_frame())

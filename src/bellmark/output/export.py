@@ -20,7 +20,7 @@ from bellmark.model.policy import TablePolicy
 from bellmark.planning.solution import Solution
 from bellmark.sources.columns import JSON_MARK
 from bellmark.sources.formats import to_json
-from bellmark.sources.naming import FORMULA, WHOLE, lookalikes, match_labels
+from bellmark.sources.naming import FORMULA, WHOLE, lookalikes
 from bellmark.sources.values import distinct
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
@@ -66,9 +66,12 @@ def _table(thing: Any, typed: bool) -> pl.DataFrame:
     if isinstance(thing, MDP | Log | TablePolicy):
         choices, table = thing.choices, _by_position(thing)
     elif isinstance(getattr(thing, "policy", None), TablePolicy):
-        choices, table = thing.policy.choices, _result_by_position(thing)
+        choices = _choices_shown(thing)
+        table = _result_by_position(thing, choices)
     else:
         return thing.to_frame()
+    if isinstance(thing, MDP | Log) and thing.objective.minimize:
+        table = table.rename({"reward": "cost"})  # so that it is not read back as a gain
     marked = []
     for labels, names in ((choices.states, _STATE_COLUMNS), (choices.actions, _ACTION_COLUMNS)):
         spelled, as_json = _spell(labels, typed)
@@ -83,9 +86,14 @@ def _numbered(choices: Choices) -> Choices:
     return Choices(states, actions, choices.first_pair, choices.pair_action)
 
 
-def _result_by_position(result: Any) -> pl.DataFrame:
+def _choices_shown(result: Any) -> Choices:
+    """The labels in a result's table. A policy that it only followed may have others."""
+    owners = (getattr(result, name, result) for name in ("estimates", "mdp", "policy"))
+    return next(owner.choices for owner in owners if hasattr(owner, "choices"))
+
+
+def _result_by_position(result: Any, choices: Choices) -> pl.DataFrame:
     """The table of a result that has a policy, with positions for labels."""
-    choices = result.policy.choices
     numbered = _numbered(choices)
     if isinstance(result, Solution):
         return replace(result, mdp=replace(result.mdp, choices=numbered)).to_frame()
@@ -96,7 +104,8 @@ def _result_by_position(result: Any) -> pl.DataFrame:
     for labels, names in ((choices.states, _STATE_COLUMNS), (choices.actions, _ACTION_COLUMNS)):
         for name in (name for name in names if name in table.columns):
             codes, values = distinct(table[name])
-            found = match_labels(Labels(map(hashable, values.to_list())), labels)
+            shown = Labels(map(hashable, label_series(labels).to_list()))
+            found = [shown.position(each) for each in values.to_list()]
             table = table.with_columns(pl.Series(name, found).extend_constant(None, 1)[codes])
     return table
 
