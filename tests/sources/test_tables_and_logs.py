@@ -1,4 +1,5 @@
 import pandas as pd
+import polars as pl
 import pytest
 
 import bellmark as bm
@@ -120,3 +121,20 @@ def test_bins_are_suggested_once(saved, caplog, in_file):
     rows = pd.DataFrame({"s": [at / 7 for at in range(200)], "a": "x", "r": 1})
     bm.from_log(saved(rows.to_csv(index=False)) if in_file else rows, discount=0.5)
     assert caplog.text.count("bins={'s': 5}") == 1
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
+@pytest.mark.parametrize(("one", "two"), [(1, 2), (0.5, 2.0), (True, False)])
+def test_a_word_among_the_next_states_does_not_make_the_others_text(saved, read, one, two):
+    text = f"s,a,sp,p,r\n{one},go,{two},1,4\n{two},go,{one},0.5,1\n{two},go,end,0.5,1\n"
+    model = bm.from_table(read(saved(text)), discount=1)
+    assert model.states == (one, two, "end")
+    assert bm.solve(model).values == pytest.approx([10, 6, 0])
+    log = bm.from_log(read(saved(text)), discount=0.5)
+    assert log.states == (one, two, "end")
+
+
+def test_floats_of_two_widths_are_the_same_states():
+    rows = pl.DataFrame({"s": [0.1, 0.2], "a": 0, "sp": [0.2, 0.1], "p": 1, "r": 1})
+    model = bm.from_table(rows.cast({"s": pl.Float32}), discount=0.5)
+    assert bm.solve(model).value(0.1) == pytest.approx(2)

@@ -93,7 +93,7 @@ def _read_part(sheet: Sheet, positions: tuple[int, ...]) -> tuple[np.ndarray, La
     as_json = [at in sheet.cells.as_json for at in positions]
     if len(set(as_json)) > 1 or len({column.dtype for column in columns}) > 1:
         if sheet.cells.typed:
-            return _merge([_read_part(sheet, (at,)) for at in positions])
+            return _merge([_read_beside(sheet, at, positions) for at in positions])
         columns = [column.cast(pl.String) for column in columns]
     whole = pl.concat(columns)
     codes, values = distinct(whole.fill_nan(None) if whole.dtype.is_float() else whole)
@@ -110,6 +110,31 @@ def _read_part(sheet: Sheet, positions: tuple[int, ...]) -> tuple[np.ndarray, La
     else:
         items = list(map(hashable, values.to_list()))
     return _merge([(codes, items)])
+
+
+def _read_beside(
+    sheet: Sheet, position: int, positions: tuple[int, ...]
+) -> tuple[np.ndarray, Sequence[Any]]:
+    """One of a frame's columns, whose labels must match those of a column of another type.
+
+    A frame's reader types each column alone, so one word such as "end" turns 7 into "7".
+    """
+    codes, labels = _read_part(sheet, (position,))
+    (other,) = set(positions) - {position}
+    own, wanted = sheet.column(position).dtype, sheet.column(other).dtype
+    if (own, wanted) == (pl.Float32, pl.Float64):
+        return codes, [float(str(np.float32(label))) for label in labels]
+    if position in sheet.cells.as_json or not isinstance(own, pl.String | pl.Categorical | pl.Enum):
+        return codes, labels
+    _, known = _read_part(sheet, (other,))
+    items = list(labels)
+    if wanted.is_numeric() and len(known):
+        texts = pl.Series(items, dtype=pl.String)
+        readings = [texts.cast(kind, strict=False) for kind in (pl.Int64, pl.Float64)]
+        candidates = zip(readings[0], readings[1].fill_nan(None), items, strict=True)
+        items = [next(each for each in row if each is not None) for row in candidates]
+    found = match_labels(Labels(items), known).tolist()
+    return codes, [item if at < 0 else known[at] for item, at in zip(items, found, strict=True)]
 
 
 def _from_text(values: pl.Series, leading: int, typed: bool) -> list[Any]:
