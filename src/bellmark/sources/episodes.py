@@ -1,16 +1,11 @@
 """Putting a log's rows in order, and finding where each run of them starts."""
 
-import re
-
 import numpy as np
 import polars as pl
 
 from bellmark.sources.naming import read_labels
 from bellmark.sources.sheet import Sheet
 from bellmark.sources.values import moments
-
-_SAMPLE = 20_000
-_NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])id)$|[a-z](Id|ID)$")
 
 
 def arrange(sheet: Sheet) -> tuple[np.ndarray | slice, np.ndarray]:
@@ -19,8 +14,6 @@ def arrange(sheet: Sheet) -> tuple[np.ndarray | slice, np.ndarray]:
     if "episode" in sheet.roles:
         _, (episode,) = read_labels(sheet, "episode")
         sheet.fault(episode < 0, f"the {sheet.header('episode')} is missing. Fill it in.")
-    elif "time" in sheet.roles and not {"step", "next_state"} & sheet.roles.keys():
-        _ask_whose_rows(sheet)
     order = _sorted_by([episode])
     counter = None
     if "step" in sheet.roles:
@@ -52,28 +45,6 @@ def arrange(sheet: Sheet) -> tuple[np.ndarray | slice, np.ndarray]:
         )
         begins |= back
     return order, begins
-
-
-def _ask_whose_rows(sheet: Sheet) -> None:
-    """Rows of many machines or people, in order of time, must not pass for one long story."""
-    if not sheet.unused or "episode" in (sheet.reading.columns or {}):
-        return
-    sample, times = sheet.cells.body.head(_SAMPLE).collect(), list(map(str, sheet.roles["time"]))
-    sample = sample.drop_nulls(times)
-    for name in sheet.unused:
-        column = str(sheet.headers.index(name))
-        if (
-            sample[column].dtype.is_object()
-            or not 2 <= sample[column].n_unique() <= len(sample) / 2
-        ):
-            continue
-        separates = sample.n_unique(times) < sample.n_unique([*times, column]) == len(sample)
-        if separates or _NAMES_AN_ID.search(name):
-            sheet.findings.faults.append(
-                f"In {sheet.name}, the column {name!r} seems to tell episodes apart. If it does, "
-                f"give columns={{'episode': {name!r}}}, and otherwise columns={{'episode': None}}."
-            )
-            return
 
 
 def skipped_steps(sheet: Sheet, order: np.ndarray | slice, begins: np.ndarray) -> np.ndarray:

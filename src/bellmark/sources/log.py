@@ -15,6 +15,7 @@ from bellmark.sources.columns import LOG, Columns, plain
 from bellmark.sources.episodes import arrange, skipped_steps
 from bellmark.sources.naming import Bins, is_missing_word, lookalikes, match_labels, read_labels
 from bellmark.sources.sheet import Findings, Reading, Sheet, read_sheet
+from bellmark.sources.unused import ask_about_unused
 from bellmark.sources.values import flags, numbers, spread
 
 Ends = Literal["terminated", "truncated"]
@@ -128,6 +129,7 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
         action = np.where(unrewarded & spread(is_missing_word(actions), action, False), -1, action)
 
     order, begins = arrange(sheet)
+    ask_about_unused(sheet, order, begins, terminated | truncated)
     source = np.arange(len(sheet), dtype=np.int32)
     rows = _Rows(source, state, action, reward, next_state, terminated, truncated, begins)
     rows.keep(order)

@@ -1,0 +1,59 @@
+import pytest
+
+import bellmark as bm
+
+STEPS = ["a,x,1", "b,x,2", "c,x,3", "d,x,4", "e,x,5", "f,x,6"]
+APART = [("a", "b"), ("b", "c"), ("c", None), ("d", "e"), ("e", "f"), ("f", None)]
+INTERLEAVED, BACKWARD = (0, 3, 1, 4, 2, 5), (2, 1, 0, 5, 4, 3)
+
+
+def links(tmp_path, header, cells, order=range(6), **columns):
+    lines = [f"{header},s,a,r", "", *(f"{cells.split()[at]},{STEPS[at]}" for at in order)]
+    (path := tmp_path / "log.csv").write_text("\n".join(lines))
+    steps = bm.from_log(path, columns=columns, discount=0.9).to_frame()
+    return steps.select("state", "next_state").rows()
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "order", "role"),
+    [
+        ("customer_id", "7 7 7 9 9 9", range(6), "episode"),
+        ("Machine", "p p p q q q", INTERLEAVED, "episode"),
+        ("pump,day", "p,1 p,2 p,3 q,1 q,2 q,3", INTERLEAVED, "episode"),
+        ("pump,time", "p,1 p,3 p,5 q,2 q,4 q,6", range(6), "episode"),
+        ("patient,done", "p,0 p,0 p,1 q,0 q,0 q,1", INTERLEAVED, "episode"),
+        ("period", "1 2 3 1 2 3", range(6), "step"),
+        ("week,episode", "1,p 2,p 3,p 1,q 2,q 3,q", BACKWARD, "step"),
+    ],
+)
+def test_a_column_that_seems_to_link_the_rows_is_asked_about(tmp_path, header, cells, order, role):
+    name = header.split(",")[0]
+    with pytest.raises(bm.ModelError, match=f"columns={{'{role}': '{name}'}}"):
+        links(tmp_path, header, cells, order)
+    assert links(tmp_path, header, cells, order, **{role: name}) == APART
+    assert links(tmp_path, header, cells, order, **{role: None}) != APART
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("patient,done", "p,0 p,0 p,1 q,0 q,0 q,1"),
+        ("episode,month", "p,11 p,12 p,1 q,5 q,6 q,7"),
+        ("episode,operator_id", "p,1 p,2 p,1 q,2 q,2 q,1"),
+    ],
+)
+def test_no_question_where_the_episodes_are_plain(tmp_path, header, cells):
+    assert links(tmp_path, header, cells) == APART
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("id", "1 2 3 4 5 6"),
+        ("operator", "p q p p q q"),
+        ("site,time", "p,1 p,2 p,3 q,4 q,5 q,6"),
+        ("year,quarter", "1,3 1,4 2,1 2,2 2,3 2,4"),
+    ],
+)
+def test_no_question_about_one_long_story(tmp_path, header, cells):
+    assert links(tmp_path, header, cells) == list(zip("abcdef", [*"bcdef", None], strict=True))
