@@ -138,3 +138,23 @@ def test_floats_of_two_widths_are_the_same_states():
     rows = pl.DataFrame({"s": [0.1, 0.2], "a": 0, "sp": [0.2, 0.1], "p": 1, "r": 1})
     model = bm.from_table(rows.cast({"s": pl.Float32}), discount=0.5)
     assert bm.solve(model).value(0.1) == pytest.approx(2)
+
+
+@pytest.mark.parametrize("ending", ["", "\r\n"])
+@pytest.mark.parametrize(
+    "form", ["{note},0,x,{reward}", "0,x,{reward},{note}", "0,x,{reward},,{note}"]
+)
+@pytest.mark.parametrize("rows", [(700,), (700, 800), (999,)])
+@pytest.mark.parametrize(
+    ("note", "sound"),
+    [('5" pipe', True), ('"two, or\r\nthree, or, more,"', True), ('"open', False), ('"', False)],
+)
+def test_a_quote_mark_in_a_remark_loses_no_rows(saved, note, sound, rows, form, ending):
+    lines = [form.format(note=note * (at in rows), reward=at) for at in range(1000)]
+    header = form.replace("0,x", "s,a").format(note="note", reward="r").replace(",,note", "")
+    path = saved("\r\n".join([header, *lines]) + ending)
+    if sound:
+        assert bm.from_log(path, discount=0.5).reward.tolist() == list(range(1000))
+    else:
+        with pytest.raises(bm.ModelError, match=f"quote mark out of place on line {rows[0] + 2}"):
+            bm.from_log(path, discount=0.5)

@@ -6,8 +6,9 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,9 @@ class Cells:
     settings: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     mend: Callable[[], pl.LazyFrame] | None = None
-    """Gives `body` again, more slowly and forgiving quote marks in odd places."""
+    """Gives `body` again, more slowly and minding quote marks in odd places."""
+    quoted_lines: int | None = None
+    """In a text file that has quote marks, how many lines `body` was made from."""
 
 
 def open_cells(source: Any, score: Score, encoding: str | None, sheet: str | None) -> Cells:
@@ -143,26 +146,57 @@ def _from_text(path: Path, name: str, score: Score, encoding: str | None) -> Cel
         return path.read_text(encoding or "utf-8-sig").removeprefix("\ufeff")
 
     def mend() -> pl.LazyFrame:
-        reader, tidy = _csv_rows(text(), separator, strict=True), io.StringIO()
-        try:
-            csv.writer(tidy, delimiter=separator).writerows(islice(reader, skipped, None))
-        except csv.Error:
-            raise ModelError(
-                f"{name} has a quote mark out of place, on line {reader.line_num} or before it. "
-                "Close the quote, or double a quote mark that is part of the text."
-            ) from None
+        tidy, strict = io.StringIO(), _strict_rows(text(), separator, width, name)
+        csv.writer(tidy, delimiter=separator).writerows(islice(strict, skipped, None))
         return scan(tidy.getvalue().encode(), 0)
 
     if separator == " " or f'{separator} "' in head:
-        body = mend()
+        body, quoted = mend(), None
     else:
         # An absolute path, so that Polars cannot take the name for an address.
         as_is = encoding is None and not re.search("\r[^\n]", head)
-        body = scan(path.resolve() if as_is else text().encode(), lines)
+        data = path.resolve() if as_is else text().encode()
+        body, quoted = scan(data, lines), _lines_if_quoted(data)
     headers = [cell.strip() for cell in rows[first]] if headed else None
     cells = Cells(name, headers, body, skipped + 1, separator=separator, mend=mend)
+    cells.quoted_lines = None if quoted is None else quoted - lines
     cells.notes += _title_note(name, rows[:first])
     return cells
+
+
+def _lines_if_quoted(data: Path | bytes) -> int | None:
+    def blocks() -> Iterator[bytes]:
+        with data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as file:
+            yield from iter(partial(file.read, 2**20), b"")
+
+    if not any(b'"' in block for block in blocks()):
+        return None
+    breaks, quotes, unfinished = 0, 0, False
+    for block in blocks():
+        codes = np.frombuffer(block, np.uint8)
+        breaks += int(np.count_nonzero(codes == ord("\n")))
+        quotes += int(np.count_nonzero(codes == ord('"')))
+        unfinished = not block.endswith(b"\n")
+    return breaks + unfinished + quotes % 2  # a quote left open, even at the end, runs on
+
+
+def _strict_rows(text: str, separator: str, width: int, name: str) -> Iterator[list[str]]:
+    """The rows of `text`, refusing any quote mark that would swallow the rows after it."""
+    reader, line = _csv_rows(text, separator, strict=True), 1
+    try:
+        for row in reader:
+            # A quote mark alone in its cell, as for "ditto", is closed by the next of its kind.
+            for cell in row if reader.line_num > line else ():
+                whole_rows = cell.count(separator) >= cell.count("\n") * (width - 1) > 0
+                if whole_rows and cell[0] in (separator, "\n"):
+                    raise csv.Error
+            yield row
+            line = reader.line_num + 1
+    except csv.Error:
+        raise ModelError(
+            f"{name} has a quote mark out of place on line {line}. "
+            "Close the quote, or double a quote mark that is part of the text."
+        ) from None
 
 
 def _csv_rows(text: str, separator: str, strict: bool = False) -> Any:

@@ -1,5 +1,6 @@
 """The one table reader: a source's columns by role, with every fault and its row."""
 
+import contextlib
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -144,13 +145,7 @@ def read_sheet(source: Any, layout: Layout, reading: Reading, findings: Findings
     cells = source if isinstance(source, Cells) else open_source(source, [layout], reading)
     findings.notes += cells.notes
     try:
-        try:
-            sheet = _load(cells, layout, reading, findings)
-        except pl.exceptions.ComputeError:
-            if cells.mend is None:
-                raise
-            cells.body = cells.mend()
-            sheet = _load(cells, layout, reading, findings)
+        sheet = _load_every_row(cells, layout, reading, findings)
     except (pl.exceptions.PolarsError, UnicodeError) as error:
         raise unreadable(cells.name, error) from None
     sheet.keep(~_blank_rows(sheet.data))
@@ -169,6 +164,17 @@ def read_sheet(source: Any, layout: Layout, reading: Reading, findings: Findings
     if sheet.unused:
         sheet.note(f"these columns are not used: {', '.join(map(repr, sheet.unused[:20]))}.")
     return sheet
+
+
+def _load_every_row(cells: Cells, layout: Layout, reading: Reading, findings: Findings) -> Sheet:
+    """Polars lets a stray quote mark swallow rows, so they are counted against the lines."""
+    if cells.mend is not None:
+        with contextlib.suppress(pl.exceptions.ComputeError):
+            sheet = _load(cells, layout, reading, findings)
+            if cells.quoted_lines in (None, len(sheet)):
+                return sheet
+        cells.body = cells.mend()
+    return _load(cells, layout, reading, findings)
 
 
 def _load(cells: Cells, layout: Layout, reading: Reading, findings: Findings) -> Sheet:

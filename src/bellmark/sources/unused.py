@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from bellmark.sources.columns import plain
+from bellmark.sources.formats import unreadable
 from bellmark.sources.sheet import Sheet
 from bellmark.sources.values import distinct
 
@@ -34,9 +35,16 @@ def ask_about_unused(
     rows, episode = rows[places], np.cumsum(begins)[places]
     linked = (np.diff(places) == 1) & (np.diff(episode) == 0) & ~flagged[rows[:-1]]
     filed = rows if sheet.kept is None else sheet.kept[rows]
-    sample = sheet.cells.body.head(int(filed.max()) + 1).collect()[filed]
+    try:
+        sample = sheet.cells.body.head(int(filed.max()) + 1).collect()[filed]
+    except pl.exceptions.PolarsError as error:
+        raise unreadable(sheet.name, error) from None
     columns = {name: sample[str(sheet.headers.index(name))] for name in sheet.unused}
-    columns = {name: column for name, column in columns.items() if not column.dtype.is_object()}
+    columns = {
+        name: column
+        for name, column in columns.items()
+        if not (column.dtype.is_object() or column.dtype.is_nested())
+    }
     counters = [name for name in columns if _NAMES_A_COUNTER.fullmatch(plain(name))]
     clock = [sample[str(at)] for at in sheet.roles.get("time", [])]
     settled = {*sheet.roles, *(sheet.reading.columns or {})}
