@@ -6,7 +6,8 @@ import bellmark as bm
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "json"])
 @pytest.mark.parametrize(
-    "labels", [("=1+1", "007", "NA"), ((1, 2), (2, 1), (0, 0)), (1, "1", (" a", 2.5))]
+    "labels",
+    [("=1+1", "007", "NA"), ("#N/A", "b", "c"), ((1, 2), (2, 1), (0, 0)), (1, "1", (" a", 2.5))],
 )
 def test_models_and_policies_read_back_the_same(tmp_path, suffix, labels):
     def outcomes(state, action):

@@ -158,3 +158,26 @@ def test_a_quote_mark_in_a_remark_loses_no_rows(saved, note, sound, rows, form, 
     else:
         with pytest.raises(bm.ModelError, match=f"quote mark out of place on line {rows[0] + 2}"):
             bm.from_log(path, discount=0.5)
+
+
+@pytest.mark.parametrize(
+    ("usual", "slip"),
+    [
+        ("like new", "like  new"),
+        ("like new", "Like_new"),
+        ("like new", "like-new"),
+        ("worn", "worn\u200b"),
+        ("level 1", "level1"),
+        ("worn", "#N/A"),
+    ],
+)
+@pytest.mark.parametrize("read", [bm.from_table, bm.from_log])
+def test_a_slip_does_not_become_a_terminal_state(saved, read, usual, slip):
+    text = f"s,a,sp,p,r\n{usual},go,b,1,1\nb,go,{usual},0.5,1\nb,go,{slip},0.5,1\n"
+    with pytest.raises(bm.ModelError, match=r"row 4.*(looks like|formula)"):
+        read(saved(text), discount=0.9)
+
+
+@pytest.mark.parametrize("pair", [("x_o", "xo_"), ("bin_1_11", "bin_11_1"), ("row-1", "row1")])
+def test_marks_that_mean_something_are_no_slip(pair):
+    assert bm.from_table([(pair[0], "go", pair[1], 1, 1)], discount=0.9).states == pair

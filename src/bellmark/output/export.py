@@ -20,7 +20,7 @@ from bellmark.model.policy import TablePolicy
 from bellmark.planning.solution import Solution
 from bellmark.sources.columns import JSON_MARK
 from bellmark.sources.formats import to_json
-from bellmark.sources.naming import FORMULA, WHOLE, lookalikes
+from bellmark.sources.naming import FORMULA, FORMULA_ERRORS, WHOLE, lookalikes
 from bellmark.sources.values import distinct
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
@@ -162,7 +162,7 @@ def _spell(labels: Labels, typed: bool) -> tuple[pl.Series, bool]:
     elif all(isinstance(label, str) for label in labels):
         texts = pl.Series(list(labels), dtype=pl.String)
         changed = texts.str.contains(r"^$|^[\s'\"]|\s$|\p{Cc}|^−\d|_x[[:xdigit:]]{4}_")
-        changed |= texts != texts.str.normalize("NFC")
+        changed |= (texts != texts.str.normalize("NFC")) | texts.is_in(FORMULA_ERRORS)
         changed |= texts.str.contains(WHOLE) & (not typed)
         if not changed.any() and not lookalikes(labels):
             return texts, False

@@ -24,6 +24,9 @@ FORMULA = r"\s*[=+\-@＝＋－＠]"
 """Text that starts like this is written with an apostrophe in front, to keep it from being run."""
 
 WHOLE = r"^(0|-?[1-9][0-9]{0,17})([.,]0)?$"
+_MOST_TYPED = 100_000
+"""More labels than this were written by a program, which spaces them all alike."""
+FORMULA_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
 
 
 def read_labels(sheet: Sheet, *roles: str, bins: Bins | None = None) -> tuple[Labels, np.ndarray]:
@@ -104,6 +107,7 @@ def _read_part(sheet: Sheet, positions: tuple[int, ...]) -> tuple[np.ndarray, La
     if any(as_json):
         items = _from_json(sheet, positions[0], values.cast(pl.String))
     elif values.dtype == pl.String:
+        _refuse_formula_errors(sheet, positions, codes, values)
         items = _from_text(values, int(codes[: len(sheet)].max()) + 1, sheet.cells.typed)
     elif values.dtype.is_float() and (values % 1 == 0).all():
         items = list(map(int, values))
@@ -135,6 +139,18 @@ def _read_beside(
         items = [next(each for each in row if each is not None) for row in candidates]
     found = match_labels(Labels(items), known).tolist()
     return codes, [item if at < 0 else known[at] for item, at in zip(items, found, strict=True)]
+
+
+def _refuse_formula_errors(
+    sheet: Sheet, positions: tuple[int, ...], codes: np.ndarray, values: pl.Series
+) -> None:
+    failed = values.is_in(FORMULA_ERRORS).to_numpy()
+    for at, column in zip(positions, codes.reshape(len(positions), -1), strict=True):
+        if failed.any():
+            sheet.fault(
+                spread(failed, column, False),
+                f"the {sheet.headers[at]} is the error of a spreadsheet's formula. Mend the cell.",
+            )
 
 
 def _from_text(values: pl.Series, leading: int, typed: bool) -> list[Any]:
@@ -199,15 +215,22 @@ def _combine(parts: list[tuple[np.ndarray, Labels]]) -> tuple[np.ndarray, Labels
 
 
 def lookalikes(labels: Labels, numerals: bool = True) -> list[list[int]]:
-    """Groups of labels that differ only in case, width or a full stop, or as 07 does from 7."""
+    """Groups of labels that differ only in case, spacing or a full stop, or as 07 does from 7."""
     if isinstance(labels.items, range | np.ndarray):
         return []
     texts = label_series(labels)
     if texts.dtype == pl.List(pl.String):
-        texts = texts.list.join("\n")
+        texts = texts.list.join("\0")
     if texts.dtype != pl.String:
         return []
     folded = texts.str.normalize("NFKC").str.to_lowercase().str.replace(r"(\w)\.$", "${1}")
+    if len(folded) <= _MOST_TYPED:
+        # Only between words, since on a board such as "x_o" or "x  o" every mark counts.
+        folded = (
+            folded.str.replace_all(r"\p{Cf}", "")
+            .str.replace_all(r"(\pL{2})(?:\s+|[_-])(\pL{2})", "${1} ${2}")
+            .str.replace_all(r"(\pL{3})(?:\s+|_)(\d)", "${1}${2}")
+        )
     if numerals:
         folded = folded.cast(pl.Float64, strict=False).cast(pl.String).fill_null(folded)
     groups = defaultdict(list)
