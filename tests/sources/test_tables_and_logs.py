@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -181,3 +182,35 @@ def test_a_slip_does_not_become_a_terminal_state(saved, read, usual, slip):
 @pytest.mark.parametrize("pair", [("x_o", "xo_"), ("bin_1_11", "bin_11_1"), ("row-1", "row1")])
 def test_marks_that_mean_something_are_no_slip(pair):
     assert bm.from_table([(pair[0], "go", pair[1], 1, 1)], discount=0.9).states == pair
+
+
+def test_unicode_text_from_a_spreadsheet_needs_no_option(tmp_path):
+    (path := tmp_path / "model.txt").write_text(TABLE.replace(",", "\t"), "utf-16")
+    assert bm.from_table(path, discount=0.9).states == ("007", "NA", "end")
+
+
+def test_an_array_is_a_table_with_no_header():
+    model = bm.from_table(np.array([[0, 0, 1, 1, 5], [1, 0, 2, 1, 2.5]]), discount=1)
+    assert bm.solve(model).values.tolist() == [7.5, 2.5, 0]
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("2-Jan-24", "30-Dec-23"),
+        ("Jan 2, 2024", "Dec 30, 2023"),
+        ("January 2, 2024", "December 30, 2023"),
+        ("01-02-2024", "12-30-2023"),
+        ("2024-01", "2023-12"),
+        ("Apr 2024", "Mar 2024"),
+    ],
+)
+def test_dates_as_spreadsheets_show_them_order_the_rows(saved, dates):
+    path = saved(f"date;s;a;r\n{dates[0]};later;x;1\n{dates[1]};sooner;x;1\n")
+    assert bm.from_log(path, discount=0.9).to_frame()["state"].to_list() == ["sooner", "later"]
+
+
+@pytest.mark.parametrize("end", [(9, 9), 2.5])
+def test_one_terminal_state_needs_no_list(end):
+    rows = {"s": ["a"], "a": ["x"], "r": [1], "sp": [end]}
+    assert bm.from_log(rows, terminal=end, discount=1).terminated.all()

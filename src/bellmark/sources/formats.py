@@ -1,5 +1,6 @@
 """Opening files and data frames, and finding where in them the table lies."""
 
+import codecs
 import csv
 import io
 import json
@@ -105,6 +106,7 @@ def _span(row: list[str]) -> int:
 
 
 def _from_text(path: Path, name: str, score: Score, encoding: str | None) -> Cells:
+    encoding = encoding or _marked_encoding(path)
     with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
         head = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
     if not head.strip():
@@ -162,6 +164,12 @@ def _from_text(path: Path, name: str, score: Score, encoding: str | None) -> Cel
     cells.quoted_lines = None if quoted is None else quoted - lines
     cells.notes += _title_note(name, rows[:first])
     return cells
+
+
+def _marked_encoding(path: Path) -> str | None:
+    """Excel's "Unicode text" and PowerShell's output are UTF-16, and begin by saying so."""
+    with path.open("rb") as file:
+        return "utf-16" if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else None
 
 
 def _lines_if_quoted(data: Path | bytes) -> int | None:
@@ -300,13 +308,15 @@ def _named_columns(source: Any) -> list[tuple[Any, Any]]:
         return [(header, _from_array(column)) for header, column in source.items()]
     if isinstance(source, Mapping):
         return [(header, _from_array(values)) for header, values in source.items()]
+    if isinstance(source, np.ndarray) and source.ndim == 2:
+        return list(enumerate(map(_from_array, source.T)))
     if isinstance(source, list | tuple):
         if not all(isinstance(row, Mapping) for row in source):
             return list(enumerate(zip(*source, strict=True)))
         headers = dict.fromkeys(header for row in source for header in row)
         return [(header, [row.get(header) for row in source]) for header in headers]
-    if source is None:
-        raise TypeError("it is None")
+    if source is None or isinstance(source, io.IOBase):
+        raise TypeError("it is None" if source is None else "it is an open file")
     table = source.collect() if isinstance(source, pl.LazyFrame) else pl.DataFrame(source)
     return [(column.name, column) for column in table]
 

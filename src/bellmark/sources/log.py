@@ -232,7 +232,8 @@ def _link(sheet: Sheet, rows: _Rows, states: Labels, meaning: Meaning) -> None:
     rows.next_state = np.where((rows.next_state < 0) & ~rows.last, following, rows.next_state)
     if meaning.terminal is not None:
         given: Any = meaning.terminal
-        names = Labels([given] if isinstance(given, str | int) else given)
+        lone = isinstance(given, str) or not np.iterable(given)
+        names = Labels([given] if lone or (isinstance(given, tuple) and given in states) else given)
         positions = match_labels(names, states)
         for name in names.take(np.flatnonzero(positions < 0)):
             states.position(name)

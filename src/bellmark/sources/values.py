@@ -11,7 +11,16 @@ _MANY_ROWS = 1_000_000
 MISSING = ("", "na", "n/a", "nan", "none", "null", "-", "–", "—")
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai", "verdadero")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso")
-_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d %b %Y")
+_DAYS: tuple[str, ...] = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d.%m.%Y",
+    "%d-%m-%Y",
+    "%d %b %Y",
+)
+_DAYS += ("%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%m-%d-%Y")
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M:%S %p", " %I:%M %p")
 
 
@@ -67,7 +76,11 @@ def moments(sheet: Sheet, position: int) -> tuple[np.ndarray, bool]:
     dated = column.dtype.is_temporal()
     if not dated and not _has_numbers(column):
         codes, texts = distinct(column)
-        dated = texts.cast(pl.String).str.contains(r"\d[-/:]\d|\d\.\d+\.\d|\d \pL{3}").any()
+        dated = (
+            texts.cast(pl.String)
+            .str.contains(r"\d[-/:]\d|\d\.\d+\.\d|\d[ -]\pL{3}|\pL{3} \d")
+            .any()
+        )
         if dated:
             times = _dates(sheet, header, texts.cast(pl.String))
             column = times.extend_constant(None, 1).gather(codes)
@@ -90,6 +103,8 @@ def _dates(sheet: Sheet, header: str, texts: pl.Series) -> pl.Series:
     """`texts` as times. Only their order matters, so readings that agree on it are all good."""
     texts = texts.str.strip_chars().str.replace(r"(\d)T(\d)", "${1} ${2}")
     texts = texts.str.replace(r"^(\d+:\d)", "2000-01-01 ${1}")
+    texts = texts.str.replace(r"^(\d{4}-\d\d)$", "${1}-01")
+    texts = texts.str.replace(r"^(\pL+) (\d{4})$", "${1} 1, ${2}")
 
     def read(part: pl.Series, day: str) -> pl.Series:
         times = pl.repeat(None, len(part), dtype=pl.Int64, eager=True)
