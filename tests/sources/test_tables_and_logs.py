@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 
 import bellmark as bm
 
@@ -214,3 +215,14 @@ def test_dates_as_spreadsheets_show_them_order_the_rows(saved, dates):
 def test_one_terminal_state_needs_no_list(end):
     rows = {"s": ["a"], "a": ["x"], "r": [1], "sp": [end]}
     assert bm.from_log(rows, terminal=end, discount=1).terminated.all()
+
+
+@pytest.mark.parametrize("header", ["reward", "Takings"])
+def test_rewards_may_be_on_another_sheet_under_any_name(tmp_path, header):
+    with xlsxwriter.Workbook(path := tmp_path / "model.xlsx") as book:
+        moves = {"state": ["a"], "action": ["go"], "next_state": ["b"], "probability": [1]}
+        pl.DataFrame(moves).write_excel(book, "Moves")
+        pl.DataFrame({"state": ["a", "b"], header: [1, 5]}).write_excel(book, "Money")
+    reading = {"rewards": path, "columns": None if header == "reward" else {"reward": header}}
+    assert bm.solve(bm.from_table(path, discount=0.5, **reading)).value("a") == pytest.approx(3.5)
+    assert bm.check(path, **reading).ok

@@ -14,7 +14,7 @@ from bellmark.sources.formats import Cells
 from bellmark.sources.log import Ends, Meaning, Timing, read_log
 from bellmark.sources.naming import Bins
 from bellmark.sources.sheet import Findings, Reading, open_source, read_sheet
-from bellmark.sources.table import Table, read_table
+from bellmark.sources.table import Table, open_table, read_table
 
 Kind = Literal["table", "log"]
 
@@ -100,7 +100,10 @@ def check(
         cells = open_source(source, [TABLE, LOG], reading)
         account.source = cells.name
         account.kind = kind or ("table" if rewards is not None else _kind(cells, reading))
-        opened = read_sheet(cells, TABLE if account.kind == "table" else LOG, reading, findings)
+        if account.kind == "table":
+            opened = open_table(cells, reading, rewards, findings)
+        else:
+            opened = read_sheet(cells, LOG, reading, findings)
         account.rows = len(opened)
         account.columns = {
             role: [opened.headers[at] for at in positions]

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from bellmark.model.labels import Labels
-from bellmark.sources.columns import REWARDS, plain
+from bellmark.sources.columns import REWARDS, count_known, plain
+from bellmark.sources.formats import open_cells
 from bellmark.sources.naming import match_labels, read_labels
-from bellmark.sources.sheet import Sheet, open_source, read_sheet
+from bellmark.sources.sheet import Sheet, read_sheet
 from bellmark.sources.values import numbers, spread
+
+_REWARD_ALONE = replace(REWARDS, required=("reward",), optional=())
 
 
 def read_rewards(
@@ -90,15 +93,25 @@ def read_rewards(
 def _open(source: Any, table: Sheet) -> Sheet:
     if isinstance(source, Mapping) and all(isinstance(each, Real) for each in source.values()):
         source = {"state": list(source), "reward": list(map(float, source.values()))}
-    cells = open_source(source, [REWARDS], replace(table.reading, sheet=None))
+    given = table.reading.columns or {}
+    named = {"reward": given["reward"]} if given.get("reward") else {}
+
+    def score(row: list[str]) -> int:
+        """In a workbook that also holds the transitions, only one sheet has a reward."""
+        pays = count_known(row, _REWARD_ALONE, named)
+        return pays and count_known(row, REWARDS, given)
+
+    cells = open_cells(source, score, table.reading.encoding, None)
     # The table's own names for its columns hold here too, where they appear.
     headers = set(map(plain, cells.headers or []))
-    columns = {
+    columns: dict[str, Any] = {
         role: names
         for role in ("state", "action", "next_state")
         if headers.issuperset(map(plain, names := [table.headers[at] for at in table.roles[role]]))
     }
-    return read_sheet(cells, REWARDS, replace(table.reading, columns=columns), table.findings)
+    return read_sheet(
+        cells, REWARDS, replace(table.reading, columns=columns | named), table.findings
+    )
 
 
 def _have_numbers(sheet: Sheet, rows: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """Models given as a table of outcomes."""
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from typing import Any, Unpack
@@ -41,12 +41,20 @@ def from_table(
     leaves open. A state with no rows of its own is terminal.
     """
     findings = Findings()
-    opened = read_sheet(source, TABLE, Reading(columns, sheet, encoding, decimal), findings)
+    opened = open_table(source, Reading(columns, sheet, encoding, decimal), rewards, findings)
     settings = opened.settings(settings)
     table = read_table(opened, rewards, settings.get("minimize"))
     findings.settle()
     model = build_mdp(table.choices, table.raw, settings)
     return model if settings.get("start") is not None else model.starting(table.start)
+
+
+def open_table(source: Any, reading: Reading, rewards: Any, findings: Findings) -> Sheet:
+    """With a second source of `rewards`, a name given for the reward column is one of its own."""
+    own, columns = reading, reading.columns or {}
+    if rewards is not None and "reward" in columns:
+        own = replace(reading, columns={**columns, "reward": None})
+    return replace(read_sheet(source, TABLE, own, findings), reading=reading)
 
 
 @dataclass
