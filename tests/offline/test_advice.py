@@ -85,3 +85,12 @@ def test_pooling_spares_a_state_that_is_clearly_unlike_the_rest():
     reward = rng.normal(np.where(state == 7, -2, 1) * action)
     advice = bm.recommend(bandit_log(state, action, reward))
     assert [each for each in range(100) if advice.action(each) == 0] == [7]
+
+
+@pytest.mark.parametrize("objective", [{"horizon": 1}, {"discount": 0}])
+def test_one_step_decisions_are_valued_over_all_the_rows(objective):
+    rows = {"state": ["rare", "usual", "usual", "usual"] * 50, "action": ["x"] * 200}
+    rows["reward"] = [100, 0, 0, 0] * 50
+    marked = bm.recommend(bm.from_log(rows | {"done": [True] * 200}, **objective)).logged_value
+    plain = bm.recommend(bm.from_log(rows, **objective)).logged_value
+    assert (plain.estimate, plain.low) == pytest.approx((25, marked.low))

@@ -95,12 +95,17 @@ class Log(Tabular):
         return len(self.first_row) - 1
 
     @property
+    def began(self) -> np.ndarray:
+        """Where episodes began. If only one step counts, so did every row of a single stream."""
+        whole = self.episodes == 1 and self.objective.one_step
+        return self.state if whole else self.state[self.first_row[:-1]]
+
+    @property
     def start(self) -> np.ndarray:
         """The probability of starting in each state: as given, or else as the episodes began."""
         if self.given_start is not None:
             return self.given_start
-        began = self.state[self.first_row[:-1]]
-        return np.bincount(began, minlength=len(self.states)) / self.episodes
+        return np.bincount(began := self.began, minlength=len(self.states)) / len(began)
 
     def actions(self, state: Any) -> tuple[Any, ...]:
         """The actions seen in `state`."""
@@ -119,7 +124,7 @@ class Log(Tabular):
     def check_endings(self) -> None:
         """Refuse a log that cannot be valued until the user says how its episodes end."""
         objective = self.objective
-        if self.terminated.any() or objective.discount == 0 or objective.horizon == 1:
+        if self.terminated.any() or objective.one_step:
             return
         if objective.discount == 1 and objective.horizon is None and not objective.average:
             reason = "so there is no total at discount 1"

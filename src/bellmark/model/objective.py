@@ -72,6 +72,11 @@ class Objective:
         """Multiplying by this turns the user's numbers into rewards to maximise, and back."""
         return -1.0 if self.minimize else 1.0
 
+    @property
+    def one_step(self) -> bool:
+        """Whether only the first reward counts."""
+        return self.discount == 0 or self.horizon == 1
+
     def __str__(self) -> str:
         parts = ["average per step"] if self.average else [f"discount {self.discount:g}"]
         if self.horizon is not None:

@@ -31,7 +31,7 @@ def estimate(log: Log) -> MDP:
     reward = tally.reward + grown * ratio(owed, tally.per_pair(weight * grown))[pair]
 
     # An action that was merely the last one logged must not pass for a way to end the episode.
-    if log.discount > 0 and log.objective.horizon != 1:
+    if not log.objective.one_step:
         blind = lost & ~tally.final & (tally.count == tally.visits[pair])
         weight = weight * ~(blind & (np.bincount(state, ~blind) > 0)[state])
     tally.say_ended(tally.unfollowed & (weight > 0))

@@ -74,8 +74,7 @@ class Tally:
 
     def say_ended(self, outcomes: np.ndarray) -> None:
         """Tell the user that `outcomes`, which the log does not mark as endings, are taken so."""
-        objective = self.log.objective
-        if outcomes.any() and objective.discount > 0 and objective.horizon != 1:
+        if outcomes.any() and not self.log.objective.one_step:
             reached, left = self.next_state[outcomes], self.choices.pair_state[self.pair[outcomes]]
             places = self.log.states.take(np.unique(np.where(reached == UNKNOWN, left, reached)))
             logging.getLogger("bellmark").warning(
