@@ -167,3 +167,29 @@ def test_list_names_what_is_built_in_and_its_settings(bellmark):
     assert "expected-sarsa" in [row["name"] for row in listed["learners"]]
     settings = bellmark.json("list shop.py:Mine")["settings"]
     assert {"flag": "--eager", "default": "False", "about": "Try harder."} in settings
+
+
+@pytest.mark.parametrize(
+    ("given", "values"),
+    [("-5", [5, -4]), ("8,0", [14, 6]), ("\"{'new': 8}\"", [14, 6]), ("shop.py:guess", [110, 101])],
+)
+def test_final_values_are_paid_at_the_horizon(bellmark, given, values):
+    result = bellmark.json(f"solve machine.csv --horizon 1 --final-values {given}")
+    assert [row["value"] for row in result["states"]] == pytest.approx(values)
+    assert "horizon" in bellmark.refused(f"solve machine.csv --discount 0.5 --final-values {given}")
+
+
+def test_a_policy_may_have_the_columns_of_its_log(bellmark):
+    Path("log.csv").write_text(
+        "site,age,pick,reward\n" + "n,1,x,1\nn,1,y,5\nn,2,x,3\nn,2,y,0\n" * 2
+    )
+    Path("policy.csv").write_text("site,age,pick\nn,1,y\nn,2,x\n")
+    log = "log.csv --column state=site,age --column action=pick --horizon 1"
+    assert bellmark.json(f"evaluate {log} --policy policy.csv")["start_value"] == pytest.approx(4)
+    bellmark(f"recommend {log} --out advice.csv --save advice.bm")
+    worth = bellmark.json(f"evaluate {log} --policy advice.csv")["start_value"]
+    assert bellmark.json("evaluate advice.bm")["start_value"] == pytest.approx(worth)
+
+
+def test_a_horizon_cannot_vary(bellmark):
+    assert "whole number" in bellmark.refused("sensitivity forest horizon 1 5")

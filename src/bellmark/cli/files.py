@@ -107,7 +107,7 @@ def _table_or_log(path: str, source: Source, expect: str | None) -> str:
 
 
 def _problem_in(saved: Any, path: str) -> Any:
-    for problem in (saved, getattr(saved, "problem", None), getattr(saved, "mdp", None)):
+    for problem in (saved, *(getattr(saved, name, None) for name in ("problem", "mdp", "log"))):
         if isinstance(problem, bm.MDP | bm.Simulator | bm.Log):
             return problem
     raise ModelError(f"{path} holds no problem. Name the problem, and give this file as --policy.")
@@ -115,14 +115,25 @@ def _problem_in(saved: Any, path: str) -> Any:
 
 def read_policy(path: str, problem: Any, source: Source) -> Any:
     if (saved := load_saved(path)) is None:
-        try:
-            return bm.read_policy(path, problem, encoding=source.encoding)
-        except ModelError as error:  # --column is for the problem's file, so it is no remedy here
-            remedy = "Name two of them state and action."
-            raise ModelError(re.sub(r"Say which is which.*", remedy, str(error))) from None
+        return _policy_table(path, problem, source)
     if not isinstance(policy := getattr(saved, "policy", saved), bm.Policy):
         raise ModelError(f"{path} holds no policy. Save one with solve, learn or recommend.")
     return policy
+
+
+def _policy_table(path: str, problem: Any, source: Source) -> Any:
+    """The problem's own names for its columns hold in the policy too, where they appear."""
+    from bellmark.sources.columns import POLICY, names_present
+    from bellmark.sources.sheet import Reading, open_source
+
+    given = reading(source).get("columns", {})
+    given = {role: given[role] for role in ("state", "action") if given.get(role)}
+    cells = open_source(path, [POLICY], Reading(given, encoding=source.encoding))
+    try:
+        return bm.read_policy(cells, problem, columns=names_present(given, cells.headers or []))
+    except ModelError as error:  # --column is for the problem's file, so it is no remedy here
+        remedy = "Name two of them state and action."
+        raise ModelError(re.sub(r"Say which is which.*", remedy, str(error))) from None
 
 
 def reading(source: Source) -> dict[str, Any]:

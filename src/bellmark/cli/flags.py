@@ -64,6 +64,8 @@ class Source:
     """The numbers are costs, or rewards."""
     start: Annotated[Label, Parameter(group=_OBJECTIVE)] = None
     """The first state, such as new or 3,1."""
+    final_values: Annotated[Label, Parameter(group=_OBJECTIVE)] = None
+    """What states are worth at the horizon: a number, a list, a {mapping} or file.py:name."""
     max_steps: Annotated[Count, Parameter(group=_OBJECTIVE)] = None
     """Cut simulated episodes short after this many steps."""
 

@@ -9,7 +9,8 @@ from bellmark.output.words import inert
 
 _FLAGS = (
     "discount horizon average minimize start max_steps rewards sheet encoding decimal ends "
-    "terminal timing exact_labels steps episodes seeds seed policy tol depth features checkpoint"
+    "terminal timing exact_labels steps episodes seeds seed policy tol depth features checkpoint "
+    "final_values"
 )
 _KEYWORD = re.compile(
     rf"(?<![\w('\"])({_FLAGS.replace(' ', '|')})=(True|'[^']*'|[\d.]*\d)?(?![\w'\[])"

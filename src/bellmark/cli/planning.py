@@ -10,7 +10,7 @@ from bellmark.cli.files import is_file
 from bellmark.cli.flags import AS_GIVEN, PRINT, Label, More, Output, Problem, Source, Whole
 from bellmark.cli.messages import flag
 from bellmark.cli.methods import method_named
-from bellmark.cli.problems import objective_of, open_problem, state_named
+from bellmark.cli.problems import final_values_named, objective_of, open_problem, state_named
 from bellmark.cli.settings import Flags, label_named, literal, split, users_object
 from bellmark.model.errors import ModelError
 from bellmark.output.words import label
@@ -72,6 +72,8 @@ def lookahead(
         offered = users_object(actions, "--actions") if ".py:" in actions else listed
         outcomes, here = users_object(problem, "The problem"), label_named(state, ())
         settings = objective_of(source)
+        if source.final_values is not None:
+            settings["final_values"] = final_values_named(source.final_values)
         found = bm.lookahead(outcomes, here, depth, leaf=guess, actions=offered, **settings)
     else:
         given = more if actions is None else more | {"actions": [actions]}
@@ -114,6 +116,8 @@ def sensitivity(
     """
     check_paths(output, problem, source.rewards)
     name = vary.replace("-", "_")
+    if name in ("horizon", "max_steps"):
+        raise ModelError(f"{flag(name)} is a whole number, so it cannot vary. Solve with each.")
     if name in Flags(more).given or (name == "discount" and source.discount is not None):
         raise ModelError(f"{flag(name)} is what varies, so leave it out.")
 

@@ -9,7 +9,7 @@ import bellmark as bm
 from bellmark.cli import names
 from bellmark.cli.files import is_file, read_file, read_policy, refuse_reading
 from bellmark.cli.flags import Source
-from bellmark.cli.settings import Call, Flags, label_named, make
+from bellmark.cli.settings import Call, Flags, label_named, literal, make, users_object
 from bellmark.model.errors import ModelError
 
 _OBJECTIVE = ("discount", "horizon", "average", "minimize", "max_steps")
@@ -23,7 +23,13 @@ def open_problem(text: str, source: Source, flags: Flags, expect: str | None = N
     problem = _build(text, source, flags, expect)
     if source.start is not None:
         problem = problem.replace(start=state_named(source.start, problem))
+    if source.final_values is not None:
+        problem = problem.replace(final_values=final_values_named(source.final_values))
     return problem
+
+
+def final_values_named(text: str) -> Any:
+    return users_object(text, "--final-values") if names.IN_FILE.match(text) else literal(text)
 
 
 def objective_of(source: Source) -> dict[str, Any]:

@@ -97,6 +97,16 @@ def count_known(row: Sequence[str], layout: Layout, columns: Columns) -> int:
     return len(known - {None})
 
 
+def names_present(columns: Columns, headers: Sequence[str]) -> Columns:
+    """Those of one file's `columns` that another file, with these `headers`, also has."""
+    known = {*map(plain, headers), *map(_bare, headers)}
+    return {
+        role: names
+        for role, names in columns.items()
+        if all({plain(name), _bare(name)} & known for name in _listed(names))
+    }
+
+
 def assign(
     headers: Sequence[str], layout: Layout, columns: Columns, source: str
 ) -> dict[str, list[int]]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.model.labels import Labels
-from bellmark.sources.columns import REWARDS, count_known, plain
+from bellmark.sources.columns import REWARDS, count_known, names_present
 from bellmark.sources.formats import open_cells
 from bellmark.sources.naming import match_labels, read_labels
 from bellmark.sources.sheet import Sheet, read_sheet
@@ -103,15 +103,12 @@ def _open(source: Any, table: Sheet) -> Sheet:
 
     cells = open_cells(source, score, table.reading.encoding, None)
     # The table's own names for its columns hold here too, where they appear.
-    headers = set(map(plain, cells.headers or []))
-    columns: dict[str, Any] = {
-        role: names
+    own = {
+        role: [table.headers[at] for at in table.roles[role]]
         for role in ("state", "action", "next_state")
-        if headers.issuperset(map(plain, names := [table.headers[at] for at in table.roles[role]]))
     }
-    return read_sheet(
-        cells, REWARDS, replace(table.reading, columns=columns | named), table.findings
-    )
+    columns = {**names_present(own, cells.headers or []), **named}
+    return read_sheet(cells, REWARDS, replace(table.reading, columns=columns), table.findings)
 
 
 def _have_numbers(sheet: Sheet, rows: np.ndarray) -> bool:
