@@ -67,3 +67,12 @@ def test_a_sparse_model_stays_sparse_and_the_input_is_untouched():
 def test_wrong_shapes_are_named(moves, rewards, message):
     with pytest.raises(bm.ModelError, match=message):
         bm.from_arrays(moves, rewards, discount=0.9)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_terminal_state_pays_its_own_reward_once(form):
+    rows = np.zeros((8, 4))
+    rows[[0, 1, 2, 3], [1, 0, 2, 0]] = 1
+    model = bm.from_arrays(form(rows), [-1, -1, 10, np.nan], discount=1)
+    assert bm.solve(model).values == pytest.approx([8, 9, 10, 0])
+    assert list(map(model.actions, range(4))) == [(0, 1), (0, 1), ("exit",), ()]

@@ -6,12 +6,13 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import sparse
 
-from bellmark.model.build import build_mdp
+from bellmark.model.build import build_mdp, group_rows
 from bellmark.model.choices import Choices
 from bellmark.model.errors import ModelError
 from bellmark.model.labels import Labels, as_label
 from bellmark.model.mdp import MDP, Transitions
 from bellmark.model.objective import Settings
+from bellmark.sources.exits import add_exits
 
 
 def from_arrays(
@@ -47,7 +48,26 @@ def from_arrays(
         _outcome_rewards(R, rows, axis),
         np.zeros(rows.nnz, np.bool_),
     )
+    if not _is_list_of_matrices(R) and np.shape(R) == (state_count,):
+        choices, raw = _with_exits(choices, raw, _dense(R))
     return build_mdp(choices, raw, settings)
+
+
+def _with_exits(
+    choices: Choices, raw: Transitions, own_reward: np.ndarray
+) -> tuple[Choices, Transitions]:
+    """A state whose rows are all zeros still pays its own reward."""
+    bounds = raw.first[choices.first_pair]
+    if not raw.probability.all():  # a sparse matrix may store zeros
+        bounds = np.searchsorted(np.flatnonzero(raw.probability), bounds)
+    terminal = (np.diff(bounds) == 0) & np.isfinite(own_reward)
+    if not own_reward[terminal].any():
+        return choices, raw
+    pair = np.repeat(np.arange(choices.pair_count), np.diff(raw.first))
+    rows = {"state": choices.pair_state[pair], "action": choices.pair_action[pair]}
+    rows |= dict(zip(raw._fields[1:], raw[1:], strict=True))
+    actions, rows = add_exits(choices.actions, rows, own_reward, terminal)
+    return group_rows(choices.states, actions, **rows)[:2]
 
 
 def _pair_rows(given: Any, action_axis: int | None, name: str) -> tuple[Any, int | None]:

@@ -14,13 +14,11 @@ from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Objective, Settings
 from bellmark.sources.columns import TABLE, Columns
+from bellmark.sources.exits import add_exits
 from bellmark.sources.naming import lookalikes, read_labels
 from bellmark.sources.rewards import read_rewards
 from bellmark.sources.sheet import Findings, Reading, Sheet, read_sheet
 from bellmark.sources.values import flags, numbers
-
-EXIT = "exit"
-"""The only action of a terminal state that has a reward of its own."""
 
 
 def from_table(
@@ -115,7 +113,7 @@ def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Table:
         used = possible & ~np.isin(pair, pair[spoiled])
     if not used.all():
         rows = {name: column[used] for name, column in rows.items()}
-    actions, rows = _add_exits(actions, rows, own_reward, terminal)
+    actions, rows = add_exits(actions, rows, own_reward, terminal)
     choices, raw, order = group_rows(states, actions, **rows)
     _scale_percentages(raw)
     source_rows = cache(lambda: np.flatnonzero(used))
@@ -139,21 +137,6 @@ def _reward_sources_fault(sheet: Sheet) -> str:
         f"{sheet.name} has no column for the reward. Name it with columns={{'reward': NAME}}, "
         "or give a second file with rewards=."
     )
-
-
-def _add_exits(
-    actions: Labels, rows: dict[str, np.ndarray], own_reward: np.ndarray, terminal: np.ndarray
-) -> tuple[Labels, dict[str, np.ndarray]]:
-    paying = np.flatnonzero(terminal & (own_reward != 0))
-    if not len(paying):
-        return actions, rows
-    actions = actions if EXIT in actions else Labels([*actions, EXIT])
-    exits: dict[str, Any] = {"state": paying, "action": actions.find(EXIT), "next_state": paying}
-    exits |= {"probability": 1.0, "reward": own_reward[paying], "terminated": True}
-    return actions, {
-        name: np.append(column, np.broadcast_to(np.asarray(exits[name]), len(paying)))
-        for name, column in rows.items()
-    }
 
 
 def _scale_percentages(raw: Transitions) -> None:
