@@ -114,3 +114,31 @@ def test_slips_are_not_read_as_something_else(outcome, actions, message):
 def test_a_set_of_actions_has_the_same_order_in_every_process(actions):
     mdp = bm.from_function(lambda s, a: [(1, 0, 0)], start=0, actions=actions, discount=0.5)
     assert mdp.actions(0) == tuple("abcde")
+
+
+def with_actions(actions):
+    return [
+        lambda: bm.from_function(lambda s, a: [(1, 0, 1)], start=0, actions=actions, discount=0.5),
+        lambda: bm.from_simulator(
+            lambda rng: 0, lambda s, a, rng: (0, 1, 0), actions, discount=0.5
+        ),
+    ]
+
+
+@pytest.mark.parametrize(
+    "actions", [{0: ["a"], 1: ["b", "c"]}, {0: (0, 1), 1: (0, 1)}, {0: {"a": 1}, 1: {}}]
+)
+def test_the_states_of_a_mapping_are_not_taken_for_actions(actions):
+    for build in with_actions(actions):
+        with pytest.raises(bm.ModelError, match=r"lambda state: actions\[state\]"):
+            build()
+
+
+@pytest.mark.parametrize("actions", [{"up": (0, 1), "on": (1, 0)}, {"up": 1, "on": -1}])
+def test_a_mapping_of_moves_offers_its_keys(actions):
+    assert [build().actions(0) for build in with_actions(actions)] == [("up", "on")] * 2
+
+
+def test_a_count_is_no_list_of_states():
+    with pytest.raises(bm.ModelError, match="states must list"):
+        bm.from_function(lambda s, a: [(1, 0, 1)], states=3, actions=[0], discount=0.5)

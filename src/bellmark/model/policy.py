@@ -1,6 +1,7 @@
 """What to do in each state."""
 
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -167,6 +168,24 @@ def checked_actions(given: Any, state: Any) -> tuple[Any, ...]:
             "which is empty if the state is terminal."
         )
     return offered
+
+
+def refuse_action_table(actions: Any) -> None:
+    """A mapping's keys would pass for the actions, even where they are the states."""
+    lists = list(map(listed_actions, actions.values())) if isinstance(actions, Mapping) else [None]
+    if None not in lists and not _are_offsets(list(actions.values())):
+        raise ModelError(
+            "actions is a mapping, whose keys could be states or actions. If they are states, "
+            "give lambda state: actions[state]. If they are actions, give list(actions)."
+        )
+
+
+def _are_offsets(values: list[Any]) -> bool:
+    """Whether `values` are like those of {"north": (0, 1), "east": (1, 0)}."""
+    numeric = all(
+        isinstance(each, tuple) and all(isinstance(part, Real) for part in each) for each in values
+    )
+    return numeric and len(set(values)) == len(values) and len(set(map(len, values))) == 1
 
 
 def listed_actions(given: Any) -> tuple[Any, ...] | None:

@@ -14,7 +14,7 @@ from bellmark.model.errors import BellmarkError, ModelError, check_count
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.mdp import MDP, Transitions, start_probabilities
 from bellmark.model.objective import Objective, Settings
-from bellmark.model.policy import Actions, checked_actions, listed_actions
+from bellmark.model.policy import Actions, checked_actions, listed_actions, refuse_action_table
 from bellmark.model.progress import progress
 
 Outcomes = Callable[[Any, Any], Iterable[tuple[Any, ...]]]
@@ -35,7 +35,7 @@ def from_function(
     outcomes: Outcomes,
     *,
     actions: Actions,
-    states: Iterable[Hashable] = (),
+    states: Iterable[Hashable] | None = None,
     max_states: int = MAX_STATES,
     **settings: Unpack[Settings],
 ) -> MDP:
@@ -49,6 +49,8 @@ def from_function(
     check_functions(outcomes, actions)
     listing = Listing(outcomes, actions, objective, check_count("max_states", max_states))
     starts = start if isinstance(start, Mapping) else [] if start is None else [start]
+    if not np.iterable(states := () if states is None else states):
+        raise ModelError(f"states must list the states, as range(10) does, not be {states!r}.")
     listing.add(states)
     listing.add(starts)
     if not listing.states:
@@ -71,6 +73,7 @@ def check_functions(outcomes: Any, actions: Any) -> None:
         callable(actions) or hasattr(actions, "__len__")
     ):
         raise ModelError("actions must be a list of actions, or a function of the state.")
+    refuse_action_table(actions)
 
 
 class _Numbering(dict[Hashable, int]):

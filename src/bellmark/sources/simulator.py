@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from bellmark.model.errors import ModelError
 from bellmark.model.objective import Objective, Settings
-from bellmark.model.policy import Actions, listed_actions
+from bellmark.model.policy import Actions, listed_actions, refuse_action_table
 from bellmark.model.simulator import Reset, Simulator, Step
 
 
@@ -29,6 +29,7 @@ def from_simulator(
         raise ModelError(
             "Give the functions reset(rng) and step(state, action, rng), with just those arguments."
         )
+    refuse_action_table(actions)
     if not (callable(actions) or (actions := listed_actions(actions) or ())):
         raise ModelError("actions must be a list of actions, or a function of the state.")
     objective = Objective.of(settings)
