@@ -2,6 +2,7 @@
 
 import math
 
+import pandas as pd
 import pytest
 from planning.naive import model
 
@@ -93,3 +94,15 @@ def test_a_policy_that_takes_very_long_to_end_keeps_its_digits(top):
     assert bm.markov_chain(uphill, lambda place: "climb").visits.sum() == pytest.approx(
         steps, 1e-11
     )
+
+
+def test_a_solutions_action_method_keeps_its_stages():
+    shop = bm.problems.inventory(horizon=3, start=0)
+    best = bm.solve(shop)
+    for method in (best.action, best.policy.action, best.policy.probabilities):
+        assert bm.evaluate(shop, method).start_value == pytest.approx(4.1875)
+
+
+def test_a_series_of_values_goes_by_its_index():
+    forest = bm.problems.forest(horizon=1, final_values=pd.Series({2: 30, 1: 20, 0: 10}))
+    assert forest.final_values.tolist() == [10, 20, 30]

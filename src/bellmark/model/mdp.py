@@ -167,7 +167,7 @@ def final_value_array(choices: Choices, given: Any) -> np.ndarray | None:
 
 def per_state(states: Labels, given: Any, name: str) -> np.ndarray:
     """A number for each state, from a mapping (0 where absent), function, array or number."""
-    if isinstance(given, Mapping):
+    if hasattr(given, "items"):  # a pandas Series too, whose order may not be the model's
         numbers = [0.0] * len(states)
         for state, value in given.items():
             numbers[states.position(state)] = value

@@ -1,6 +1,8 @@
 """What to do in each state."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -147,8 +149,22 @@ PolicyLike = Policy | Mapping[Any, Any] | Callable[[Any], Any]
 
 def as_policy(policy: Any) -> Policy:
     """A `Policy` from one, from a result that has one, or from a mapping or function."""
+    if inspect.ismethod(policy) and policy.__name__ in ("action", "probabilities"):
+        owner = getattr(policy.__self__, "policy", policy.__self__)
+        if isinstance(owner, Policy) and owner.stages > 1:
+            return _ByStage(policy, owner.stages)
     policy = getattr(policy, "policy", policy)
     return policy if isinstance(policy, Policy) else Policy(policy)
+
+
+class _ByStage(Policy):
+    """A method such as `solution.action`, which would answer for stage 0 if it were not told."""
+
+    def __init__(self, method: Callable[..., Any], stages: int) -> None:
+        self._method, self.stages = method, stages
+
+    def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        return Policy(partial(self._method, stage=stage)).probabilities(state)
 
 
 def uniform_policy(choices: Choices) -> TablePolicy:

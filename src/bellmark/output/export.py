@@ -60,8 +60,8 @@ def _table(thing: Any, typed: bool) -> pl.DataFrame:
         return thing
     if not hasattr(thing, "to_frame"):
         raise ModelError(
-            f"Cannot export a {type(thing).__name__}, which is not a table. Give a model, a log, "
-            "a policy over listed states, or a result that has to_frame()."
+            f"Cannot export this {type(thing).__name__}. Give a model, a log, a result, a result's "
+            "policy or a Polars frame."
         )
     if isinstance(thing, MDP | Log | TablePolicy):
         choices, table = thing.choices, _by_position(thing)
