@@ -132,7 +132,7 @@ def test_a_word_among_the_next_states_does_not_make_the_others_text(saved, read,
     model = bm.from_table(read(saved(text)), discount=1)
     assert model.states == (one, two, "end")
     assert bm.solve(model).values == pytest.approx([10, 6, 0])
-    log = bm.from_log(read(saved(text)), discount=0.5)
+    log = bm.from_log(read(saved(text)), columns={"episode": None}, discount=0.5)
     assert log.states == (one, two, "end")
 
 

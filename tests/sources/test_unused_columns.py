@@ -57,3 +57,28 @@ def test_no_question_where_the_episodes_are_plain(tmp_path, header, cells):
 )
 def test_no_question_about_one_long_story(tmp_path, header, cells):
     assert links(tmp_path, header, cells) == list(zip("abcdef", [*"bcdef", None], strict=True))
+
+
+@pytest.mark.parametrize("name", ["seed", "patient_id"])
+def test_episodes_numbered_afresh_are_not_joined(tmp_path, name):
+    cells = "1,1 1,1 1,1 2,1 2,1 2,1"
+    with pytest.raises(bm.ModelError, match=rf"'episode': \['{name}', 'ep'\]"):
+        links(tmp_path, f"{name},ep", cells)
+    assert links(tmp_path, f"{name},ep", cells, episode=[name, "ep"]) == APART
+
+
+def test_files_of_episodes_put_end_to_end_are_not_joined():
+    rows = {"file": [*"pppppp", *"qqqqqq"], "ep": [1, 1, 1, 2, 2, 2] * 2}
+    rows |= {"s": range(12), "a": [0] * 12, "r": [1] * 12}
+    with pytest.raises(bm.ModelError, match="'file' seems to tell episodes apart"):
+        bm.from_log(rows, discount=0.9)
+    assert bm.from_log(rows, columns={"episode": ["file", "ep"]}, discount=0.9).episodes == 4
+    assert bm.from_log(rows, columns={"episode": "ep"}, discount=0.9).episodes == 2
+
+
+@pytest.mark.parametrize("name", ["probability", "likelihood"])
+def test_a_transition_table_is_not_taken_for_a_log(name):
+    rows = {"s": "aab", "a": "xxx", "sp": "abb", "r": [1, 1, 0]}
+    with pytest.raises(bm.ModelError, match=f"columns={{'probability': '{name}'}}"):
+        bm.from_log(rows | {name: [0.9, 0.1, 1]}, discount=0.9)
+    assert len(bm.from_log(rows | {name: [0.9, 0.9, 1]}, discount=0.9)) == 3

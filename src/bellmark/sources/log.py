@@ -15,7 +15,7 @@ from bellmark.sources.columns import LOG, Columns, plain
 from bellmark.sources.episodes import arrange, skipped_steps
 from bellmark.sources.naming import Bins, is_missing_word, lookalikes, match_labels, read_labels
 from bellmark.sources.sheet import Findings, Reading, Sheet, read_sheet
-from bellmark.sources.unused import ask_about_unused
+from bellmark.sources.unused import ask_about_links, ask_if_a_table
 from bellmark.sources.values import flags, numbers, spread
 
 Ends = Literal["terminated", "truncated"]
@@ -129,7 +129,8 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
         action = np.where(unrewarded & spread(is_missing_word(actions), action, False), -1, action)
 
     order, begins = arrange(sheet)
-    ask_about_unused(sheet, order, begins, terminated | truncated)
+    ask_about_links(sheet, order, begins, terminated | truncated)
+    ask_if_a_table(sheet, state, action)
     source = np.arange(len(sheet), dtype=np.int32)
     rows = _Rows(source, state, action, reward, next_state, terminated, truncated, begins)
     rows.keep(order)
