@@ -73,6 +73,7 @@ def test_a_terminal_state_pays_its_own_reward_once(saved):
     "text",
     [
         LOG,
+        "s,a,r,finished\na,x,1,no\nb,y,2,yes\na,y,3,no\nb,x,4,yes\n",
         "t,s,a,r\n0,a,x,1\n1,b,y,2\n0,a,y,3\n1,b,x,4\n",
         "ep,date,s,a,r\n1,13/01/2025,b,y,2\n2,14/01/2025,b,x,4\n"
         "1,02/01/2025,a,x,1\n2,03/01/2025,a,y,3\n",

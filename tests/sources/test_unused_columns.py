@@ -82,3 +82,12 @@ def test_a_transition_table_is_not_taken_for_a_log(name):
     with pytest.raises(bm.ModelError, match=f"columns={{'probability': '{name}'}}"):
         bm.from_log(rows | {name: [0.9, 0.1, 1]}, discount=0.9)
     assert len(bm.from_log(rows | {name: [0.9, 0.9, 1]}, discount=0.9)) == 3
+
+
+def test_next_states_show_that_rows_are_interleaved():
+    rows = {"s": "adbecf", "sp": "becfzz", "a": "xxxxxx", "r": [1] * 6}
+    with pytest.raises(bm.ModelError, match="'pump' seems to tell episodes apart"):
+        bm.from_log(rows | {"pump": "pqpqpq"}, discount=1, ends="terminated")
+    assert len(bm.from_log(rows | {"operator_id": "ppqqpq"}, discount=0.9)) == 6
+    log = bm.from_log(rows | {"pump": "pqpqpq"}, columns={"episode": "pump"}, discount=0.9)
+    assert log.states.take(log.began) == ["a", "d"]

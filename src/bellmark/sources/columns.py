@@ -22,8 +22,9 @@ _NAMES = {
     "probability": "p pr prob proba probabilities chance percent transitionprobability "
     "transitionprob",
     "reward": f"r rt rew rewards payoff profit immediatereward {_COSTS}",
-    "terminated": "done dones terminal terminals terminates termination isterminal isdone ended",
-    "truncated": "truncation timeout timeouts cutoff censored",
+    "terminated": "done dones terminal terminals terminates termination isterminal isdone ended "
+    "isterminated finished gameover",
+    "truncated": "truncation istruncated timeout timeouts cutoff censored",
     "episode": "ep epid epsid episodeid episodenumber episodeindex trajectory trajectoryid traj "
     "trial run runid session sessionid",
     "step": "t timestep stepnumber stepid stepindex",

@@ -15,7 +15,7 @@ from bellmark.sources.columns import LOG, Columns, plain
 from bellmark.sources.episodes import arrange, skipped_steps
 from bellmark.sources.naming import Bins, is_missing_word, lookalikes, match_labels, read_labels
 from bellmark.sources.sheet import Findings, Reading, Sheet, read_sheet
-from bellmark.sources.unused import ask_about_links, ask_if_a_table
+from bellmark.sources.unused import ask_about_links, ask_if_a_table, ask_if_interleaved
 from bellmark.sources.values import flags, numbers, spread
 
 Ends = Literal["terminated", "truncated"]
@@ -130,6 +130,7 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
 
     order, begins = arrange(sheet)
     ask_about_links(sheet, order, begins, terminated | truncated)
+    ask_if_interleaved(sheet, order, state, next_state)
     ask_if_a_table(sheet, state, action)
     source = np.arange(len(sheet), dtype=np.int32)
     rows = _Rows(source, state, action, reward, next_state, terminated, truncated, begins)

@@ -55,6 +55,29 @@ def ask_about_links(
             _ask(sheet, name, "count the steps of an episode", "step", name, None)
 
 
+def ask_if_interleaved(
+    sheet: Sheet, order: np.ndarray | slice, state: np.ndarray, next_state: np.ndarray
+) -> None:
+    """Next states show whose the rows are: each is the state on its owner's next row."""
+    settled = "episode" in {*sheet.roles, *(sheet.reading.columns or {})}
+    if settled or not sheet.unused or "next_state" not in sheet.roles:
+        return
+    rows = np.arange(len(sheet))[order]
+    rows = rows[rows < _SAMPLE]
+
+    def breaks(owner: np.ndarray) -> float:
+        together = np.argsort(owner, kind="stable")
+        own, same = rows[together], np.diff(owner[together]) == 0
+        broken = (next_state[own[:-1]] != state[own[1:]])[same]
+        return float(broken.mean()) if 2 * len(broken) >= len(rows) else 1.0
+
+    if breaks(np.zeros(len(rows))) > 0.2:
+        for name, column in _unused_columns(sheet, rows).items():
+            owner = distinct(column)[0]
+            if breaks(owner) < 0.05 and np.count_nonzero(np.diff(owner)) > owner.max() + 1:
+                return _ask(sheet, name, "tell episodes apart", "episode", name, None)
+
+
 def ask_if_a_table(sheet: Sheet, state: np.ndarray, action: np.ndarray) -> None:
     """A transition table has every column of a log, but its rows are not equally common."""
     settled = {*sheet.roles, *(sheet.reading.columns or {})} & {"episode", "step", "time"}
