@@ -227,3 +227,11 @@ def test_rewards_may_be_on_another_sheet_under_any_name(tmp_path, header):
     reading = {"rewards": path, "columns": None if header == "reward" else {"reward": header}}
     assert bm.solve(bm.from_table(path, discount=0.5, **reading)).value("a") == pytest.approx(3.5)
     assert bm.check(path, **reading).ok
+
+
+def test_a_night_shift_is_not_sorted_into_one_day(saved):
+    text = "time,s,a,r\n22:00,a,x,1\n23:00,b,x,1\n00:30,c,x,1\n"
+    with pytest.raises(bm.ModelError, match="past midnight"):
+        bm.from_log(saved(text), discount=0.9)
+    shuffled = bm.from_log(saved(text.replace("00:30", "22:45")), discount=0.9)
+    assert shuffled.to_frame()["state"].to_list() == ["a", "c", "b"]

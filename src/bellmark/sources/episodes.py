@@ -1,11 +1,16 @@
 """Putting a log's rows in order, and finding where each run of them starts."""
 
+import re
+
 import numpy as np
 import polars as pl
 
 from bellmark.sources.naming import read_labels
 from bellmark.sources.sheet import Sheet
 from bellmark.sources.values import moments
+
+_TIME_OF_DAY = re.compile(r"\s*(1899-12-3\d )?\d+:\d")
+"""A workbook gives a time with no date the last days of 1899."""
 
 
 def arrange(sheet: Sheet) -> tuple[np.ndarray | slice, np.ndarray]:
@@ -63,7 +68,12 @@ def _order_in_time(
 ) -> np.ndarray | slice:
     order, rows = _sorted_by([episode, *times]), np.arange(len(sheet))
     moved = rows[order] != rows[filed]
-    if moved.any():
+    if moved.any() and _passes_midnight(sheet, times[0][filed], episode[filed]):
+        sheet.findings.faults.append(
+            f"In {sheet.name}, {sheet.header('time')!r} has no dates, and seems to run past "
+            "midnight. Add the dates, or give columns={'time': None} if the rows are in order."
+        )
+    elif moved.any():
         sheet.note(f"the rows are put in order of {sheet.header('time')!r}.")
         # The file's own order settles ties only in episodes where it is the order in time.
         shuffled = np.isin(episode[order], episode[order][moved])
@@ -74,6 +84,15 @@ def _order_in_time(
             "columns={'time': None} if the rows are already in order.",
         )
     return order
+
+
+def _passes_midnight(sheet: Sheet, times: np.ndarray, episode: np.ndarray) -> bool:
+    """Whether the times are of day alone, and only ever fall from late to early."""
+    first, *others = sheet.roles["time"]
+    if others or not _TIME_OF_DAY.match(str(sheet.column(first)[0])):
+        return False
+    rises = np.diff(times)[~_begins(episode)[1:]]
+    return bool((rises > 0).any() and (-rises[rises < 0] > np.ptp(times) / 2).all())
 
 
 def _restarts(times: np.ndarray, episode: np.ndarray) -> bool:
