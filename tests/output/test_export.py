@@ -50,6 +50,8 @@ def test_a_run_keeps_a_number_apart_from_its_text(tmp_path):
     )
     bm.export(bm.learn(model, steps=1000), tmp_path / "out.csv")
     assert list(map(bm.read_policy(tmp_path / "out.csv").action, [1, "1"])) == ["1", 1]
+    framed = bm.read_policy(bm.solve(model).to_frame(), model)
+    assert list(map(framed.action, [1, "1"])) == ["1", 1]
 
 
 @pytest.mark.parametrize("read", [bm.from_table, bm.from_log])

@@ -12,7 +12,8 @@ import numpy as np
 
 from bellmark.model.choices import Choices
 from bellmark.model.errors import ModelError
-from bellmark.model.labels import Labels
+from bellmark.model.frames import label_series
+from bellmark.model.labels import Labels, hashable
 from bellmark.model.log import Log, number_keys
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.policy import TablePolicy
@@ -106,6 +107,11 @@ def _respell(sheet: Sheet, role: str, known: Labels | None) -> tuple[Labels, np.
     labels, (codes,) = read_labels(sheet, role)
     if known is None:
         return labels, codes
+    if sheet.cells.typed and not all(label in known for label in labels):
+        # A result's frame shows labels of mixed types as text, where "1" may be the number.
+        shown = Labels(map(hashable, label_series(known).to_list()))
+        if all(label in shown for label in labels):
+            return type(known)(known[shown.position(label)] for label in labels), codes
     positions = match_labels(labels, known)
     if (positions < 0).any() and sheet.roles[role][0] not in sheet.cells.as_json:
         alike: dict[str, int] = {}
