@@ -186,9 +186,84 @@ def test_marks_that_mean_something_are_no_slip(pair):
     assert bm.from_table([(pair[0], "go", pair[1], 1, 1)], discount=0.9).states == pair
 
 
-def test_unicode_text_from_a_spreadsheet_needs_no_option(tmp_path):
+def test_unicode_text_from_a_spreadsheet_is_read_once_its_encoding_is_named(tmp_path):
     (path := tmp_path / "model.txt").write_text(TABLE.replace(",", "\t"), "utf-16")
-    assert bm.from_table(path, discount=0.9).states == ("007", "NA", "end")
+    with pytest.raises(bm.ModelError, match="encoding='utf-16'"):
+        bm.from_table(path, discount=0.9)
+    assert bm.from_table(path, encoding="utf-16", discount=0.9).states == ("007", "NA", "end")
+
+
+@pytest.mark.parametrize(
+    "footer",
+    ["Source: our survey\n", "\nAll costs in euros\nsee page 2\n", "Total,,,,3\n* by hand"],
+)
+def test_text_under_a_table_is_no_state(saved, footer, caplog):
+    table = bm.from_table(saved("s,a,sp,p,r\n1,go,2,1,1\n2,go,1,1,2\n" + footer), discount=0.9)
+    assert table.states == (1, 2)
+    assert "left out" in caplog.text
+    log = bm.from_log(saved("s,a,r,done,ep\n1,go,1,0,1\n2,go,2,0,1\n" + footer), discount=0.9)
+    assert (log.states, len(log)) == ((1, 2), 2)
+
+
+@pytest.mark.parametrize("ending", ["written off", "Note to self"])
+def test_a_last_row_that_names_an_ending_is_kept(saved, ending):
+    text = f"s,a,sp,p,r\nnew,go,{ending},1,1\n\n{ending},,,,\n"
+    assert bm.from_table(saved(text), discount=1).states == ("new", ending)
+    lone = bm.from_function(
+        lambda state, action: [(1, state, 1)],
+        states=["new", ending],
+        actions=lambda state: ["go"] * (state == "new"),
+        discount=0.9,
+    )
+    bm.export(lone, path := saved(""))
+    assert bm.from_table(path, discount=0.9).states == ("new", ending)
+
+
+def test_outcomes_that_never_happen_count_for_nothing(saved):
+    path = saved("s,a,sp,p,r\na,go,a,100,1\na,go,b,0,\na,wait,b,0,5\na,rest,b,0,5\nb,go,a,0,1\n")
+    model, facts = bm.from_table(path, discount=0.5), bm.check(path).facts
+    assert (model.actions("a"), model.actions("b")) == (("go",), ())
+    assert bm.solve(model).value("a") == pytest.approx(2)
+    assert (facts["state_action_pairs"], facts["states_never_reached"]["first"]) == (1, ["b"])
+
+
+@pytest.mark.parametrize("key", [("a", "go"), ("a", "go", "a")])
+def test_rewards_may_be_a_mapping_from_pairs_or_transitions(key):
+    model = bm.from_table([("a", "go", "a", 1), ("a", "no", "a", 1)], rewards={key: 3}, discount=0)
+    assert [bm.solve(model).q("a", action) for action in ("go", "no")] == [3, 0]
+
+
+@pytest.mark.parametrize(
+    ("header", "role", "cells"),
+    [
+        ("t", "step", "20.5 18.1 19.3 30"),
+        ("Time (h)", "time", "3 1 2 7"),
+        ("time", "time", "0:30 0:20 0:25 1:45"),
+    ],
+)
+def test_a_temperature_or_duration_does_not_sort_the_rows(saved, header, role, cells):
+    rows = (f"1,{cell},{state},x,1" for cell, state in zip(cells.split(), "abcd", strict=True))
+    path = saved("\n".join([f"ep,{header},s,a,r", *rows]))
+    with pytest.raises(bm.ModelError, match="goes up and down"):
+        bm.from_log(path, discount=0.9)
+    for name, expected in (None, "abcd"), (header, "bcad"):
+        log = bm.from_log(path, columns={role: name}, discount=0.9)
+        assert "".join(log.to_frame()["state"]) == expected
+
+
+def test_timing_is_refused_where_rows_are_whole_steps(saved):
+    with pytest.raises(bm.ModelError, match="Leave out timing"):
+        bm.from_log(saved("s,a,r,sp\na,x,1,b\nb,y,2,a\n"), timing="after", discount=0.9)
+
+
+def test_a_sheet_that_is_passed_over_is_named(tmp_path, caplog):
+    with xlsxwriter.Workbook(path := tmp_path / "logs.xlsx") as book:
+        for title, header in ("May", ["s", "a", "r", "sp"]), ("June", ["s", "a", "r"]):
+            sheet = book.add_worksheet(title)
+            sheet.write_row(0, 0, header)
+            sheet.write_row(1, 0, ["a", "x", 1, "a"][: len(header)])
+    bm.from_log(path, discount=0.9)
+    assert "not the sheets ['June']" in caplog.text
 
 
 def test_an_array_is_a_table_with_no_header():
@@ -233,5 +308,6 @@ def test_a_night_shift_is_not_sorted_into_one_day(saved):
     text = "time,s,a,r\n22:00,a,x,1\n23:00,b,x,1\n00:30,c,x,1\n"
     with pytest.raises(bm.ModelError, match="past midnight"):
         bm.from_log(saved(text), discount=0.9)
-    shuffled = bm.from_log(saved(text.replace("00:30", "22:45")), discount=0.9)
+    evening = saved(text.replace("00:30", "22:45"))
+    shuffled = bm.from_log(evening, columns={"time": "time"}, discount=0.9)
     assert shuffled.to_frame()["state"].to_list() == ["a", "c", "b"]

@@ -21,6 +21,7 @@ from bellmark.planning.solution import Solution
 from bellmark.sources.columns import JSON_MARK
 from bellmark.sources.formats import to_json
 from bellmark.sources.naming import FORMULA, FORMULA_ERRORS, WHOLE, lookalikes
+from bellmark.sources.sheet import REMARK
 from bellmark.sources.values import distinct
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
@@ -163,7 +164,7 @@ def _spell(labels: Labels, typed: bool) -> tuple[pl.Series, bool]:
         texts = pl.Series(list(labels), dtype=pl.String)
         changed = texts.str.contains(r"^$|^[\s'\"]|\s$|\p{Cc}|^−\d|_x[[:xdigit:]]{4}_")
         changed |= (texts != texts.str.normalize("NFC")) | texts.is_in(FORMULA_ERRORS)
-        changed |= texts.str.contains(WHOLE) & (not typed)
+        changed |= (texts.str.contains(WHOLE) | texts.str.contains(REMARK)) & (not typed)
         if not changed.any() and not lookalikes(labels):
             return texts, False
     elif typed and (series := label_series(labels)).dtype != pl.String and not lookalikes(labels):

@@ -158,14 +158,14 @@ def _some(labels: Labels, mask: np.ndarray | None = None) -> dict[str, Any]:
 
 
 def _table_facts(table: Table) -> dict[str, Any]:
-    choices = table.choices
-    reached = np.bincount(table.raw.next_state, minlength=len(choices.states)) > 0
+    choices, raw, possible = table.choices, table.raw, table.raw.probability != 0
+    reached = np.bincount(raw.next_state[possible], minlength=len(choices.states)) > 0
     return {
         "states": _some(choices.states),
         "actions": _some(choices.actions),
         "terminal_states": _some(choices.states, table.terminal),
         "states_never_reached": _some(choices.states, ~reached),
-        "state_action_pairs": choices.pair_count,
+        "state_action_pairs": int(np.logical_or.reduceat(possible, raw.first[:-1]).sum()),
     }
 
 

@@ -11,6 +11,9 @@ from bellmark.sources.values import moments
 
 _TIME_OF_DAY = re.compile(r"\s*(1899-12-3\d )?\d+:\d")
 """A workbook gives a time with no date the last days of 1899."""
+_VAGUE = re.compile(r"(?i)(t|time)\s*([(\[].*)?")
+_LEAST_DATE = 19_000_000
+"""Dates pass this however they are numbered: as 20250131, or in seconds or less since 1970."""
 
 
 def arrange(sheet: Sheet) -> tuple[np.ndarray | slice, np.ndarray]:
@@ -25,8 +28,8 @@ def arrange(sheet: Sheet) -> tuple[np.ndarray | slice, np.ndarray]:
         counter, _ = moments(sheet, sheet.roles["step"][0])
         by_step = _sorted_by([episode, counter])
         if not _ties([episode, counter], by_step).any():
-            order = by_step
-            return order, _begins(episode[order])
+            _ask_if_it_orders(sheet, "step", counter, episode, order)
+            return by_step, _begins(episode[by_step])
     if "time" in sheet.roles:
         keys, dated = zip(*(moments(sheet, at) for at in sheet.roles["time"]), strict=True)
         if counter is None and not any(dated) and _restarts(keys[0][order], episode[order]):
@@ -73,7 +76,7 @@ def _order_in_time(
             f"In {sheet.name}, {sheet.header('time')!r} has no dates, and seems to run past "
             "midnight. Add the dates, or give columns={'time': None} if the rows are in order."
         )
-    elif moved.any():
+    elif moved.any() and not _ask_if_it_orders(sheet, "time", times[0], episode, filed):
         sheet.note(f"the rows are put in order of {sheet.header('time')!r}.")
         # The file's own order settles ties only in episodes where it is the order in time.
         shuffled = np.isin(episode[order], episode[order][moved])
@@ -84,6 +87,29 @@ def _order_in_time(
             "columns={'time': None} if the rows are already in order.",
         )
     return order
+
+
+def _ask_if_it_orders(
+    sheet: Sheet, role: str, keys: np.ndarray, episode: np.ndarray, filed: np.ndarray | slice
+) -> bool:
+    """A column such as `t` or `time` that jumps about may be a temperature or a duration."""
+    header, cell = sheet.header(role), str(sheet.column(sheet.roles[role][0])[0])
+    if role in (sheet.reading.columns or {}) or not _VAGUE.fullmatch(header):
+        return False
+    within = ~_begins(episode[filed])[1:]
+    rises = np.diff(keys[filed])[within]
+    dated = keys.min() > _LEAST_DATE and not _TIME_OF_DAY.match(cell)
+    if dated or (rises >= 0).all() or (rises <= 0).all():
+        return False
+    spacing = np.diff(keys[_sorted_by([episode, keys])])[within]
+    if np.isclose(spacing, np.median(spacing)).mean() > 0.9:  # a shuffled counter
+        return False
+    sheet.findings.faults.append(
+        f"In {sheet.name}, {header!r} goes up and down within an episode. If it gives the order "
+        f"of the rows, give columns={{{role!r}: {header!r}}}, and otherwise "
+        f"columns={{{role!r}: None}}."
+    )
+    return True
 
 
 def _passes_midnight(sheet: Sheet, times: np.ndarray, episode: np.ndarray) -> bool:

@@ -1,6 +1,5 @@
 """Opening files and data frames, and finding where in them the table lies."""
 
-import codecs
 import csv
 import io
 import json
@@ -27,6 +26,8 @@ OVERFLOW = "overflow"
 """The column that catches cells beyond the end of the header."""
 
 _HEAD_ROWS, _HEAD_CHARACTERS, _WIDEST = 60, 2**20, 16_384
+_LIKE_A_TABLE = 3
+"""How many known columns make another sheet worth a mention."""
 _NUMERIC = re.compile(r"[-+−($€£ ]*[\d.,][\d.,/ e+-]*[%)]?|none|nan|na", re.IGNORECASE)
 
 
@@ -106,7 +107,6 @@ def _span(row: list[str]) -> int:
 
 
 def _from_text(path: Path, name: str, score: Score, encoding: str | None) -> Cells:
-    encoding = encoding or _marked_encoding(path)
     with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
         head = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
     if not head.strip():
@@ -164,12 +164,6 @@ def _from_text(path: Path, name: str, score: Score, encoding: str | None) -> Cel
     cells.quoted_lines = None if quoted is None else quoted - lines
     cells.notes += _title_note(name, rows[:first])
     return cells
-
-
-def _marked_encoding(path: Path) -> str | None:
-    """Excel's "Unicode text" and PowerShell's output are UTF-16, and begin by saying so."""
-    with path.open("rb") as file:
-        return "utf-16" if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else None
 
 
 def _lines_if_quoted(data: Path | bytes) -> int | None:
@@ -252,6 +246,8 @@ def _from_workbook(path: Path, name: str, score: Score, sheet: str | None) -> Ce
     headers = [cell.strip() for cell in rows[first]] if headed else None
     cells = Cells(name, headers, body[first + headed :].lazy(), first + headed + 1)
     cells.notes += _title_note(name, rows[:first])
+    if others := [other for other in found if other != title and found[other][0] >= _LIKE_A_TABLE]:
+        cells.notes.append(f"{name} is read, and not the sheets {others}. Choose with sheet=.")
     return cells
 
 

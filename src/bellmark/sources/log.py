@@ -174,6 +174,11 @@ def _cut(sheet: Sheet, rows: _Rows, breaks: np.ndarray, reason: str) -> None:
 def _align(sheet: Sheet, rows: _Rows, actions: Labels, timing: Timing | None) -> None:
     """Put each action and reward on the row of the state in which the action was taken."""
     timing = timing or _tell_timing(sheet, rows, actions)
+    if timing != "before" and "next_state" in sheet.roles:
+        raise ModelError(
+            f"In {sheet.name}, each row has its {sheet.header('next_state')!r}, so it is a whole "
+            "step. Leave out timing=, or set that column aside with columns={'next_state': None}."
+        )
     if timing != "before":
         unowned = rows.first & (np.nan_to_num(rows.reward) != 0)
         if unowned.any():

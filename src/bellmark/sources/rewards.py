@@ -28,7 +28,7 @@ def read_rewards(
     minimize: bool | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The reward of each of the table's `rows`, and each state's own, from a second source."""
-    sheet = _open(source, table)
+    sheet = _open(_listed(source, states), table)
     sheet.check_costs(minimize)
     roles = [role for role in ("state", "action", "next_state") if role in sheet.roles]
     named, (state, next_state) = read_labels(sheet, "state", "next_state")
@@ -90,9 +90,17 @@ def read_rewards(
     return look_up(wanted), own
 
 
+def _listed(source: Any, states: Labels) -> Any:
+    """A mapping to rewards as columns. Its keys are states, or else pairs or transitions."""
+    if not (isinstance(source, Mapping) and all(isinstance(x, Real) for x in source.values())):
+        return source
+    sizes = {len(key) if isinstance(key, tuple) and key not in states else 0 for key in source}
+    parts = zip(*source, strict=True) if sizes in ({2}, {3}) else [source]
+    columns = dict(zip(("state", "action", "next_state"), map(list, parts), strict=False))
+    return {**columns, "reward": list(map(float, source.values()))}
+
+
 def _open(source: Any, table: Sheet) -> Sheet:
-    if isinstance(source, Mapping) and all(isinstance(each, Real) for each in source.values()):
-        source = {"state": list(source), "reward": list(map(float, source.values()))}
     given = table.reading.columns or {}
     named = {"reward": given["reward"]} if given.get("reward") else {}
 

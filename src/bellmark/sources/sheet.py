@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -15,7 +16,9 @@ from bellmark.sources.columns import JSON_MARK, Columns, Layout, assign, count_k
 from bellmark.sources.formats import OVERFLOW, Cells, open_cells, unreadable
 
 NUMBER_ROLES = ("probability", "reward", "start_probability")
-_LISTED, _RAISED, _SAMPLE = 1000, 10, 200
+REMARK = r"(?i)^\s*([#*©†]+ |(sources?|notes?|generated|exported|printed|created|updated)\b.* )"
+"""How a line of text under a table may begin."""
+_LISTED, _RAISED, _SAMPLE, _MOST_REMARKS = 1000, 10, 200, 20
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,9 @@ def read_sheet(source: Any, layout: Layout, reading: Reading, findings: Findings
     except (pl.exceptions.PolarsError, UnicodeError) as error:
         raise unreadable(cells.name, error) from None
     sheet.keep(~_blank_rows(sheet.data))
-    _drop_total(sheet)
+    if not cells.typed:
+        _drop_remarks(sheet)
+        _drop_total(sheet)
     if not len(sheet):
         raise ModelError(f"{cells.name} has no rows below its header. Give at least one.")
     if OVERFLOW in sheet.data.columns:
@@ -261,9 +266,25 @@ def _blank_rows(data: pl.DataFrame) -> np.ndarray:
     return blank
 
 
+def _drop_remarks(sheet: Sheet) -> None:
+    """Leave out lines of text under the table, which would pass for states with no action."""
+    count = first = len(sheet)
+    for row in range(count - 1, 0, -1)[:_MOST_REMARKS]:
+        cells = [cell for cell in sheet.data.row(row) if cell is not None and str(cell).strip()]
+        text = cells[0] if len(cells) == 1 and isinstance(cells[0], str) else ""
+        seen = pl.any_horizontal((pl.all().cast(pl.String) == text).any())
+        if " " not in text.strip() or sheet.data.head(row).select(seen).item():
+            break
+        if re.match(REMARK, text) or sheet.row_number(row) > sheet.row_number(row - 1) + 1:
+            first = row
+    if first < count:
+        sheet.note(f"the text from row {sheet.row_number(first)} on is left out.")
+        sheet.keep(np.arange(count) < first)
+
+
 def _drop_total(sheet: Sheet) -> None:
     """Leave out a last row that sums the others."""
-    if len(sheet) < 2 or sheet.cells.typed or "action" not in sheet.roles:
+    if len(sheet) < 2 or "action" not in sheet.roles:
         return
     last = sheet.data.tail(1)
     words = {str(cell).strip(" :").lower() for cell in last.row(0)}

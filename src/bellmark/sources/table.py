@@ -107,7 +107,8 @@ def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Table:
         _check_spelling(sheet, states, rows, possible, state[bare])
     rows |= {"reward": reward, "terminated": flags(sheet, "terminated")}
 
-    used = possible
+    # `build_mdp` drops impossible outcomes in place, which is quicker than copying the rest here.
+    used = possible | ((state >= 0) & (action >= 0) & (next_state >= 0))
     if spoiled.any():  # a pair with a bad cell would only repeat its fault as a bad sum
         pair = state.astype(np.int64) * (len(actions) + 1) + action
         used = possible & ~np.isin(pair, pair[spoiled])
@@ -143,7 +144,7 @@ def _scale_percentages(raw: Transitions) -> None:
     """Probabilities that all sum to 100 are percentages without their sign."""
     if len(raw.probability) and raw.probability.max() > 1:
         totals = np.add.reduceat(raw.probability, raw.first[:-1])
-        if np.mean(abs(totals / 100 - 1) <= ROUNDING) > 0.5:
+        if np.mean(abs(totals[totals != 0] / 100 - 1) <= ROUNDING) > 0.5:
             raw.probability[:] /= 100
 
 
