@@ -13,6 +13,7 @@ from bellmark.learning.estimates import Estimates, TableEstimates
 from bellmark.learning.start_values import start_values, suits
 from bellmark.model.errors import BellmarkError
 from bellmark.model.mdp import MDP
+from bellmark.model.policy import Policy, TablePolicy
 
 if TYPE_CHECKING:
     from bellmark.planning.evaluation import Evaluation
@@ -75,7 +76,7 @@ class Grader:
         first = learned[0]
         tables = np.concatenate([each.table for each in learned])
         if first.per_state:
-            worth, truth = self._evaluated(first)
+            worth, truth = self._evaluated(first.policy)
             count = len(learned)
             return np.full(count, worth), np.full(count, np.nan), self._error(tables, truth)
         visits = np.concatenate([each.visits for each in learned])
@@ -83,11 +84,12 @@ class Grader:
         if suits(self.mdp):
             value: Any = start_values(self.mdp, stacked.best_pairs)
         else:
-            value = np.array([self._evaluated(each)[0] for each in learned])
+            policies = (TablePolicy(first.choices, pairs) for pairs in stacked.best_pairs)
+            value = np.array([self._evaluated(policy)[0] for policy in policies])
         return value, self._regret(visits), self._error(stacked.values, self._best_values)
 
     def _alone(self, estimates: Estimates) -> tuple[float, float, float]:
-        worth, own_values = self._evaluated(estimates)
+        worth, own_values = self._evaluated(estimates.policy)
         counted = isinstance(estimates, TableEstimates) and not estimates.per_state
         regret = self._regret(estimates.visits).sum() if counted else np.nan  # type: ignore[attr-defined]
         try:
@@ -97,11 +99,11 @@ class Grader:
         truth = own_values if estimates.per_state else self._best_values
         return worth, regret, self._error(values[None], truth)[0]
 
-    def evaluation(self, estimates: Estimates) -> "Evaluation":
+    def _evaluation(self, policy: Policy) -> "Evaluation":
         """The exact value of the policy. Late in a run it is often the same as the last."""
         from bellmark.planning.evaluation import evaluate_exactly
 
-        policy, (last_policy, evaluation) = estimates.policy, self._last
+        last_policy, evaluation = self._last
         tables: Any = [getattr(each, "table", None) for each in (policy, last_policy)]
         alike = tables[0] is not None and np.array_equal(*tables)
         if policy is not last_policy and not (alike and policy.choices is last_policy.choices):  # type: ignore[attr-defined]
@@ -109,9 +111,9 @@ class Grader:
             self._last = policy, evaluation
         return evaluation
 
-    def _evaluated(self, estimates: Estimates) -> tuple[float, np.ndarray | None]:
+    def _evaluated(self, policy: Policy) -> tuple[float, np.ndarray | None]:
         try:
-            evaluation = self.evaluation(estimates)
+            evaluation = self._evaluation(policy)
         except BellmarkError:
             return np.nan, None
         return evaluation.start_value, evaluation.values
