@@ -1,9 +1,11 @@
 """The command line as whole processes, and the drawing and writing of large results."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -85,6 +87,23 @@ def start_up(folder: Path) -> Iterator[list[object]]:
     yield ["bellmark solve grid-4x3", took, target, verdict(took <= 5 * bare)]
 
 
+def first_runs(folder: Path) -> Iterator[list[object]]:
+    def run(line: str, cache: str) -> tuple[float, bool]:
+        began = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-m", "bellmark", *line.split()],
+            env=os.environ | {"BELLMARK_CACHE": cache},
+            check=True,
+            capture_output=True,
+        )
+        return time.perf_counter() - began, b"compiling" in done.stderr
+
+    for line in "solve grid-4x3", "learn grid-4x3 --steps 1e6":
+        cache = tempfile.mkdtemp(dir=folder)
+        (first, explained), (second, compiled) = run(line, cache), run(line, cache)
+        yield [f"bellmark {line}", first, second, verdict(first < 15 and explained > compiled)]
+
+
 def verbs(folder: Path) -> Iterator[list[object]]:
     for line, script in VERBS:
         took = process(folder, "-m", "bellmark", *line.split())
@@ -144,6 +163,11 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         show_table("Start-up", ["command", "seconds", "target", ""], start_up(scratch))
+        show_table(
+            "With an empty cache (target: under 15 s and says why, then compiles nothing)",
+            ["command", "first, s", "second, s", "target"],
+            first_runs(scratch),
+        )
         write_inputs(scratch)
         show_table(
             "Every verb as a whole process, beside a script that makes its calls and shows nothing",
