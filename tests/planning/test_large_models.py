@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 import bellmark as bm
+from bellmark.model import moves
 from bellmark.model.policy import uniform_policy
 from bellmark.planning import linear
 from bellmark.planning.evaluation import evaluate_exactly
@@ -32,6 +33,28 @@ def countdown(**settings):
     )
 
 
+def shop(**settings):
+    """Sales change the reward more often than the next state."""
+
+    def outcomes(stock, order):
+        for demand in range(12):
+            left = min(max(stock - demand // 4, 0) + order, 299)
+            yield 1 / 12, left, np.sin(demand + stock) - order / 9, (stock + demand) % 29 < 2
+
+    return bm.from_function(outcomes, states=range(300), actions=range(8), **settings)
+
+
+def one_way_streets(**settings):
+    rng = np.random.default_rng(0)
+    ahead, reward = rng.integers(2000, size=(2000, 3)), rng.normal(size=(2000, 3))
+    return bm.from_function(
+        lambda place, turn: [(1, int(ahead[place, turn]), reward[place, turn])],
+        states=range(2000),
+        actions=lambda place: range(3 if place else 0),
+        **settings,
+    )
+
+
 def pair_matrix(mdp):
     table = mdp.transitions
     parts = table.probability * ~table.terminated, table.next_state.copy(), table.first.copy()
@@ -54,6 +77,13 @@ MODELS = {
     "in-place sweep": lambda: maze(60, 0.2, discount=0.999),
     "topological order": lambda: countdown(discount=1),
     "evaluation": lambda: maze(60, 0, discount=1),
+    "greedy sweep": lambda: shop(discount=0.999),
+    "evaluations": lambda: one_way_streets(discount=0.999),
+    "dense policy": lambda: bm.from_arrays(
+        np.random.default_rng(0).dirichlet(np.full(800, 0.05), (800, 2)),
+        np.random.default_rng(1).normal(size=(800, 2)),
+        discount=0.99,
+    ),
 }
 
 
@@ -85,6 +115,28 @@ def test_every_plan_and_the_last_resort_solve_the_same_equations(transposed):
     for plan in range(len(linear._PLANS) + 1):
         found = linear.Equations(chain, 0.999, transposed, plan).solve(reward)
         assert found == pytest.approx(truth, rel=1e-8, abs=1e-8)
+
+
+def test_merged_outcomes_keep_their_own_rewards_for_the_spread_of_the_return(monkeypatch):
+    merged = shop(discount=0.9)
+    assert len(table_of(merged).rows.target) < len(merged.transitions.reward) / 2
+    monkeypatch.setattr(moves, "_LEAST_OUTCOMES", np.inf)
+    found, truth = (bm.markov_chain(mdp, lambda stock: 1) for mdp in (merged, shop(discount=0.9)))
+    assert found.stds == pytest.approx(truth.stds, rel=1e-9)
+    assert found.matrix.toarray() == pytest.approx(truth.matrix.toarray())
+
+
+@pytest.mark.parametrize("discount", [0, 0.5, 1 - 1e-12])
+def test_a_sure_cycle_has_its_closed_form_value(discount):
+    ring = bm.from_function(
+        lambda place, _: [(1, (place + 1) % 200, place == 0)],
+        start=0,
+        actions=["on"],
+        discount=discount,
+    )
+    lap = (1 - discount) * sum(discount**step for step in range(200))
+    truth = [discount ** (-place % 200) / lap for place in ring.states]
+    assert bm.evaluate(ring, lambda place: "on").values == pytest.approx(truth, rel=1e-12)
 
 
 def test_rows_that_differ_in_one_place_are_not_shared():

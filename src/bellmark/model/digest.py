@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.model.mdp import Transitions
+from bellmark.model.moves import Moves, merged_moves
 
 UNIT = 2.0**-53
 """The largest relative error of one float64 operation."""
@@ -22,15 +24,16 @@ class Digest(NamedTuple):
     """The most outcomes that one pair has."""
     ascending: bool
     """Whether every pair lists distinct next states, in the order of the states."""
+    moves: Moves | None
+    """A shorter form of the outcomes, where they often repeat a next state."""
 
     @classmethod
-    def of(
-        cls, first: np.ndarray, next_state: np.ndarray, probability: np.ndarray, reward: np.ndarray
-    ) -> "Digest":
-        pair_reward = np.empty(len(first) - 1)
-        found = _digest(first, next_state, probability, reward, pair_reward)
+    def of(cls, table: Transitions, states: int) -> "Digest":
+        pair_reward = np.empty(len(table.first) - 1)
+        cancelled, longest, ascending = _digest(*table[:4], pair_reward)
         pair_reward.flags.writeable = False
-        return cls(pair_reward, *found)
+        moves = None if ascending else merged_moves(table, states)
+        return cls(pair_reward, cancelled, longest, ascending, moves)
 
 
 @reordered_sums

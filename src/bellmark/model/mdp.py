@@ -70,7 +70,7 @@ class MDP:
         """Derived from the table and never stored, so the two cannot disagree."""
         from bellmark.model.digest import Digest
 
-        return Digest.of(*self.transitions[:4])
+        return Digest.of(self.transitions, len(self.states))
 
     @property
     def pair_reward(self) -> np.ndarray:

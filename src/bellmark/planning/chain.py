@@ -19,7 +19,7 @@ from bellmark.planning.returns import sample_returns
 from bellmark.planning.rows import Rows
 from bellmark.planning.solution import from_start
 from bellmark.planning.solve import require_model
-from bellmark.planning.table import table_of
+from bellmark.planning.table import outcome_targets, table_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,7 +37,7 @@ class Chain(Tabular):
         # Here an ending in a terminal state keeps its name, and only the others go to the sink.
         given, table = mdp.transitions, table_of(mdp)
         named = mdp.choices.counts[given.next_state] == 0
-        target = np.where(named, given.next_state, table.rows.target)
+        target = np.where(named, given.next_state, outcome_targets(mdp))
         self._table = table._replace(rows=Rows.of(given.first, target, given.probability))
         self._rows = follow(self._table, self._weights[0])[0]
         self._start = np.append(mdp.start, 0.0)

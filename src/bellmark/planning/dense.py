@@ -4,6 +4,7 @@ No row is copied, and a row is read only if its pair could be the best. Such a c
 start in all but a few respects, so GMRES (Saad and Schultz, 1986) evaluates it in a few steps.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from bellmark.planning.threads import in_pieces
 
 _LEAST_LENGTH, _LEAST_FILL = 16, 0.05
 _MOST_STEPS = 40
-_SLICE = 1_000_000_000  # entries read between chances for Ctrl-C
+_LEAST_SPREAD = 600_000
+"""From this many entries, each step is shared among the cores and gives Ctrl-C a chance."""
 
 
 def is_dense(table: Table) -> bool:
@@ -47,10 +49,10 @@ class DenseSweeper:
         self._cost = 0 if shared else len(rows.target) // 4
         self.values, self._change = np.zeros(table.size), np.zeros(table.size)
         self.pairs = np.full(table.size, -1, np.int32)
-        steps = max(min(_MOST_STEPS, _SLICE // (table.size * table.longest)), 4)
+        self._step_cost = len(rows.target) * min(table.size, rows.size) // rows.size
         self._space = _Space(
-            np.empty((steps + 1, table.size)),
-            np.empty((steps + 3, steps + 1)),
+            np.empty((_MOST_STEPS + 1, table.size)),
+            np.empty((_MOST_STEPS + 3, _MOST_STEPS + 1)),
             np.empty(rows.size),
             np.zeros(rows.size, np.int8),
         )
@@ -68,7 +70,15 @@ class DenseSweeper:
         table, space = self._table, self._space
         scale = swept.spread(table.ends)  # keeps squares within range
         np.divide(self._change, scale, out=space.basis[0])
-        steps, reached = _gmres(table, self._means, self.pairs, space, share)
+        space.step[:] = 0
+        parts, goal = (self._means, self.pairs, space), share * _begin(table, self.pairs, space)
+        steps, reached, spread = 0, False, self._step_cost >= _LEAST_SPREAD
+        while steps < _MOST_STEPS and not reached:
+            if spread and self._cost:
+                in_pieces(partial(_find_means, *parts, steps), table.size, self._step_cost, 2)
+            steps, reached = _gmres(
+                table, *parts, goal, steps, steps + 1 if spread else _MOST_STEPS
+            )
         _advance(table, self._means, space, steps, scale, 4 * swept.rounding, self.values)
         return reached
 
@@ -160,25 +170,36 @@ def _centre(table: Table, pairs: np.ndarray, vector: np.ndarray) -> None:
 
 
 @reordered_sums
+def _begin(table: Table, pairs: np.ndarray, space: _Space) -> float:
+    """Start the basis from the residual in its first row, and give that residual's length."""
+    _centre(table, pairs, space.basis[0])
+    space.small[-1, 0] = _normalise(space.basis, 0)
+    return space.small[-1, 0]
+
+
+@reordered_sums
+def _find_means(
+    means: _Means, pairs: np.ndarray, space: _Space, step: int, begin: int, end: int
+) -> None:
+    for state in range(begin, end):
+        row = means.row[pairs[state]]
+        if pairs[state] >= 0 and space.step[row] <= step:
+            space.mean[row], space.step[row] = _mean(means.rows, row, space.basis[step]), step + 1
+
+
+@reordered_sums
 def _gmres(
-    table: Table, means: _Means, pairs: np.ndarray, space: _Space, share: float
+    table: Table, means: _Means, pairs: np.ndarray, space: _Space, goal: float, begin: int, end: int
 ) -> tuple[int, bool]:
-    """From the residual in the basis's first row, build the basis and a triangular system."""
+    """Extend the basis and a triangular system. Gives the steps, and whether `goal` is reached."""
     basis, small, size = space.basis, space.small, len(pairs)
     cosine, sine, right = small[-3], small[-2], small[-1]
-    for row in range(len(space.step)):
-        space.step[row] = 0
-    _centre(table, pairs, basis[0])
-    right[0] = start = _normalise(basis, 0)
-    for step in range(len(basis) - 1):
+    for step in range(begin, end):
         vector, image, column = basis[step], basis[step + 1], small[step]
+        _find_means(means, pairs, space, step, 0, size)
         for state in range(size):
-            image[state] = 0.0
-            if pairs[state] >= 0:
-                row = means.row[pairs[state]]
-                if space.step[row] <= step:
-                    space.mean[row], space.step[row] = _mean(means.rows, row, vector), step + 1
-                image[state] = vector[state] - table.discount * space.mean[row]
+            ahead = table.discount * space.mean[means.row[pairs[state]]]
+            image[state] = vector[state] - ahead if pairs[state] >= 0 else 0.0
         _centre(table, pairs, image)
         for earlier in range(step + 1):
             column[earlier] = along = _dot(basis, earlier, step + 1)
@@ -192,9 +213,9 @@ def _gmres(
         pivot = np.sqrt(column[step] * column[step] + length * length)
         cosine[step], sine[step], column[step] = column[step] / pivot, length / pivot, pivot
         right[step], right[step + 1] = cosine[step] * right[step], -sine[step] * right[step]
-        if abs(right[step + 1]) * min(2 * sine[step], 1.0) <= share * start:  # see `_advance`
+        if abs(right[step + 1]) * min(2 * sine[step], 1.0) <= goal:  # see `_advance`
             return step + 1, True
-    return len(basis) - 1, False
+    return end, False
 
 
 @lean_kernel

@@ -7,6 +7,7 @@ import numpy as np
 
 from bellmark.model.errors import ConvergenceError
 from bellmark.planning.krylov import Factors, Ordered
+from bellmark.planning.paths import is_deterministic, path_sums
 from bellmark.planning.rows import Rows, frozen
 from bellmark.planning.table import Table
 
@@ -34,6 +35,8 @@ class Equations:
 
     def solve(self, b: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
         """An `x` that leaves a residual of `tolerance`, or as little as rounding allows."""
+        if len(b) > DENSE_STATES and not self._transposed and is_deterministic(self._chain):
+            return _finite(path_sums(self._chain, b, self._discount))
         x = self._iterate(b, tolerance) if len(b) > DENSE_STATES else None
         try:
             x = self._direct(b) if x is None else x

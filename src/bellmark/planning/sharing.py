@@ -34,20 +34,33 @@ def shared_rows(table: Table) -> Shared | None:
     sample = np.unique(np.random.default_rng(0).integers(count, size=4 * isqrt(count)))
     twin = np.empty(count, np.uint32)
     _match(rows, sample, twin, table.size)
-    if (twin[sample] != sample).sum() < 12:
+    repeats = (twin[sample] != sample).sum()
+    if repeats < 12 or (repeats < 200 and _mostly_distinct(table, twin)):
         return None
 
     def match_piece(begin: int, end: int) -> np.ndarray:
         return _match(rows, np.arange(begin, end), twin, table.size)
 
     # Each piece finds the same rows anew, so there are few pieces.
-    leaders = np.sort(np.concatenate(in_pieces(match_piece, count, entries, per_core=1)))
+    leaders = np.sort(
+        np.concatenate(in_pieces(match_piece, count, entries, per_core=1)), kind="stable"
+    )
     number = np.empty(count, np.uint32)
     distinct = _match(rows, leaders, number, table.size)
     if (rows.first[distinct + 1] - rows.first[distinct]).sum() > entries / 2:
         return None
     number[leaders] = np.searchsorted(distinct, number[leaders])
     return Shared(rows.take(distinct), number.take(twin))
+
+
+def _mostly_distinct(table: Table, twin: np.ndarray) -> bool:
+    """A few common rows can give the repeats in a sample. Equal rows end at the same state, so
+    those that end at some of the states show the true share.
+    """
+    rows = table.rows
+    picked = np.random.default_rng(0).random(table.size) < 1 / 32
+    sample = np.flatnonzero(picked.take(rows.target.take(rows.first[1:] - 1)))
+    return len(_match(rows, sample, twin, table.size)) > 0.55 * len(sample)
 
 
 def _match(rows: Rows, pairs: np.ndarray, twin: np.ndarray, states: int) -> np.ndarray:

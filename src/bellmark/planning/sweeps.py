@@ -7,6 +7,7 @@ import numpy as np
 
 from bellmark._jit import lean_kernel
 from bellmark.model.digest import UNIT
+from bellmark.model.log import number_keys
 from bellmark.planning.rows import Rows, block, mean_of
 from bellmark.planning.sharing import shared_rows
 from bellmark.planning.table import Table
@@ -68,9 +69,8 @@ class Sweeper:
         """
         if self.shared is None:
             return self.table.rows.take(pairs), change, lambda worth: worth
-        row = np.where(pairs >= 0, self.shared.row[pairs].astype(np.int64), -1)
-        used, number = np.unique(row, return_inverse=True)
-        rows, discount = self.shared.rows.take(used), self.table.discount
+        used, number = number_keys(np.where(pairs >= 0, self.shared.row[pairs] + 1, 0))
+        rows, discount = self.shared.rows.take(used.astype(np.int64) - 1), self.table.discount
         return rows.renamed(number), rows.expect(change), lambda x: change + discount * x[number]
 
 

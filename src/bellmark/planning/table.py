@@ -28,6 +28,8 @@ class Table(NamedTuple):
     """The most outcomes that one pair has."""
     cancelled: float
     """The most by which gains and losses cancel in one pair's expected reward."""
+    merged: int = 0
+    """The most outcomes that a row may stand for beyond its entries. They add to the rounding."""
 
     @property
     def size(self) -> int:
@@ -98,13 +100,23 @@ def table_of(mdp: MDP) -> Table:
     """The model's own arrays are shared where they can be."""
     given, digest, first_pair = mdp.transitions, mdp.digest, mdp.choices.first_pair
     ends = bool(given.terminated.any())
-    target = given.next_state
-    if ends:
-        target = np.where(given.terminated, np.int32(len(mdp.states)), target)
-    rows = Rows.of(given.first, target, given.probability, digest.ascending and not ends)
+    if digest.moves is None:
+        target = outcome_targets(mdp) if ends else given.next_state
+        ascending = digest.ascending and not ends
+        rows, merged = Rows.of(given.first, target, given.probability, ascending), 0
+    else:
+        rows, merged = Rows.of(*digest.moves), digest.longest
     reward = frozen(-digest.pair_reward if mdp.objective.minimize else digest.pair_reward, float)
     first_pair = frozen(np.append(first_pair, first_pair[-1]), np.int64)
-    return Table(first_pair, reward, rows, mdp.discount, ends, digest.longest, digest.cancelled)
+    return Table(
+        first_pair, reward, rows, mdp.discount, ends, digest.longest, digest.cancelled, merged
+    )
+
+
+def outcome_targets(mdp: MDP) -> np.ndarray:
+    """Where each of the model's own outcomes leads: its next state, or the sink."""
+    given = mdp.transitions
+    return np.where(given.terminated, np.int32(len(mdp.states)), given.next_state)
 
 
 @lean_kernel
@@ -133,7 +145,7 @@ def _advantages(
         here = values[state]
         for pair in block(table.first_pair, state):
             change = magnitude = leaving = 0.0
-            terms = 8.0
+            terms = 8.0 + 2.0 * table.merged
             for entry in block(rows.first, pair):
                 step = rows.probability[entry] * (values[rows.target[entry]] - here)
                 change += step
