@@ -174,6 +174,53 @@ def harvest(stocks: int = 500, efforts: int = 8) -> bm.MDP:
     return table(stocks, stock, effort, after, chance, caught - 0.002 * effort, discount=0.99)
 
 
+def perishable(batch: int = 24, demands: int = 16) -> bm.MDP:
+    """Stock of three ages, oldest sold first: many outcomes lead to the same next state."""
+    state, order, demand = np.ogrid[: batch**3, :batch, :demands]
+    chance, unmet, left = stats.poisson(7).pmf(demand), demand, []
+    for age in range(3):
+        held = state // batch**age % batch
+        left, unmet = [*left, np.maximum(held - unmet, 0)], np.maximum(unmet - held, 0)
+    after = left[1] + batch * left[2] + batch**2 * order
+    cost = 3.0 * order + 5 * unmet + 7 * left[0] + left[1] + left[2]
+    return table(batch**3, state, order, after, chance / chance.sum(), -cost, discount=0.99)
+
+
+def two_machines(levels: int = 200) -> bm.MDP:
+    """Replacing both at once shares a fixed cost."""
+    state, renew, wear = np.ogrid[: levels**2, :4, :9]
+    first, second = np.where(renew & 1, 0, state % levels), np.where(renew & 2, 0, state // levels)
+    after = np.minimum(first + wear % 3, levels - 1)
+    after = after + levels * np.minimum(second + wear // 3, levels - 1)
+    cost = 0.05 * (first + second) + np.array([0, 180, 180, 260])[renew]
+    chance = np.outer([0.5, 0.3, 0.2], [0.5, 0.3, 0.2]).ravel()
+    return table(levels**2, state, renew, after, chance, -cost, discount=0.995)
+
+
+def battery(charges: int = 200, prices: int = 50) -> bm.MDP:
+    """Buy and sell power at a price that drifts back to its mean."""
+    charge, price, bought, step = np.ogrid[:charges, :prices, -10:11, -3:4]
+    chance = stats.norm(0.05 * (prices / 2 - price), 1.3).pdf(step)
+    chance /= chance.sum(axis=3, keepdims=True)
+    kept = np.clip(charge + bought, 0, charges - 1)
+    paid = 0.01 * bought * (price + 5) * np.where(bought > 0, 1.1, 0.9)
+    after, state = kept * prices + np.clip(price + step, 0, prices - 1), charge * prices + price
+    reward = np.where(kept == charge + bought, -paid, -np.inf)
+    return table(charges * prices, state, bought + 10, after, chance, reward, discount=0.999)
+
+
+def shared_link(room: int = 40, lines: int = 70) -> bm.MDP:
+    """Which of three classes of call to admit: three dimensions, and slow to mix."""
+    state, gates, event = np.ogrid[: room**3, :8, :7]
+    calls = [state // room**kind % room for kind in range(3)]
+    kind = event % 3
+    own, joins, leaves = np.choose(kind, calls), event < 3, (event >= 3) & (event < 6)
+    admitted = joins & (gates >> kind & 1 > 0) & (own < room - 1) & (sum(calls) < lines)
+    after = state + room**kind * (1 * admitted - (leaves & (own > 0)))
+    chance = np.select([joins, leaves], [0.12, 0.005 * own], 0.64 - 0.005 * sum(calls))
+    return table(room**3, state, gates, after, chance, admitted * (kind + 1.0), discount=0.999)
+
+
 def _log(amount: np.ndarray) -> np.ndarray:
     return np.log(amount, out=np.full(amount.shape, -np.inf), where=amount > 0)
 
@@ -204,4 +251,9 @@ OTHERS: dict[str, Callable[[], bm.MDP]] = {
     "harvest": harvest,
     "sparse garnet": lambda: bm.problems.garnet(100_000, 4, 2, discount=0.999),
     "wide garnet": lambda: bm.problems.garnet(2000, 300, 10, discount=0.99),
+    "sure garnet": lambda: bm.problems.garnet(100_000, 4, 1, discount=0.999),
+    "perishable stock": perishable,
+    "two machines": two_machines,
+    "battery": battery,
+    "shared link": shared_link,
 }
