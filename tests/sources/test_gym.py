@@ -50,3 +50,13 @@ def test_the_time_limit_truncates_learning():
 def test_unusable_environments_are_named(name, message):
     with pytest.raises(bm.ModelError, match=message):
         bm.from_gymnasium(name, discount=0.9)
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps"), [({}, 200), ({"horizon": 300}, 300), ({"max_steps": 250}, 250)]
+)
+def test_a_wrapped_environment_runs_to_the_cap_that_is_named(settings, steps):
+    env = gym.Wrapper(gym.make("Taxi-v4"))
+    found = bm.evaluate(bm.from_gymnasium(env, discount=1, **settings), lambda s: 0, episodes=1)
+    assert (found.start_value, found.step_cap) == (-steps, steps)
+    assert env.env._max_episode_steps == 200

@@ -41,6 +41,11 @@ class Simulator:
         return self.objective.discount
 
     @property
+    def longest_episode(self) -> int | None:
+        """The time limit or the horizon, whichever comes first."""
+        return min(filter(None, (self.max_steps, self.objective.horizon)), default=None)
+
+    @property
     def continuous(self) -> bool:
         """Whether states are known to be real numbers, which no table can list."""
         return False

@@ -1,6 +1,5 @@
 """Gymnasium environments, as models where that is safe and as simulators otherwise."""
 
-import copy
 import dataclasses
 import itertools
 import math
@@ -20,6 +19,7 @@ from bellmark.model.labels import Labels, hashable
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings, with_defaults
 from bellmark.model.simulator import Simulator
+from bellmark.sources.gym_layers import layers_of, own_time_limit, private_copy
 
 MAX_ACTIONS = 1_000_000
 
@@ -45,13 +45,9 @@ def from_gymnasium(
             f"Unknown setting {min(unknown)!r}. The environment's own go in options={{...}}."
         )
     env = _make(env_or_id, options or {})
-    layers = [env]
-    while isinstance(layers[-1], gym.Wrapper):
-        layers.append(layers[-1].env)
-    *wrapping, core = layers
-    limits = [w._max_episode_steps for w in wrapping if isinstance(w, wrappers.TimeLimit)]
-    if limits and settings.get("horizon") is None:
-        settings = with_defaults(settings, {"max_steps": min(limits)})
+    *wrapping, core = layers_of(env)
+    if settings.get("horizon") is None:
+        settings = with_defaults(settings, {"max_steps": own_time_limit(env)})
     harmless = all(type(wrapper) in _HARMLESS_WRAPPERS for wrapper in wrapping)
     if harmless and _follows_its_table(core):
         return _from_table(core, settings)
@@ -193,7 +189,7 @@ class GymSimulator(Simulator):
 
     def fork(self) -> Self:
         try:
-            driver = _Driver(copy.deepcopy(self.env))
+            driver = _Driver(private_copy(self.env, self.longest_episode))
         except TypeError as error:
             raise ModelError(
                 f"Each run needs its own copy of {self.name}, which cannot be copied: {error}. "

@@ -73,9 +73,8 @@ def evaluate(
 
 def step_cap(simulator: Simulator) -> int:
     """The simulator's own limit, or else one beyond which discounted rewards cannot matter."""
-    limits = [each for each in (simulator.max_steps, simulator.objective.horizon) if each]
-    if limits:
-        return min(limits)
+    if simulator.longest_episode:
+        return simulator.longest_episode
     discount = simulator.discount
     return 10_000 if discount == 1 else min(max(1000, math.ceil(20 / (1 - discount))), 1_000_000)
 
