@@ -130,3 +130,12 @@ def test_a_policy_that_runs_out_of_stages_asks_for_its_horizon():
     run = bm.learn(still().replace(horizon=2), steps=10)
     with pytest.raises(bm.ModelError, match="Give horizon=2"):
         bm.evaluate(still(), run)
+
+
+def test_a_longer_horizon_takes_the_place_of_the_time_limit():
+    problem = still().replace(discount=1, horizon=8)
+    assert bm.evaluate(problem, {0: 0}).start_value == 8
+    assert bm.learn(problem, bm.QLearning(alpha=1), episodes=10).value(0) == 8
+    assert bm.from_gymnasium("Taxi-v4", discount=1).replace(horizon=300).max_steps is None
+    with pytest.raises(bm.ModelError, match="could never be learned"):
+        bm.learn(problem.replace(max_steps=5), steps=10)

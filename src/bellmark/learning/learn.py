@@ -117,6 +117,12 @@ def checked_learner(learner: object) -> Learner:
 
 
 def new_job(problem: Problem, seed: int, policy: PolicyLike | None, explain: bool | int) -> Job:
+    limit, horizon = getattr(problem, "max_steps", None), problem.objective.horizon
+    if limit and horizon and limit < horizon:
+        raise ModelError(
+            f"Episodes are cut after {limit:,} steps, so the later stages of the horizon, "
+            f"{horizon:,}, could never be learned. Leave out max_steps, or shorten the horizon."
+        )
     shown = DEFAULT_UPDATES * explain if isinstance(explain, bool) else explain
     return Job(
         check_count("seed", seed, 0, 2**64),

@@ -101,6 +101,8 @@ def with_defaults(settings: Settings, defaults: Settings) -> Settings:
 
 
 def time_limit(settings: Settings, otherwise: int | None = None) -> int | None:
-    """The checked `max_steps` of `settings`."""
+    """The checked `max_steps` of `settings`. A longer horizon takes the place of `otherwise`."""
+    if otherwise is not None and otherwise < (settings.get("horizon") or 0):
+        otherwise = None
     limit = settings.get("max_steps", otherwise)
     return None if limit is None else check_count("max_steps", limit)
