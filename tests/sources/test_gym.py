@@ -60,3 +60,22 @@ def test_a_wrapped_environment_runs_to_the_cap_that_is_named(settings, steps):
     found = bm.evaluate(bm.from_gymnasium(env, discount=1, **settings), lambda s: 0, episodes=1)
     assert (found.start_value, found.step_cap) == (-steps, steps)
     assert env.env._max_episode_steps == 200
+
+
+FIRM_LAKE = gym.make("FrozenLake-v1", is_slippery=False)
+
+
+def paying_position():
+    lake = FIRM_LAKE
+    return [
+        lambda reward: FIRM_LAKE.unwrapped.s,
+        lambda reward: lake.unwrapped.s,
+        lambda reward, core=lake.unwrapped: core.s,
+    ]
+
+
+@pytest.mark.parametrize("pay", paying_position())
+def test_a_wrappers_function_reads_the_environment_that_is_being_stepped(pay):
+    FIRM_LAKE.reset()
+    problem = bm.from_gymnasium(gym.wrappers.TransformReward(FIRM_LAKE, pay), discount=1)
+    assert bm.simulate(problem, lambda state: 2, steps=3).reward.tolist() == [1, 2, 3]
