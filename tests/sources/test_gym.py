@@ -79,3 +79,14 @@ def test_a_wrappers_function_reads_the_environment_that_is_being_stepped(pay):
     FIRM_LAKE.reset()
     problem = bm.from_gymnasium(gym.wrappers.TransformReward(FIRM_LAKE, pay), discount=1)
     assert bm.simulate(problem, lambda state: 2, steps=3).reward.tolist() == [1, 2, 3]
+
+
+class Clumsy(gym.ActionWrapper):
+    def action(self, action):
+        return self.action_space.sample()
+
+
+def test_a_seed_fixes_what_an_environment_samples_from_its_spaces():
+    problem = bm.from_gymnasium(Clumsy(gym.make("FrozenLake-v1")), discount=0.9)
+    continued = bm.learn(problem, bm.learn(problem, steps=103), steps=200)
+    assert continued.to_frame().equals(bm.learn(problem, steps=303).to_frame())

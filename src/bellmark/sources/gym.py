@@ -19,7 +19,13 @@ from bellmark.model.labels import Labels, hashable
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings, with_defaults
 from bellmark.model.simulator import Simulator
-from bellmark.sources.gym_layers import layers_of, own_time_limit, private_copy
+from bellmark.sources.gym_layers import (
+    layers_of,
+    own_time_limit,
+    parts_of,
+    private_copy,
+    share_generator,
+)
 
 MAX_ACTIONS = 1_000_000
 
@@ -134,7 +140,8 @@ class _Driver:
                 raise ModelError(
                     f"The environment's reset gave {first!r}. It must give (observation, info)."
                 )
-            self.env.np_random = self.seeded_by = rng
+            share_generator(self.env, rng)
+            self.seeded_by = rng
         return self.label(self.env.reset()[0])
 
     def step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, ...]:
@@ -202,9 +209,8 @@ class GymSimulator(Simulator):
 
 
 def _has_reals(space: gym.Space) -> bool:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        return any(map(_has_reals, space.values() if isinstance(space, spaces.Dict) else space))
-    return isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
+    boxes = (part for part in parts_of(space) if isinstance(part, spaces.Box))
+    return any(np.issubdtype(box.dtype, np.floating) for box in boxes)
 
 
 def _actions(space: gym.Space) -> tuple[Any, ...]:

@@ -6,7 +6,10 @@ import sys
 from types import CellType, CodeType, FunctionType
 
 import gymnasium as gym
-from gymnasium import wrappers
+import numpy as np
+from gymnasium import spaces, wrappers
+
+_SPACES = ("action_space", "observation_space")
 
 
 def layers_of(env: gym.Env) -> list[gym.Env]:
@@ -22,11 +25,33 @@ def _timers(env: gym.Env) -> list[wrappers.TimeLimit]:
     return [layer for layer in layers_of(env) if isinstance(layer, wrappers.TimeLimit)]
 
 
+def share_generator(env: gym.Env, rng: np.random.Generator) -> None:
+    """Make `env` draw from `rng`, in `action_space.sample()` and the like too."""
+    env.np_random = rng
+    for layer in layers_of(env):
+        for name in _SPACES:
+            for space in parts_of(getattr(layer, name, None)):
+                space._np_random = rng
+
+
+def parts_of(space: gym.Space | None) -> list[gym.Space]:
+    """The plain spaces inside `space`."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        inner = space.values() if isinstance(space, spaces.Dict) else space
+        return [part for each in inner for part in parts_of(each)]
+    return [] if space is None else [space]
+
+
 def private_copy(env: gym.Env, time_limit: int | None) -> gym.Env:
     """A copy of `env`, for a caller that cuts episodes at `time_limit`."""
     twin = copy.deepcopy(env)
     twins = dict(zip(map(id, layers_of(env)), layers_of(twin), strict=True))
     for layer in twins.values():
+        # Spaces hold a generator, and `deepcopy` shares those that belong to a class.
+        of_class = {name: getattr(type(layer), name, None) for name in _SPACES}
+        for name, space in of_class.items():
+            if isinstance(space, gym.Space):
+                vars(layer).setdefault(name, copy.deepcopy(space))
         functions = [item for item in vars(layer).items() if isinstance(item[1], FunctionType)]
         vars(layer).update((name, _redirected(function, twins)) for name, function in functions)
     # The environment's own limit stays while it applies, since an outer wrapper may react to it.
