@@ -90,3 +90,17 @@ def test_a_seed_fixes_what_an_environment_samples_from_its_spaces():
     problem = bm.from_gymnasium(Clumsy(gym.make("FrozenLake-v1")), discount=0.9)
     continued = bm.learn(problem, bm.learn(problem, steps=103), steps=200)
     assert continued.to_frame().equals(bm.learn(problem, steps=303).to_frame())
+
+
+@pytest.mark.parametrize("show", [lambda s: s / 16, lambda s: s and s / 16, lambda s: divmod(s, 4)])
+def test_observations_are_kept_where_a_wrapper_leaves_their_space_as_it_was(show):
+    problem = bm.from_gymnasium(gym.wrappers.TransformObservation(FIRM_LAKE, show, None), horizon=3)
+    assert bm.simulate(problem, lambda state: 2, episodes=1).states == [*map(show, range(4))]
+
+
+def test_a_table_serves_a_wrapper_that_bins_real_numbers():
+    pole = gym.make("CartPole-v1")
+    binned = gym.wrappers.TransformObservation(pole, lambda state: int(state[2] > 0), None)
+    assert set(bm.learn(bm.from_gymnasium(binned, discount=0.9), steps=200).states) == {0, 1}
+    with pytest.raises(bm.ModelError, match="continuous"):
+        bm.learn(bm.from_gymnasium(gym.Wrapper(pole), discount=0.9), steps=200)

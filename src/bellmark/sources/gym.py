@@ -3,8 +3,11 @@
 import dataclasses
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
 from typing import Any, Self, Unpack
 
 import gymnasium as gym
@@ -127,7 +130,7 @@ class _Driver:
 
     def __init__(self, env: gym.Env) -> None:
         self.env = env
-        self.label = _labeller(env.observation_space)
+        self.label: Callable[[Any], Any] = hashable
         self.seeded_by: np.random.Generator | None = None
         self.convert = None if isinstance(env.action_space, spaces.Discrete) else np.array
 
@@ -141,8 +144,12 @@ class _Driver:
                     f"The environment's reset gave {first!r}. It must give (observation, info)."
                 )
             share_generator(self.env, rng)
-            self.seeded_by = rng
-        return self.label(self.env.reset()[0])
+            self.seeded_by, self.label = rng, _labeller(self.env.observation_space, first[0])
+        observation = self.env.reset()[0]
+        try:
+            return self.label(observation)
+        except TypeError:
+            return hashable(observation)
 
     def step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, ...]:
         if self.convert:
@@ -155,16 +162,24 @@ class _Driver:
                 f"The environment's step gave {result!r}. It must give "
                 "(observation, reward, terminated, truncated, info)."
             ) from None
-        return self.label(observation), reward, terminated, truncated
+        try:
+            return self.label(observation), reward, terminated, truncated
+        except TypeError:
+            return hashable(observation), reward, terminated, truncated
 
 
-def _labeller(space: gym.Space) -> Callable[[Any], Any]:
-    """The quickest function that makes a label of an observation."""
-    if isinstance(space, spaces.Discrete):
-        return int
-    if isinstance(space, spaces.Tuple) and all(isinstance(s, spaces.Discrete) for s in space):
-        return tuple
-    return _flat_tuple if isinstance(space, spaces.Box | spaces.MultiDiscrete) else hashable
+def _labeller(space: gym.Space, example: Any) -> Callable[[Any], Any]:
+    """The quickest function that makes a label of an observation, or raises `TypeError`.
+
+    Wrappers often change the observations and not their space, so it goes by an `example` too.
+    """
+    if isinstance(example, Integral) or isinstance(space, spaces.Discrete):
+        return operator.index
+    if isinstance(space, spaces.Tuple) and isinstance(example, tuple):
+        return tuple if all(isinstance(part, Integral) for part in example) else hashable
+    arrays = isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary)
+    listed = arrays and isinstance(example, list | tuple)
+    return _flat_tuple if listed or isinstance(example, np.ndarray) else hashable
 
 
 def _flat_tuple(observation: Any) -> tuple[Any, ...]:
@@ -190,9 +205,17 @@ class GymSimulator(Simulator):
             name=env.spec.id if env.spec else type(env.unwrapped).__name__,
         )
 
-    @property
+    @cached_property
     def continuous(self) -> bool:
-        return _has_reals(self.env.observation_space)
+        env, reals = self.env, _has_reals(self.env.observation_space)
+        if (
+            reals
+            and isinstance(env, gym.Wrapper)
+            and env.observation_space is env.unwrapped.observation_space
+        ):
+            # A wrapper may have put the numbers in bins, and left the space as it was.
+            return _holds_floats(self.fork().reset(np.random.default_rng(0)))
+        return reals
 
     def fork(self) -> Self:
         try:
@@ -211,6 +234,10 @@ class GymSimulator(Simulator):
 def _has_reals(space: gym.Space) -> bool:
     boxes = (part for part in parts_of(space) if isinstance(part, spaces.Box))
     return any(np.issubdtype(box.dtype, np.floating) for box in boxes)
+
+
+def _holds_floats(label: Any) -> bool:
+    return any(map(_holds_floats, label)) if isinstance(label, tuple) else isinstance(label, float)
 
 
 def _actions(space: gym.Space) -> tuple[Any, ...]:
