@@ -139,3 +139,8 @@ def test_a_longer_horizon_takes_the_place_of_the_time_limit():
     assert bm.from_gymnasium("Taxi-v4", discount=1).replace(horizon=300).max_steps is None
     with pytest.raises(bm.ModelError, match="could never be learned"):
         bm.learn(problem.replace(max_steps=5), steps=10)
+
+
+def test_a_feature_function_gets_an_observation_in_the_form_that_it_learned_on():
+    learner = bm.QLearning(features=lambda pairs, a: {a: pairs[1][1]}, alpha=1, epsilon=1)
+    assert bm.learn(tank(), learner, steps=100).value({"level": 1, "full": 0}) == 2

@@ -23,7 +23,7 @@ from bellmark.learning.linear.venues import CompiledVenue, ListedVenue, Vector, 
 from bellmark.learning.linear.weights import PATIENCE
 from bellmark.model.choices import offsets
 from bellmark.model.errors import ModelError
-from bellmark.model.labels import Labels
+from bellmark.model.labels import Labels, is_hashable
 
 MAX_LISTED_ENTRIES = 100_000_000
 
@@ -119,7 +119,7 @@ class FunctionEncoding(Encoding):
             features=function,
             names=names,
             vector=weights[: len(names)].copy(),
-            takes_tuples=isinstance(self.example, tuple),
+            takes_tuples=isinstance(self.example, tuple) and is_hashable(self.example),
             **common,
         )
 

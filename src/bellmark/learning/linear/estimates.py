@@ -14,7 +14,7 @@ from bellmark.learning.linear.function import FeatureFunction
 from bellmark.model.choices import Choices
 from bellmark.model.errors import ModelError
 from bellmark.model.frames import frame
-from bellmark.model.labels import Labels
+from bellmark.model.labels import Labels, hashable, is_hashable
 from bellmark.model.policy import Actions, Policy, actions_in
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ class FunctionEstimates(LinearEstimates):
     features: Callable[..., Any]
     names: Labels
     takes_tuples: bool = False
-    """Whether the function was given tuples, so that Gymnasium's arrays must become them."""
+    """Whether the function was given tuples, so that arrays and dicts must become them."""
 
     @cached_property
     def _function(self) -> FeatureFunction:
@@ -134,8 +134,8 @@ class FunctionEstimates(LinearEstimates):
 
     def scores(self, state: Any, actions: Sequence[Any]) -> list[float]:
         weights = self.weights
-        if self.takes_tuples and isinstance(state, np.ndarray):
-            state = tuple(state.ravel().tolist())
+        if self.takes_tuples and not is_hashable(state):
+            state = hashable(state.ravel() if isinstance(state, np.ndarray) else state)
         return [
             float(sum(weights.get(name, 0.0) * amount for name, amount in row))
             for row in self._function.rows(state, actions)
