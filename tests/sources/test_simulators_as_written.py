@@ -144,3 +144,29 @@ def test_a_longer_horizon_takes_the_place_of_the_time_limit():
 def test_a_feature_function_gets_an_observation_in_the_form_that_it_learned_on():
     learner = bm.QLearning(features=lambda pairs, a: {a: pairs[1][1]}, alpha=1, epsilon=1)
     assert bm.learn(tank(), learner, steps=100).value({"level": 1, "full": 0}) == 2
+
+
+def stocking(**settings):
+    def step(state, action, rng):
+        state["stock"] += action
+        return state, 0, False
+
+    return bm.from_simulator(
+        lambda rng: {"stock": 0}, step, [0, 1], final_values=lambda s: s["stock"], **settings
+    )
+
+
+def test_final_values_get_a_state_as_the_simulator_made_it():
+    problem, learner = stocking(horizon=3), bm.QLearning(alpha=1, epsilon=1)
+    run = bm.learn(problem, bm.learn(problem, learner, steps=200), steps=200)
+    assert run.value({"stock": 0}) == 3
+
+
+def test_a_start_may_be_a_list_or_dict_that_step_changes():
+    assert bm.evaluate(counter().replace(start=[1]), lambda state: "go").start_value == 5
+    assert bm.evaluate(stocking(horizon=3, start={"stock": 1}), lambda state: 1).start_value == 4
+
+
+def test_an_explanation_shows_a_state_changed_in_place_as_it_was():
+    run = bm.learn(counter(), bm.QLearning(features=lambda s, a: [1]), steps=3, explain=True)
+    assert [update.state for update in run.trace] == [[0], [1], [2]]

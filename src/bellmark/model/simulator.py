@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, Unpack
 import numpy as np
 
 from bellmark.model.errors import ModelError
-from bellmark.model.labels import as_label
+from bellmark.model.labels import as_label, detached
 from bellmark.model.objective import Objective, Settings, time_limit
 from bellmark.model.policy import Actions, Policy, actions_in
 
@@ -94,6 +94,11 @@ class Simulator:
         return changed if start is None else changed._starting_from(start)
 
     def _starting_from(self, start: Any) -> Self:
+        # A dict is a state where the states are dicts, and otherwise gives their probabilities.
+        if not isinstance(start, Mapping) or isinstance(
+            self.reset(np.random.default_rng(0)), Mapping
+        ):
+            return dataclasses.replace(self, reset=lambda rng: detached(start))
         lottery = Policy({"start": start})
         return dataclasses.replace(self, reset=lambda rng: lottery.action("start", rng=rng))
 

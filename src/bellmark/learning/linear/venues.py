@@ -223,7 +223,9 @@ class PythonVenue(SimulatedVenue):
             return
         pairs = slice(slot * self.stride, slot * self.stride + len(offered))
         self._row_action[pairs] = self._numbered(offered)
-        self.states[slot], self._counts[slot] = state, len(offered)
+        # Only an explanation reads a state after the next step may have changed it in place.
+        self.states[slot] = detached(state) if self.job.explain else state
+        self._counts[slot] = len(offered)
         if self.vector is not None:
             self.slots.vectors[slot] = self.vector(state)
             self._check_room()

@@ -153,11 +153,19 @@ class PythonHost(Host):
         try:
             return self.numbers[state]
         except KeyError:
-            return self._add(state, self.simulator.actions(state))
+            return self._meet(state, state)
         except TypeError:
             label = as_label(hashable(state))
         known = self.numbers.get(label)
-        return self._add(label, self.simulator.actions(state)) if known is None else known
+        return self._meet(label, state) if known is None else known
+
+    def _meet(self, label: Any, state: Any) -> int:
+        """The user's functions get `state` as they made it, and never its label."""
+        simulator = self.simulator
+        number = self._add(label, actions := simulator.actions(state))
+        if actions and simulator.final_values is not None:
+            self.final_values[number] = simulator.final_value(state)
+        return number
 
     def _add(self, state: Any, actions: tuple[Any, ...]) -> int:
         number = len(self.states)
@@ -177,8 +185,6 @@ class PythonHost(Host):
         self.first_pair[number + 1] = len(self.pair_actions)
         if not actions:
             self.terminal.add(number)
-        elif self.simulator.final_values is not None:
-            self.final_values[number] = self.simulator.final_value(state)
         self.mail[_FULL] = self._is_full(number + 1, len(self.pair_actions))
         if self.on_new_state is not None:
             self.on_new_state(number, state)
@@ -216,7 +222,8 @@ class PythonHost(Host):
     def snapshot(self) -> dict[str, Any]:
         listed = {"states": list(self.states), "pair_actions": list(self.pair_actions)}
         place = {"player": self.player.snapshot(), "mail": self.mailbox, "age": self.age}
-        return {**listed, **place, "first_pair": self.first_pair}
+        final = {} if self.simulator.final_values is None else {"final": self.final_values}
+        return {**listed, **place, **final, "first_pair": self.first_pair}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         states, actions, first = (
@@ -227,5 +234,7 @@ class PythonHost(Host):
         self._enlarge(len(states), len(actions))
         for number, state in enumerate(states):
             self._add(state, tuple(actions[first[number] : first[number + 1]]))
+        if self.simulator.final_values is not None:
+            self.final_values[: len(states)] = snapshot["final"][: len(states)]
         self.player.restore(snapshot["player"])
         self.mailbox[:_FULL], self.age = snapshot["mail"][:_FULL], snapshot["age"]
