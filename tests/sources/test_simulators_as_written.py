@@ -170,3 +170,16 @@ def test_a_start_may_be_a_list_or_dict_that_step_changes():
 def test_an_explanation_shows_a_state_changed_in_place_as_it_was():
     run = bm.learn(counter(), bm.QLearning(features=lambda s, a: [1]), steps=3, explain=True)
     assert [update.state for update in run.trace] == [[0], [1], [2]]
+
+
+class Room:
+    def __init__(self):
+        self.light = 0
+
+
+def test_a_table_refuses_objects_that_it_could_never_meet_twice():
+    hall = Room()
+    fixed = bm.from_simulator(lambda rng: hall, lambda *_: (hall, 1, True), [0], discount=1)
+    assert bm.learn(fixed, steps=5).value(hall) == 1
+    with pytest.raises(bm.ModelError, match="No two Room objects are equal"):
+        bm.learn(dataclasses.replace(fixed, reset=lambda rng: Room()), steps=5)

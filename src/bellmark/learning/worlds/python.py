@@ -91,6 +91,14 @@ def _look_continuous(states: list[Any]) -> bool:
     return len(np.unique(reals[unrounded].astype(np.float32))) > 0.5 * len(states)
 
 
+def _never_repeats(simulator: Simulator, state: Any) -> bool:
+    """Whether states are objects that equal only themselves, and are made afresh each time."""
+    if type(state).__hash__ is not object.__hash__ or simulator.hidden_state:
+        return False
+    one, other = (simulator.reset(np.random.default_rng(0)) for _ in range(2))
+    return one is not other and repr(one.__getstate__()) == repr(other.__getstate__())
+
+
 class PythonHost(Host):
     def __init__(self, simulator: Simulator, seed: int, policy: Policy | None) -> None:
         self.simulator, self.player = simulator, Player(simulator, seed)
@@ -162,6 +170,11 @@ class PythonHost(Host):
     def _meet(self, label: Any, state: Any) -> int:
         """The user's functions get `state` as they made it, and never its label."""
         simulator = self.simulator
+        if not self.states and _never_repeats(simulator, state):
+            raise ModelError(
+                f"No two {type(state).__name__} objects are equal, so a table would never meet a "
+                "state twice. Make the states tuples or frozen dataclasses, or give features=."
+            )
         number = self._add(label, actions := simulator.actions(state))
         if actions and simulator.final_values is not None:
             self.final_values[number] = simulator.final_value(state)
