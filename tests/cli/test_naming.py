@@ -162,3 +162,21 @@ def test_a_saved_run_goes_on_with_a_simulator_from_a_python_file(bellmark):
     unbroken = bellmark.json("learn shop.py:coin --steps 20")
     assert (longer["steps"], longer["states"]) == (20, unbroken["states"])
     bellmark.refused("learn shop.py:coin --discount 0.5 --learner run.bm --steps 10")
+
+
+def test_a_saved_run_takes_back_the_users_features_and_actions(bellmark, tmp_path):
+    (tmp_path / "bets.py").write_text(
+        "import bellmark as bm\n"
+        "bet = bm.from_simulator(lambda r: 0, lambda s, a, r: (0, a, True), lambda s: [1, 2], "
+        "discount=1)\n"
+        "def stake(state, action): return {'stake': action}\n"
+    )
+    own = "--features bets.py:stake"
+    bellmark(f"learn bets.py:bet {own} --steps 10 --save run.bm")
+    assert "give --features again" in bellmark.refused("evaluate bets.py:bet --policy run.bm")
+    judged = bellmark.json(f"evaluate bets.py:bet --discount 0.5 --policy run.bm {own}")
+    assert judged["start_value"] == 2
+    assert bellmark.json(f"learn bets.py:bet --learner run.bm {own} --steps 5")["steps"] == 15
+
+    bellmark(f"learn gym:Blackjack-v1 --discount 1 {own} --steps 10 --save cards.bm")
+    assert bellmark.json(f"learn cards.bm {own} --steps 5")["steps"] == 15

@@ -113,8 +113,9 @@ def _problem_in(saved: Any, path: str) -> Any:
     raise ModelError(f"{path} holds no problem. Name the problem, and give this file as --policy.")
 
 
-def read_policy(path: str, problem: Any, source: Source) -> Any:
-    if (saved := load_saved(path)) is None:
+def read_policy(path: str, saved: Any, problem: Any, source: Source) -> Any:
+    """`saved` is what the file holds, or None if it is a table."""
+    if saved is None:
         return _policy_table(path, problem, source)
     if not isinstance(policy := getattr(saved, "policy", saved), bm.Policy):
         raise ModelError(f"{path} holds no policy. Save one with solve, learn or recommend.")

@@ -19,8 +19,8 @@ from bellmark.cli.flags import (
     Whole,
 )
 from bellmark.cli.methods import grid_named, learner_named
-from bellmark.cli.names import IN_FILE
 from bellmark.cli.problems import open_policy, open_problem
+from bellmark.cli.saved_code import claim_code, with_code
 from bellmark.cli.settings import Flags, split
 from bellmark.model.errors import ModelError
 
@@ -69,9 +69,12 @@ def learn(
     check_paths(checked, problem, source.rewards, policy, learner, checkpoint)
     flags = Flags(more)
     choice = None if continued else learner_named(learner or "q-learning", flags)
+    code = claim_code(learner or problem, flags) if continued else {}
     opened = open_problem(problem, source, flags)
-    if learner and continued and IN_FILE.match(problem) and isinstance(opened, bm.Simulator):
-        earlier = bm.load(Path(learner).expanduser(), problem=opened)  # a file holds no code
+    if continued:
+        had_problem = opened is earlier.problem
+        earlier = with_code(learner or problem, code, opened, same_objective=True)
+        opened = earlier.problem if had_problem else opened
     with keeping_partial(output, problem):
         run = bm.learn(
             opened,
@@ -191,8 +194,9 @@ def evaluate(
     if policy is None and not files.holds_policy(problem):
         raise ModelError("Say which policy to evaluate, as in --policy random or --policy my.csv.")
     check_paths(output, problem, source.rewards, policy)
-    opened = open_problem(problem, source, Flags(more))
-    followed = open_policy(policy or problem, opened, source)
+    code = claim_code(policy or problem, flags := Flags(more))
+    opened = open_problem(problem, source, flags)
+    followed = open_policy(policy or problem, opened, source, code)
     if chain:
         emit(bm.markov_chain(opened, followed), output, problem)
         return
@@ -220,6 +224,7 @@ def simulate(
         seed: Fixes the result.
     """
     check_paths(output, problem, source.rewards, policy)
-    opened = open_problem(problem, source, Flags(more))
-    followed = open_policy(policy, opened, source)
+    code = claim_code(policy, flags := Flags(more))
+    opened = open_problem(problem, source, flags)
+    followed = open_policy(policy, opened, source, code)
     emit(bm.simulate(opened, followed, episodes=episodes, steps=steps, seed=seed), output, problem)

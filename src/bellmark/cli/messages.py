@@ -16,11 +16,10 @@ _KEYWORD = re.compile(
     rf"(?<![\w('\"])({_FLAGS.replace(' ', '|')})=(True|'[^']*'|[\d.]*\d)?(?![\w'\[])"
 )
 _MAPPING = re.compile(r"\b(columns|bins)=(?:(?: as in )?\{'([^']*)': ([^}]*)\})?")
-_NAME_BOTH = "name the problem itself, with this file as --learner or --policy."
+_LOAD = re.compile(r"(?:(Give it back with)|use) load\(path, ([^)]*)\)")
+_NAME_BOTH = "name the problem itself, with this file as --learner or --policy"
 _REWORDED = {
     "with problem.replace(max_steps=...)": "with --max-steps",
-    "To go on from it, use load(path, problem=...).": f"To go on from it, {_NAME_BOTH}",
-    "Give it back with load(path, problem=...).": f"So {_NAME_BOTH}",
     "learn(run.problem, run, steps=...).": "name the saved run alone, as the problem.",
     " The run so far is this exception's `partial`.": "",
     " The study so far is this exception's `partial`.": "",
@@ -45,6 +44,12 @@ def in_flags(message: str) -> str:
         value = "" if found[3] == "None" else found[3].strip("[]").replace("'", "")
         return f"{name} {shlex.quote(found[2] + '=' + value.replace(', ', ','))}"
 
+    def giving_back(found: re.Match[str]) -> str:
+        parts = re.findall(r"(\w+)=", found[2])
+        ways = [_NAME_BOTH if part == "problem" else f"give {flag(part)} again" for part in parts]
+        return ("So " if found[1] else "") + ", and ".join(ways)
+
+    message = _LOAD.sub(giving_back, message)
     for python, words in _REWORDED.items():
         message = message.replace(python, words)
     message = re.sub(r"bm\.features\.(\w+)\(\)", lambda found: spelled(found[1]), message)

@@ -9,6 +9,7 @@ import bellmark as bm
 from bellmark.cli import names
 from bellmark.cli.files import is_file, read_file, read_policy, refuse_reading
 from bellmark.cli.flags import Source
+from bellmark.cli.saved_code import Code, with_code
 from bellmark.cli.settings import Call, Flags, label_named, literal, make, users_object
 from bellmark.model.errors import ModelError
 
@@ -84,12 +85,13 @@ def state_named(text: str, problem: Any) -> Any:
     return label_named(text, getattr(problem, "states", ()))
 
 
-def open_policy(text: str, problem: Any, source: Source) -> Any:
+def open_policy(text: str, problem: Any, source: Source, code: Code | None = None) -> Any:
     """`best`, `random`, `always:ACTION`, a table or saved file, or `file.py:name`."""
     from bellmark.model.policy import as_policy, uniform_policy
 
     if is_file(text):
-        return read_policy(text, problem, source)
+        saved = with_code(text, code or {}, problem, same_objective=False)
+        return read_policy(text, saved, problem, source)
     if text == "best":
         return bm.solve(problem).policy
     if text == "random" and hasattr(problem, "choices"):

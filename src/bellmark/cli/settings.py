@@ -80,6 +80,13 @@ def users_object(text: str, role: str) -> Any:
     return call.target()
 
 
+def users_value(text: str, name: str) -> Any:
+    """`text` as a value for a setting of any type."""
+    return value_of(
+        text, inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation="Code")
+    )
+
+
 def split(text: str) -> list[str]:
     """The parts of `text` between the commas that no bracket or quote encloses.
 

@@ -9,6 +9,7 @@ from bellmark.cli.flags import AS_GIVEN, More, PolicyName, Problem, Source, Whol
 from bellmark.cli.messages import say
 from bellmark.cli.methods import learner_named
 from bellmark.cli.problems import open_policy, open_problem
+from bellmark.cli.saved_code import claim_code
 from bellmark.cli.settings import Flags
 from bellmark.model.errors import check_count, check_number
 
@@ -45,12 +46,13 @@ def play(
     check_count("--steps", steps, 1, animation.MAX_FRAMES)
     if gif is not None:
         check_path("--gif", gif, (".gif",), input_paths(problem, policy))
-    opened = open_problem(problem, source, Flags(more))
+    code = claim_code(policy or problem, flags := Flags(more))
+    opened = open_problem(problem, source, flags)
     animation.check_playable(opened)
     if policy is None and files.holds_policy(problem):
         policy = problem
     if policy is not None or isinstance(opened, bm.MDP):
-        followed = open_policy(policy or "best", opened, source)
+        followed = open_policy(policy or "best", opened, source, code)
     else:
         say(f"Learning from {_PRACTICE_GAMES:,} games first. Give --policy to skip that.")
         learner = learner_named("q-learning", Flags({})).made_for(opened)

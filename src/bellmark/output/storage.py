@@ -50,6 +50,19 @@ def load(path: PathLike, **parts: Any) -> Any:
     `parts` gives back what the file could not hold, under the names that `save` reported: such as
     `problem=` for a user's simulator, or `features=` for a function.
     """
+    thing, wanted = _read(path, parts)
+    for name in parts.keys() - wanted:
+        lacks = ", ".join(sorted(wanted)) or "nothing"
+        raise ModelError(f"{path} does not need {name}=. It lacks {lacks}.")
+    return thing
+
+
+def lacking(path: PathLike) -> set[str]:
+    """The keywords by which `load` would take back what the file could not hold."""
+    return _read(path, {})[1]
+
+
+def _read(path: PathLike, parts: Mapping[str, Any]) -> tuple[Any, set[str]]:
     manifest, arrays = read_archive(path)
     if manifest.get("kind") == "checkpoint":
         raise ModelError(
@@ -65,10 +78,7 @@ def load(path: PathLike, **parts: Any) -> Any:
         raise
     except Exception as error:
         raise damaged(path, error) from error
-    for name in parts.keys() - reader.wanted:
-        lacks = ", ".join(sorted(reader.wanted)) or "nothing"
-        raise ModelError(f"{path} does not need {name}=. It lacks {lacks}.")
-    return thing
+    return thing, reader.wanted
 
 
 def _kind(thing: Any) -> str:
