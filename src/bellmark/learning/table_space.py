@@ -41,10 +41,6 @@ class TableSpace(Space):
         self.idling: Idling | None = None
         self.stages = self.objective.horizon or 1
         self._lay_out()
-        endless = isinstance(problem, MDP) and not (self.host.can_end or problem.max_steps)
-        if endless and problem.discount < 1 and not self.objective.horizon:
-            # Little beyond this counts at the start, and some states are seen only early on.
-            self.restart_after = max(1000, round(20 / (1 - problem.discount)))
         if self.stages > 1 or isinstance(initial, Mapping):
             self.host.on_new_state = self._admit
 

@@ -265,3 +265,12 @@ def test_the_function_always_gets_the_kind_of_state_that_it_learned_on(kind):
 def test_a_horizon_is_refused():
     with pytest.raises(bm.ModelError, match="put the stage in the state"):
         bm.learn(walk(horizon=3), bm.QLearning(features=of_pair))
+
+
+def test_features_start_an_endless_model_over_as_a_table_does():
+    def outcomes(state, action):
+        return [(1, "ruined", -1 if state == "ruined" else action)]
+
+    trap = bm.from_function(outcomes, start="fresh", actions=[0, 1], discount=0.5)
+    run = bm.learn(trap, bm.QLearning(features=lambda s, a: {(s, a): 1}), steps=50_000)
+    assert (run.episodes, run.action("fresh")) == (50, 1)
