@@ -274,3 +274,10 @@ def test_features_start_an_endless_model_over_as_a_table_does():
     trap = bm.from_function(outcomes, start="fresh", actions=[0, 1], discount=0.5)
     run = bm.learn(trap, bm.QLearning(features=lambda s, a: {(s, a): 1}), steps=50_000)
     assert (run.episodes, run.action("fresh")) == (50, 1)
+
+
+def test_a_setting_of_a_feature_function_is_not_taken_for_the_action():
+    bet = bm.from_simulator(lambda rng: 0, lambda s, a, rng: (0, a + 1, True), [0, 1], discount=1)
+    for features in (lambda state, unit=1: [unit], lambda state, action=None: [action, 1 - action]):
+        run = bm.learn(bet, bm.QLearning(features=features, alpha=1, epsilon=1), steps=50)
+        assert (run.q(0, 0), run.q(0, 1)) == (1, 2)

@@ -29,7 +29,7 @@ class FeatureFunction:
     @cached_property
     def of_state(self) -> bool:
         signature = inspect.signature(getattr(self.function, "py_func", self.function))
-        for count in (1,) if self.per_state else (2, 1):
+        for count in (1,) if self.per_state or _second_is_a_setting(signature) else (2, 1):
             try:
                 signature.bind(*range(count))
             except TypeError:
@@ -68,3 +68,13 @@ class FeatureFunction:
             f"features({', '.join(map(repr, arguments))}) gave {result!r}. It must give finite "
             "numbers, in a mapping from names or in a list that always has the same length."
         )
+
+
+def _second_is_a_setting(signature: inspect.Signature) -> bool:
+    """As in `lambda state, width=2: ...`, but not in `features(state, action=None)`."""
+    return any(
+        each.default is not each.empty
+        and each.default is not None
+        and each.name not in ("a", "action")
+        for each in list(signature.parameters.values())[1:2]
+    )
