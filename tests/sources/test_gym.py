@@ -104,3 +104,12 @@ def test_a_table_serves_a_wrapper_that_bins_real_numbers():
     assert set(bm.learn(bm.from_gymnasium(binned, discount=0.9), steps=200).states) == {0, 1}
     with pytest.raises(bm.ModelError, match="continuous"):
         bm.learn(bm.from_gymnasium(gym.Wrapper(pole), discount=0.9), steps=200)
+
+
+@pytest.mark.parametrize("wrap", [gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward])
+def test_a_scale_that_drifts_is_refused_until_it_is_fixed(wrap):
+    env = wrap(gym.make("CartPole-v1"))
+    with pytest.raises(bm.ModelError, match="changes its scale"):
+        bm.from_gymnasium(env, discount=0.9)
+    env.update_running_mean = False
+    assert isinstance(bm.from_gymnasium(env, discount=0.9), bm.Simulator)

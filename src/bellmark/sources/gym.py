@@ -39,6 +39,7 @@ _HARMLESS_WRAPPERS = (
     wrappers.RecordEpisodeStatistics,
     wrappers.TimeLimit,
 )
+_NORMALIZERS = (wrappers.NormalizeObservation, wrappers.NormalizeReward)
 
 
 def from_gymnasium(
@@ -55,6 +56,13 @@ def from_gymnasium(
         )
     env = _make(env_or_id, options or {})
     *wrapping, core = layers_of(env)
+    for wrapper in wrapping:
+        if isinstance(wrapper, _NORMALIZERS) and wrapper.update_running_mean:
+            raise ModelError(
+                f"{type(wrapper).__name__} changes its scale as it goes, so what one run learned "
+                "would not hold in another. Leave it out, since the learners scale for "
+                "themselves, or set its update_running_mean to False."
+            )
     if settings.get("horizon") is None:
         settings = with_defaults(settings, {"max_steps": own_time_limit(env)})
     harmless = all(type(wrapper) in _HARMLESS_WRAPPERS for wrapper in wrapping)
