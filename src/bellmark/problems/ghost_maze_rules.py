@@ -167,7 +167,10 @@ class Maze:
                 return state
         except TypeError:
             pass
-        raise ModelError(f"{state!r} is no state of this maze. Use one from its reset or step.")
+        raise ModelError(
+            f"{state!r} is no state of this maze. Use one from its reset or step. A policy serves "
+            "the layout that it was learned in: learn in another with initial=run.weights."
+        )
 
     def vector(self, state: Any) -> np.ndarray:
         return np.array(self.checked(state), np.float64)
