@@ -35,3 +35,10 @@ def test_a_clean_sweep_of_few_runs_is_not_certainty():
 
 def test_rounding_does_not_decide_a_tie():
     assert statistics.chance_of_more(np.array([0.1 + 0.2]), np.array([0.3])) == 0.5
+
+
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_the_intervals_of_a_handful_of_runs_cover_the_truth(count):
+    studies = np.random.default_rng(0).normal(size=(300, count))
+    for statistic in (statistics.mean, statistics.interquartile_mean):
+        assert np.mean([0 in statistic(runs) for runs in studies]) > 0.92

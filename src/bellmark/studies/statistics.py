@@ -7,6 +7,7 @@ import numpy as np
 from bellmark.model.interval import Interval
 
 _TIE = 1e-9  # relative: two optimal policies differ by rounding
+_ENOUGH_RUNS = 8
 
 
 def mean(samples: np.ndarray) -> Interval:
@@ -25,7 +26,12 @@ def _trimmed_mean(samples: np.ndarray, share: float) -> Interval:
     ordered, middle = np.sort(samples), slice(int(share * count), count - int(share * count))
     with np.errstate(invalid="ignore", over="ignore"):
         resampled = ordered[_resamples(count)[:, middle]].mean(axis=1)
-        return _interval(ordered[middle].mean(), resampled, count)
+        found = _interval(ordered[middle].mean(), resampled, count)
+    if count >= _ENOUGH_RUNS or not np.isfinite(samples).all():
+        return found
+    # Resampling never leaves the range of the runs, and that of three misses one time in four.
+    student = Interval.of_mean(samples)
+    return Interval(found.estimate, min(found.low, student.low), max(found.high, student.high))
 
 
 def chance_of_more(first: np.ndarray, second: np.ndarray) -> float:
