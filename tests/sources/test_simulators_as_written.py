@@ -183,3 +183,12 @@ def test_a_table_refuses_objects_that_it_could_never_meet_twice():
     assert bm.learn(fixed, steps=5).value(hall) == 1
     with pytest.raises(bm.ModelError, match="No two Room objects are equal"):
         bm.learn(dataclasses.replace(fixed, reset=lambda rng: Room()), steps=5)
+
+
+def test_a_log_has_all_its_steps_although_some_episodes_start_at_an_end():
+    orders = bm.from_simulator(
+        lambda rng: int(rng.integers(2)), lambda *_: (0, 1, False), range, discount=1
+    )
+    assert len(bm.simulate(orders, steps=50)) == 50
+    with pytest.raises(bm.ModelError, match="only states that have no actions"):
+        bm.simulate(orders.replace(start=0), steps=50)

@@ -28,6 +28,7 @@ from bellmark.model.progress import progress
 from bellmark.model.simulator import Simulator
 
 MAX_ROWS = 100_000_000
+_MOST_EMPTY_EPISODES = 10_000
 _ROW = struct(
     reward=np.float64, pair=np.int32, next_state=np.int32, terminated=np.bool_, last=np.bool_
 )
@@ -129,7 +130,9 @@ def _run_simulator(simulator: Simulator, job: Job) -> dict[str, Any]:
         return known.setdefault(as_label(hashable(label)), len(known))
 
     with progress("Simulating", min(job.steps, job.episodes)) as report:
-        for episode in range(min(job.episodes, job.steps)):
+        for episode in range(job.episodes):
+            if episode == _MOST_EMPTY_EPISODES and not rows:
+                raise ModelError("reset gives only states that have no actions. Start elsewhere.")
             for move in islice(play_episode(simulator, job.policy, rng), job.steps - len(rows)):
                 here, action = number(states, move.state), number(actions, move.action)
                 rows.append((here, action, move.reward, number(states, move.next_state), *move[4:]))
