@@ -1,3 +1,4 @@
+import dataclasses
 import tracemalloc
 
 import numpy as np
@@ -111,3 +112,13 @@ def test_memory_does_not_grow_with_the_steps(study):
             tracemalloc.stop()
 
     assert peak(5_000_000) < 2 * peak(5000)
+
+
+def test_an_interval_stays_within_what_its_measure_can_be():
+    toss = bm.from_simulator(
+        lambda rng: 0, lambda s, a, rng: (rng.random() < 0.5, 0, True), [0], won=bool, discount=1
+    )
+    study = bm.compare(toss, bm.QLearning(), steps=1, seeds=2)
+    rates = np.array([[[0.1], [0.9]]])
+    study = dataclasses.replace(study, recorded=study.recorded | {"success_rate": rates})
+    assert study.summary("success_rate").select("mean_low", "mean_high").row(0) == (0, 1)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _COUNTS = ("steps", "episodes")
 _SUMS = ("reward", "finished_reward")
 _LOSSES = ("gap", "regret", "error")
+_RANGES = {"success_rate": (0, 1), "gap": (0, np.inf), "error": (0, np.inf)}
 
 
 class Failure(NamedTuple):
@@ -101,6 +102,9 @@ class Study(Tabular):
         }
         for name, statistic in ("mean", statistics.mean), ("iqm", statistics.interquartile_mean):
             found = np.array([dataclasses.astuple(statistic(each)) for each in samples])
+            found[:, 1:] = found[:, 1:].clip(
+                *_RANGES.get(measure or self.measure, (-np.inf, np.inf))
+            )
             columns |= dict(zip((name, f"{name}_low", f"{name}_high"), found.T, strict=True))
         for name in (*_LOSSES, "score", "success_rate"):
             if name in self.recorded:
