@@ -113,3 +113,12 @@ def test_a_scale_that_drifts_is_refused_until_it_is_fixed(wrap):
         bm.from_gymnasium(env, discount=0.9)
     env.update_running_mean = False
     assert isinstance(bm.from_gymnasium(env, discount=0.9), bm.Simulator)
+
+
+def test_a_package_that_an_environment_lacks_is_named():
+    class Unready(FrozenLakeEnv):
+        def reset(self, *, seed=None, options=None):
+            raise gym.error.DependencyNotInstalled("pygame is not installed")
+
+    with pytest.raises(bm.ModelError, match="pygame"):
+        bm.learn(bm.from_gymnasium(Unready(), discount=1), steps=1)

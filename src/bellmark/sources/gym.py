@@ -146,7 +146,12 @@ class _Driver:
         if rng is not self.seeded_by:
             # The seed serves environments with a generator of their own; the rest share `rng`,
             # so that its state is all that a run must save between episodes.
-            first: Any = self.env.reset(seed=int(rng.bit_generator.seed_seq.generate_state(1)[0]))
+            try:
+                first: Any = self.env.reset(
+                    seed=int(rng.bit_generator.seed_seq.generate_state(1)[0])
+                )
+            except gym.error.DependencyNotInstalled as error:
+                raise ModelError(f"The environment cannot start: {error}") from error
             if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
                 raise ModelError(
                     f"The environment's reset gave {first!r}. It must give (observation, info)."
