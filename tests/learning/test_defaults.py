@@ -63,6 +63,33 @@ def test_an_ending_written_as_a_loop_does_not_trap_the_learner():
     assert bm.learn(mdp, steps=2000).value(0) == pytest.approx(5, abs=0.01)
 
 
+@pytest.mark.parametrize("simulated", [False, True])
+def test_a_trap_does_not_use_up_the_steps(simulated):
+    def outcomes(state, action):
+        if state == "stuck":
+            return [(1, state, 0, False)]
+        if action == "risk":
+            return [(0.2, "stuck", 0, False), (0.8, state, 1, False)]
+        return [(1, state + 1, 1 + 20 * (state == 2), state == 2)]
+
+    def step(state, action, rng):
+        first, *others = outcomes(state, action)
+        return (first if rng.random() < first[0] else others[0])[1:]
+
+    model = bm.from_function(outcomes, start=0, actions=["risk", "safe"], discount=0.9)
+    simulator = bm.from_simulator(lambda rng: 0, step, ["risk", "safe"], discount=0.9)
+    for seed in range(3):
+        run = bm.learn(simulator if simulated else model, bm.Sarsa(), steps=100_000, seed=seed)
+        assert bm.evaluate(model, run).start_value == pytest.approx(1 + 0.9 + 0.81 * 21)
+
+
+def test_long_episodes_of_a_model_with_no_trap_are_left_whole():
+    corridor = bm.from_function(
+        lambda place, _: [(1, place + 1, 1, place == 2999)], start=0, actions=["on"], discount=0.5
+    )
+    assert bm.learn(corridor, bm.Sarsa(), episodes=2).steps == 6000
+
+
 def test_r_learning_finds_the_gain_of_the_access_queue():
     run = bm.learn(bm.problems.access_control(), bm.RLearning())
     assert run.gain == pytest.approx(2.747642, rel=0.02)

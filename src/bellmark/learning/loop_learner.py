@@ -8,13 +8,14 @@ from typing import Any, ClassVar, cast
 from bellmark.learning.agent import Agent
 from bellmark.learning.credit import OneStep, Outlook, Traced, n_step
 from bellmark.learning.estimates import Estimates
-from bellmark.learning.exploration.dithering import EpsilonGreedy
+from bellmark.learning.exploration.dithering import EpsilonExplorer, EpsilonGreedy
 from bellmark.learning.exploration.novelty import Novelty
 from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.learner import Job, Learner, Problem, Session
 from bellmark.learning.linear.feature_set import FeatureSet
 from bellmark.learning.linear.space import LinearSpace
 from bellmark.learning.loop import Rule
+from bellmark.learning.restarts import patience
 from bellmark.learning.schedules import Polynomial, Schedule, as_formula
 from bellmark.learning.session import LoopSession
 from bellmark.learning.space import Space
@@ -128,8 +129,13 @@ class ActiveLearner(LoopLearner):
         return EpsilonGreedy(Polynomial(0.25)) if self.on_policy else Novelty()
 
     def explorer(self, space: Space) -> Any:
-        follower = space.follower()
-        return self.strategy(space).explorer(space) if follower is None else follower
+        if (follower := space.follower()) is not None:
+            return follower
+        explorer = self.strategy(space).explorer(space)
+        by_default = self.epsilon is None and self.exploration is None
+        if by_default and isinstance(explorer, EpsilonExplorer):
+            return explorer._replace(patience=patience(space.problem))
+        return explorer
 
 
 @dataclass(frozen=True, kw_only=True)

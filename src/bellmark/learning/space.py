@@ -10,11 +10,10 @@ from bellmark.learning.agent import Agent, Values
 from bellmark.learning.credit import Traces
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.explain import Update
-from bellmark.learning.learner import UNLIMITED, Job, Problem
+from bellmark.learning.learner import Job, Problem
 from bellmark.learning.loop import Rule, World
-from bellmark.learning.worlds.model import model_host
+from bellmark.learning.restarts import restart_after
 from bellmark.model.log import Log
-from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, TablePolicy
 
 
@@ -24,7 +23,7 @@ class Space(ABC):
     def __init__(self, problem: Problem, job: Job, per_state: bool) -> None:
         self.problem, self.job, self.objective = problem, job, problem.objective
         self.per_state = per_state
-        self.restart_after = _restart_after(problem)
+        self.restart_after = restart_after(problem)
         """The step at which learning cuts an episode, if that is before the time limit."""
         self.memory = 1024
         """How many things a rule may remember. It doubles when the rule runs out of room."""
@@ -81,12 +80,3 @@ class Space(ABC):
 
     @abstractmethod
     def restore(self, snapshot: dict[str, Any]) -> None: ...
-
-
-def _restart_after(problem: Problem) -> int:
-    if not isinstance(problem, MDP) or problem.max_steps or problem.objective.horizon:
-        return UNLIMITED
-    if problem.discount == 1 or model_host(problem).can_end:
-        return UNLIMITED
-    # Little beyond this counts at the start, and some states are seen only early on.
-    return max(1000, round(20 / (1 - problem.discount)))

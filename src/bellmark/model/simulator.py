@@ -70,7 +70,7 @@ class Simulator:
         try:
             next_state, reward, terminated, truncated = (*result, False)[:4]
             if math.isfinite(reward) and terminated in _FLAGS and truncated in _FLAGS:
-                return next_state, reward, terminated, truncated
+                return next_state, float(reward), terminated, truncated
         except (TypeError, ValueError):
             pass
         raise ModelError(

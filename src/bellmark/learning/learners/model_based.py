@@ -15,6 +15,7 @@ from bellmark.learning.learner import Job, Problem
 from bellmark.learning.loop import Step
 from bellmark.learning.loop_learner import LoopLearner
 from bellmark.learning.memory import END, MAX_PLANNING, Memory, new_memory
+from bellmark.learning.restarts import outlasts
 from bellmark.learning.space import Space
 from bellmark.learning.table_space import needs_table
 from bellmark.model.errors import ModelError, check_count, check_number
@@ -112,10 +113,9 @@ class Hopeful(NamedTuple):
             self.at_start[0] += 0.1 * (agent.values.best(step.state) - self.at_start[0])
 
     def gives_up(self, agent: Agent, state: int, age: int) -> bool:
-        number = agent.clock[0].episodes + 1
         shortest = 100 if agent.clock[0].endings else 4  # episodes that end are left to do so
-        patience = shortest * (number & -number)  # × 1, 2, 1, 4, ...: each gets equal time
-        return age >= patience and agent.values.best(state) < self.at_start[0]
+        overdue = outlasts(age, shortest, agent.clock[0].episodes)
+        return overdue and agent.values.best(state) < self.at_start[0]
 
 
 @dataclass(frozen=True, kw_only=True)
