@@ -63,7 +63,12 @@ def simulate(
 def _at_random(problem: MDP | Simulator) -> Policy:
     if isinstance(problem, MDP):
         return uniform_policy(problem.choices)
-    return Policy(lambda state: dict.fromkeys(offered := problem.actions(state), 1 / len(offered)))
+
+    def evenly(state: Any) -> dict[Any, float]:
+        offered = dict.fromkeys(problem.actions(state))  # an action may be listed twice
+        return dict.fromkeys(offered, 1 / len(offered))
+
+    return Policy(evenly)
 
 
 @record

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from bellmark._jit import lean_kernel, wide
+from bellmark._jit import lean_kernel, prefetch, wide
 from bellmark.model.log import number_keys
 from bellmark.sources.sheet import NUMBER_ROLES, Sheet
 
@@ -196,6 +196,9 @@ def _number_hashes(
             slot = (slot + 1) & mask
         slots[slot] = code
     while row < len(key) and count < len(hashes):
+        if row + 32 < len(key):  # the table outgrows the cache
+            prefetch(slots, wide(key[row + 32]) & mask)
+            prefetch(hashes, wide(slots[wide(key[row + 16]) & mask]))
         slot = wide(key[row]) & mask
         while slots[slot] >= 0 and hashes[slots[slot]] != key[row]:
             slot = (slot + 1) & mask
