@@ -13,7 +13,7 @@ from statistics import geometric_mean
 
 import bellmark as bm
 from benchmarks.harness import seconds, show_table, show_versions, verdict
-from benchmarks.planning_models import HEADLINE, OTHERS, map_text, tandem
+from benchmarks.planning_models import HEADLINE, OTHERS, TINY, map_text, tandem
 
 
 def fresh(mdp: bm.MDP) -> bm.MDP:
@@ -139,7 +139,7 @@ def other_calls() -> Iterator[tuple]:
 
 def main(wanted: list[str]) -> None:
     header = ["Workload", "Transitions", "Ours (s)", "Peer (s)", "Best peer", "Ratio", "Target 2"]
-    for title, workloads in (("headline", HEADLINE), ("others", OTHERS)):
+    for title, workloads in (("headline", HEADLINE), ("others", OTHERS), ("tiny", TINY)):
         chosen = {n: b for n, b in workloads.items() if not wanted or {n, title} & set(wanted)}
         if chosen:
             show_table(f"Planning to 1e-6: {title}", header, beside_peers(chosen))

@@ -257,3 +257,7 @@ OTHERS: dict[str, Callable[[], bm.MDP]] = {
     "battery": battery,
     "shared link": shared_link,
 }
+TINY: dict[str, Callable[[], bm.MDP]] = {
+    "8x8 lake": lambda: bm.from_gymnasium("FrozenLake8x8-v1", discount=0.99),
+    "taxi": lambda: bm.from_gymnasium("Taxi-v4", discount=0.99),
+}
