@@ -102,3 +102,10 @@ def test_endless_simulation_is_refused_with_a_remedy():
     with pytest.raises(bm.ModelError, match="max_steps"):
         bm.simulate(bm.problems.forest(), episodes=3)
     assert len(bm.simulate(bm.problems.forest(), steps=70_000)) == 70_000
+
+
+def test_an_action_listed_twice_is_simulated_as_one():
+    coin = bm.from_simulator(
+        lambda rng: 0, lambda state, side, rng: (0, side, True), lambda state: [0, 0, 1], discount=1
+    )
+    assert bm.simulate(coin, episodes=4000).reward.mean() == pytest.approx(0.5, abs=0.03)

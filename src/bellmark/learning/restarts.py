@@ -1,5 +1,7 @@
 """When learning starts an episode over, so that it is not spent in a state with no way out."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from bellmark._jit import inline
@@ -8,12 +10,18 @@ from bellmark.learning.worlds.model import model_host
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 
+_traps: WeakKeyDictionary[MDP, bool] = WeakKeyDictionary()
+
+
+def foresight(discount: float) -> int:
+    """Little beyond this many steps counts at the start, and some states are seen only early on."""
+    return max(1000, round(20 / (1 - discount)))
+
 
 def restart_after(problem: Problem) -> int:
     """The step at which every learner cuts an episode of a model that has no endings."""
     if _is_open_ended(problem) and isinstance(problem, MDP) and not model_host(problem).can_end:
-        # Little beyond this counts at the start, and some states are seen only early on.
-        return max(1000, round(20 / (1 - problem.discount)))
+        return foresight(problem.discount)
     return UNLIMITED
 
 
@@ -39,10 +47,14 @@ def _is_open_ended(problem: Problem) -> bool:
 
 def _has_trap(mdp: MDP) -> bool:
     """Whether episodes end, but not from every state."""
-    if not model_host(mdp).can_end:
-        return False
+    if mdp not in _traps:  # a study asks for every seed
+        _traps[mdp] = bool(model_host(mdp).can_end) and not _can_always_end(mdp)
+    return _traps[mdp]
+
+
+def _can_always_end(mdp: MDP) -> bool:
     from bellmark.planning.graph import search_back
     from bellmark.planning.table import table_of
 
     table = table_of(mdp)
-    return bool(np.any(search_back(table.rows, table.owner, table.counts == 0)[0] < 0))
+    return bool(np.all(search_back(table.rows, table.owner, table.counts == 0)[0] >= 0))

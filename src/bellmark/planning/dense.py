@@ -19,7 +19,7 @@ from bellmark.planning.threads import in_pieces
 
 _LEAST_LENGTH, _LEAST_FILL = 16, 0.05
 _MOST_STEPS = 40
-_LEAST_SPREAD = 600_000
+_LARGE_STEP = 600_000
 """From this many entries, each step is shared among the cores and gives Ctrl-C a chance."""
 
 
@@ -72,13 +72,11 @@ class DenseSweeper:
         np.divide(self._change, scale, out=space.basis[0])
         space.step[:] = 0
         parts, goal = (self._means, self.pairs, space), share * _begin(table, self.pairs, space)
-        steps, reached, spread = 0, False, self._step_cost >= _LEAST_SPREAD
+        steps, reached, large = 0, False, self._step_cost >= _LARGE_STEP
         while steps < _MOST_STEPS and not reached:
-            if spread and self._cost:
+            if large and self._cost:  # which is 0 where threads would share rows
                 in_pieces(partial(_find_means, *parts, steps), table.size, self._step_cost, 2)
-            steps, reached = _gmres(
-                table, *parts, goal, steps, steps + 1 if spread else _MOST_STEPS
-            )
+            steps, reached = _gmres(table, *parts, goal, steps, steps + 1 if large else _MOST_STEPS)
         _advance(table, self._means, space, steps, scale, 4 * swept.rounding, self.values)
         return reached
 

@@ -35,9 +35,7 @@ class Equations:
 
     def solve(self, b: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
         """An `x` that leaves a residual of `tolerance`, or as little as rounding allows."""
-        if len(b) > DENSE_STATES and not self._transposed and is_deterministic(self._chain):
-            return _finite(path_sums(self._chain, b, self._discount))
-        x = self._iterate(b, tolerance) if len(b) > DENSE_STATES else None
+        x = self._solve_sparsely(b, tolerance) if len(b) > DENSE_STATES else None
         try:
             x = self._direct(b) if x is None else x
         except (np.linalg.LinAlgError, RuntimeError):
@@ -79,7 +77,9 @@ class Equations:
         factors = self._ordered.factorise(drop, effort)
         return factors.transposed() if factors and self._transposed else factors
 
-    def _iterate(self, b: np.ndarray, tolerance: float) -> np.ndarray | None:
+    def _solve_sparsely(self, b: np.ndarray, tolerance: float) -> np.ndarray | None:
+        if not self._transposed and is_deterministic(self._chain):
+            return path_sums(self._chain, b, self._discount)
         scale = np.abs(b).max() or 1.0  # keeps the squares of tiny residuals from underflowing
         while self.plan < len(_PLANS):
             drop, effort, patience = _PLANS[self.plan]

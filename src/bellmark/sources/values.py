@@ -11,16 +11,10 @@ _MANY_ROWS = 1_000_000
 MISSING = ("", "na", "n/a", "nan", "none", "null", "-", "–", "—")
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai", "verdadero")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso")
-_DAYS: tuple[str, ...] = (
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d.%m.%Y",
-    "%d-%m-%Y",
-    "%d %b %Y",
+_DAYS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y"),
+    *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%m-%d-%Y"),
 )
-_DAYS += ("%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%m-%d-%Y")
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M:%S %p", " %I:%M %p")
 
 

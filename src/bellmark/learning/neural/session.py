@@ -14,6 +14,7 @@ from bellmark.learning.neural.network import Numbers, Shape
 from bellmark.learning.neural.play import Players, Rules
 from bellmark.learning.neural.scaling import Scaler
 from bellmark.learning.neural.validation import Validator
+from bellmark.learning.restarts import foresight
 from bellmark.learning.schedules import Schedule, as_formula
 from bellmark.learning.session import time_limit
 from bellmark.model.errors import ConvergenceError, ModelError
@@ -187,4 +188,4 @@ def _episode_limit(problem: MDP | Simulator) -> int:
     """
     if problem.max_steps or problem.objective.horizon or problem.discount == 1:
         return time_limit(problem)
-    return min(time_limit(problem), max(1_000, round(20 / (1 - problem.discount))))
+    return min(time_limit(problem), foresight(problem.discount))
