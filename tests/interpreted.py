@@ -6,8 +6,9 @@ import ctypes
 
 import numpy as np
 
-from bellmark.learning import loop, session
+from bellmark.learning import loop
 from bellmark.learning.linear import encodings, feature_set, world
+from bellmark.learning.running import session
 
 
 def interpret(monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 from studies_support import TEXTBOOK
 
 import bellmark as bm
-from bellmark.learning.start_values import start_values
+from bellmark.learning.running.start_values import start_values
 from bellmark.model.policy import TablePolicy
 
 

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bellmark as bm
-from bellmark.model.codec import Decoder, Encoder
+from bellmark.storage.codec import Decoder, Encoder
 
 
 def there_and_back(value):

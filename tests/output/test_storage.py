@@ -17,9 +17,9 @@ import bellmark as bm
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.explain import Update
 from bellmark.learning.linear.feature_set import FeatureSet
-from bellmark.model.archive import read_archive, write_archive
 from bellmark.model.labels import Labels
-from bellmark.model.tags import tag_of
+from bellmark.storage.archive import read_archive, write_archive
+from bellmark.storage.tags import tag_of
 
 GRID = bm.problems.grid_4x3()
 SAMPLES = Path(__file__).parent / "samples"

@@ -5,9 +5,9 @@ import pytest
 from planning import naive
 
 import bellmark as bm
-from bellmark.planning.adaptive import adaptive
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.methods import Automatic
+from bellmark.planning.solvers.adaptive import adaptive
 
 OBJECTIVES = [
     {"discount": 0},

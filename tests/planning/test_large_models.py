@@ -9,10 +9,10 @@ from scipy.sparse.linalg import spsolve
 import bellmark as bm
 from bellmark.model import moves
 from bellmark.model.policy import uniform_policy
-from bellmark.planning import linear
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.following import follow
-from bellmark.planning.sharing import shared_rows
+from bellmark.planning.linalg import equations as linear
+from bellmark.planning.solvers.shared_rows import shared_rows
 from bellmark.planning.table import table_of
 
 

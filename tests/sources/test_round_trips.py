@@ -11,7 +11,7 @@ import pytest
 import bellmark as bm
 from bellmark.model.build import group_rows
 from bellmark.model.labels import Labels
-from bellmark.sources import values
+from bellmark.sources.reader import values
 
 FORMATS = ["csv", "tsv", "xlsx", "parquet", "json"]
 TEXTS = [

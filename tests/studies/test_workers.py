@@ -11,7 +11,7 @@ import pytest
 from studies_support import TEXTBOOK, assert_same_study, corridor, python, wait_until
 
 import bellmark as bm
-from bellmark.model.archive import read_archive
+from bellmark.storage.archive import read_archive
 from bellmark.studies import dispatch, local, trials
 
 GRID = bm.problems.grid_4x3()
@@ -132,7 +132,7 @@ def test_control_c_keeps_even_the_runs_that_were_under_way(on_one_thread, tmp_pa
 KILLED_MIDWAY = """
 import os, signal, sys
 import bellmark as bm
-from bellmark.learning import checkpoint
+from bellmark.learning.running import checkpoint
 from bellmark.studies import dispatch
 from studies_support import TEXTBOOK
 

@@ -5,13 +5,13 @@ import inspect
 from typing import TYPE_CHECKING, Any
 
 import bellmark as bm
+from bellmark.base.errors import ModelError
 from bellmark.cli import files, names
 from bellmark.cli.emit import check_paths, emit, print_summary
 from bellmark.cli.flags import AS_GIVEN, PRINT, PRINT_ONLY, More, Output, Shown, Source
 from bellmark.cli.messages import flag, in_flags
 from bellmark.cli.problems import open_problem
 from bellmark.cli.settings import Call, Flags, parameters
-from bellmark.model.errors import ModelError
 from bellmark.output.words import inert
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import bellmark as bm
+from bellmark.base.errors import ModelError
 from bellmark.cli.flags import Output, Shown
 from bellmark.cli.messages import say
-from bellmark.model.errors import ModelError
 
 if TYPE_CHECKING:
     from rich.console import Console

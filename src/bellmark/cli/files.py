@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import bellmark as bm
+from bellmark.base.errors import ModelError
 from bellmark.cli.flags import Source
 from bellmark.cli.messages import flag
 from bellmark.cli.settings import Call, Flags, label_named, literal
-from bellmark.model.errors import ModelError
 
 _ANY_SHEET = ("columns", "sheet", "encoding", "decimal")
 _TAKES = {
@@ -124,8 +124,8 @@ def read_policy(path: str, saved: Any, problem: Any, source: Source) -> Any:
 
 def _policy_table(path: str, problem: Any, source: Source) -> Any:
     """The problem's own names for its columns hold in the policy too, where they appear."""
-    from bellmark.sources.columns import POLICY, names_present
-    from bellmark.sources.sheet import Reading, open_source
+    from bellmark.sources.reader.columns import POLICY, names_present
+    from bellmark.sources.reader.sheet import Reading, open_source
 
     given = reading(source).get("columns", {})
     given = {role: given[role] for role in ("state", "action") if given.get(role)}

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import bellmark as bm
+from bellmark.base.errors import ModelError
 from bellmark.cli import files
 from bellmark.cli.emit import check_paths, emit, input_paths, keeping_partial, row_limit
 from bellmark.cli.flags import (
@@ -22,7 +23,6 @@ from bellmark.cli.methods import grid_named, learner_named
 from bellmark.cli.problems import open_policy, open_problem
 from bellmark.cli.saved_code import claim_code, with_code
 from bellmark.cli.settings import Flags, split
-from bellmark.model.errors import ModelError
 
 _USUAL_LEARNERS = ("q-learning", "sarsa")
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter
 
+from bellmark.base.errors import BellmarkError, ConvergenceError
 from bellmark.cli import browsing, learning, logs, planning, watching
 from bellmark.cli.messages import in_flags, say
 from bellmark.cli.names import users_fault
-from bellmark.model.errors import BellmarkError, ConvergenceError
 
 UNREACHED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import bellmark as bm
+from bellmark.base.errors import ModelError
 from bellmark.cli import names
 from bellmark.cli.settings import Call, Flags, make, parameters, values_of
-from bellmark.model.errors import ModelError
 
 
 @dataclass(frozen=True)

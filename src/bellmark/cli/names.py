@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 
 IN_FILE = re.compile(r"(?P<path>[^(]+?\.py)(?::(?P<name>\w+))?(?=$|[:(])")
 """`shop.py:model`, and whatever arguments follow."""

@@ -6,12 +6,12 @@ import sys
 from typing import Any
 
 import bellmark as bm
+from bellmark.base.errors import ModelError
 from bellmark.cli import names
 from bellmark.cli.files import is_file, read_file, read_policy, refuse_reading
 from bellmark.cli.flags import Source
 from bellmark.cli.saved_code import Code, with_code
 from bellmark.cli.settings import Call, Flags, label_named, literal, make, users_object
-from bellmark.model.errors import ModelError
 
 _OBJECTIVE = ("discount", "horizon", "average", "minimize", "max_steps")
 

@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import bellmark as bm
+from bellmark.base.errors import ModelError
 from bellmark.cli import names
 from bellmark.cli.flags import Output, Source
 from bellmark.cli.messages import flag
-from bellmark.model.errors import ModelError
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 _NAME = re.compile(r"[A-Za-z][\w-]*(?=$|[:(])")

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import bellmark as bm
+from bellmark.base.errors import check_count, check_number
 from bellmark.cli import files
 from bellmark.cli.emit import check_path, console, input_paths
 from bellmark.cli.flags import AS_GIVEN, More, PolicyName, Problem, Source, Whole
@@ -11,7 +12,6 @@ from bellmark.cli.methods import learner_named
 from bellmark.cli.problems import open_policy, open_problem
 from bellmark.cli.saved_code import claim_code
 from bellmark.cli.settings import Flags
-from bellmark.model.errors import check_count, check_number
 
 _PRACTICE_GAMES = 500
 

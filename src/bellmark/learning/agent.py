@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bellmark._jit import record, struct
+from bellmark.base.random import Random
 from bellmark.learning.loop import NONE
-from bellmark.model.random import Random
 
 ENTRY = struct(
     state=np.int64,

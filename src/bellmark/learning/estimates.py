@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices
-from bellmark.model.errors import ModelError
 from bellmark.model.frames import frame
 from bellmark.model.labels import Labels
 from bellmark.model.policy import Actions, Policy, TablePolicy, actions_in, stage_row

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.learning.checkpoint import Checkpoint
-from bellmark.learning.curve import Curve, keeping_stride
+from bellmark.base.errors import ModelError, check_count
+from bellmark.base.files import PathLike
+from bellmark.base.interrupts import Interrupted, held_interrupts
+from bellmark.base.progress import progress
 from bellmark.learning.explain import DEFAULT_UPDATES, MAX_UPDATES
-from bellmark.learning.fingerprints import alike
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem, Totals
 from bellmark.learning.run import Run
-from bellmark.learning.training import NOTHING, Training
+from bellmark.learning.running.checkpoint import Checkpoint
+from bellmark.learning.running.curve import Curve, keeping_stride
+from bellmark.learning.running.fingerprints import alike
+from bellmark.learning.running.training import NOTHING, Training
 from bellmark.learning.worlds.log import joined, replayed_episodes
-from bellmark.model.errors import ModelError, check_count
-from bellmark.model.files import PathLike
-from bellmark.model.interrupts import Interrupted, held_interrupts
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, PolicyLike, TablePolicy, as_policy
-from bellmark.model.progress import progress
 
 MAX_POINTS = 1_000_000
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bellmark._jit import lean_kernel, struct
-from bellmark.model.random import Random
+from bellmark.base.random import Random
 
 NONE = -1
 """In place of a state or a pair."""

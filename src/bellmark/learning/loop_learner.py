@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
+from bellmark.base.errors import ModelError, check_count, check_number
 from bellmark.learning.agent import Agent
 from bellmark.learning.credit import OneStep, Outlook, Traced, n_step
 from bellmark.learning.estimates import Estimates
@@ -16,13 +17,12 @@ from bellmark.learning.linear.feature_set import FeatureSet
 from bellmark.learning.linear.space import LinearSpace
 from bellmark.learning.loop import Rule
 from bellmark.learning.restarts import patience
+from bellmark.learning.running.session import LoopSession
 from bellmark.learning.schedules import Polynomial, Schedule, as_formula
-from bellmark.learning.session import LoopSession
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import Scheduled
-from bellmark.learning.table_space import Initial, TableSpace
+from bellmark.learning.tabular.space import Initial, TableSpace
 from bellmark.model.dynamics import CompiledSimulator
-from bellmark.model.errors import ModelError, check_count, check_number
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.simulator import Simulator

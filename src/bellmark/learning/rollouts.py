@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark.learning.session import time_limit
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
+from bellmark.learning.running.session import time_limit
 from bellmark.model.labels import detached
 from bellmark.model.policy import Policy
 from bellmark.model.simulator import Simulator

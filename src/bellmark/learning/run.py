@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bellmark.learning.curve import Curve
+from bellmark.base.errors import ModelError, counted
 from bellmark.learning.estimates import Estimates, TableEstimates
 from bellmark.learning.explain import Trace
-from bellmark.learning.grading import GRADES, Grader
 from bellmark.learning.learner import Job, Learner, Problem
-from bellmark.model.errors import ModelError, counted
+from bellmark.learning.running.curve import Curve
+from bellmark.learning.running.grading import GRADES, Grader
 from bellmark.model.frames import Tabular
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP

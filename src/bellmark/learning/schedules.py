@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from bellmark._jit import record
-from bellmark.model.errors import ModelError, check_number
+from bellmark.base.errors import ModelError, check_number
 
 Per = Literal["step", "episode", "visit"]
 """What a schedule counts. Visits are the earlier ones: to the pair for a step size, and to the

@@ -8,23 +8,23 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from bellmark._jit import record, struct
+from bellmark.base.errors import ModelError, check_count
+from bellmark.base.progress import progress
 from bellmark.learning.agent import Agent
 from bellmark.learning.learner import UNLIMITED, Job
 from bellmark.learning.loop import Step
 from bellmark.learning.loop_learner import LoopLearner
 from bellmark.learning.rollouts import play_episode
-from bellmark.learning.session import LoopSession
+from bellmark.learning.running.session import LoopSession
 from bellmark.learning.space import Space
-from bellmark.learning.table_space import TableSpace
+from bellmark.learning.tabular.space import TableSpace
 from bellmark.learning.worlds.model import model_host
 from bellmark.learning.worlds.staged import staged_pairs
-from bellmark.model.errors import ModelError, check_count
 from bellmark.model.labels import Labels, as_label, hashable
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings
 from bellmark.model.policy import Policy, PolicyLike, as_policy, uniform_policy
-from bellmark.model.progress import progress
 from bellmark.model.simulator import Simulator
 
 MAX_ROWS = 100_000_000

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.errors import ModelError, check_count, check_number
+from bellmark.base.errors import ModelError, check_count, check_number
 from bellmark.model.labels import Labels, hashable
 
 _EDGE = r"(-?(?:inf|\d+(?:\.\d+)?(?:e[+-]\d+)?))"

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices, offsets
-from bellmark.model.errors import ModelError
 from bellmark.model.grid import Grid
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, ROUNDING, Transitions, final_value_array, start_probabilities

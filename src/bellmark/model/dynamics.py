@@ -7,10 +7,10 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
+from bellmark.base.random import Random
 from bellmark.model.labels import Labels
 from bellmark.model.objective import Objective, Settings
-from bellmark.model.random import Random
 from bellmark.model.simulator import Simulator
 
 

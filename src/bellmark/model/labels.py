@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 
 
 class Labels(Sequence[Any]):

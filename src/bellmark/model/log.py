@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices, freeze
-from bellmark.model.errors import ModelError
 from bellmark.model.frames import Tabular, frame
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import start_probabilities

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
+from bellmark.base.errors import ModelError, check_number
 from bellmark.model.choices import Choices, freeze
-from bellmark.model.errors import ModelError, check_number
 from bellmark.model.frames import frame
 from bellmark.model.grid import Grid
 from bellmark.model.labels import Labels

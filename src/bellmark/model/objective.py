@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, TypedDict, cast
 
-from bellmark.model.errors import ModelError, check_count, check_number
+from bellmark.base.errors import ModelError, check_count, check_number
 
 
 class Settings(TypedDict, total=False):

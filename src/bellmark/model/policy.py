@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellmark.base.errors import ModelError, check_count, check_number
 from bellmark.model.choices import Choices
-from bellmark.model.errors import ModelError, check_count, check_number
 from bellmark.model.frames import frame
 from bellmark.model.labels import as_label
 from bellmark.model.mdp import ROUNDING

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 from bellmark.model.labels import as_label, detached
 from bellmark.model.objective import Objective, Settings, time_limit
 from bellmark.model.policy import Actions, Policy, actions_in

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from bellmark.base.errors import ModelError
 from bellmark.model.choices import offsets
-from bellmark.model.errors import ModelError
 from bellmark.model.log import Log, number_keys
 from bellmark.offline.chain import closed_states, solve_chain
 from bellmark.offline.tally import Tally

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellmark.model.progress import progress
+from bellmark.base.progress import progress
 from bellmark.offline.chain import solve_chain
 from bellmark.offline.fit import Fit
 from bellmark.offline.noise import BORROWED_ROWS, Noise

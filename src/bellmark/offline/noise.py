@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from bellmark.model.interval import Interval
+from bellmark.base.interval import Interval
 from bellmark.offline.fit import Fit, Worth
 from bellmark.offline.tally import ratio
 

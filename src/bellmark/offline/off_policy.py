@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 from bellmark.model.log import Log
 from bellmark.model.policy import Policy, PolicyLike, TablePolicy, as_policy
 from bellmark.offline.fit import Fit

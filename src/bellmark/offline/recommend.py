@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellmark.base.interval import Interval
 from bellmark.model.frames import Tabular, frame
-from bellmark.model.interval import Interval
 from bellmark.model.log import Log
 from bellmark.model.policy import Policy, PolicyLike, TablePolicy, as_policy
 from bellmark.offline.fit import Fit

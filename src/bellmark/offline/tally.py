@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log, number_keys
 

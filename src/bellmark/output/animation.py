@@ -11,9 +11,9 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from bellmark.base.errors import ModelError
+from bellmark.base.files import PathLike, atomic_write
 from bellmark.learning.simulate import simulate
-from bellmark.model.errors import ModelError
-from bellmark.model.files import PathLike, atomic_write
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.policy import Policy
 from bellmark.output import words

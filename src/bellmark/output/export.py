@@ -9,20 +9,20 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
+from bellmark.base.errors import ModelError
+from bellmark.base.files import PathLike, atomic_write
 from bellmark.model.choices import Choices
-from bellmark.model.errors import ModelError
-from bellmark.model.files import PathLike, atomic_write
 from bellmark.model.frames import label_series
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP, start_probabilities
 from bellmark.model.policy import TablePolicy
 from bellmark.planning.solution import Solution
-from bellmark.sources.columns import JSON_MARK
-from bellmark.sources.formats import to_json
-from bellmark.sources.naming import FORMULA, FORMULA_ERRORS, WHOLE, lookalikes
-from bellmark.sources.sheet import REMARK
-from bellmark.sources.values import distinct
+from bellmark.sources.reader.columns import JSON_MARK
+from bellmark.sources.reader.formats import to_json
+from bellmark.sources.reader.naming import FORMULA, FORMULA_ERRORS, WHOLE, lookalikes
+from bellmark.sources.reader.sheet import REMARK
+from bellmark.sources.reader.values import distinct
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
 

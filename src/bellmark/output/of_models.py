@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.errors import counted
+from bellmark.base.errors import counted
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy
 from bellmark.output import words

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.errors import counted
+from bellmark.base.errors import counted
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.output import words
@@ -52,7 +52,7 @@ def run(result: Any, rows: int, judged: Any = None) -> Summary:
 
 def exact_answer(result: Any) -> View | None:
     """What a run on a model should have found. None where the optimum is not finite."""
-    from bellmark.learning.grading import Grader
+    from bellmark.learning.running.grading import Grader
     from bellmark.planning.evaluation import evaluate_exactly
 
     if result.estimates.per_state:
@@ -62,7 +62,7 @@ def exact_answer(result: Any) -> View | None:
 
 
 def _grades(result: Any) -> dict[str, str]:
-    from bellmark.learning.grading import Grader
+    from bellmark.learning.running.grading import Grader
 
     grader, name = Grader.of(result.problem), worth_name(result.problem)
     value, gap, _, error = grader.grade([result.estimates])[:, 0]

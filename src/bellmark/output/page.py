@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.errors import counted
-from bellmark.model.files import PathLike, atomic_write
+from bellmark.base.errors import counted
+from bellmark.base.files import PathLike, atomic_write
 from bellmark.output import markup
 from bellmark.output.plots.figures import figure_of, panels
 from bellmark.output.summarize import summarize

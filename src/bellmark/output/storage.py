@@ -7,16 +7,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from bellmark.base.errors import ModelError
+from bellmark.base.files import PathLike
 from bellmark.learning.run import Run
-from bellmark.model.archive import damaged, newer, read_archive, write_archive
-from bellmark.model.codec import Decoder, Encoder, Unknown, Unstorable
-from bellmark.model.errors import ModelError
-from bellmark.model.files import PathLike
 from bellmark.model.policy import Policy
 from bellmark.model.simulator import Simulator
-from bellmark.model.tags import field_names, tag_of
 from bellmark.output.recipes import MAKERS, recipe_for
 from bellmark.output.soundness import is_sound
+from bellmark.storage.archive import damaged, newer, read_archive, write_archive
+from bellmark.storage.codec import Decoder, Encoder, Unknown, Unstorable
+from bellmark.storage.tags import field_names, tag_of
 
 _OF_SIMULATOR = {name: name for name in ("reset", "step", "available", "won", "final_values")}
 _OF_SIMULATOR["fallback"] = "available"

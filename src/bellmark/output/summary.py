@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from bellmark.model.errors import counted
+from bellmark.base.errors import counted
 from bellmark.output import words
 from bellmark.output.view import View
 

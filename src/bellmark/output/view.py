@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.errors import ModelError, check_count
 from bellmark.model.choices import Choices
-from bellmark.model.errors import ModelError, check_count
 from bellmark.model.grid import Grid
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, TablePolicy, stage_row

@@ -4,8 +4,8 @@ import numpy as np
 
 from bellmark.model.digest import UNIT
 from bellmark.planning.answer import Answer
-from bellmark.planning.headroom import headroom
-from bellmark.planning.rows import frozen
+from bellmark.planning.linalg.rows import frozen
+from bellmark.planning.objectives.total_bound import headroom
 from bellmark.planning.table import Table
 
 

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bellmark.model.errors import BellmarkError, ModelError
+from bellmark.base.errors import BellmarkError, ModelError
+from bellmark.base.interval import Interval
 from bellmark.model.frames import Tabular, frame
-from bellmark.model.interval import Interval
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import PolicyLike, as_policy
 from bellmark.planning.explain import Sweep, sweeps
 from bellmark.planning.following import StageWeights, follow, worth_of
-from bellmark.planning.horizon import stage_table
-from bellmark.planning.longrun import gain_and_bias
+from bellmark.planning.linalg.long_run import gain_and_bias
+from bellmark.planning.objectives.horizon import stage_table
 from bellmark.planning.solution import at_stage, from_start
 from bellmark.planning.solve import DEFAULT_AIM, require_model, solve
 from bellmark.planning.table import table_of

@@ -5,13 +5,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, TablePolicy
 from bellmark.planning.graph import can_reach, closed_classes
-from bellmark.planning.linear import Equations
-from bellmark.planning.longrun import LongRun, mixing_sum
-from bellmark.planning.rows import Rows
+from bellmark.planning.linalg.equations import Equations
+from bellmark.planning.linalg.long_run import LongRun, mixing_sum
+from bellmark.planning.linalg.rows import Rows
 from bellmark.planning.table import Table
 
 

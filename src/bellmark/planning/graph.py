@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.planning.rows import Rows, block
+from bellmark.planning.linalg.rows import Rows, block
 from bellmark.planning.table import Table
 
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellmark.model.errors import check_count, counted
-from bellmark.model.progress import progress
-from bellmark.planning.adaptive import adaptive
+from bellmark.base.errors import check_count, counted
+from bellmark.base.progress import progress
 from bellmark.planning.answer import Answer
-from bellmark.planning.average import best_gain
 from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending, route
-from bellmark.planning.howard import policy_iteration
-from bellmark.planning.linear import DENSE_STATES, Equations
-from bellmark.planning.program import optimal_gain_pairs, optimal_values
+from bellmark.planning.linalg.equations import DENSE_STATES, Equations
+from bellmark.planning.objectives.average import best_gain
+from bellmark.planning.solvers.adaptive import adaptive
+from bellmark.planning.solvers.linear_program import optimal_gain_pairs, optimal_values
+from bellmark.planning.solvers.policy_iteration import policy_iteration
 from bellmark.planning.sweeps import Sweeper, Swept
 from bellmark.planning.table import Table, chosen
 

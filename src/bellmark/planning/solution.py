@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellmark.base.errors import check_count
 from bellmark.model.digest import UNIT
-from bellmark.model.errors import check_count
 from bellmark.model.frames import Tabular, frame
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import TablePolicy

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.errors import ConvergenceError, ModelError, check_number
+from bellmark.base.errors import ConvergenceError, ModelError, check_number
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import TablePolicy
 from bellmark.model.simulator import Simulator
 from bellmark.planning.answer import Answer
 from bellmark.planning.explain import sweeps
-from bellmark.planning.horizon import backward_induction, stage_table
 from bellmark.planning.methods import Automatic, Method
+from bellmark.planning.objectives.horizon import backward_induction, stage_table
+from bellmark.planning.objectives.total import best_total
 from bellmark.planning.solution import Solution
 from bellmark.planning.table import Table, table_of
-from bellmark.planning.total import best_total
 
 DEFAULT_AIM = 1e-6
 _LEAST_BOUND = 1e-300

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.base.threads import in_pieces
 from bellmark.model.digest import UNIT
 from bellmark.model.log import number_keys
-from bellmark.planning.rows import Rows, block, mean_of
-from bellmark.planning.sharing import shared_rows
+from bellmark.planning.linalg.rows import Rows, block, mean_of
+from bellmark.planning.solvers.shared_rows import shared_rows
 from bellmark.planning.table import Table
-from bellmark.planning.threads import in_pieces
 
 
 class Swept(NamedTuple):

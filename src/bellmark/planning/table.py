@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.base.threads import in_pieces
 from bellmark.model.choices import offsets
 from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
-from bellmark.planning.rows import Rows, block, frozen
-from bellmark.planning.threads import in_pieces
+from bellmark.planning.linalg.rows import Rows, block, frozen
 
 
 class Table(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from bellmark.base.errors import check_count, check_number
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices
-from bellmark.model.errors import check_count, check_number
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, Transitions
 from bellmark.model.objective import Settings, with_defaults

@@ -10,10 +10,10 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from bellmark._jit import inline, record
+from bellmark.base.random import Random
 from bellmark.model.dynamics import CompiledSimulator, Dynamics, Engine
 from bellmark.model.labels import Labels
 from bellmark.model.objective import Settings, with_defaults
-from bellmark.model.random import Random
 
 GRAVITY = 9.8
 TRACK_END, FALLEN = 2.4, math.radians(12)

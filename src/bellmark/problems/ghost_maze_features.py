@@ -7,10 +7,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bellmark._jit import inline, record, struct
+from bellmark.base.errors import ModelError
 from bellmark.learning.linear.feature_set import FeatureSet, active_features
 from bellmark.learning.linear.slots import Slots
 from bellmark.learning.linear.venues import Venue
-from bellmark.model.errors import ModelError
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.labels import Labels
 from bellmark.problems.ghost_maze_forecast import FAR, Forecast, Walk, new_forecast, new_walk

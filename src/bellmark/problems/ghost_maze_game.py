@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from bellmark.base.errors import check_number
+from bellmark.base.files import PathLike
 from bellmark.model.dynamics import CompiledSimulator, Engine
-from bellmark.model.errors import check_number
-from bellmark.model.files import PathLike
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.labels import Labels
 from bellmark.model.objective import Settings, with_defaults

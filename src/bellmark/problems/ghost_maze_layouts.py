@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from bellmark.model.errors import ModelError
-from bellmark.model.files import PathLike
+from bellmark.base.errors import ModelError
+from bellmark.base.files import PathLike
 
 MAX_CELLS, MAX_GHOSTS, MAX_CHARACTERS = 10_000, 20, 1_000_000
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import record, struct
+from bellmark.base.errors import ModelError
+from bellmark.base.random import Random
 from bellmark.model.choices import freeze
-from bellmark.model.errors import ModelError
 from bellmark.model.grid import DIRECTIONS
-from bellmark.model.random import Random
 
 MOVE, FOOD, WIN, DEATH, GHOST = -1.0, 10.0, 500.0, -500.0, 200.0
 SCARED_MOVES = 40

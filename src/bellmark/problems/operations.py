@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bellmark.model.errors import ModelError, check_count, check_number
+from bellmark.base.errors import ModelError, check_count, check_number
 from bellmark.model.mdp import MDP, ROUNDING
 from bellmark.model.objective import Settings, with_defaults
 from bellmark.sources.function import from_function

@@ -5,7 +5,7 @@ from itertools import product
 from math import comb
 from typing import Any, Unpack
 
-from bellmark.model.errors import check_count, check_number
+from bellmark.base.errors import check_count, check_number
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings, with_defaults
 from bellmark.sources.function import from_function

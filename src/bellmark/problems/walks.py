@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bellmark.model.errors import check_count
+from bellmark.base.errors import check_count
 from bellmark.model.grid import DIRECTIONS, Grid
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings, with_defaults

@@ -6,9 +6,9 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import sparse
 
+from bellmark.base.errors import ModelError
 from bellmark.model.build import build_mdp, group_rows
 from bellmark.model.choices import Choices
-from bellmark.model.errors import ModelError
 from bellmark.model.labels import Labels, as_label
 from bellmark.model.mdp import MDP, Transitions
 from bellmark.model.objective import Settings

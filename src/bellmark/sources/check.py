@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log
-from bellmark.sources.columns import LOG, TABLE, Columns, role_of
-from bellmark.sources.formats import Cells
-from bellmark.sources.log import Ends, Meaning, Timing, read_log
-from bellmark.sources.naming import Bins
-from bellmark.sources.sheet import Findings, Reading, open_source, read_sheet
+from bellmark.sources.logs.log import Ends, Meaning, Timing, read_log
+from bellmark.sources.reader.columns import LOG, TABLE, Columns, role_of
+from bellmark.sources.reader.formats import Cells
+from bellmark.sources.reader.naming import Bins
+from bellmark.sources.reader.sheet import Findings, Reading, open_source, read_sheet
 from bellmark.sources.table import Table, open_table, read_table
 
 Kind = Literal["table", "log"]

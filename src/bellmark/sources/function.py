@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from bellmark.base.errors import BellmarkError, ModelError, check_count
+from bellmark.base.progress import progress
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices, offsets
-from bellmark.model.errors import BellmarkError, ModelError, check_count
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.mdp import MDP, Transitions, start_probabilities
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.policy import Actions, checked_actions, listed_actions, refuse_action_table
-from bellmark.model.progress import progress
 
 Outcomes = Callable[[Any, Any], Iterable[tuple[Any, ...]]]
 """`outcomes(state, action)` yields `(probability, next_state, reward[, terminated])`."""

@@ -7,10 +7,10 @@ from typing import Unpack
 
 import numpy as np
 
+from bellmark.base.errors import ModelError, check_number
+from bellmark.base.files import PathLike
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices, offsets
-from bellmark.model.errors import ModelError, check_number
-from bellmark.model.files import PathLike
 from bellmark.model.grid import DIRECTIONS, Grid
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, Transitions

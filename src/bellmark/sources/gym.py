@@ -15,8 +15,8 @@ import numpy as np
 from gymnasium import spaces, wrappers
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
+from bellmark.base.errors import ModelError
 from bellmark.model.build import build_mdp, group_rows
-from bellmark.model.errors import ModelError
 from bellmark.model.grid import Grid
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.mdp import MDP

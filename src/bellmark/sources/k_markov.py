@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
-from bellmark.model.errors import ModelError, check_count
+from bellmark.base.errors import ModelError, check_count
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings
 from bellmark.model.policy import Actions

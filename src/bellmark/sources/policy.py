@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices
-from bellmark.model.errors import ModelError
 from bellmark.model.frames import label_series
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.log import Log, number_keys
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.policy import TablePolicy
-from bellmark.sources.columns import POLICY, Columns, plain
-from bellmark.sources.naming import match_labels, read_labels
-from bellmark.sources.sheet import Findings, Reading, Sheet, read_sheet
-from bellmark.sources.values import numbers, spread
+from bellmark.sources.reader.columns import POLICY, Columns, plain
+from bellmark.sources.reader.naming import match_labels, read_labels
+from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
+from bellmark.sources.reader.values import numbers, spread
 
 _MOST_ENTRIES = 2**28
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from bellmark.model.labels import Labels
-from bellmark.sources.columns import REWARDS, count_known, names_present
-from bellmark.sources.formats import open_cells
-from bellmark.sources.naming import match_labels, read_labels
-from bellmark.sources.sheet import Sheet, read_sheet
-from bellmark.sources.values import numbers, spread
+from bellmark.sources.reader.columns import REWARDS, count_known, names_present
+from bellmark.sources.reader.formats import open_cells
+from bellmark.sources.reader.naming import match_labels, read_labels
+from bellmark.sources.reader.sheet import Sheet, read_sheet
+from bellmark.sources.reader.values import numbers, spread
 
 _REWARD_ALONE = replace(REWARDS, required=("reward",), optional=())
 

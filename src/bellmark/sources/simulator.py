@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.policy import Actions, listed_actions, refuse_action_table
 from bellmark.model.simulator import Reset, Simulator, Step

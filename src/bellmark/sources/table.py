@@ -13,12 +13,12 @@ from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Objective, Settings
-from bellmark.sources.columns import TABLE, Columns
 from bellmark.sources.exits import add_exits
-from bellmark.sources.naming import lookalikes, read_labels
+from bellmark.sources.reader.columns import TABLE, Columns
+from bellmark.sources.reader.naming import lookalikes, read_labels
+from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
+from bellmark.sources.reader.values import flags, numbers
 from bellmark.sources.rewards import read_rewards
-from bellmark.sources.sheet import Findings, Reading, Sheet, read_sheet
-from bellmark.sources.values import flags, numbers
 
 
 def from_table(

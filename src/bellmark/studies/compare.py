@@ -8,17 +8,17 @@ from concurrent.futures import Executor
 from itertools import islice
 from typing import Any
 
-from bellmark.learning.checkpoint import Checkpoint
+from bellmark.base.errors import ModelError, check_count
+from bellmark.base.files import PathLike
+from bellmark.base.interrupts import Interrupted, held_interrupts
+from bellmark.base.progress import progress
 from bellmark.learning.learn import MAX_POINTS, budgeted, check_problem, checked_learner, new_job
 from bellmark.learning.learner import Job, Learner, Problem
-from bellmark.learning.training import NOTHING, marks
-from bellmark.model.codec import Unstorable
-from bellmark.model.errors import ModelError, check_count
-from bellmark.model.files import PathLike
-from bellmark.model.interrupts import Interrupted, held_interrupts
+from bellmark.learning.running.checkpoint import Checkpoint
+from bellmark.learning.running.training import NOTHING, marks
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import PolicyLike
-from bellmark.model.progress import progress
+from bellmark.storage.codec import Unstorable
 from bellmark.studies.dispatch import Dispatcher, Ledger
 from bellmark.studies.evaluate import MAX_EPISODES
 from bellmark.studies.local import Local

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.errors import BellmarkError
+from bellmark.base.errors import BellmarkError
 from bellmark.studies.trials import Outcome, Plan, Trial
 from bellmark.studies.workers import Pending, Threads
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bellmark.base.errors import check_count
+from bellmark.base.interval import Interval
+from bellmark.base.progress import progress
 from bellmark.learning.learn import check_problem
 from bellmark.learning.learner import Problem
 from bellmark.learning.rollouts import play_episode
-from bellmark.model.errors import check_count
-from bellmark.model.interval import Interval
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, PolicyLike, as_policy
-from bellmark.model.progress import progress
 from bellmark.model.simulator import Simulator
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
 

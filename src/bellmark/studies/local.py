@@ -8,10 +8,10 @@ import time
 from concurrent.futures import Future
 from typing import Any
 
-from bellmark.learning.fingerprints import behaviour
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
+from bellmark.base.threads import Daemons, cores
+from bellmark.learning.running.fingerprints import behaviour
 from bellmark.model.simulator import Simulator
-from bellmark.planning.threads import Daemons, cores
 from bellmark.studies.trials import Plan, Trial
 from bellmark.studies.workers import Pending, Processes, Report, Threads, unpacked
 

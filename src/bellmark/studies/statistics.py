@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from bellmark.model.interval import Interval
+from bellmark.base.interval import Interval
 
 _TIE = 1e-9  # relative: two optimal policies differ by rounding
 _ENOUGH_RUNS = 8

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bellmark.learning.curve import rate
+from bellmark.base.errors import ModelError
+from bellmark.base.interval import Interval
 from bellmark.learning.learn import learn
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem
 from bellmark.learning.run import Run
-from bellmark.model.errors import ModelError
+from bellmark.learning.running.curve import rate
 from bellmark.model.frames import Tabular, frame
-from bellmark.model.interval import Interval
 from bellmark.model.labels import Labels
 from bellmark.studies import statistics
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark.learning import start_values
-from bellmark.learning.checkpoint import PERIOD_SECONDS
-from bellmark.learning.curve import keeping_stride
-from bellmark.learning.grading import GRADES, Grader
+from bellmark.base.errors import BellmarkError
 from bellmark.learning.learner import Job, Learner, Problem, Totals
-from bellmark.learning.training import Training
-from bellmark.model.errors import BellmarkError
+from bellmark.learning.running import start_values
+from bellmark.learning.running.checkpoint import PERIOD_SECONDS
+from bellmark.learning.running.curve import keeping_stride
+from bellmark.learning.running.grading import GRADES, Grader
+from bellmark.learning.running.training import Training
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.errors import ModelError
 from bellmark.learning.learn import checked_learner
 from bellmark.learning.learner import Learner
-from bellmark.model.errors import ModelError
 
 MAX_LEARNERS = 100_000
 

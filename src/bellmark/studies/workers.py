@@ -7,8 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from bellmark.model.errors import ModelError
-from bellmark.planning.threads import cores
+from bellmark.base.errors import ModelError
+from bellmark.base.threads import cores
 from bellmark.studies.trials import Outcome, Plan, Trial
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import bellmark as bm
-from bellmark.model.archive import VERSION
 from bellmark.model.dynamics import CompiledSimulator
+from bellmark.storage.archive import VERSION
 
 NEW, WORN = ("new", datetime.date(2024, 1, 1)), frozenset({"worn", 2})
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import record_like, struct
+from bellmark.base.errors import check_number
 from bellmark.learning.agent import Agent
 from bellmark.learning.exploration.strategy import Exploration, Explorer
 from bellmark.learning.loop import Step
 from bellmark.learning.space import Space
-from bellmark.learning.table import Table
-from bellmark.learning.table_space import needs_table
-from bellmark.model.errors import check_number
+from bellmark.learning.tabular.space import needs_table
+from bellmark.learning.tabular.table import Table
 
 _REACH = 0.999
 """The discount on novelty. It is near 1 so that the far end of a long chain still pulls."""

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import call_python, record_like
+from bellmark.base.errors import ModelError, check_number
 from bellmark.learning.agent import Agent
 from bellmark.learning.exploration.strategy import Exploration, Explorer
 from bellmark.learning.loop import Step
 from bellmark.learning.space import Space
-from bellmark.learning.table import Table
-from bellmark.learning.table_space import needs_table
-from bellmark.model.errors import ModelError, check_number
+from bellmark.learning.tabular.space import needs_table
+from bellmark.learning.tabular.table import Table
 
 
 @record_like(Explorer)

@@ -8,8 +8,8 @@ from bellmark.learning.agent import Agent, Target
 from bellmark.learning.loop import Step
 from bellmark.learning.loop_learner import ActiveLearner
 from bellmark.learning.space import Space
-from bellmark.learning.table import Table
-from bellmark.learning.table_space import needs_table
+from bellmark.learning.tabular.space import needs_table
+from bellmark.learning.tabular.table import Table
 
 
 @record

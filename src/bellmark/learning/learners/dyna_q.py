@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bellmark._jit import record, wide
-from bellmark.learning.agenda import Agenda, new_agenda
+from bellmark.base.errors import check_count
 from bellmark.learning.agent import Agent
 from bellmark.learning.credit import OneStep
 from bellmark.learning.learners.q_learning import BestNext
 from bellmark.learning.loop import Rule, Step
 from bellmark.learning.loop_learner import ActiveLearner
-from bellmark.learning.memory import MAX_PLANNING, Memory, new_memory
 from bellmark.learning.schedules import as_formula
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import Scheduled
-from bellmark.learning.table_space import needs_table
-from bellmark.model.errors import check_count
+from bellmark.learning.tabular.counts import MAX_PLANNING, Memory, new_memory
+from bellmark.learning.tabular.priority_queue import Agenda, new_agenda
+from bellmark.learning.tabular.space import needs_table
 
 
 @record

@@ -7,18 +7,18 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from bellmark._jit import record, struct, wide
-from bellmark.learning.agenda import Agenda, new_agenda
+from bellmark.base.errors import ModelError, check_count, check_number
 from bellmark.learning.agent import Agent
-from bellmark.learning.counted import planned_estimates
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.learner import Job, Problem
 from bellmark.learning.loop import Step
 from bellmark.learning.loop_learner import LoopLearner
-from bellmark.learning.memory import END, MAX_PLANNING, Memory, new_memory
 from bellmark.learning.restarts import outlasts
 from bellmark.learning.space import Space
-from bellmark.learning.table_space import needs_table
-from bellmark.model.errors import ModelError, check_count, check_number
+from bellmark.learning.tabular.counted_model import planned_estimates
+from bellmark.learning.tabular.counts import END, MAX_PLANNING, Memory, new_memory
+from bellmark.learning.tabular.priority_queue import Agenda, new_agenda
+from bellmark.learning.tabular.space import needs_table
 from bellmark.model.mdp import MDP
 from bellmark.model.simulator import Simulator
 

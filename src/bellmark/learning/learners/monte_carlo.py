@@ -12,7 +12,7 @@ from bellmark.learning.loop_learner import ActiveLearner, LoopLearner
 from bellmark.learning.schedules import RescaledLinear, as_formula
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import Averaging, Scheduled
-from bellmark.learning.table_space import needs_table
+from bellmark.learning.tabular.space import needs_table
 from bellmark.model.log import Log
 
 _VISIT = struct(

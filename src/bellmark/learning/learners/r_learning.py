@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from bellmark._jit import record
+from bellmark.base.errors import ModelError
 from bellmark.learning.agent import Agent, Target
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.learner import Job, Problem
@@ -14,8 +15,7 @@ from bellmark.learning.loop import Step
 from bellmark.learning.loop_learner import ActiveLearner
 from bellmark.learning.schedules import Formula, RescaledLinear, Schedule, as_formula
 from bellmark.learning.space import Space
-from bellmark.learning.table_space import needs_table
-from bellmark.model.errors import ModelError
+from bellmark.learning.tabular.space import needs_table
 
 
 @record

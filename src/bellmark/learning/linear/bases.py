@@ -11,10 +11,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bellmark._jit import record
+from bellmark.base.errors import ModelError, check_count, check_number
 from bellmark.learning.linear.feature_set import FeatureSet, active_features
 from bellmark.learning.linear.slots import Slots
 from bellmark.learning.linear.venues import ListedVenue, Venue
-from bellmark.model.errors import ModelError, check_count, check_number
 
 MAX_TERMS = 100_000
 _TRIAL_STEPS, _UNBOUNDED = 3_000, 1e30

@@ -9,6 +9,7 @@ import numpy as np
 
 from bellmark._jit import call_python, record
 from bellmark._jit_user import call_native
+from bellmark.base.errors import ModelError
 from bellmark.learning.linear.estimates import (
     FunctionEstimates,
     LinearEstimates,
@@ -22,7 +23,6 @@ from bellmark.learning.linear.slots import Encoder, Slots
 from bellmark.learning.linear.venues import CompiledVenue, ListedVenue, Vector, Venue
 from bellmark.learning.linear.weights import PATIENCE
 from bellmark.model.choices import offsets
-from bellmark.model.errors import ModelError
 from bellmark.model.labels import Labels, is_hashable
 
 MAX_LISTED_ENTRIES = 100_000_000

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellmark.base.errors import ModelError
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.linear.feature_set import FeatureSet, Scorer
 from bellmark.learning.linear.function import FeatureFunction
 from bellmark.model.choices import Choices
-from bellmark.model.errors import ModelError
 from bellmark.model.frames import frame
 from bellmark.model.labels import Labels, hashable, is_hashable
 from bellmark.model.policy import Actions, Policy, actions_in

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 
 Row = list[tuple[Any, float]]
 """The name of each feature, and its amount."""

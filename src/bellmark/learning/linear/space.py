@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.errors import ConvergenceError, ModelError, check_number
 from bellmark.learning.agent import Agent
 from bellmark.learning.explain import Update, shown
 from bellmark.learning.learner import Job, Problem
@@ -17,7 +18,6 @@ from bellmark.learning.linear.venues import venue_for
 from bellmark.learning.linear.weights import LinearValues, Normalised, linear_values
 from bellmark.learning.linear.world import SlotWorld
 from bellmark.learning.space import Space
-from bellmark.model.errors import ConvergenceError, ModelError, check_number
 from bellmark.model.labels import Labels
 
 MAX_WEIGHTS, MAX_HELD_ENTRIES = 20_000_000, 100_000_000

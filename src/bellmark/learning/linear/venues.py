@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.errors import ModelError
 from bellmark.learning.exploration.following import Bystander, Follower
 from bellmark.learning.learner import Job, Problem
 from bellmark.learning.linear.slots import Slots
@@ -15,7 +16,6 @@ from bellmark.learning.worlds.model import model_host
 from bellmark.learning.worlds.python import Player
 from bellmark.model.choices import Choices
 from bellmark.model.dynamics import CompiledSimulator
-from bellmark.model.errors import ModelError
 from bellmark.model.labels import detached
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import record, record_like, struct
+from bellmark.base.random import Random
 from bellmark.learning.linear.slots import Slots
 from bellmark.learning.step_size import Scheduled
-from bellmark.learning.table import scan_for_best, scan_for_highest
-from bellmark.model.random import Random
+from bellmark.learning.tabular.table import scan_for_best, scan_for_highest
 
 RUNAWAY = 100.0
 """A value this many times larger than any return could be shows that learning has diverged."""

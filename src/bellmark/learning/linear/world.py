@@ -5,11 +5,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from bellmark._jit import call_python, record, struct, wide
+from bellmark.base.random import Random
 from bellmark.learning.linear.slots import Encoder, Slots
 from bellmark.learning.linear.weights import LinearValues
 from bellmark.learning.loop import NONE, Step, World
 from bellmark.model.dynamics import Dynamics
-from bellmark.model.random import Random
 
 
 class Source(Protocol):

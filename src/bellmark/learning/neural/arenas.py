@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bellmark._jit import call_python, record
+from bellmark.base.errors import ModelError
+from bellmark.base.random import Random
 from bellmark.learning.neural.encoding import Encoding, ListedEncoding, NumericEncoding
 from bellmark.learning.worlds.model import ModelWorld, model_host
 from bellmark.learning.worlds.python import Player
 from bellmark.model.dynamics import CompiledSimulator, Dynamics, Engine
-from bellmark.model.errors import ModelError
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP
-from bellmark.model.random import Random
 from bellmark.model.simulator import Simulator
 
 SPARE_ACTIONS = 64

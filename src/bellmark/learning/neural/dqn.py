@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.errors import ModelError, check_number
 from bellmark.learning.neural.learner import MAX_ROUND, NeuralLearner
 from bellmark.learning.neural.play import Tape
 from bellmark.learning.neural.replay import Priorities, look_ahead
 from bellmark.learning.neural.session import NeuralSession
-from bellmark.model.errors import ModelError, check_number
 from bellmark.model.mdp import MDP
 from bellmark.model.simulator import Simulator
 

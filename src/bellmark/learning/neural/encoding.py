@@ -11,8 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices, offsets
-from bellmark.model.errors import ModelError
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.policy import Actions, actions_in
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellmark.base.errors import ModelError
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.neural.encoding import Encoding, ListedEncoding
 from bellmark.learning.neural.network import Numbers, Shape, action_values
 from bellmark.model.choices import Choices
-from bellmark.model.errors import ModelError
 from bellmark.model.frames import frame
 from bellmark.model.labels import Labels
 from bellmark.model.policy import Policy, TablePolicy, stage_row

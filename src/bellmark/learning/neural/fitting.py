@@ -16,8 +16,8 @@ from jax.experimental.compilation_cache import compilation_cache
 from jax.flatten_util import ravel_pytree
 
 from bellmark._jit import cache_folder
+from bellmark.base.errors import ModelError
 from bellmark.learning.neural.network import NORM_FLOOR, Numbers, Shape
-from bellmark.model.errors import ModelError
 
 _ADAM = optax.scale_by_adam(b2=0.99)
 _compiling = threading.Lock()

@@ -7,9 +7,9 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
+from bellmark.base.errors import BellmarkError, ModelError, check_count, check_number
 from bellmark.learning.learner import Job, Learner, Problem, Session
 from bellmark.learning.schedules import PER_VISIT, Schedule, as_formula
-from bellmark.model.errors import BellmarkError, ModelError, check_count, check_number
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.simulator import Simulator

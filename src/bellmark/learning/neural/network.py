@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import call_python, inline, lean_kernel, record
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 
 MAX_WEIGHTS = 50_000_000
 NORM_FLOOR = 1e-5

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import inline, lean_kernel, struct
+from bellmark.base.errors import ModelError
+from bellmark.base.random import Random, seeded
 from bellmark.learning.neural.arenas import Arena
 from bellmark.learning.neural.network import Delegate, Numbers, Shape, perceptron, runs_compiled
-from bellmark.model.errors import ModelError
-from bellmark.model.random import Random, seeded
 
 _SEAT = struct(
     age=np.int64,  # steps in this episode; 0 between episodes

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.errors import check_number
 from bellmark.learning.neural.learner import NeuralLearner
 from bellmark.learning.neural.play import Tape
 from bellmark.learning.neural.session import NeuralSession
-from bellmark.model.errors import check_number
 from bellmark.model.mdp import MDP
 from bellmark.model.simulator import Simulator
 

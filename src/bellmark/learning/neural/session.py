@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.errors import ConvergenceError, ModelError
 from bellmark.learning.learner import Session, Totals
 from bellmark.learning.neural.arenas import open_venue
 from bellmark.learning.neural.estimates import NetworkEstimates, NetworkPolicy
@@ -15,9 +16,8 @@ from bellmark.learning.neural.play import Players, Rules
 from bellmark.learning.neural.scaling import Scaler
 from bellmark.learning.neural.validation import Validator
 from bellmark.learning.restarts import foresight
+from bellmark.learning.running.session import time_limit
 from bellmark.learning.schedules import Schedule, as_formula
-from bellmark.learning.session import time_limit
-from bellmark.model.errors import ConvergenceError, ModelError
 from bellmark.model.mdp import MDP
 from bellmark.model.simulator import Simulator
 

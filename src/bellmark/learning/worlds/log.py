@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from bellmark._jit import record, struct, wide
+from bellmark.base.errors import ModelError
+from bellmark.base.random import Random
 from bellmark.learning.loop import NONE, Step
 from bellmark.learning.worlds.host import Host
-from bellmark.model.errors import ModelError
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log
 from bellmark.model.objective import Settings
-from bellmark.model.random import Random
 
 _ROW = struct(
     reward=np.float64,

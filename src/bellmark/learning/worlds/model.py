@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from bellmark._jit import inline, lean_kernel, prefetch, record, struct, wide
+from bellmark.base.errors import ModelError
+from bellmark.base.random import Random
 from bellmark.learning.loop import NONE, Step
 from bellmark.learning.worlds.host import Host
-from bellmark.model.errors import ModelError
 from bellmark.model.mdp import MDP, Transitions
-from bellmark.model.random import Random
 
 # Walker's alias method: pick one of a pair's slots evenly, then keep it or take its alias.
 _SLOT = struct(

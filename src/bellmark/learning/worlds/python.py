@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import call_python, record
+from bellmark.base.errors import ModelError
+from bellmark.base.random import Random
 from bellmark.learning.loop import NONE, Step
 from bellmark.learning.worlds.host import Host
 from bellmark.model.choices import Choices
-from bellmark.model.errors import ModelError
 from bellmark.model.labels import Labels, as_label, detached, hashable
 from bellmark.model.policy import Policy
-from bellmark.model.random import Random
 from bellmark.model.simulator import Simulator
 
 MAX_STATES = 20_000_000

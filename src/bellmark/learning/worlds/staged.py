@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import inline, record
+from bellmark.base.random import Random
 from bellmark.learning.loop import NONE, Step, World
 from bellmark.model.choices import Choices
-from bellmark.model.random import Random
 
 
 @inline

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bellmark.model.errors import ModelError, counted
+from bellmark.base.errors import ModelError, counted
 from bellmark.output.colours import SERIES
 from bellmark.output.of_advice import by_evidence
 from bellmark.output.plots import canvas

@@ -7,8 +7,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from bellmark.model.errors import ModelError
-from bellmark.model.files import PathLike, atomic_write
+from bellmark.base.errors import ModelError
+from bellmark.base.files import PathLike, atomic_write
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.output.of_runs import exact_answer

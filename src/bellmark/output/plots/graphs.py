@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, PathPatch, Polygon
 from matplotlib.path import Path
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 from bellmark.model.mdp import MDP
 from bellmark.output import words
 from bellmark.output.colours import INK

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
-from bellmark.model.errors import ModelError, counted
+from bellmark.base.errors import ModelError, counted
 from bellmark.model.mdp import MDP
 from bellmark.output import words
 from bellmark.output.plots import canvas

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 from bellmark.model.grid import DIRECTIONS
 from bellmark.output.colours import Scale, ink_on
 from bellmark.output.plots.canvas import axes, colour_bar, text

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bellmark.model.errors import ModelError
+from bellmark.base.errors import ModelError
 from bellmark.model.labels import Labels
 from bellmark.output import words
 from bellmark.output.colours import SERIES, UNKNOWN, Scale

@@ -1,0 +1,1 @@
+"""What every part uses and no part owns: errors, intervals, random numbers, threads, progress."""

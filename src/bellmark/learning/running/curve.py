@@ -1,0 +1,107 @@
+"""How a run did over time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bellmark.learning.estimates import Estimates
+from bellmark.learning.learner import Problem, Totals
+from bellmark.learning.running.grading import GRADES, Grader
+from bellmark.model.frames import Tabular, frame
+from bellmark.model.mdp import MDP
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_KEPT_NUMBERS = 2_000_000
+"""How much a curve may hold for grading. A large table is graded at fewer of the points."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve(Tabular):
+    """One entry per point in each array. Nothing is graded until it is read."""
+
+    problem: Problem
+    totals: tuple[Totals, ...] = ()
+    estimates: tuple[Estimates | None, ...] = ()
+    """What had been learned at each point, where it was kept."""
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        return np.array(self.totals, np.float64).reshape(-1, len(Totals._fields)).T
+
+    @property
+    def steps(self) -> np.ndarray:
+        return self._columns[0].astype(np.int64)
+
+    @property
+    def episodes(self) -> np.ndarray:
+        return self._columns[1].astype(np.int64)
+
+    @property
+    def returns(self) -> np.ndarray:
+        """The mean total reward of the episodes that ended since the last point; NaN if none."""
+        return rate(self._columns[3], self.episodes)
+
+    @property
+    def reward_per_step(self) -> np.ndarray:
+        """The mean reward since the last point."""
+        return rate(self._columns[2], self.steps)
+
+    @property
+    def value(self) -> np.ndarray | None:
+        """On an `MDP`, the exact start value of the policy of each point."""
+        return self._grades.get("value")
+
+    @property
+    def gap(self) -> np.ndarray | None:
+        """On an `MDP`, how far that is from the optimum: infinite if it loses for ever."""
+        return self._grades.get("gap")
+
+    @property
+    def regret(self) -> np.ndarray | None:
+        """On an `MDP`, the value given up by all the actions taken so far."""
+        return self._grades.get("regret")
+
+    @property
+    def error(self) -> np.ndarray | None:
+        """On an `MDP`, the root mean square error of the values over the non-terminal states."""
+        return self._grades.get("error")
+
+    @cached_property
+    def _grades(self) -> dict[str, np.ndarray]:
+        if not isinstance(self.problem, MDP):
+            return {}
+        return dict(zip(GRADES, Grader.of(self.problem).grade(self.estimates), strict=True))
+
+    def to_frame(self) -> "pl.DataFrame":
+        graded = ("gap", "regret", "error") if isinstance(self.problem, MDP) else ()
+        names = ("steps", "episodes", "returns", "reward_per_step", *graded)
+        return frame(**{name: getattr(self, name) for name in names}).fill_nan(None)
+
+    def __len__(self) -> int:
+        return len(self.totals)
+
+    def __repr__(self) -> str:
+        return f"Curve({len(self)} points)"
+
+
+def rate(total: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """The rise in `total` for each rise in `count`, along the last axis. NaN points are skipped."""
+    known = np.where(np.isnan(count), -1, np.arange(count.shape[-1]))
+    latest = np.maximum(np.maximum.accumulate(known, axis=-1), 0)
+    gained, passed = (
+        np.diff(np.nan_to_num(np.take_along_axis(each, latest, -1)), prepend=0)
+        for each in (total, count)
+    )
+    return np.divide(gained, passed, out=np.full(total.shape, np.nan), where=passed > 0)
+
+
+def keeping_stride(problem: Problem, points: int) -> int:
+    """Estimates are kept at every so many points. 0 where there is no model to grade them."""
+    if not isinstance(problem, MDP):
+        return 0
+    size = problem.choices.pair_count * (problem.objective.horizon or 1)
+    return 1 + size * points // _KEPT_NUMBERS

@@ -1,0 +1,1 @@
+"""Values held in a table, with a cell for each state and action."""

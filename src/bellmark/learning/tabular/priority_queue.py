@@ -1,0 +1,69 @@
+"""The pairs that wait to be planned on, most urgent first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark._jit import record, struct
+from bellmark.learning.tabular.counts import END, Memory
+
+_ITEM = struct(urgency=np.float64, pair=np.int64)
+
+
+@record
+class Agenda(NamedTuple):
+    """A binary heap from place 1 on. Place 0 stands for "not waiting"."""
+
+    heap: np.ndarray
+    places: np.ndarray
+    size: np.ndarray
+
+    def waiting(self) -> int:
+        return self.size[0]
+
+    def highest_urgency(self) -> float:
+        return self.heap[1].urgency
+
+    def push(self, pair: int, urgency: float) -> None:
+        """Add `urgency` to what `pair` has already."""
+        place = self.places[pair]
+        if place == 0:
+            self.size[0] += 1
+            place = self.size[0]
+        else:
+            urgency += self.heap[place].urgency
+        while place > 1 and self.heap[place // 2].urgency < urgency:
+            self.put(place, self.heap[place // 2].pair, self.heap[place // 2].urgency)
+            place //= 2
+        self.put(place, pair, urgency)
+
+    def pop(self) -> int:
+        first, last = self.heap[1].pair, self.heap[self.size[0]]
+        self.size[0] -= 1
+        place = 1
+        while 2 * place <= self.size[0]:
+            child = 2 * place
+            if child < self.size[0] and self.heap[child + 1].urgency > self.heap[child].urgency:
+                child += 1
+            if self.heap[child].urgency <= last.urgency:
+                break
+            self.put(place, self.heap[child].pair, self.heap[child].urgency)
+            place = child
+        self.put(place, last.pair, last.urgency)
+        self.places[first] = 0
+        return first
+
+    def put(self, place: int, pair: int, urgency: float) -> None:
+        self.heap[place].pair, self.heap[place].urgency, self.places[pair] = pair, urgency, place
+
+    def push_causes(self, memory: Memory, state: int, change: float) -> None:
+        """The value of `state` has moved by `change`: queue the pairs that lead there."""
+        number = memory.arrivals[state] if change != 0.0 else END
+        while number != END:
+            link = memory.links[number]
+            self.push(link.pair, abs(change) * link.count / memory.trials[link.pair].count)
+            number = link.cousin
+
+
+def new_agenda(pairs: int) -> Agenda:
+    return Agenda(np.zeros(pairs + 1, _ITEM), np.zeros(pairs, np.int64), np.zeros(1, np.int64))

@@ -1,0 +1,1 @@
+"""Questions about a model other than its best policy."""

@@ -1,0 +1,119 @@
+"""Plan from one state, to a fixed depth."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from bellmark.base.errors import ModelError, check_count
+from bellmark.base.progress import progress
+from bellmark.model.build import build_mdp
+from bellmark.model.frames import Tabular, frame
+from bellmark.model.labels import Labels
+from bellmark.model.mdp import MDP, final_value_array
+from bellmark.model.objective import Objective, Settings
+from bellmark.model.policy import Actions, actions_in
+from bellmark.planning.solve import require_model
+from bellmark.planning.sweeps import Sweeper
+from bellmark.planning.table import table_of
+from bellmark.sources.function import MAX_STATES, Listing, Outcomes, check_functions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MAX_DEPTH = 10_000
+
+
+@dataclass(frozen=True, repr=False)
+class Lookahead(Tabular):
+    action: Any
+    """The best first action, or None in a terminal state."""
+    value: float
+    action_values: dict[Any, float]
+    depth: int
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A row for each first action: `action, value`."""
+        values = np.fromiter(self.action_values.values(), float)
+        return frame(action=(Labels(self.action_values), np.arange(len(values))), value=values)
+
+    def __repr__(self) -> str:
+        return f"Lookahead(action {self.action!r}, value {self.value:.7g}, depth {self.depth:,})"
+
+
+def lookahead(
+    problem: MDP | Outcomes,
+    state: Any,
+    depth: int,
+    *,
+    leaf: Any = None,
+    actions: Actions | None = None,
+    max_states: int = MAX_STATES,
+    **settings: Unpack[Settings],
+) -> Lookahead:
+    """Expectimax: the best action in `state`, looking `depth` decisions ahead.
+
+    `problem` is a model, or an `outcomes` function with `actions`, as for `from_function`. Then
+    only the states within `depth` steps are listed, each once, and the discount defaults to 1.
+    `leaf`, a function or mapping, says what a state is worth where the search stops.
+    """
+    depth = check_count("depth", depth, 1, MAX_DEPTH)
+    if callable(problem):
+        check_functions(problem, actions)
+        if not actions_in(actions or (), state):
+            return Lookahead(None, 0.0, {}, depth)
+        if settings.get("horizon") is None and not settings.get("average"):
+            settings["horizon"] = depth
+        mdp = _surroundings(problem, actions or (), state, depth, max_states, settings)
+        if isinstance(leaf, Mapping):
+            leaf = {each: value for each, value in leaf.items() if each in mdp.states}
+    else:
+        require_model(problem, "lookahead")
+        if actions is not None:
+            raise ModelError("A model has its own actions. Give actions only with a function.")
+        mdp = problem.replace(**settings)
+    return _search(mdp, state, min(depth, mdp.objective.horizon or depth), leaf)
+
+
+def _surroundings(
+    outcomes: Outcomes, actions: Actions, state: Any, depth: int, most: int, settings: Settings
+) -> MDP:
+    """The model within `depth` steps of `state`. Those at its edge just stay where they are."""
+    at_edge = False
+
+    def inside(state: Any, action: Any) -> Iterable[tuple[Any, ...]]:
+        return [(1.0, state, 0.0)] if at_edge else outcomes(state, action)
+
+    def offered(state: Any) -> tuple[Any, ...]:
+        return actions_in(actions, state)[: 1 if at_edge else None]
+
+    listing = Listing(inside, offered, Objective.of(settings), check_count("max_states", most))
+    listing.add([state])
+    with progress("States listed") as report:
+        for _ in range(depth):
+            listing.explore(report, until=len(listing.states))
+        at_edge = True
+        listing.explore(report)
+    return build_mdp(*listing.table(), settings)
+
+
+def _search(mdp: MDP, state: Any, depth: int, leaf: Any) -> Lookahead:
+    choices, sign, table = mdp.choices, mdp.objective.sign, table_of(mdp)
+    own = np.array(choices.pairs(mdp.states.position(state)), np.int64)
+    ends_here = leaf is None and depth == mdp.objective.horizon
+    final = mdp.final_values if ends_here else final_value_array(choices, leaf)
+    values, spare = np.zeros(table.size), np.empty(table.size)
+    values[:-1] = 0.0 if final is None else sign * final
+    sweeper, pairs = Sweeper(table), np.empty(table.size, np.int32)
+    with progress("Looking ahead", depth) as report:
+        for done in range(1, depth):
+            sweeper.sweep(values, spare, pairs)
+            values, spare = spare, values
+            report(done)
+    scores = table.reward[own] + table.discount * table.rows.take(own).expect(values)
+    worth = dict(zip(map(choices.action_of, own), (sign * scores + 0.0).tolist(), strict=True))
+    if not worth:
+        return Lookahead(None, 0.0, worth, depth)
+    best = choices.action_of(own[scores.argmax()])
+    return Lookahead(best, worth[best], worth, depth)

@@ -1,0 +1,1 @@
+"""What each objective needs beyond a discounted solve."""

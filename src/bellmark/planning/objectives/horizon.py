@@ -1,0 +1,45 @@
+"""A fixed number of decisions: backward induction."""
+
+import numpy as np
+
+from bellmark.base.errors import ModelError, counted
+from bellmark.base.progress import progress
+from bellmark.model.digest import UNIT
+from bellmark.model.mdp import MDP
+from bellmark.planning.answer import Answer
+from bellmark.planning.sweeps import Sweeper
+from bellmark.planning.table import Table
+
+MAX_HORIZON = 2_000_000
+MAX_STAGE_STATES = 200_000_000
+
+
+def stage_table(mdp: MDP) -> np.ndarray:
+    """Room for every stage's values, as rewards, with the final values in the last row."""
+    horizon, states = mdp.objective.horizon or 0, len(mdp.states)
+    if horizon > MAX_HORIZON or horizon * states > MAX_STAGE_STATES:
+        raise ModelError(
+            f"A horizon of {horizon:,} with {states:,} states is too large: the limits are "
+            f"{MAX_HORIZON:,} stages and {MAX_STAGE_STATES:,} stages times states. Shorten the "
+            "horizon, or leave it out and give a discount or average=True."
+        )
+    values = np.zeros((horizon + 1, states + 1))
+    if mdp.final_values is not None:
+        values[-1, :-1] = mdp.objective.sign * mdp.final_values
+    return values
+
+
+def backward_induction(table: Table, values: np.ndarray) -> Answer:
+    """Fill in `values` from its last row. The answer has a row for each stage."""
+    horizon, sweeper = len(values) - 1, Sweeper(table)
+    pairs = np.empty((horizon, table.size), np.int32)
+    error = bound = 0.0
+    with progress("Planning backward", horizon) as report:
+        for stage in reversed(range(horizon)):
+            swept = sweeper.sweep(values[stage + 1], values[stage], pairs[stage])
+            # A backup passes on the error that it is given, discounted, and adds its own.
+            error = table.discount * error + swept.rounding
+            bound = max(bound, error)
+            report(horizon - stage)
+    work = f"backward induction, {counted(horizon, 'stage')}"
+    return Answer(values, pairs, bound * (1 + 4 * horizon * UNIT), work, at_limit=True)

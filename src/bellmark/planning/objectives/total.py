@@ -1,0 +1,77 @@
+"""Total reward at discount 1: reduce the model to one in which every endless policy loses."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bellmark.base.errors import ConvergenceError, ModelError
+from bellmark.model.mdp import MDP
+from bellmark.planning.answer import Answer
+from bellmark.planning.graph import end_components, search_back
+from bellmark.planning.methods import nearly_undiscounted
+from bellmark.planning.objectives.average import best_gain
+from bellmark.planning.objectives.collapse import Collapsed
+from bellmark.planning.table import Table
+
+_REMEDY = "Give a discount below 1, a horizon, or average=True."
+
+
+def best_total(mdp: MDP, table: Table, method: Callable[[Table], Answer]) -> Answer:
+    """Loops that pay nothing are merged away. Any other that does not lose is refused."""
+    goes_on, collapsed, merged = table.goes_on, None, np.arange(table.size)
+    if (goes_on & (table.reward == 0)).any():
+        components = end_components(table, goes_on & (table.reward == 0))
+        if components.inside.any():
+            collapsed = Collapsed(table, components, np.zeros(components.number.max() + 1))
+    may_gain = (goes_on & (table.reward > 0)).any()
+    if collapsed is not None:
+        table, merged = collapsed.table, collapsed.merged
+
+    def first_of(faulty: np.ndarray) -> str:
+        return f"state {mdp.states[int(faulty[merged].argmax())]!r}"
+
+    if may_gain:
+        _refuse_gaining_loops(table, first_of, mdp.objective.sign)
+    trapped = search_back(table.rows, table.owner, table.counts == 0)[0] < 0
+    if trapped.any():
+        raise ModelError(
+            f"The value of {first_of(trapped)} is {-mdp.objective.sign * np.inf:+}: from there no "
+            f"policy ever ends, and the total keeps getting worse. Add a way out. Or: {_REMEDY}"
+        )
+    return method(table) if collapsed is None else collapsed.expand(method(table))
+
+
+def _refuse_gaining_loops(table: Table, first_of: Callable[[np.ndarray], str], sign: float) -> None:
+    number, inside = end_components(table, np.ones(len(table.reward), np.bool_))
+    owner = table.owner
+    inside &= np.isin(number, number[owner[inside & (table.reward > 0)]])[owner]
+    if not inside.any():
+        return
+    member = np.bincount(owner[inside], minlength=table.size)
+    loops = table.keeping(np.flatnonzero(inside), member)._replace(ends=False)
+    gains, doubt = (np.minimum(member, 1), 0.0) if loops.reward.min() >= 0 else _gains(loops)
+    if (gains > doubt).any():
+        raise ModelError(
+            f"The value of {first_of(gains > doubt)} is {sign * np.inf:+}: a policy can go round "
+            f"for ever, and gain each time. {_REMEDY}"
+        )
+    if (balanced := (member > 0) & (gains >= -doubt)).any():
+        if doubt > 1e-6 * np.abs(loops.reward).max():
+            raise ConvergenceError(
+                f"float64 cannot tell whether going round from {first_of(balanced)} for ever "
+                f"gains or loses. {_REMEDY}"
+            )
+        raise ModelError(
+            f"The total from {first_of(balanced)} has no limit: a policy can go round for ever, "
+            f"with gains and losses that cancel. {_REMEDY}"
+        )
+
+
+def _gains(loops: Table) -> tuple[np.ndarray, float]:
+    """The best gain from each state, or a ceiling if that is negative; and its error."""
+    rough = nearly_undiscounted(loops, 1e-9 * np.abs(loops.reward).max())
+    ceiling = np.add(*loops.advantages(rough.values)).max()
+    if ceiling < 0:
+        return np.full(loops.size, ceiling), 0.0
+    answer = best_gain(loops, rough.pairs, 0.0)
+    return np.asarray(answer.gains), answer.bound

@@ -1,0 +1,1 @@
+"""Ways to find the best values. None is trusted: bounds.py proves what they find."""

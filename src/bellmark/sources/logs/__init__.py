@@ -1,0 +1,1 @@
+"""Logs: a table of steps, read as episodes."""

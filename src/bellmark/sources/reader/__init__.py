@@ -1,0 +1,1 @@
+"""The one reader of files and data frames."""

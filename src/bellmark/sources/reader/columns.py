@@ -1,0 +1,198 @@
+"""Which of a file's columns plays which role."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from bellmark.base.errors import ModelError
+
+Columns = Mapping[str, str | Sequence[str] | None]
+"""From our name for a column to the user's. None says to do without it."""
+
+_COSTS = "cost costs loss penalty"
+_NAMES = {
+    "state": "s st from source origin idstatefrom statefrom fromstate currentstate sourcestate "
+    "startstate stateid statename states obs observation condition",
+    "action": "a at act idaction actionid actionname actions actiontaken decision choice treatment "
+    "advisedaction",
+    "next_state": "sp sprime snext st1 to target destination idstateto stateto tostate newstate "
+    "statenext stateprime targetstate endstate successor next nextobs nextobservation nextstateid",
+    "probability": "p pr prob proba probabilities chance percent transitionprobability "
+    "transitionprob",
+    "reward": f"r rt rew rewards payoff profit immediatereward {_COSTS}",
+    "terminated": "done dones terminal terminals terminates termination isterminal isdone ended "
+    "isterminated finished gameover",
+    "truncated": "truncation istruncated timeout timeouts cutoff censored",
+    "episode": "ep epid epsid episodeid episodenumber episodeindex trajectory trajectoryid traj "
+    "trial run runid session sessionid",
+    "step": "t timestep stepnumber stepid stepindex",
+    "time": "date datetime timestamp ts",
+}
+_TWO_OR_MORE = ("state", "action", "next_state", "time")
+JSON_MARK = "json_labels"
+"""A column of this name lists the columns whose labels are written as JSON."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns that one kind of file has."""
+
+    kind: str
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    unheaded: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
+    """For each width, the columns of a file with no header."""
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return (*self.required, *self.optional)
+
+
+_OUTCOME = ("state", "action", "next_state", "probability", "reward", "terminated")
+TABLE = Layout(
+    "transition table",
+    _OUTCOME[:4],
+    (*_OUTCOME[4:], "start_probability"),
+    {width: _OUTCOME[:width] for width in (4, 5, 6)},
+)
+REWARDS = Layout(
+    "table of rewards",
+    ("state", "reward"),
+    ("action", "next_state"),
+    {width: (*_OUTCOME[: width - 1], "reward") for width in (2, 3, 4)},
+)
+LOG = Layout(
+    "log",
+    ("state", "action", "reward"),
+    ("next_state", "terminated", "truncated", "episode", "step", "time"),
+)
+POLICY = Layout("policy", ("state", "action"), ("probability", "stage"))
+
+
+@lru_cache(4096)
+def plain(header: str) -> str:
+    """`header` without its case, spacing and punctuation."""
+    text = unicodedata.normalize("NFKC", header).casefold()
+    return re.sub(r"[\W_]", "", re.sub(r"(?<=\w)['′’]\s*$", "prime", text))
+
+
+def names_cost(header: str) -> bool:
+    return _bare(header) in _COSTS.split()
+
+
+def role_of(header: str, layout: Layout) -> str | None:
+    """The role that `header` is a common name for."""
+    for name in (plain(header), _bare(header)):
+        for role in layout.roles:
+            if name in (plain(role), *_NAMES.get(role, "").split()):
+                return role
+    return None
+
+
+def count_known(row: Sequence[str], layout: Layout, columns: Columns) -> int:
+    """How many columns `row` would identify if it were the header."""
+    given = {plain(name) for names in columns.values() for name in _listed(names)}
+    known = {plain(cell) if plain(cell) in given else role_of(cell, layout) for cell in row}
+    return len(known - {None})
+
+
+def names_present(columns: Columns, headers: Sequence[str]) -> Columns:
+    """Those of one file's `columns` that another file, with these `headers`, also has."""
+    known = {*map(plain, headers), *map(_bare, headers)}
+    return {
+        role: names
+        for role, names in columns.items()
+        if all({plain(name), _bare(name)} & known for name in _listed(names))
+    }
+
+
+def assign(
+    headers: Sequence[str], layout: Layout, columns: Columns, source: str
+) -> dict[str, list[int]]:
+    """The positions of the columns that play each role."""
+    for role in columns.keys() - layout.roles:
+        raise ModelError(
+            f"A {layout.kind} has no column for {role!r}. In columns=, map from "
+            f"{', '.join(layout.roles)} to the names in {source}."
+        )
+    roles = {
+        role: [position_of(name, headers, source) for name in _listed(names)]
+        for role, names in columns.items()
+    }
+    for role in layout.roles:
+        if role not in roles:
+            taken = {position for positions in roles.values() for position in positions}
+            free = {at: name for at, name in enumerate(headers) if at not in taken}
+            state = [headers[at] for at in roles.get("state", [])]
+            found = _successors(state, free) if role == "next_state" else []
+            roles[role] = found or _recognise(role, free, layout, source)
+        if len(roles[role]) > 1 and role not in (*_TWO_OR_MORE, "episode"):
+            raise ModelError(f"The {role} is one column. Name just one in columns=.")
+    missing = [role for role in layout.required if not roles[role]]
+    if missing:
+        raise ModelError(
+            f"{source} has no column for the {' or '.join(missing)} of a {layout.kind}. "
+            f"Its columns are {_quoted(headers)}. Say which is which, as in "
+            f"columns={{{missing[0]!r}: NAME}}."
+        )
+    return {role: roles[role] for role in layout.roles if roles[role]}
+
+
+def _recognise(role: str, free: dict[int, str], layout: Layout, source: str) -> list[int]:
+    found = [at for at, name in free.items() if role_of(name, layout) == role]
+    if role == "time":
+        return sorted(found, key=lambda at: _bare(free[at]) != "date")
+    if role == "state" and not found:
+        parts = [at for at, name in free.items() if _is_state_part(name, layout)]
+        # state_1 and state_2 may be a state and the next one.
+        return parts if len(parts) > 1 and {free[at][-1] for at in parts} != {"1", "2"} else []
+    found = [at for at in found if _bare(free[at]) == plain(role)] or found
+    if len(found) > 1:
+        raise ModelError(
+            f"In {source}, the {role} could be any of {_quoted([free[at] for at in found])}. "
+            f"Give the columns different names, and choose with columns={{{role!r}: NAME}}."
+        )
+    return found
+
+
+def _is_state_part(header: str, layout: Layout) -> bool:
+    prefixed = re.match(r"(state|obs|observation)[ _.]\w", header, re.IGNORECASE)
+    return bool(prefixed) and not role_of(header, layout) and "next" not in plain(header)
+
+
+def _successors(state: list[str], free: dict[int, str]) -> list[int]:
+    """The columns named after those of the state, as `next_age` is after `age`."""
+    positions = {plain(name): at for at, name in free.items()}
+    for pattern in ("next{}", "{}next", "new{}", "{}after", "{}prime"):
+        names = [pattern.format(plain(name)) for name in state]
+        if all(name in positions for name in names):
+            return [positions[name] for name in names]
+    return []
+
+
+def position_of(name: str, headers: Sequence[str], source: str) -> int:
+    """The header that the user means by `name`, which may lack its case, spacing or unit."""
+    for spell in (str, plain, _bare):
+        found = [at for at, header in enumerate(headers) if spell(header) == spell(name)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise ModelError(f"{source} has {len(found)} columns named {name!r}. Rename one.")
+    raise ModelError(f"{source} has no column {name!r}. Choose from {_quoted(headers)}.")
+
+
+def _bare(header: str) -> str:
+    """`plain`, without a unit in brackets."""
+    return plain(re.sub(r"[(\[（].*[)\]）]\s*$", "", header))
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    if isinstance(names, list | tuple):
+        return list(map(str, names))
+    return [] if names in (None, "") else [str(names)]
+
+
+def _quoted(headers: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in headers[:30]) + ", ..." * (len(headers) > 30)

@@ -1,0 +1,269 @@
+"""Cells as numbers, flags and times, in the ways that people and spreadsheets write them."""
+
+import numpy as np
+import polars as pl
+
+from bellmark._jit import lean_kernel, prefetch, wide
+from bellmark.model.log import number_keys
+from bellmark.sources.reader.sheet import NUMBER_ROLES, Sheet
+
+_MANY_ROWS = 1_000_000
+MISSING = ("", "na", "n/a", "nan", "none", "null", "-", "–", "—")
+_TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai", "verdadero")
+_FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso")
+_DAYS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y"),
+    *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%m-%d-%Y"),
+)
+_CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M:%S %p", " %I:%M %p")
+
+
+def numbers(sheet: Sheet, position: int) -> tuple[np.ndarray, np.ndarray]:
+    """A column's numbers, NaN where there is none, and which cells were reported as faults."""
+    column, header = sheet.column(position), sheet.headers[position]
+    if _has_numbers(column):
+        return column.cast(pl.Float64).to_numpy(), np.zeros(len(column), np.bool_)
+    codes, texts = distinct(column)
+    text, point, comma = _readings(texts).get_columns()
+    unclear, mark = (point != comma).fill_null(False), sheet.reading.decimal
+    if mark is None and unclear.any():
+        marks = _decimal_marks(sheet, position)
+        if not marks and sheet.cells.separator != ";":
+            unclear &= text.str.contains(",", literal=True)
+        # A workbook's own numbers always have a point, whatever is typed as text beside them.
+        if marks == {"."} or (marks == {","} and sheet.cells.separator):
+            (mark,) = marks
+    values = comma.fill_null(point) if mark == "," else point.fill_null(comma)
+    doubted = spread(unclear.to_numpy() & (mark is None), codes, False)
+    sheet.fault(
+        doubted,
+        lambda row: (
+            f"the {header} {column[row]!r} could be {point[int(codes[row])]:g} or "
+            f"{comma[int(codes[row])]:g}. Say which mark starts the decimals, with decimal='.' "
+            "or decimal=','."
+        ),
+    )
+    wrong = spread((values.is_null() & ~text.is_in(MISSING)).to_numpy(), codes, False)
+    sheet.fault(wrong, lambda row: f"the {header} is {_shown(column[row])}. Give a number.")
+    return spread(values.to_numpy(), codes, np.nan), wrong | doubted
+
+
+def flags(sheet: Sheet, role: str) -> np.ndarray:
+    """A column of true and false. It is false where it is empty or absent."""
+    if role not in sheet.roles:
+        return np.zeros(len(sheet), np.bool_)
+    column = sheet.column(sheet.roles[role][0])
+    if column.dtype == pl.Boolean:
+        return column.fill_null(False).to_numpy()
+    codes, texts = distinct(column)
+    words = _lowered(texts)
+    sheet.fault(
+        spread(~words.is_in(_TRUE + _FALSE).to_numpy(), codes, False),
+        lambda row: f"{sheet.header(role)} is {_shown(column[row])}. Give true or false.",
+    )
+    return spread(words.is_in(_TRUE).to_numpy(), codes, False)
+
+
+def moments(sheet: Sheet, position: int) -> tuple[np.ndarray, bool]:
+    """Numbers that sort as a column of steps or times does, and whether it holds dates."""
+    column, header = sheet.column(position), sheet.headers[position]
+    dated = column.dtype.is_temporal()
+    if not dated and not _has_numbers(column):
+        codes, texts = distinct(column)
+        dated = (
+            texts.cast(pl.String)
+            .str.contains(r"\d[-/:]\d|\d\.\d+\.\d|\d[ -]\pL{3}|\pL{3} \d")
+            .any()
+        )
+        if dated:
+            times = _dates(sheet, header, texts.cast(pl.String))
+            column = times.extend_constant(None, 1).gather(codes)
+    if dated or column.dtype.is_integer():
+        unknown, keys = column.is_null().to_numpy(), column.to_physical().fill_null(0).to_numpy()
+    else:
+        keys, reported = numbers(sheet, position)
+        unknown = np.isnan(keys) & ~reported
+    sheet.fault(
+        unknown,
+        lambda row: (
+            f"the {header} is {_shown(sheet.column(position)[row])}. Give a number, or a date "
+            "written like the others (2025-01-31 14:30 is safest)."
+        ),
+    )
+    return keys, dated
+
+
+def _dates(sheet: Sheet, header: str, texts: pl.Series) -> pl.Series:
+    """`texts` as times. Only their order matters, so readings that agree on it are all good."""
+    texts = texts.str.strip_chars().str.replace(r"(\d)T(\d)", "${1} ${2}")
+    texts = texts.str.replace(r"^(\d+:\d)", "2000-01-01 ${1}")
+    texts = texts.str.replace(r"^(\d{4}-\d\d)$", "${1}-01")
+    texts = texts.str.replace(r"^(\pL+) (\d{4})$", "${1} 1, ${2}")
+
+    def read(part: pl.Series, day: str) -> pl.Series:
+        times = pl.repeat(None, len(part), dtype=pl.Int64, eager=True)
+        for clock in _CLOCKS:
+            if times.has_nulls():
+                parsed = part.str.to_datetime(day + clock, strict=False, time_unit="us")
+                times = times.fill_null(parsed.to_physical())
+        return times
+
+    misses = {day: read(texts.head(100), day).null_count() for day in _DAYS}
+    readings = [read(texts, day) for day in _DAYS if misses[day] == min(misses.values())]
+    best, *others = sorted(readings, key=pl.Series.null_count)
+    if any(not other.has_nulls() and (other.rank() != best.rank()).any() for other in others):
+        sheet.findings.faults.append(
+            f"In {sheet.name}, dates such as {texts[0]!r} in {header!r} could have the day or the "
+            "month first. Write them as 2025-01-31, or give columns={'time': None} if the rows "
+            "are already in order."
+        )
+    return best
+
+
+def distinct(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """Each row's position among the column's distinct values (-1 if null), and those values.
+
+    Whole numbers come in order of size, and anything else in order of appearance.
+    """
+    if column.has_nulls():
+        codes = np.full(len(column), -1, np.int32)
+        codes[column.is_not_null().to_numpy()], values = distinct(column.drop_nulls())
+        return codes, values
+    if column.is_empty():
+        return np.zeros(0, np.int32), column
+    if column.dtype.is_integer():
+        keys = column.to_numpy()
+        low = min(int(keys.min()), 0)
+        if int(keys.max()) - low < 2**62:
+            found, codes = number_keys(keys.astype(np.int64) - low if low else keys)
+            return codes, pl.Series(found + low)
+    if column.dtype == pl.String:
+        if len(column) > _MANY_ROWS and (found_by_hash := _distinct_by_hash(column)):
+            return found_by_hash
+        column = column.cast(pl.Categorical(pl.Categories.random()))
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
+        keys = column.to_physical().to_numpy()
+    else:
+        rows = column.to_frame("value").with_row_index()
+        keys = rows.select(pl.col("index").first().over("value")).to_series().to_numpy()
+    first = np.full(int(keys.max()) + 1, len(keys), np.int32)
+    first[keys[::-1]] = np.arange(len(keys) - 1, -1, -1, dtype=np.int32)  # the last write stays
+    rows_seen = np.sort(first[first < len(keys)])
+    positions = np.empty(len(first), np.int32)
+    positions[keys[rows_seen]] = np.arange(len(rows_seen))
+    values = column.gather(rows_seen)
+    is_text = isinstance(column.dtype, pl.Categorical | pl.Enum)
+    return positions[keys], values.cast(pl.String) if is_text else values
+
+
+def _distinct_by_hash(texts: pl.Series) -> tuple[np.ndarray, pl.Series] | None:
+    """`distinct`, quicker than Polars' categories on many different texts. None if hashes clash."""
+    codes, first_row = np.empty((2, len(texts)), np.int32)
+    hashes, row, count = np.zeros(0, np.uint64), 0, 0
+    keys = texts.to_frame("text").lazy().select(pl.col("text").hash()).collect(engine="streaming")
+    key = keys.to_series().to_numpy()
+    while row < len(key):
+        hashes = np.resize(hashes, max(4 * count, 2**15))
+        slots = np.full(2 * len(hashes), -1, np.int32)
+        row, count = _number_hashes(key, row, count, slots, hashes, codes, first_row)
+    values = texts.gather(first_row[:count]).rechunk()
+    rows = pl.LazyFrame({"text": texts, "code": codes})
+    same = (pl.lit(values).gather("code") == pl.col("text")).all()
+    return (codes, values) if rows.select(same).collect().item() else None
+
+
+@lean_kernel
+def _number_hashes(
+    key: np.ndarray,
+    row: int,
+    count: int,
+    slots: np.ndarray,
+    hashes: np.ndarray,
+    codes: np.ndarray,
+    first_row: np.ndarray,
+) -> tuple[int, int]:
+    """Number the keys from `row` on, until `hashes` is full. `slots` is an empty hash table."""
+    mask = len(slots) - 1
+    for code in range(count):
+        slot = wide(hashes[code]) & mask
+        while slots[slot] >= 0:
+            slot = (slot + 1) & mask
+        slots[slot] = code
+    while row < len(key) and count < len(hashes):
+        if row + 32 < len(key):  # the table outgrows the cache
+            prefetch(slots, wide(key[row + 32]) & mask)
+            prefetch(hashes, wide(slots[wide(key[row + 16]) & mask]))
+        slot = wide(key[row]) & mask
+        while slots[slot] >= 0 and hashes[slots[slot]] != key[row]:
+            slot = (slot + 1) & mask
+        if slots[slot] < 0:
+            slots[slot], hashes[count], first_row[count] = count, key[row], row
+            count += 1
+        codes[row] = slots[slot]
+        row += 1
+    return row, count
+
+
+def spread(values: np.ndarray, codes: np.ndarray, absent: float) -> np.ndarray:
+    """`values[codes]`, with `absent` where the code is -1."""
+    return np.append(values, np.array(absent, values.dtype))[codes]
+
+
+def _has_numbers(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
+
+
+def _shown(cell: object) -> str:
+    return "empty" if cell is None else repr(str(cell)[:60])
+
+
+def _lowered(texts: pl.Series) -> pl.Series:
+    if texts.dtype.is_nested():
+        texts = pl.Series(map(str, texts.to_list()))
+    plain = texts.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
+    return plain.str.strip_chars().str.strip_chars('"')
+
+
+def _decimal_marks(sheet: Sheet, position: int) -> set[str]:
+    """The marks that start the decimals of those numbers that can be read in only one way."""
+    marks = set()
+    for at in {position, *(sheet.roles[role][0] for role in NUMBER_ROLES if role in sheet.roles)}:
+        _, point, comma = _readings(sheet.column(at).unique().drop_nulls()).get_columns()
+        marks |= {"."} if (point.is_not_null() & comma.is_null()).any() else set()
+        marks |= {","} if (comma.is_not_null() & point.is_null()).any() else set()
+    return marks
+
+
+def _readings(texts: pl.Series) -> pl.DataFrame:
+    """Each cell's value if decimals follow a point, and if they follow a comma."""
+    cells = _lowered(texts).to_frame("text")
+    tidy = (
+        pl.col("text")
+        .str.replace_all("[−–]", "-")
+        .str.replace("∞", "inf")
+        .str.replace("⁄", "/")
+        .str.replace_all(r"\s*\p{Sc}\s*", "")
+        .str.replace(r"^\((.+)\)$", "-${1}")
+        .str.replace(r"^([\d.,]+)-$", "-${1}")
+    )
+    cells = cells.with_columns(
+        percent=tidy.str.ends_with("%"), parts=tidy.str.strip_suffix("%").str.splitn("/", 2)
+    ).unnest("parts")
+
+    def part(name: str, decimal: str, group: str) -> pl.Expr:
+        digits = pl.col(name).str.strip_chars()
+        grouped = rf"^[-+]?[1-9]\d{{0,2}}([{group} '’]\d{{3}})+([{decimal}]\d*)?$"
+        digits = (
+            pl.when(digits.str.contains(grouped))
+            .then(digits.str.replace_all(f"[{group} '’]", ""))
+            .when(~digits.str.contains(group, literal=True))
+            .then(digits)
+        )
+        return digits.str.replace(decimal, ".", literal=True).cast(pl.Float64, strict=False)
+
+    def value(*marks: str) -> pl.Expr:
+        top, bottom = part("field_0", *marks), part("field_1", *marks).replace(0, None)
+        whole = pl.when(pl.col("field_1").is_null()).then(top).otherwise(top / bottom)
+        return pl.when("percent").then(whole / 100).otherwise(whole).fill_nan(None)
+
+    return cells.select("text", point=value(".", ","), comma=value(",", "."))

@@ -1,0 +1,1 @@
+"""Saved files: their container, and values in it."""
