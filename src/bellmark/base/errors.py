@@ -1,12 +1,25 @@
 """Every deliberate error. A message names the place and the remedy."""
 
 import math
+import reprlib
 from numbers import Integral, Real
 from typing import Any
+
+from bellmark.base.messages import Message, Remedy
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel, _BRIEF.maxtuple, _BRIEF.maxstring, _BRIEF.maxother = 2, 12, 80, 120
 
 
 class BellmarkError(Exception):
     """The base of every error that Bellmark raises on purpose."""
+
+    def __init__(self, *sentences: str | Remedy) -> None:
+        self.message = Message(*sentences)
+        super().__init__(self.message)
+
+    def __str__(self) -> str:
+        return str(self.message)
 
 
 class ModelError(BellmarkError, ValueError):
@@ -16,8 +29,8 @@ class ModelError(BellmarkError, ValueError):
 class ConvergenceError(BellmarkError):
     """An answer could not be reached. `partial` holds what there is of it, if anything."""
 
-    def __init__(self, message: str, partial: Any = None) -> None:
-        super().__init__(message)
+    def __init__(self, *sentences: str | Remedy, partial: Any = None) -> None:
+        super().__init__(*sentences)
         self.partial = partial
 
 
@@ -45,3 +58,9 @@ def check_count(name: str, value: Any, low: int = 1, high: int = 2**62) -> int:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def brief(value: Any) -> str:
+    """`repr`, cut short enough for a message."""
+    text = _BRIEF.repr(value)
+    return text if len(text) <= 160 else f"{text[:157]}..."

@@ -50,7 +50,7 @@ def solve(
         scale = np.abs(answer.values if answer.gains is None else table.reward).max()
         usable = answer.at_limit and answer.bound <= _LEAST_PRECISION * scale < np.inf
         if tol is not None or not usable:
-            raise ConvergenceError(_shortfall(answer, aim), solution)
+            raise ConvergenceError(_shortfall(answer, aim), partial=solution)
     return solution
 
 

@@ -136,7 +136,7 @@ class LinearSpace(Space):
             f"grew far beyond any possible return. Give {steps}. If the actions come from another "
             "policy than the one being learned, no step size may be safe: use Sarsa, a smaller "
             "discount, or features that share less between states, such as Tiles.",
-            estimates if finite else None,
+            partial=estimates if finite else None,
         )
 
     def labels(self, state: int, pair: int) -> tuple[Any, Any, None]:

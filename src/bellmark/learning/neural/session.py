@@ -143,7 +143,7 @@ class NeuralSession(Session):
             raise ConvergenceError(
                 f"{type(self.learner).__name__} diverged after {self._totals().steps:,} steps. "
                 "Use a smaller alpha or, in a network of your own, add layer norm.",
-                self.estimates(),
+                partial=self.estimates(),
             )
 
     def _epsilon(self) -> float:
