@@ -50,8 +50,8 @@ from .sources.check import check as check
 from .sources.policy import read_policy as read_policy
 from . import features as features
 from .base.interrupts import Interrupted as Interrupted
-from .output.storage import load as load
-from .output.storage import save as save
+from .storage.saving import load as load
+from .storage.saving import save as save
 from .studies.compare import compare as compare
 from .studies.evaluate import evaluate as evaluate
 from .studies.study import Study as Study

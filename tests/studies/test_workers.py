@@ -132,7 +132,7 @@ def test_control_c_keeps_even_the_runs_that_were_under_way(on_one_thread, tmp_pa
 KILLED_MIDWAY = """
 import os, signal, sys
 import bellmark as bm
-from bellmark.learning.running import checkpoint
+from bellmark.storage import checkpoint
 from bellmark.studies import dispatch
 from studies_support import TEXTBOOK
 

@@ -31,6 +31,6 @@ def with_code(text: str, code: Code, problem: Any, *, same_objective: bool) -> A
 
 
 def _lacking(text: str | None) -> set[str]:
-    from bellmark.output.storage import lacking
+    from bellmark.storage.saving import lacking
 
     return set() if text is None or load_saved(text) is None else lacking(Path(text).expanduser())

@@ -12,14 +12,15 @@ from bellmark.base.progress import progress
 from bellmark.learning.explain import DEFAULT_UPDATES, MAX_UPDATES
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem, Totals
 from bellmark.learning.run import Run
-from bellmark.learning.running.checkpoint import Checkpoint
 from bellmark.learning.running.curve import Curve, keeping_stride
-from bellmark.learning.running.fingerprints import alike
+from bellmark.learning.running.identity import checkpoint_of
 from bellmark.learning.running.training import NOTHING, Training
 from bellmark.learning.worlds.log import joined, replayed_episodes
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, PolicyLike, TablePolicy, as_policy
+from bellmark.storage.checkpoint import Checkpoint
+from bellmark.storage.fingerprints import alike
 
 MAX_POINTS = 1_000_000
 
@@ -65,7 +66,7 @@ def learn(
         training.restore(_snapshot_of(earlier))
     saver = None
     if checkpoint is not None:
-        saver = Checkpoint(checkpoint, problem, [learner], job, points=points, history=origin)
+        saver = checkpoint_of(checkpoint, problem, [learner], job, points=points, history=origin)
     interrupted = _train(training, saver)
 
     session = training.session

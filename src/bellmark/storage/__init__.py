@@ -1,1 +1,1 @@
-"""Saved files: their container, and values in it."""
+"""Saved files and checkpoints. Of the packages above, it knows only what its schema says."""

@@ -10,7 +10,7 @@ import numpy as np
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
 
-VERSION = 1
+VERSION = 2
 MAX_MANIFEST_BYTES = 2**30
 _MANIFEST = "bellmark.json"
 

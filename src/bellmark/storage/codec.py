@@ -1,4 +1,4 @@
-"""Values as JSON and arrays, and back again. Only the types in `tags` are ever constructed.
+"""Values as JSON and arrays, and back again. Only the types in `schema` are ever constructed.
 
 JSON's own values stand for themselves. Anything else is `{form: content}`.
 """
@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ModelError
-from bellmark.storage.tags import field_names, tag_of, type_of
+from bellmark.storage.schema import SCHEMA, fields_of, maker_of, tag_of
 
 MAX_DEPTH = 100
 _PLAIN = {type(None), bool, int, float, str}
@@ -97,7 +97,7 @@ class Encoder:
             form = "array" if value.flags.writeable else "frozen"
             return self.remember(value, {form: len(self.arrays) - 1})
         if tag := tag_of(kind):
-            return self.object(value, tag, _fields(value))
+            return self.object(value, tag, fields_of(value, tag))
         if isinstance(value, Mapping):
             return {"dict": [self._sequence(list(value)), self._sequence(list(value.values()))]}
         if isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -132,12 +132,6 @@ class Encoder:
         return {"tuple": content} if type(items) is tuple else content
 
 
-def _fields(value: Any) -> dict[str, Any]:
-    if isinstance(value, tuple) and not hasattr(value, "_fields"):
-        return {"*": list(value)}
-    return {name: getattr(value, name) for name in field_names(value.__class__)}
-
-
 class Decoder:
     def __init__(self, arrays: list[np.ndarray], given: Iterable[Any] = ()) -> None:
         self.arrays, self.given = arrays, list(given)
@@ -151,14 +145,11 @@ class Decoder:
         return self.decode(manifest["value"])
 
     def build(self, tag: str, fields: dict[str, Any]) -> Any:
-        kind = type_of(tag)
-        if kind is None:
+        if tag not in SCHEMA:
             raise Unknown(f"type {tag[:80]!r}")
-        if "*" in fields and issubclass(kind, tuple):
-            return kind(fields["*"])
-        for name in fields.keys() - field_names(kind):
+        for name in fields.keys() - SCHEMA[tag].fields.split():
             raise Unknown(f"field {name[:80]!r} of {tag}")
-        return kind(**fields)
+        return maker_of(tag)(fields["*"]) if "*" in fields else maker_of(tag)(**fields)
 
     def decode(self, value: Any) -> Any:
         if type(value) is list:

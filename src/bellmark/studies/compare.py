@@ -14,10 +14,11 @@ from bellmark.base.interrupts import Interrupted, held_interrupts
 from bellmark.base.progress import progress
 from bellmark.learning.learn import MAX_POINTS, budgeted, check_problem, checked_learner, new_job
 from bellmark.learning.learner import Job, Learner, Problem
-from bellmark.learning.running.checkpoint import Checkpoint
+from bellmark.learning.running.identity import checkpoint_of
 from bellmark.learning.running.training import NOTHING, marks
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import PolicyLike
+from bellmark.storage.checkpoint import Checkpoint
 from bellmark.storage.codec import Unstorable
 from bellmark.studies.dispatch import Dispatcher, Ledger
 from bellmark.studies.evaluate import MAX_EPISODES
@@ -70,7 +71,7 @@ def compare(
     ledger, saver = Ledger(plan), None
     if checkpoint is not None:
         settings = {"seeds": seeds, "points": points, "rollouts": rollouts}
-        saver = Checkpoint(checkpoint, problem, plan.learners, job, **settings)
+        saver = checkpoint_of(checkpoint, problem, plan.learners, job, **settings)
         vars(ledger).update(saver.read() or {})
         _save(ledger, saver)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from bellmark.base.errors import ModelError
 from bellmark.base.threads import Daemons, cores
-from bellmark.learning.running.fingerprints import behaviour
+from bellmark.learning.running.identity import behaviour
 from bellmark.model.simulator import Simulator
 from bellmark.studies.trials import Plan, Trial
 from bellmark.studies.workers import Pending, Processes, Report, Threads, unpacked

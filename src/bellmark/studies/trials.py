@@ -13,13 +13,13 @@ import numpy as np
 from bellmark.base.errors import BellmarkError
 from bellmark.learning.learner import Job, Learner, Problem, Totals
 from bellmark.learning.running import start_values
-from bellmark.learning.running.checkpoint import PERIOD_SECONDS
 from bellmark.learning.running.curve import keeping_stride
 from bellmark.learning.running.grading import GRADES, Grader
 from bellmark.learning.running.training import Training
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy
+from bellmark.storage.checkpoint import PERIOD_SECONDS
 from bellmark.studies.evaluate import Rollouts, evaluate
 
 _GRADED_STATES = 10_000

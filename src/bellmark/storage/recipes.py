@@ -1,51 +1,38 @@
 """Simulators in files. They are code, so a file holds how to make them again."""
 
 import dataclasses
+from pkgutil import resolve_name
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from bellmark.model.dynamics import CompiledSimulator
 from bellmark.model.objective import Objective
 from bellmark.model.simulator import Simulator
-from bellmark.problems import control
-from bellmark.problems.ghost_maze_game import GhostMaze, ghost_maze
-from bellmark.problems.ghost_maze_rules import Maze
+from bellmark.storage.schema import fields_of, tag_of
 
-Recipe = tuple[str, dict[str, Any]]
-"""A key of `MAKERS`, and the arguments to call it with."""
-
-_CONTROL = {
-    "cart_pole": control.cart_pole,
-    "mountain_car": control.mountain_car,
-    "acrobot": control.acrobot,
-}
-_KEPT = ("objective", "max_steps", "final_values", "name")
+_CONTROL = ("cart_pole", "mountain_car", "acrobot")
 # These environments import nothing further and open no file, whatever their options.
 _GYM_PACKAGES = ("gymnasium.envs.toy_text.", "gymnasium.envs.classic_control.")
 
 
-def recipe_for(value: Any) -> Recipe | None:
-    """How to make `value` again, if it is a simulator or a part of one that is not a user's."""
-    if isinstance(value, MethodType) and value.__func__ is Maze.vector:
-        return "MazeVector", {"maze": value.__self__}
+def recipe_for(value: Any) -> tuple[str, dict[str, Any]] | None:
+    """The tag and fields that make `value` again, if it is a stock simulator or a part of one."""
+    if isinstance(value, MethodType) and tag_of(type(value.__self__)) == "Maze":
+        return ("MazeVector", {"maze": value.__self__}) if value.__name__ == "vector" else None
     if not isinstance(value, Simulator):
         return None
-    kept = {name: getattr(value, name) for name in _KEPT}
-    if isinstance(value, CompiledSimulator) and _uses(value, value.engine):
-        if type(value) is GhostMaze:
-            return "GhostMaze", {"maze": value.maze, **kept}
-        if value.name in _CONTROL and type(value.engine.dynamics).__module__ == control.__name__:
+    kept, engine = fields_of(value, "ControlProblem"), getattr(value, "engine", None)
+    functions = value.reset, value.step
+    if engine and all(getattr(each, "__self__", None) is engine for each in functions):
+        home = type(engine.dynamics).__module__
+        if home.startswith("bellmark.problems.ghost_maze"):
+            return "GhostMaze", fields_of(value, "GhostMaze")
+        if home.startswith("bellmark.problems.") and value.name in _CONTROL:
             return "ControlProblem", kept
     if (options := _gym_options(value)) is not None:
         return "GymSimulator", {"options": options, **kept}
     return None
-
-
-def _uses(simulator: Simulator, owner: Any) -> bool:
-    functions = simulator.reset, simulator.step
-    return all(getattr(each, "__self__", None) is owner for each in functions)
 
 
 def _gym_options(simulator: Simulator) -> dict[str, Any] | None:
@@ -78,19 +65,21 @@ def _gym_env(name: str, options: dict[str, Any]) -> Any:
     return gymnasium.make(name, **options).unwrapped
 
 
-def _gym(options: dict[str, Any], name: str, objective: Objective, **kept: Any) -> Simulator:
-    from bellmark.sources.gym import GymSimulator
-
-    return dataclasses.replace(GymSimulator.of(_gym_env(name, options), objective), **kept)
-
-
-def _ghost_maze(maze: Maze, **kept: Any) -> Simulator:
-    return dataclasses.replace(ghost_maze(maze.layout, chase=maze.chase), **kept)
+def gym_simulator(options: dict[str, Any], name: str, objective: Objective, **kept: Any) -> Any:
+    simulator = resolve_name("bellmark.sources.gym:GymSimulator")
+    return dataclasses.replace(simulator.of(_gym_env(name, options), objective), **kept)
 
 
-MAKERS: dict[str, Any] = {
-    "ControlProblem": lambda **kept: dataclasses.replace(_CONTROL[kept["name"]](), **kept),
-    "GhostMaze": _ghost_maze,
-    "GymSimulator": _gym,
-    "MazeVector": lambda maze: MethodType(Maze.vector, maze),
-}
+def control_problem(name: str, **kept: Any) -> Simulator:
+    if name not in _CONTROL:
+        raise ValueError(f"{name} is not a built-in simulator")
+    return dataclasses.replace(resolve_name(f"bellmark.problems:{name}")(), **kept)
+
+
+def ghost_maze(maze: Any, **kept: Any) -> Simulator:
+    make = resolve_name("bellmark.problems:ghost_maze")
+    return dataclasses.replace(make(maze.layout, chase=maze.chase), **kept)
+
+
+def maze_vector(maze: Any) -> Any:
+    return maze.vector

@@ -6,7 +6,7 @@ import pytest
 from studies_support import TEXTBOOK, assert_same_run, corridor, python
 
 import bellmark as bm
-from bellmark.learning.running import checkpoint
+from bellmark.storage import checkpoint
 
 GRID = bm.problems.grid_4x3()
 
@@ -61,7 +61,7 @@ def test_an_interrupted_call_resumes_exactly(action, tmp_path, monkeypatch):
 KILLED_MIDWAY = """
 import os, signal, sys
 import bellmark as bm
-from bellmark.learning.running import checkpoint
+from bellmark.storage import checkpoint
 from studies_support import TEXTBOOK
 
 def write(self, state, write=checkpoint.Checkpoint.write):

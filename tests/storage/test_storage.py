@@ -1,9 +1,6 @@
 import dataclasses
 import enum
-import importlib
-import inspect
 import json
-import pkgutil
 import runpy
 import zipfile
 from pathlib import Path
@@ -14,12 +11,7 @@ import pytest
 from studies_support import TEXTBOOK, assert_same_run, assert_same_study, corridor
 
 import bellmark as bm
-from bellmark.learning.estimates import Estimates
-from bellmark.learning.explain import Update
-from bellmark.learning.linear.feature_set import FeatureSet
-from bellmark.model.labels import Labels
 from bellmark.storage.archive import read_archive, write_archive
-from bellmark.storage.tags import tag_of
 
 GRID = bm.problems.grid_4x3()
 SAMPLES = Path(__file__).parent / "samples"
@@ -55,17 +47,6 @@ def test_a_version_1_model_keeps_its_labels_and_its_answer():
     best = bm.solve(bm.load(SAMPLES / "version-1" / "model.bellmark"))
     assert best.action(MAKE["WORN"]) == b"run"
     assert best.value(MAKE["NEW"]) == pytest.approx(5 + 0.5 * 2)
-
-
-def test_everything_that_a_result_may_hold_has_a_tag():
-    for module in pkgutil.walk_packages(bm.__path__, "bellmark."):
-        if module.name.split(".")[1] in ("learning", "offline", "problems", "model"):
-            importlib.import_module(module.name)
-    kinds = [Estimates, bm.Policy, bm.Learner, FeatureSet, Labels, Update, bm.Evaluation]
-    for kind in kinds:
-        kinds += kind.__subclasses__()
-    own = {k for k in kinds if k.__module__.startswith("bellmark.") and k.__name__[0] != "_"}
-    assert [k for k in own if not inspect.isabstract(k) and not tag_of(k)] == []
 
 
 def test_a_run_goes_on_from_its_file_as_if_unbroken(path):
@@ -180,7 +161,7 @@ def test_damage_never_gives_a_wrong_model(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest, arrays: manifest.update(version=2), "newer version"),
+        (lambda manifest, arrays: manifest.update(version=3), "newer version"),
         (lambda manifest, arrays: manifest["objects"][0].update(type="os.getcwd"), "unknown type"),
         (lambda manifest, arrays: manifest["objects"][0].update(type="solve"), "unknown type"),
         (lambda manifest, arrays: manifest["objects"][0]["fields"].update(hue=1), "unknown field"),

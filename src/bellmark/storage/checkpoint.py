@@ -1,38 +1,33 @@
 """Work in progress, kept in a file that only the same call will take up or replace."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike
-from bellmark.learning.estimates import Estimates
-from bellmark.learning.learner import Job, Learner, Problem
-from bellmark.learning.running.fingerprints import Describer, behaviour
-from bellmark.storage.archive import damaged, read_archive, write_archive
+from bellmark.storage.archive import VERSION, damaged, read_archive, write_archive
 from bellmark.storage.codec import Decoder, Encoder, Unknown
+from bellmark.storage.fingerprints import Describer
 
 PERIOD_SECONDS = 2.0
 _SHARE_OF_TIME = 0.05  # the most that saving may take
 
 
 class Checkpoint:
-    """`settings` are whatever else the result depends on, under the names that a user knows."""
+    """`settings` are all that the result depends on, under the names that a user knows.
+
+    Where they hold a user's code, `try_out` gives a digest of how a little of the work turns out.
+    """
 
     def __init__(
-        self,
-        path: PathLike,
-        problem: Problem,
-        learners: Sequence[Learner],
-        job: Job,
-        **settings: Any,
+        self, path: PathLike, settings: Mapping[str, Any], try_out: Callable[[], str] = str
     ) -> None:
-        self.path, self._call = path, (problem, learners, job)
+        self.path, self._try_out = path, try_out
         self.advice = f"The same call goes on from {path}."
         describer = Describer()
-        named = {"problem": problem, "learner": list(learners), **vars(job), **settings}
-        self._settings = {name: describer.digest(each) for name, each in named.items()}
+        self._settings = {name: describer.digest(each) for name, each in settings.items()}
         self._settings |= {f"your {name}": each for name, each in describer.constants().items()}
         self._given, self._has_code = describer.met, bool(describer.code)
         self._behaviour = self._probe()
@@ -49,6 +44,11 @@ class Checkpoint:
         manifest, arrays = read_archive(self.path)
         if manifest.get("kind") != "checkpoint":
             raise ModelError(f"{self.path} is not a checkpoint. Choose another path.")
+        if manifest["version"] != VERSION:
+            raise ModelError(
+                f"{self.path} is a checkpoint of an earlier version of Bellmark. Finish the work "
+                "and save it with that version, delete the file, or choose another path."
+            )
         try:
             saved = manifest["settings"]
             changed = [name for name, own in self._settings.items() if saved.get(name) != own]
@@ -74,10 +74,10 @@ class Checkpoint:
         self._next = now + max(PERIOD_SECONDS, (now - began) / _SHARE_OF_TIME)
 
     def _probe(self) -> str | None:
-        return behaviour(*self._call) if self._has_code else None
+        return self._try_out() if self._has_code else None
 
 
 class _StateEncoder(Encoder):
     def foreign(self, value: Any, field: str) -> Any:
         # The estimates of a user's own learner only leave gaps in the grading of its curve.
-        return None if isinstance(value, Estimates) else super().foreign(value, field)
+        return None if hasattr(value, "values_at") else super().foreign(value, field)

@@ -12,10 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.storage.codec import Encoder
-
-_PROBE_STEPS = 500
 
 
 class Describer(Encoder):
@@ -93,16 +90,3 @@ def alike(first: Any, second: Any) -> bool:
     """Whether two things hold equal data, and the very same code."""
     one, other = Describer(), Describer()
     return one.digest(first) == other.digest(second) and one.code == other.code
-
-
-def behaviour(problem: Problem, learners: Iterable[Learner], job: Job) -> str:
-    """A digest of how the first steps turn out. A function may read anything, so it is tried."""
-    outcomes: list[Any] = []
-    for learner in learners:
-        try:
-            session = learner.start(problem, job)
-            totals = session.advance(min(job.steps, _PROBE_STEPS), job.episodes)
-            outcomes.append(Describer().digest([totals, session.snapshot()]))
-        except Exception as error:  # the run itself will meet this, and report it
-            outcomes.append(type(error).__name__)
-    return Describer().digest(outcomes)

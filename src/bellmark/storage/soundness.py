@@ -1,23 +1,20 @@
 """Kernels index without checking, so a problem that comes from a file is checked first."""
 
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from bellmark.model.choices import Choices
-from bellmark.model.log import Log
-from bellmark.model.mdp import MDP
-from bellmark.problems.ghost_maze_layouts import read_layout
-from bellmark.problems.ghost_maze_rules import Maze
 
 
-def is_sound(thing: Any) -> bool:
-    if isinstance(thing, Choices):
+def is_sound(tag: str, thing: Any) -> bool:
+    if tag == "Choices":
         pairs = len(thing.pair_action)
         return _offsets(thing.first_pair, len(thing.states), pairs, 0) and _positions(
             thing.pair_action, pairs, len(thing.actions)
         )
-    if isinstance(thing, MDP):
+    if tag == "MDP":
         table, states, pairs = thing.transitions, *_sizes(thing.choices)
         count, final = len(table.reward), thing.final_values
         return (
@@ -27,7 +24,7 @@ def is_sound(thing: Any) -> bool:
             and _sized(states, thing.start, thing.start if final is None else final)
             and bool(table.terminated[(thing.choices.counts == 0)[table.next_state]].all())
         )
-    if isinstance(thing, Log):
+    if tag == "Log":
         rows, (states, pairs) = len(thing), _sizes(thing.choices)
         return (
             _positions(thing.pair, rows, pairs)
@@ -35,7 +32,8 @@ def is_sound(thing: Any) -> bool:
             and _sized(rows, thing.reward, thing.terminated, thing.truncated)
             and bool(thing.terminated[-1] or thing.truncated[-1])
         )
-    if isinstance(thing, Maze):
+    if tag == "Maze":
+        read_layout = resolve_name("bellmark.problems.ghost_maze_layouts:read_layout")
         return thing.layout.startswith("%") and read_layout(thing.layout)[0] == thing.layout
     return True
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike
-from bellmark.learning.run import Run
 from bellmark.model.policy import Policy
 from bellmark.model.simulator import Simulator
-from bellmark.output.recipes import MAKERS, recipe_for
-from bellmark.output.soundness import is_sound
 from bellmark.storage.archive import damaged, newer, read_archive, write_archive
 from bellmark.storage.codec import Decoder, Encoder, Unknown, Unstorable
-from bellmark.storage.tags import field_names, tag_of
+from bellmark.storage.migrations import up_to_date
+from bellmark.storage.recipes import recipe_for
+from bellmark.storage.schema import fields_of, tag_of
+from bellmark.storage.soundness import is_sound
 
 _OF_SIMULATOR = {name: name for name in ("reset", "step", "available", "won", "final_values")}
 _OF_SIMULATOR["fallback"] = "available"
@@ -68,8 +68,9 @@ def _read(path: PathLike, parts: Mapping[str, Any]) -> tuple[Any, set[str]]:
         raise ModelError(
             f"{path} is a checkpoint. Repeat the call that made it, then save the result."
         )
-    reader = _Reader(arrays, parts)
     try:
+        manifest, arrays = up_to_date(manifest, arrays)
+        reader = _Reader(arrays, parts)
         thing = reader.read(manifest)
         _kind(thing)
     except Unknown as error:
@@ -105,7 +106,7 @@ def _kind(thing: Any) -> str:
 
 def _with_storable_state(thing: Any, path: PathLike) -> Any:
     """What a run found is worth keeping, even where it could not be continued."""
-    if not isinstance(thing, Run):
+    if tag_of(type(thing)) != "Run":
         return thing
     try:
         Encoder().encode(thing.snapshot)
@@ -157,8 +158,7 @@ class _Writer(Encoder):
         if recipe := recipe_for(value):
             return self.object(value, *recipe)
         if isinstance(value, Simulator):
-            fields = {name: getattr(value, name) for name in field_names(Simulator)}
-            return self.object(value, "Simulator", fields)
+            return self.object(value, "Simulator", fields_of(value, "Simulator"))
         return super().form(value, field)
 
     def foreign(self, value: Any, field: str) -> Any:
@@ -182,13 +182,11 @@ class _Reader(Decoder):
         self.parts, self.wanted = parts, set[str]()
         self.problem = parts.get("problem")
         if not isinstance(self.problem, Simulator | None):
-            raise ModelError(f"problem= gives back a simulator, not {self.problem!r}.")
+            raise _WrongPart(f"problem= gives back a simulator, not {self.problem!r}.")
 
     def build(self, tag: str, fields: dict[str, Any]) -> Any:
         if tag == "LeftOut":
             return self._part(str(fields["part"]))
-        if tag in MAKERS:
-            return MAKERS[tag](**fields)
         if tag == "Simulator" and self.problem is not None:
             return self._own_simulator(self.problem, fields)
         try:
@@ -199,7 +197,7 @@ class _Reader(Decoder):
                 if isinstance(each, LeftOut):
                     return each
             raise
-        if not is_sound(thing):
+        if not is_sound(tag, thing):
             raise ValueError(f"the arrays of its {tag} do not fit together")
         return thing
 

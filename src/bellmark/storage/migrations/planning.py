@@ -1,0 +1,1 @@
+"""Migrations of solutions, evaluations and planning methods."""

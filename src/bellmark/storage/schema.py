@@ -1,0 +1,168 @@
+"""All that a saved file may name, and the fields that it holds of each.
+
+A file knows only tags and fields, so a class may move or change its name: correct its place here.
+Any other change also needs a migration, but for a new field whose default suits older files.
+"""
+
+import functools
+import pkgutil
+from typing import Any, NamedTuple
+
+
+class Saved(NamedTuple):
+    """`place` is the class or function that makes the thing, given its `fields` as keywords."""
+
+    place: str
+    fields: str
+
+
+_ACTIVE = "alpha initial exploration epsilon"
+_NEURAL = (
+    "hidden network action_input dueling alpha epsilon hold worlds fit_every batch validation "
+    "max_actions"
+)
+_EVALUATION = "interval success_rate episodes capped mdp values gains stage_values never_ends trace"
+_LINEAR = "vector sign available per_state followed features"
+_REMADE = "objective max_steps final_values name"
+
+SCHEMA = {
+    # Problems and policies
+    "BinnedLabels": Saved("model.bins:BinnedLabels", "items"),
+    "Choices": Saved("model.choices:Choices", "states actions first_pair pair_action"),
+    "Grid": Saved("model.grid:Grid", "cells directions"),
+    "Interval": Saved("base.interval:Interval", "estimate low high"),
+    "Labels": Saved("model.labels:Labels", "items"),
+    "Log": Saved(
+        "model.log:Log", "choices pair reward next_state terminated truncated objective given_start"
+    ),
+    "MDP": Saved(
+        "model.mdp:MDP", "choices transitions objective start final_values max_steps grid"
+    ),
+    "Objective": Saved("model.objective:Objective", "discount horizon average minimize"),
+    "Policy": Saved("model.policy:Policy", "rule"),
+    "TablePolicy": Saved("model.policy:TablePolicy", "choices table fallback"),
+    "Transitions": Saved("model.mdp:Transitions", "first next_state probability reward terminated"),
+    # Simulators
+    "Simulator": Saved(
+        "model.simulator:Simulator",
+        "reset step available objective max_steps final_values won name",
+    ),
+    "ControlProblem": Saved("storage.recipes:control_problem", _REMADE),
+    "GhostMaze": Saved("storage.recipes:ghost_maze", f"maze {_REMADE}"),
+    "GymSimulator": Saved("storage.recipes:gym_simulator", f"options {_REMADE}"),
+    "Maze": Saved("problems.ghost_maze_rules:Maze", "layout chase"),
+    "MazeFeatures": Saved("problems.ghost_maze_features:MazeFeatures", "maze"),
+    "MazeVector": Saved("storage.recipes:maze_vector", "maze"),
+    # Planning
+    "Evaluation": Saved("planning.evaluation:Evaluation", _EVALUATION),
+    "LinearProgram": Saved("planning.methods:LinearProgram", ""),
+    "Lookahead": Saved("planning.analysis.lookahead:Lookahead", "action value action_values depth"),
+    "ModifiedPolicyIteration": Saved(
+        "planning.methods:ModifiedPolicyIteration", "evaluations max_sweeps"
+    ),
+    "PolicyIteration": Saved("planning.methods:PolicyIteration", ""),
+    "Sensitivity": Saved(
+        "planning.analysis.sensitivity:Sensitivity", "low high breakpoints policies"
+    ),
+    "Solution": Saved(
+        "planning.solution:Solution",
+        "mdp policy values error_bound method gains stage_values trace",
+    ),
+    "Sweep": Saved("planning.explain:Sweep", "number values change policy"),
+    "ValueIteration": Saved("planning.methods:ValueIteration", "max_sweeps"),
+    # Learners
+    "DQN": Saved(
+        "learning.neural.dqn:DQN", f"{_NEURAL} memory replays target_every double n prioritized"
+    ),
+    "DirectEvaluation": Saved(
+        "learning.learners.monte_carlo:DirectEvaluation", "alpha initial first_visit"
+    ),
+    "DoubleQLearning": Saved("learning.learners.double_q:DoubleQLearning", _ACTIVE),
+    "DynaQ": Saved("learning.learners.dyna_q:DynaQ", f"{_ACTIVE} planning prioritized"),
+    "ExpectedSarsa": Saved(
+        "learning.learners.expected_sarsa:ExpectedSarsa", f"{_ACTIVE} n lam features"
+    ),
+    "ModelBased": Saved("learning.learners.model_based:ModelBased", "optimism planning"),
+    "MonteCarlo": Saved("learning.learners.monte_carlo:MonteCarlo", f"{_ACTIVE} first_visit"),
+    "PQN": Saved("learning.neural.pqn:PQN", f"{_NEURAL} lam epochs"),
+    "QLearning": Saved("learning.learners.q_learning:QLearning", f"{_ACTIVE} n lam features"),
+    "RLearning": Saved("learning.learners.r_learning:RLearning", f"{_ACTIVE} beta"),
+    "Sarsa": Saved("learning.learners.sarsa:Sarsa", f"{_ACTIVE} n lam features"),
+    "TD": Saved("learning.learners.td:TD", "alpha initial n lam features"),
+    # Their settings
+    "BiasCorrected": Saved("learning.schedules:BiasCorrected", "alpha"),
+    "Boltzmann": Saved("learning.exploration.dithering:Boltzmann", "temperature"),
+    "Constant": Saved("learning.schedules:Constant", "value"),
+    "EpsilonGreedy": Saved("learning.exploration.dithering:EpsilonGreedy", "epsilon"),
+    "ExplorationFunction": Saved("learning.exploration.optimism:ExplorationFunction", "k f"),
+    "Exponential": Saved("learning.schedules:Exponential", "start decay end per"),
+    "InverseVisits": Saved("learning.schedules:InverseVisits", ""),
+    "Linear": Saved("learning.schedules:Linear", "start end over per"),
+    "Novelty": Saved("learning.exploration.novelty:Novelty", "share"),
+    "OptimisticStart": Saved("learning.exploration.optimism:OptimisticStart", "value"),
+    "Polynomial": Saved("learning.schedules:Polynomial", "power start end per"),
+    "RescaledLinear": Saved("learning.schedules:RescaledLinear", "horizon per"),
+    "features.Fourier": Saved("learning.linear.bases:Fourier", "order coupling low high"),
+    "features.Polynomial": Saved("learning.linear.bases:Polynomial", "degree low high"),
+    "features.Radial": Saved("learning.linear.bases:Radial", "centres width low high"),
+    "features.Tiles": Saved("learning.linear.bases:Tiles", "tilings tiles size low high"),
+    # Runs
+    "Curve": Saved("learning.running.curve:Curve", "problem totals estimates"),
+    "FunctionEstimates": Saved(
+        "learning.linear.estimates:FunctionEstimates", f"{_LINEAR} names takes_tuples"
+    ),
+    "GreedyPolicy": Saved("learning.linear.estimates:GreedyPolicy", "estimates"),
+    "Job": Saved("learning.learner:Job", "seed steps episodes policy explain"),
+    "ListedEncoding": Saved(
+        "learning.neural.encoding:ListedEncoding", "actions reals codes levels choices rows"
+    ),
+    "NetworkEstimates": Saved("learning.neural.estimates:NetworkEstimates", "network sign"),
+    "NetworkPolicy": Saved(
+        "learning.neural.estimates:NetworkPolicy", "encoding shape numbers horizon"
+    ),
+    "Numbers": Saved("learning.neural.network:Numbers", "weights centre spread scale"),
+    "NumericEncoding": Saved(
+        "learning.neural.encoding:NumericEncoding",
+        "actions reals codes levels available words ranges vector",
+    ),
+    "Run": Saved("learning.run:Run", "problem learner job estimates curve trace snapshot"),
+    "SetEstimates": Saved("learning.linear.estimates:SetEstimates", f"{_LINEAR} actions"),
+    "Shape": Saved(
+        "learning.neural.network:Shape",
+        "reals codes levels actions hidden dueling action_input network",
+    ),
+    "TableEstimates": Saved(
+        "learning.estimates:TableEstimates",
+        "choices table visits sign per_state followed fallback gain",
+    ),
+    "Totals": Saved("learning.learner:Totals", "steps episodes reward finished_reward"),
+    "Trace": Saved("learning.explain:Trace", "*"),  # a tuple's items
+    "Update": Saved(
+        "learning.explain:Update",
+        "step name state action stage old alpha eligibility reward discount next_value predicted "
+        "new note",
+    ),
+    # Advice
+    "Advice": Saved("offline.recommend:Advice", "log policy value logged_value improvement stages"),
+    "Changes": Saved("offline.improve:Changes", "pair advantage evidence luck"),
+    # Studies
+    "Failure": Saved("studies.study:Failure", "learner seed message"),
+    "Rollouts": Saved("studies.evaluate:Rollouts", f"{_EVALUATION} score step_cap"),
+    "Study": Saved("studies.study:Study", "problem learners seeds job recorded failures measure"),
+}
+_TAGS = {f"bellmark.{saved.place}": tag for tag, saved in SCHEMA.items()}
+
+
+@functools.cache
+def maker_of(tag: str) -> Any:
+    return pkgutil.resolve_name(f"bellmark.{SCHEMA[tag].place}")
+
+
+def tag_of(kind: type) -> str | None:
+    return _TAGS.get(f"{kind.__module__}:{kind.__qualname__}")
+
+
+def fields_of(value: Any, tag: str) -> dict[str, Any]:
+    """What a file holds of `value`: its attributes of the schema's names."""
+    names = SCHEMA[tag].fields.split()
+    return {name: list(value) if name == "*" else getattr(value, name) for name in names}
