@@ -6,13 +6,16 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import sparse
 
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, brief
 from bellmark.model.build import build_mdp, group_rows
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels, as_label
-from bellmark.model.mdp import MDP, Transitions
+from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Settings
 from bellmark.sources.exits import add_exits
+from bellmark.sources.labelled import by_label, has_labels
+
+_FORMS = {0: "(A, S, S)", 1: "(S, A, S)", 2: "(S, S, A)"}
 
 
 def from_arrays(
@@ -22,15 +25,32 @@ def from_arrays(
     action_axis: int | None = None,
     states: Iterable[Hashable] | None = None,
     actions: Iterable[Hashable] | None = None,
+    s_indices: Any = None,
+    a_indices: Any = None,
     **settings: Unpack[Settings],
 ) -> MDP:
     """A model from transition probabilities `P` and rewards `R`.
 
-    `P` is dense `(S, A, S)` (`action_axis=1`) or `(A, S, S)` (`action_axis=0`), a list of A
-    matrices, or `(S*A, S)` with row `s*A + a`. `R` is per state `(S,)`, per pair (`(S, A)` or
-    flat), or per transition in the form of `P`. A reward of `-inf` (`+inf` under `minimize`) or a
-    row of zeros marks an unavailable action. `states` and `actions` give labels to the positions.
+    `P` is dense `(A, S, S)`, `(S, A, S)` or `(S, S, A)`, a list or mapping of A matrices, or
+    `(S*A, S)` with row `s*A + a`. `action_axis` says which axis has the actions, where the shape
+    cannot. With `s_indices` and `a_indices`, `P` and `R` have a row for each pair that those list.
+
+    `R` is per state `(S,)`, per pair (`(S, A)`, flat, or a list of A vectors), or per transition
+    in the form of `P`. A reward of `-inf` (`+inf` under `minimize`) or a row of zeros marks an
+    unavailable action. `states` and `actions` give labels to the positions. Matrices and series
+    that have labels of their own, as pandas' do, are matched by label.
+
+        P = {"run": [[0.9, 0.1], [0, 1]], "fix": [[1, 0], [1, 0]]}
+        from_arrays(P, [[5, -3], [1, -3]], states=["new", "worn"], discount=0.9)
     """
+    if action_axis not in (None, *_FORMS):
+        forms = ", ".join(f"{axis} for {form}" for axis, form in _FORMS.items())
+        raise ModelError(f"action_axis is {forms}, not {brief(action_axis)}.")
+    if s_indices is not None or a_indices is not None:
+        choices, rows, reward = _listed_pairs(P, R, s_indices, a_indices, states, actions)
+        return build_mdp(choices, _transitions(rows, reward), settings)
+    if has_labels(P) or has_labels(R):
+        P, R, action_axis, states, actions = by_label(P, R, action_axis, states, actions)
     rows, axis = _pair_rows(P, action_axis, "P")
     rows = sparse.csr_array(rows)
     state_count = rows.shape[1]
@@ -41,16 +61,67 @@ def from_arrays(
         np.arange(state_count + 1, dtype=np.int64) * action_count,
         np.tile(np.arange(action_count, dtype=np.int32), state_count),
     )
-    raw = Transitions(
+    R = _by_state(R, P, axis, state_count, action_count)
+    raw = _transitions(rows, _outcome_rewards(R, rows, axis))
+    if not _is_list_of_matrices(R) and np.shape(R) == (state_count,):
+        choices, raw = _with_exits(choices, raw, _dense(R))
+    try:
+        return build_mdp(choices, raw, settings)
+    except ModelError:
+        _refuse_transposed(rows, choices.actions)
+        raise
+
+
+def _transitions(rows: Any, reward: np.ndarray) -> Transitions:
+    return Transitions(
         rows.indptr.astype(np.int64),
         rows.indices.astype(np.int32),
         rows.data.astype(np.float64),
-        _outcome_rewards(R, rows, axis),
+        reward,
         np.zeros(rows.nnz, np.bool_),
     )
-    if not _is_list_of_matrices(R) and np.shape(R) == (state_count,):
-        choices, raw = _with_exits(choices, raw, _dense(R))
-    return build_mdp(choices, raw, settings)
+
+
+def _listed_pairs(
+    P: Any, R: Any, s_indices: Any, a_indices: Any, states: Any, actions: Any
+) -> tuple[Choices, Any, np.ndarray]:
+    """QuantEcon's pair form, in any order: the pairs, their rows, and each outcome's reward."""
+    P, R = _numbers(P, "P"), _numbers(R, "R")
+    state, action = _numbers(s_indices, "s_indices"), _numbers(a_indices, "a_indices")
+    if P.ndim != 2 or 0 in P.shape or not state.shape == action.shape == P.shape[:1]:
+        raise ModelError(
+            f"P has shape {P.shape}. Give it a row for each pair and a column for each state, "
+            "and give both s_indices and a_indices, with an entry for each row."
+        )
+    if R.shape not in (state.shape, P.shape):
+        raise ModelError(f"R has shape {R.shape}. Give a reward for each of {len(state)} pairs.")
+    names = None if actions is None else list(actions)
+    limits = {"s_indices": (state, P.shape[1]), "a_indices": (action, len(names or ()) or 2**31)}
+    for name, (indices, limit) in limits.items():
+        for wrong in indices[~((indices >= 0) & (indices < limit) & (indices == indices.round()))]:
+            raise ModelError(f"{name} has {wrong:g}. Give whole numbers from 0 to {limit - 1:,}.")
+    order = np.lexsort((action, state))
+    state, action = state[order].astype(np.int64), action[order].astype(np.int64)
+    for at in np.flatnonzero((np.diff(state) == 0) & (np.diff(action) == 0)):
+        raise ModelError(f"State {state[at]} and action {action[at]} are listed twice. Keep one.")
+    labels = _labels(names, len(names or ()) or int(action.max()) + 1, "actions")
+    choices = Choices.of(_labels(states, P.shape[1], "states"), labels, state, action)
+    rows = sparse.csr_array(P)[order]
+    pair = np.repeat(order, np.diff(rows.indptr))
+    reward = _dense(R)[pair] if R.ndim == 1 else sparse.csr_array(R)[pair, rows.indices]
+    return choices, rows, _dense(reward)
+
+
+def _refuse_transposed(rows: Any, actions: Labels) -> None:
+    count = rows.shape[0] // rows.shape[1]
+    for action in range(count):
+        matrix = rows[action::count]
+        columns, own = (np.abs(matrix.sum(axis) - 1) <= ROUNDING for axis in (0, 1))
+        if columns.all() and not own.all():
+            raise ModelError(
+                f"In P, the columns of action {brief(actions[action])} sum to 1 but its rows do "
+                "not. A row is where a step starts and a column where it leads, so transpose it."
+            ) from None
 
 
 def _with_exits(
@@ -72,32 +143,54 @@ def _with_exits(
 
 def _pair_rows(given: Any, action_axis: int | None, name: str) -> tuple[Any, int | None]:
     """`given` as a matrix with row `s*A + a`, and the axis on which it had the actions."""
-    if action_axis not in (None, 0, 1):
-        raise ModelError(f"action_axis is 0 for (A, S, S) or 1 for (S, A, S), not {action_axis!r}.")
-    if _is_list_of_matrices(given) and action_axis != 1:
+    if _is_list_of_matrices(given) and action_axis in (None, 0):
         blocks = [sparse.csr_array(_numbers(block, name)) for block in given]
         size = blocks[0].shape[1]
         if all(block.shape == (size, size) for block in blocks):
-            order = np.arange(len(blocks) * size).reshape(len(blocks), size).T.ravel()
-            return sparse.vstack(blocks, format="csr")[order], 0
+            return _interleaved(sparse.vstack(blocks, format="csr")), 0
     array = _numbers(given, name)
     shape = array.shape
     if len(shape) == 2 and 0 not in shape and shape[0] % shape[1] == 0:
-        return array, action_axis
-    fits = [axis for axis in (0, 1) if len(shape) == 3 and shape[1 - axis] == shape[2]]
+        return _interleaved(array) if action_axis == 0 else array, action_axis
+    fits = [axis for axis in _FORMS if len(shape) == 3 and len({*np.delete(shape, axis)}) == 1]
     fits = [axis for axis in fits if action_axis in (None, axis) and 0 not in shape]
     if not fits:
         raise ModelError(
-            f"{name} has shape {shape}. Give (S, A, S), (A, S, S), (S*A, S) or a list of A "
-            "matrices of shape (S, S), to match any action_axis."
+            f"{name} has shape {shape}. Give {', '.join(_FORMS.values())}, (S*A, S) or a list of "
+            "A matrices of shape (S, S), to match any action_axis."
         )
-    if len(fits) == 2 and shape[0] > 1:
+    if len(fits) > 1 and shape[0] > 1:
+        ways = [f"action_axis={axis} if it is {form}" for axis, form in _FORMS.items()]
         raise ModelError(
-            f"{name} has shape {shape}, with as many actions as states. "
-            "Give action_axis=0 if it is (A, S, S), or action_axis=1 if it is (S, A, S)."
+            f"{name} has shape {shape}, with as many actions as states. Give {', or '.join(ways)}."
         )
-    by_state = array.transpose((1, 0, 2)) if fits[0] == 0 else array
-    return by_state.reshape((-1, shape[2])), fits[0]
+    by_state = array.transpose([(1, 0, 2), (0, 1, 2), (0, 2, 1)][fits[0]])
+    return by_state.reshape((-1, by_state.shape[2])), fits[0]
+
+
+def _interleaved(stacked: Any) -> Any:
+    """Rows `s*A + a` from one action's matrix on top of the next."""
+    order = np.arange(stacked.shape[0]).reshape(-1, stacked.shape[1]).T.ravel()
+    return (sparse.csr_array(stacked) if sparse.issparse(stacked) else stacked)[order]
+
+
+def _by_state(R: Any, P: Any, axis: int | None, states: int, actions: int) -> Any:
+    """`R`, as `(S, A)` where it runs through the actions in the way that `P` does."""
+    if axis != 0 or actions == 1 or _is_list_of_matrices(R):
+        return R
+    array = _numbers(R, "R")
+    if array.shape == (states * actions,) and getattr(P, "ndim", 0) == 2:
+        return _dense(array).reshape(actions, states).T
+    if not isinstance(R, list | tuple) or array.shape != (actions, states):
+        return array
+    if states != actions:
+        return array.T
+    if hasattr(R[0], "ndim") or _is_list_of_matrices(P):
+        raise ModelError(
+            "R lists as many vectors as there are states, and actions. Give np.column_stack(R) if "
+            "each holds the rewards of an action, or np.array(R) if each holds those of a state."
+        )
+    return array
 
 
 def _is_list_of_matrices(given: Any) -> bool:
@@ -124,7 +217,8 @@ def _outcome_rewards(R: Any, rows: Any, action_axis: int | None) -> np.ndarray:
         if R.shape in ((state_count,), (state_count, 1)):
             return np.repeat(np.repeat(_dense(R).ravel(), action_count), sizes)
     if _is_list_of_matrices(R) or R.ndim == 3 or R.shape == rows.shape:
-        R, _ = _pair_rows(R, action_axis, "R")
+        told = state_count != action_count and getattr(R, "ndim", 0) == 3  # by its shape alone
+        R, _ = _pair_rows(R, None if told else action_axis, "R")
     if R.shape != rows.shape:
         raise ModelError(
             f"R has shape {R.shape}. Give a reward per state ({state_count},), per pair "
