@@ -1,4 +1,4 @@
-"""The one place that configures Numba.
+"""How Bellmark's own code is compiled.
 
 * `kernel` and `lean_kernel` compile a function that Python calls, and cache it on disk.
 * `inline` marks a helper for use inside kernels. Called from Python, it is plain Python.
@@ -9,27 +9,20 @@ Kernels release the GIL, so Python threads run them in parallel.
 """
 
 import contextlib
-import functools
-import hashlib
-import logging
-import os
-import pickle
-import re
-import sys
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
 from llvmlite import ir
-from numba.core import caching, cgutils, compiler, serialize, types
+from numba.core import cgutils, config, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, register_jitable
+
+from bellmark._cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
@@ -37,8 +30,6 @@ Class = TypeVar("Class", bound=type)
 # Reference counting makes a tight loop over records several times slower. Without it a function
 # cannot allocate, and must not return an array to code that does count.
 _LEAN = {"_nrt": False, "error_model": "numpy"}
-_PACKAGE = Path(__file__).parent
-_IMPORT = re.compile(rb"^from (bellmark[\w.]*) import", re.MULTILINE)
 
 wide: Callable[[Any], int] = cast(Any, np.int64)
 """In a kernel `int(x)` keeps a narrow integer narrow. This makes it the usual 64 bits."""
@@ -47,8 +38,8 @@ wide: Callable[[Any], int] = cast(Any, np.int64)
 def kernel(function: Function, **options: Any) -> Function:
     """Compile `function`, which may allocate arrays. `options` go to `numba.njit`."""
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
-    compiled = numba.njit(function, **options)
-    compiled._cache = _DiskCache(function)
+    compiled = _dispatcher(function, **options)
+    compiled._cache = KernelCache(function)
     return compiled
 
 
@@ -60,6 +51,26 @@ def lean_kernel(function: Function, **options: Any) -> Function:
 def inline(function: Function) -> Function:
     """Let kernels call `function`, which allocates nothing and returns no array."""
     return register_jitable(forceinline=True, **_LEAN)(function)
+
+
+def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
+    if not config.DISABLE_JIT:
+        return numba.njit(function, **options)
+    with _switched_on():
+        compiled = numba.njit(function, **options)
+    compiled.compile = _switched_on()(compiled.compile)
+    return compiled
+
+
+@contextlib.contextmanager
+def _switched_on() -> Iterator[None]:
+    """`NUMBA_DISABLE_JIT` is for debugging a user's own code. Kernels cannot run as Python."""
+    with global_compiler_lock:
+        before, config.DISABLE_JIT = config.DISABLE_JIT, 0
+        try:
+            yield
+        finally:
+            config.DISABLE_JIT = before
 
 
 _methods: dict[FunctionType, Any] = {}
@@ -94,7 +105,7 @@ def record_like(model: type) -> Callable[[Class], Class]:
 
 def _compile_method(method: FunctionType) -> Any:
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    compiled = numba.njit(method, **options, **_LEAN)
+    compiled = _dispatcher(method, **options, **_LEAN)
 
     @lower_builtin(method, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -166,85 +177,3 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.int64), generate
-
-
-def cache_folder() -> Path:
-    """Where compiled code is kept: `BELLMARK_CACHE`, or the user's cache folder."""
-    return Path(os.environ.get("BELLMARK_CACHE") or platformdirs.user_cache_dir("bellmark"))
-
-
-class _DiskCache(caching.NullCache):
-    """One file per compiled signature, named by a hash of all the source that it could contain.
-
-    Numba's own cache misses edits to a callee in another file, fails at import where nothing is
-    writable, and has an index that two processes can corrupt.
-    """
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        path = self._path(signature, context.codegen())
-        if path is not None:
-            with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-                return compiler.CompileResult._rebuild(context, *pickle.loads(path.read_bytes()))
-            _say_compiling()
-        return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        path = self._path(signature, result.codegen)
-        if path is None or result.library.has_dynamic_globals:
-            return
-        with contextlib.suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-                file.write(serialize.dumps(result._reduce()))
-            Path(file.name).replace(path)
-
-    def _path(self, signature: Any, codegen: Any) -> Path | None:
-        """None where a user's own code is involved, since we cannot tell when that changes."""
-        parts = [self._function, *_record_classes(signature)]
-        if any(not part.__module__.startswith("bellmark.") for part in parts):
-            return None
-        modules = sorted(set().union(*(_imported_by(part.__module__) for part in parts)))
-        key = (
-            [(part.__module__, part.__qualname__) for part in parts],
-            [_digest(module) for module in modules],
-            (str(signature), codegen.magic_tuple(), numba.__version__, sys.version),
-        )
-        name = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-        return cache_folder() / "kernels" / f"{self._function.__name__}-{name}"
-
-
-def _record_classes(numba_types: Any) -> Iterator[Any]:
-    for each in numba_types:
-        if isinstance(each, types.BaseNamedTuple):
-            yield each.instance_class
-        if isinstance(each, types.BaseTuple):
-            yield from _record_classes(each.types)
-
-
-@functools.cache
-def _source(module: str) -> bytes:
-    path = _PACKAGE.joinpath(*module.split(".")[1:])
-    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
-
-
-@functools.cache
-def _digest(module: str) -> str:
-    return hashlib.sha256(_source(module)).hexdigest()
-
-
-@functools.cache
-def _imported_by(module: str) -> frozenset[str]:
-    """`module` and all that it reaches through `from bellmark.x.y import name`."""
-    direct = (name.decode() for name in _IMPORT.findall(_source(module)))
-    return frozenset({module}).union(*map(_imported_by, direct))
-
-
-@functools.cache
-def _say_compiling() -> None:
-    logging.getLogger("bellmark").warning(
-        "Bellmark is compiling for this machine. It takes seconds, once for each kind of work."
-    )

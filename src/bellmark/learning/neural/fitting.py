@@ -15,7 +15,7 @@ import optax
 from jax.experimental.compilation_cache import compilation_cache
 from jax.flatten_util import ravel_pytree
 
-from bellmark._jit import cache_folder
+from bellmark._cache import cache_folder
 from bellmark.base.errors import ModelError
 from bellmark.learning.neural.network import NORM_FLOOR, Numbers, Shape
 
