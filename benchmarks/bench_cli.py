@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import bellmark as bm
-from bellmark.output.as_json import dumps, fields_of
+from bellmark.output.files.as_json import dumps
 from benchmarks.harness import seconds, show_table, show_versions, verdict
 
 BIG = "garnet:50000,4,5"
@@ -134,7 +134,7 @@ def _outputs_of(
         ("terminal", lambda: str(bm.summarize(best)), "imshow to PNG", bare_picture),
         ("plot", lambda: bm.plot.save(best, folder / "a.png"), "imshow to PNG", bare_picture),
         ("report", lambda: bm.report(best, folder / "a.html"), "imshow to PNG", bare_picture),
-        ("JSON", lambda: dumps(fields_of(best)), "json.dumps", lambda: json.dumps(rows)),
+        ("JSON", lambda: dumps(best.fields()), "json.dumps", lambda: json.dumps(rows)),
         (
             "export CSV",
             lambda: bm.export(best, folder / "a.csv"),

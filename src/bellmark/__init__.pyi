@@ -45,7 +45,7 @@ from .learning.learners.dyna_q import DynaQ as DynaQ
 from .offline.estimate import estimate as estimate
 from .sources.logs.log import from_log as from_log
 from .sources.table import from_table as from_table
-from .output.export import export as export
+from .output.files.export import export as export
 from .sources.check import check as check
 from .sources.policy import read_policy as read_policy
 from . import features as features
@@ -57,8 +57,8 @@ from .studies.evaluate import evaluate as evaluate
 from .studies.study import Study as Study
 from .studies.variants import variants as variants
 from . import plot as plot
-from .output.page import report as report
-from .output.summarize import summarize as summarize
+from .output.page.report import report as report
+from .output.summary import summarize as summarize
 from .planning.analysis.sensitivity import Sensitivity as Sensitivity
 from .planning.analysis.sensitivity import sensitivity as sensitivity
 from .planning.analysis.chain import Chain as Chain

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import bellmark as bm
 from bellmark.base.errors import ModelError
+from bellmark.base.words import inert
 from bellmark.cli import files, names
 from bellmark.cli.emit import check_paths, emit, print_summary
 from bellmark.cli.flags import AS_GIVEN, PRINT, PRINT_ONLY, More, Output, Shown, Source
 from bellmark.cli.messages import flag, in_flags
 from bellmark.cli.problems import open_problem
 from bellmark.cli.settings import Call, Flags, parameters
-from bellmark.output.words import inert
 
 if TYPE_CHECKING:
     from bellmark.output.summary import Summary
@@ -32,7 +32,7 @@ def check(file: str, /, *, source: Source = AS_GIVEN, output: Shown = PRINT_ONLY
     for texts in (account.notes, account.faults):
         texts[:] = map(in_flags, texts)
     if output.json:
-        from bellmark.output.as_json import dumps
+        from bellmark.output.files.as_json import dumps
 
         print(dumps(account.to_dict()))
     else:
@@ -60,8 +60,8 @@ def list_(name: str | None = None, /, *, json: bool = False) -> None:
     Args:
         name: problems, learners, methods, schedules, strategies or features; or the name of one.
     """
-    from bellmark.output.as_json import dumps
-    from bellmark.output.summary import Listing, Summary
+    from bellmark.output.files.as_json import dumps
+    from bellmark.output.summary import Excerpt, Summary
 
     if name is not None and name not in _SHELVES:
         summary = _settings_of(name)
@@ -69,9 +69,9 @@ def list_(name: str | None = None, /, *, json: bool = False) -> None:
         summary = Summary("", notes=["`bellmark list NAME` shows the settings of one."])
         for shelf in [name] if name else _SHELVES:
             rows = ((each, _about(thing).split("\n\n")[0]) for each, thing in _shelf(shelf).items())
-            lines = ((each, " ".join(about.split())) for each, about in rows)
+            lines = [(each, " ".join(about.split())) for each, about in rows]
             summary.tables.append(
-                Listing.of(shelf.capitalize(), ["name", "about"], lines, prose=True)
+                Excerpt(shelf.capitalize(), ["name", "about"], lines, len(lines), prose=True)
             )
     if json:
         tables = {
@@ -99,7 +99,7 @@ def _shelf(name: str) -> dict[str, Any]:
 
 
 def _settings_of(name: str) -> "Summary":
-    from bellmark.output.summary import Listing, Summary
+    from bellmark.output.summary import Excerpt, Summary
 
     call = Call.of(name)
     thing = call and call.target(bm.problems, bm, bm.features)
@@ -108,11 +108,11 @@ def _settings_of(name: str) -> "Summary":
         remedy = names.suggest(name, known, "See `bellmark list`.")
         raise ModelError(f"There is nothing called {name}. {remedy}")
     about = _field_notes(thing)
-    rows = (
+    rows = [
         (flag(each), "" if p.default in (p.empty, None) else str(p.default), about.get(each, ""))
         for each, p in parameters(thing).items()
-    )
-    table = Listing.of("Settings", ["flag", "default", "about"], rows, prose=True)
+    ]
+    table = Excerpt("Settings", ["flag", "default", "about"], rows, len(rows), prose=True)
     notes = [" ".join(part.split()) for part in _about(thing).split("\n\n")]
     return Summary(name, tables=[table] if table.rows else [], notes=notes)
 

@@ -15,6 +15,7 @@ from bellmark.cli.messages import say
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from bellmark.model.result import Description
     from bellmark.output.summary import Summary
 
 _FILES = ("save", "out", "plot", "report")
@@ -37,7 +38,7 @@ def input_paths(*inputs: str | Path | None) -> set[Path]:
 
 def _suffixes(name: str) -> tuple[str, ...]:
     if name == "out":
-        from bellmark.output.export import SUFFIXES
+        from bellmark.output.files.export import SUFFIXES
 
         return tuple(SUFFIXES)
     return {"plot": _PICTURES, "report": (".html", ".htm")}.get(name, ())
@@ -65,13 +66,16 @@ def emit(
     result: Any,
     output: Shown,
     subject: str,
-    summarize: "Callable[[Any, int], Summary] | None" = None,
+    describe: "Callable[[], Description] | None" = None,
     more_fields: dict[str, Any] | None = None,
 ) -> None:
     """Files come first, so that a closed pipe loses none. One that fails stops nothing else."""
 
     def summary(rows: int) -> "Summary":
-        made = (summarize or bm.summarize)(result, rows if output.rows is None else output.rows)
+        from bellmark.output.summary import Summary
+
+        said = (describe or result.describe)()
+        made = Summary.of(said, rows if output.rows is None else output.rows)
         # A report may be sent on, so it names the file and not the folders.
         made.title += f": {Path(subject).name}"
         return made
@@ -85,9 +89,9 @@ def emit(
             except ModelError as error:
                 faults.append(str(error))
     if output.json:
-        from bellmark.output.as_json import dumps, fields_of
+        from bellmark.output.files.as_json import dumps
 
-        print(dumps(fields_of(result) | (more_fields or {})))
+        print(dumps(result.fields() | (more_fields or {})))
     else:
         print_summary(summary(row_limit(output)))
     for path in written:
@@ -98,7 +102,7 @@ def emit(
 
 def _write(name: str, result: Any, path: Path, summary: "Callable[[int], Summary]") -> None:
     if name == "report":
-        from bellmark.output.page import ROWS
+        from bellmark.output.page.report import ROWS
 
         bm.report(result, path, summary=summary(ROWS))
     elif name == "plot":

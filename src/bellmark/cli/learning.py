@@ -3,6 +3,7 @@
 import dataclasses
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import bellmark as bm
 from bellmark.base.errors import ModelError
@@ -90,17 +91,9 @@ def learn(
     if not (rollouts and isinstance(opened, bm.Simulator)):
         emit(run, output, problem)
         return
-    from bellmark.output import as_json, of_runs
-
     with keeping_partial(output, problem, run):
         judged = bm.evaluate(opened, run.policy, episodes=rollouts, seed=run.seed)
-    emit(
-        run,
-        output,
-        problem,
-        partial(of_runs.run, judged=judged),
-        {"evaluation": as_json.fields_of(judged)},
-    )
+    emit(run, output, problem, partial(run.describe, judged), {"evaluation": judged})
 
 
 def compare(
@@ -189,8 +182,6 @@ def evaluate(
         explain: On a model, show the sweeps of iterative policy evaluation.
         chain: On a model, show the policy's visits, steps to the end and spread of return.
     """
-    from bellmark.output import of_models
-
     if policy is None and not files.holds_policy(problem):
         raise ModelError("Say which policy to evaluate, as in --policy random or --policy my.csv.")
     check_paths(output, problem, source.rewards, policy)
@@ -201,7 +192,12 @@ def evaluate(
         emit(bm.markov_chain(opened, followed), output, problem)
         return
     judged = bm.evaluate(opened, followed, episodes=episodes, seed=seed, explain=explain)
-    emit(judged, output, problem, partial(of_models.evaluation, policy=followed, problem=opened))
+
+    def describe() -> Any:
+        said = judged.describe(followed)
+        return dataclasses.replace(said, facts=opened.facts() | said.facts)
+
+    emit(judged, output, problem, describe)
 
 
 def simulate(

@@ -4,8 +4,8 @@ import re
 import shlex
 import sys
 
+from bellmark.base.words import inert
 from bellmark.cli.names import spelled
-from bellmark.output.words import inert
 
 _FLAGS = (
     "discount horizon average minimize start max_steps rewards sheet encoding decimal ends "

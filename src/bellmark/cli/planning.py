@@ -6,6 +6,7 @@ from typing import Any
 
 import bellmark as bm
 from bellmark.base.errors import ModelError
+from bellmark.base.words import label
 from bellmark.cli.emit import check_paths, emit
 from bellmark.cli.files import is_file
 from bellmark.cli.flags import AS_GIVEN, PRINT, Label, More, Output, Problem, Source, Whole
@@ -13,7 +14,6 @@ from bellmark.cli.messages import flag
 from bellmark.cli.methods import method_named
 from bellmark.cli.problems import final_values_named, objective_of, open_problem, state_named
 from bellmark.cli.settings import Flags, label_named, literal, split, users_object
-from bellmark.output.words import label
 
 
 def solve(

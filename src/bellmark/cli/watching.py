@@ -40,7 +40,8 @@ def play(
         seed: Fixes the episode.
         json: Print the episode as one JSON object, and show nothing.
     """
-    from bellmark.output import animation, as_json
+    from bellmark.output import animation
+    from bellmark.output.files import as_json
 
     check_number("--fps", fps, 0.1, 1000)
     check_count("--steps", steps, 1, animation.MAX_FRAMES)

@@ -3,19 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices
-from bellmark.model.frames import frame
 from bellmark.model.labels import Labels
+from bellmark.model.mdp import MDP
 from bellmark.model.policy import Actions, Policy, TablePolicy, actions_in, stage_row
-
-if TYPE_CHECKING:
-    import polars as pl
+from bellmark.model.result import ResultTable, View
 
 
 class Estimates(ABC):
@@ -35,7 +33,7 @@ class Estimates(ABC):
     def q(self, state: Any, action: Any, stage: int = 0) -> float: ...
 
     @abstractmethod
-    def to_frame(self) -> "pl.DataFrame": ...
+    def tabulate(self) -> ResultTable: ...
 
     @property
     def weights(self) -> Mapping[Any, Any] | None:
@@ -45,6 +43,16 @@ class Estimates(ABC):
     def values_at(self, states: Labels) -> np.ndarray:
         """The value of each of `states`, at the first stage."""
         return np.array([self.value(state) for state in states])
+
+    def view(self, title: str, problem: Any, stage: int = 0) -> View | None:
+        """None if the states cannot be listed."""
+        if not isinstance(problem, MDP):
+            return None
+        choices = problem.choices
+        pairs = None if self.per_state else self.policy.likeliest(choices, stage)
+        later = (self.value(state, stage) for state in choices.states)
+        values = np.fromiter(later, float) if stage else self.values_at(choices.states)
+        return View(title, problem, choices, values, pairs, partial(self.q, stage=stage))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +114,15 @@ class TableEstimates(Estimates):
     def values_at(self, states: Labels) -> np.ndarray:
         return self.values[0] if states is self.choices.states else super().values_at(states)
 
-    def to_frame(self) -> "pl.DataFrame":
+    def view(self, title: str, problem: Any, stage: int = 0) -> View:
+        choices, row = self.choices, stage_row(stage, len(self.table))
+        visits = self.visits[row] if self.per_state else choices.reduce(np.add, self.visits[row])
+        unseen = (visits == 0) & (choices.counts > 0)
+        pairs = None if self.per_state else np.where(unseen, -1, self.best_pairs[row])
+        values = np.where(unseen, np.nan, self.values[row])
+        return View(title, problem, choices, values, pairs, partial(self.q, stage=stage))
+
+    def tabulate(self) -> ResultTable:
         choices, (stages, count) = self.choices, self.values.shape
         columns: dict[str, Any] = {}
         if stages > 1:
@@ -117,4 +133,4 @@ class TableEstimates(Estimates):
             best = self.best_pairs.ravel()
             columns["action"] = choices.actions, np.where(best < 0, -1, choices.pair_action[best])
             visits = choices.reduce(np.add, visits)
-        return frame(**columns, value=self.values.ravel(), visits=visits.ravel())
+        return ResultTable(**columns, value=self.values.ravel(), visits=visits.ravel())

@@ -1,29 +1,30 @@
 """The result of learning."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
+from bellmark.base import words
+from bellmark.base.charts import Line, Lines
 from bellmark.base.errors import ModelError, counted
 from bellmark.learning.estimates import Estimates, TableEstimates
 from bellmark.learning.explain import Trace
 from bellmark.learning.learner import Job, Learner, Problem
-from bellmark.learning.running.curve import Curve
+from bellmark.learning.running.curve import Curve, earned_measure
 from bellmark.learning.running.grading import GRADES, Grader
-from bellmark.model.frames import Tabular
 from bellmark.model.labels import Labels
+from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy
-
-if TYPE_CHECKING:
-    import polars as pl
+from bellmark.model.result import Chart, Description, Result, ResultTable, View
+from bellmark.planning.evaluation import Evaluation, evaluate_exactly
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run(Tabular):
+class Run(Result):
     """What a learner found. Pass it to `learn` in place of the learner to go on from here."""
 
     problem: Problem
@@ -100,8 +101,106 @@ class Run(Tabular):
             return None
         return float(grader.grade([self.estimates])[GRADES.index("gap"), 0])
 
-    def to_frame(self) -> "pl.DataFrame":
-        return self.estimates.to_frame()
+    def tabulate(self) -> ResultTable:
+        return self.estimates.tabulate()
+
+    def view(self, stage: int = 0) -> View:
+        if (view := self.estimates.view("Learned", self.problem, stage)) is None:
+            raise ModelError("This run does not list its states. Draw it with curves.")
+        return view
+
+    def _views(self) -> list[View]:
+        """On a model, what it should have found; and then what it did, if it lists its states."""
+        learned, exact = self.estimates.view("Learned", self.problem), None
+        if isinstance(self.problem, MDP):
+            passive, best = self.estimates.per_state, Grader.of(self.problem)
+            exact = evaluate_exactly(self.problem, self.policy) if passive else best.best
+        return [view for view in (exact and exact.view(), learned) if view]
+
+    def history(self) -> list[Callable[[], Any]]:
+        return [
+            partial(kept.view, f"Learned from {counted(totals.steps, 'step')}", self.problem)
+            for totals, kept in zip(self.curve.totals, self.curve.estimates, strict=True)
+            if kept is not None
+        ]
+
+    def fields(self) -> dict[str, Any]:
+        fields = {"learner": words.described(self.learner), "objective": self.problem.objective}
+        fields |= self._named("seed steps episodes gain weights unvisited gap")
+        fields["curve"] = self.curve._named("steps episodes returns reward_per_step gap")
+        if view := self.estimates.view("", self.problem):
+            fields["states"] = view.tabulate()
+        trace = [asdict(update) | {"text": str(update)} for update in self.trace]
+        return fields | ({"trace": trace} if trace else {})
+
+    def describe(self, judged: Evaluation | None = None) -> Description:
+        """`judged` is an evaluation of the final policy, for a run that has no exact one."""
+        problem, views = self.problem, self._views()
+        said = Description("Run", problem.facts(), views=views, working=list(map(str, self.trace)))
+        spent = words.sizes(step=self.steps, episode=self.episodes)
+        said.facts["Learner"] = words.described(self.learner)
+        said.facts["Experience"] = f"{spent}, seed {self.seed}"
+        if isinstance(problem, MDP):
+            said.facts |= self._grades(problem)
+            if problem.discount == 1 and not (
+                problem.objective.horizon or problem.objective.average
+            ):
+                said.notes += evaluate_exactly(problem, self.policy).describe().notes
+        elif not isinstance(problem, Log):
+            said.facts["While learning"] = self.curve.lately()
+        if judged is not None:
+            said.facts |= judged.describe().facts
+            said.notes += judged.describe().notes
+        if self.gain is not None:
+            said.facts["Learned gain"] = words.number(self.gain)
+        if views:
+            said.notes += words.stage_notes(problem.objective)
+            table = said.tables[""] = views[-1].tabulate(to_read=True)
+            for exact in views[:-1]:
+                _, *truth = exact.tabulate(to_read=True).items()
+                prefix = "exact" if exact.pairs is None else "best"
+                table |= {f"{prefix} {name}": column for name, column in truth}
+        if self.weights:
+            weights = sorted(self.weights.items(), key=lambda each: -np.abs(each[1]).max())
+            names, values = map(list, zip(*weights, strict=True))
+            said.tables["Weights"] = ResultTable(feature=names, weight=values)
+        if self.unvisited:
+            said.notes.append(f"Never visited: {words.some(self.unvisited)}.")
+        return said
+
+    def _grades(self, mdp: MDP) -> dict[str, str]:
+        grader, name = Grader.of(mdp), words.worth_name(mdp.objective)
+        value, gap, _, error = grader.grade([self.estimates])[:, 0]
+        got, best = words.worth(value, mdp.pair_reward), grader.best
+        if self.estimates.per_state:
+            error = f"{words.number(error, 4)}, root mean square"
+            return {name: f"{got}, exact", "Error of the values": error}
+        if best is None:
+            return {name: f"{got} for the learned policy; the best is not finite"}
+        most = words.worth(best.start_value, best.values)
+        return {
+            name: f"{got} for the learned policy, {most} for the best",
+            # A gap within the optimum's own error is rounding.
+            "Exact gap": words.number(gap if gap > best.error_bound else 0.0, 4),
+        }
+
+    def charts(self) -> list[Chart]:
+        if (views := self._views()) and isinstance(self.problem, Log):
+            return [*views]
+        exact = [self.over_time()] if isinstance(self.problem, MDP) else []
+        return [*views, *exact, self.over_time(earned_measure(self.curve.returns))]
+
+    def over_time(self, measure: str | None = None, along: str | None = None) -> Lines:
+        if measure is None and isinstance(self.problem, MDP):
+            measure = "error" if self.estimates.per_state else "gap"
+        measure = measure or earned_measure(self.curve.returns)
+        if not isinstance(heights := getattr(self.curve, measure, None), np.ndarray):
+            known = ", ".join(list(self.curve.tabulate())[2:])
+            raise ModelError(f"This run has no measure {measure!r}. It has {known}.")
+        along = along or ("episodes" if self.job.episodes < self.job.steps else "steps")
+        line = Line("", getattr(self.curve, along), heights)
+        name = words.measure_name(measure, self.problem.objective)
+        return Lines(words.described(self.learner), along, name, [line], measure)
 
     def __repr__(self) -> str:
         missed = (

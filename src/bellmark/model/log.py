@@ -3,23 +3,21 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
+from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices, freeze
-from bellmark.model.frames import Tabular, frame
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import start_probabilities
 from bellmark.model.objective import Objective, Settings
-
-if TYPE_CHECKING:
-    import polars as pl
+from bellmark.model.result import Description, Result, ResultTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Log(Tabular):
+class Log(Result):
     """Steps, episode by episode and in order. Make one with `from_log` or `simulate`.
 
     `choices` holds only the pairs that were seen, so a state with no action may be terminal or
@@ -138,9 +136,9 @@ class Log(Tabular):
             "states. For cut-offs, give a discount below 1, and log the next state."
         )
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         """One row per step, in the form that `from_log` reads."""
-        return frame(
+        return ResultTable(
             episode=np.repeat(np.arange(self.episodes), np.diff(self.first_row)),
             state=(self.states, self.state),
             action=(self.choices.actions, self.choices.pair_action[self.pair]),
@@ -149,6 +147,23 @@ class Log(Tabular):
             terminated=self.terminated,
             truncated=self.truncated,
         )
+
+    def exported(self) -> tuple[ResultTable, dict[str, Any]]:
+        return self.tabulate(), dataclasses.asdict(self.objective)
+
+    def fields(self) -> dict[str, Any]:
+        return self._named("objective episodes") | {"steps": len(self), "rows": self.tabulate()}
+
+    def facts(self) -> dict[str, str]:
+        sizes = words.sizes(step=len(self), episode=self.episodes, state=len(self.states))
+        return {"Log": sizes, "Objective": str(self.objective)}
+
+    def describe(self) -> Description:
+        ended, total = int(self.terminated.sum()), self.reward.sum()
+        paid = f"{total / len(self):.4g} a step, {total / self.episodes:.4g} an episode"
+        facts = {"Episodes": f"{ended:,} ended, {self.episodes - ended:,} cut off"}
+        facts["Cost" if self.objective.minimize else "Reward"] = paid
+        return Description("Log", self.facts() | facts, {"": self.tabulate()})
 
     def __len__(self) -> int:
         return len(self.pair)

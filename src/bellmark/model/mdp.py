@@ -8,16 +8,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
+from bellmark.base import words
 from bellmark.base.errors import ModelError, check_number
 from bellmark.model.choices import Choices, freeze
-from bellmark.model.frames import frame
 from bellmark.model.grid import Grid
 from bellmark.model.labels import Labels
 from bellmark.model.objective import Objective, Settings, time_limit
+from bellmark.model.result import (
+    Chart,
+    Decisions,
+    Description,
+    Result,
+    ResultTable,
+    View,
+    are_integers,
+)
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from bellmark.model.digest import Digest
 
 ROUNDING = 1.0001e-4
@@ -46,7 +53,7 @@ class Transitions(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDP:
+class MDP(Result):
     """A validated, immutable model. Make one with a `from_*` builder."""
 
     choices: Choices
@@ -124,11 +131,11 @@ class MDP:
         vars(other)["digest"] = self.digest
         return other
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         """One row per outcome, in the form that `from_table` reads."""
         choices, table = self.choices, self.transitions
         sizes = np.diff(table.first)
-        return frame(
+        return ResultTable(
             state=(choices.states, np.repeat(choices.pair_state, sizes)),
             action=(choices.actions, np.repeat(choices.pair_action, sizes)),
             next_state=(choices.states, table.next_state),
@@ -136,6 +143,56 @@ class MDP:
             reward=table.reward,
             terminated=table.terminated,
         )
+
+    def exported(self) -> tuple[ResultTable, dict[str, Any]]:
+        """A terminal state has a row of its own where it would else be lost or out of place."""
+        table, count, terminal = self.tabulate(), len(self.states), self.choices.counts == 0
+        state, whole = table["state"][1], are_integers(self.states)
+        if terminal.any():
+            ahead = self.transitions.next_state
+            named = np.append(np.flatnonzero(~terminal), ahead[terminal[ahead]])
+            implied, first = np.unique(named, return_index=True)
+            in_place = len(implied) == count and (whole or (np.diff(first) > 0).all())
+            if not in_place or self.start[terminal].any():
+                table = table.with_bare_states(np.flatnonzero(terminal))
+                state = table["state"][1]
+        if not np.allclose(self.start, start_probabilities(self.choices, None), 1e-12, 0):
+            table["start_probability"] = self.start[state]
+        settings = dataclasses.asdict(self.objective) | {"max_steps": self.max_steps}
+        if self.final_values is not None:  # whole numbers are read back in order of size
+            order = np.argsort(list(self.states)) if whole else slice(None)
+            settings["final_values"] = self.final_values[order].tolist()
+        return table, settings
+
+    def fields(self) -> dict[str, Any]:
+        more = {"actions": self.choices.actions, "transitions": self.tabulate()}
+        return self._named("objective states") | more
+
+    def facts(self) -> dict[str, str]:
+        """What the description of any result says of this problem."""
+        sizes = words.sizes(
+            state=len(self.states),
+            action=len(self.choices.actions),
+            transition=len(self.transitions.reward),
+        )
+        return {"Model": sizes, "Objective": str(self.objective)}
+
+    def describe(self) -> Description:
+        facts = self.facts() | {"Actions": words.some(self.choices.actions)}
+        if len(terminal := np.flatnonzero(self.choices.counts == 0)):
+            facts["Terminal states"] = words.some(self.states.take(terminal))
+        if self.grid is not None:
+            return Description("Model", facts, views=[self.view()])
+        return Description("Model", facts, {"": self.tabulate()})
+
+    def view(self, stage: int = 0) -> View:
+        """The only values are what a map's exits pay."""
+        exits = (self.choices.counts == 1) & (self.grid is not None)
+        paid = self.choices.reduce(np.add, self.pair_reward)
+        return View("Map", self, self.choices, np.where(exits, paid, np.nan))
+
+    def charts(self) -> list[Chart]:
+        return [self.view() if self.grid else Decisions(self.view())]
 
     def __repr__(self) -> str:
         return (

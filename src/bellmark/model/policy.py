@@ -4,24 +4,21 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bellmark.base.errors import ModelError, check_count, check_number
 from bellmark.model.choices import Choices
-from bellmark.model.frames import frame
 from bellmark.model.labels import as_label
 from bellmark.model.mdp import ROUNDING
-
-if TYPE_CHECKING:
-    import polars as pl
+from bellmark.model.result import Result, ResultTable
 
 Actions = Sequence[Any] | Callable[[Any], Sequence[Any]]
 """The available actions: the same in every state, or a function of the state."""
 
 
-class Policy:
+class Policy(Result):
     """A deterministic or stochastic rule for acting.
 
     `rule` is a mapping or function from a state to an action, or to a mapping from actions to
@@ -81,6 +78,10 @@ class Policy:
                     weights[stage, choices.pair(state, action)] += share
         return weights
 
+    def likeliest(self, choices: Choices, stage: int = 0) -> np.ndarray:
+        """The likeliest pair of each state of `choices`, or -1."""
+        return choices.best_pairs(self.weights_on(choices)[stage_row(stage, self.stages)])
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
@@ -126,12 +127,20 @@ class TablePolicy(Policy):
         np.put_along_axis(weights, self.table[:, own.counts > 0], 1.0, axis=1)
         return weights
 
-    def to_frame(self) -> "pl.DataFrame":
+    def likeliest(self, choices: Choices, stage: int = 0) -> np.ndarray:
+        if self.choices is choices and self.deterministic:
+            return self.table[stage_row(stage, self.stages)]
+        return super().likeliest(choices, stage)
+
+    def exported(self) -> tuple[ResultTable, dict[str, Any]]:
+        return self.tabulate().with_bare_states(np.flatnonzero(self.choices.counts == 0)), {}
+
+    def tabulate(self) -> ResultTable:
         """A row for each action that may be taken: `[stage,] state, action[, probability]`."""
         choices = self.choices
         stage, column = np.nonzero(self.table >= 0 if self.deterministic else self.table)
         pair = self.table[stage, column] if self.deterministic else column
-        return frame(
+        return ResultTable(
             **({"stage": stage} if self.stages > 1 else {}),
             state=(choices.states, choices.pair_state[pair]),
             action=(choices.actions, choices.pair_action[pair]),

@@ -12,6 +12,7 @@ from bellmark.base.errors import ModelError
 from bellmark.model.labels import as_label, detached
 from bellmark.model.objective import Objective, Settings, time_limit
 from bellmark.model.policy import Actions, Policy, actions_in
+from bellmark.model.result import Description, Result
 
 Reset = Callable[[np.random.Generator], Any]
 Step = Callable[[Any, Any, np.random.Generator], tuple[Any, ...]]
@@ -19,7 +20,7 @@ _FLAGS = (False, True, None)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Simulator:
+class Simulator(Result):
     """`reset(rng)` gives a first state. `step(state, action, rng)` gives
     `(next_state, reward, terminated)`, and may add `truncated`.
     """
@@ -101,6 +102,12 @@ class Simulator:
             return dataclasses.replace(self, reset=lambda rng: detached(start))
         lottery = Policy({"start": start})
         return dataclasses.replace(self, reset=lambda rng: lottery.action("start", rng=rng))
+
+    def facts(self) -> dict[str, str]:
+        return {"Simulator": self.name, "Objective": str(self.objective)}
+
+    def describe(self) -> Description:
+        return Description("Simulator", self.facts())
 
     def __repr__(self) -> str:
         return f"Simulator({self.name}, {self.objective})"

@@ -1,27 +1,26 @@
 """Advice from a log of past decisions."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from bellmark.base import words
+from bellmark.base.charts import Comparison
 from bellmark.base.interval import Interval
-from bellmark.model.frames import Tabular, frame
 from bellmark.model.log import Log
 from bellmark.model.policy import Policy, PolicyLike, TablePolicy, as_policy
+from bellmark.model.result import Chart, Description, Result, ResultTable, View
 from bellmark.offline.fit import Fit
 from bellmark.offline.improve import KEEP, Changes, improve, weights_of
 from bellmark.offline.noise import interval, practice_variance, variance
 from bellmark.offline.pool import pool_rewards
 
-if TYPE_CHECKING:
-    import polars as pl
-
 KEEP_PRACTICE = "keep current practice"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Advice(Tabular):
+class Advice(Result):
     """What to change in the logged practice, and what that is worth from the log's start.
 
     Under `minimize` the values are costs, and a positive `improvement` is a saving.
@@ -57,14 +56,12 @@ class Advice(Tabular):
         """The advised policy, following `fallback` in states where the log shows no action."""
         return _Backed(self.policy, as_policy(fallback))
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         """A row for each logged state, and each stage if there is a horizon.
 
         `advantage` is what one use of the advised action gains over the practice, and `evidence`
         is that in standard errors. All three are empty where practice is kept.
         """
-        import polars as pl
-
         choices, rows = self.log.choices, np.bincount(self.log.pair)
         live = np.flatnonzero(choices.counts)
         state, usual = np.tile(live, len(self.stages)), choices.best_pairs(rows)
@@ -76,19 +73,83 @@ class Advice(Tabular):
         pair = column("pair")
         kept = pair == KEEP
         stage = np.repeat(np.arange(len(self.stages)), len(live))
-        return frame(
+        return ResultTable(
             **({"stage": stage} if len(self.stages) > 1 else {}),
             state=(choices.states, state),
-            advice=pl.Series(["change", KEEP_PRACTICE]).gather(kept.astype(np.int8)),
+            advice=np.where(kept, KEEP_PRACTICE, "change"),
             advised_action=(choices.actions, np.where(kept, -1, choices.pair_action[pair])),
             usual_action=(choices.actions, choices.pair_action[usual[state]]),
             usual_share=rows[usual[state]] / visits,
             visits=visits,
-            **{
-                name: pl.Series(np.where(kept, np.nan, column(name)), nan_to_null=True)
-                for name in ("advantage", "evidence")
-            },
+            **{name: np.where(kept, np.nan, column(name)) for name in ("advantage", "evidence")},
         )
+
+    def exported(self) -> tuple[ResultTable, dict[str, Any]]:
+        """Where practice is kept there is a row for each logged action, to make it a policy."""
+        policy, live = self.policy.tabulate(), np.flatnonzero(self.log.choices.counts)
+        rows = policy.get("stage", 0) * len(live) + np.searchsorted(live, policy["state"][1])
+        table = self.tabulate().take(rows)
+        table |= {"advised_action": policy["action"], "probability": policy["probability"]}
+        return table, {}
+
+    def fields(self) -> dict[str, Any]:
+        names = "verdict changed value logged_value improvement"
+        return self._named(names) | {"states": self.tabulate()}
+
+    def _by_evidence(self) -> ResultTable:
+        """The changes, best supported first, and then the rest by their visits."""
+        table = self.tabulate()
+        return table.take(np.lexsort((-table["visits"], -table["evidence"])))
+
+    def describe(self) -> Description:
+        costs, table = self.log.objective.minimize, self._by_evidence()
+        noun = "Cost" if costs else "Value"
+        facts = {"Verdict": self.verdict, f"{noun} of current practice": str(self.logged_value)}
+        note = "The log does not show that any change would be better."
+        if self.changed:
+            facts[f"{noun} if followed"] = str(self.value)
+            facts["Saving" if costs else "Improvement"] = str(self.improvement)
+            note = (
+                "The advantage is what one use of the advised action gains over current practice, "
+                "and the evidence is that in standard errors."
+            )
+        del table["advice"]
+        actions, advised = table["advised_action"]
+        usual = zip(table["usual_action"][1], table.pop("usual_share"), strict=True)
+        table["advised_action"] = ("(as now)" if at < 0 else actions[at] for at in advised)
+        table["usual_action"] = (f"{words.label(actions[at], 40)} ({p:.0%})" for at, p in usual)
+        table |= {name: map(words.rounded, table[name]) for name in ("advantage", "evidence")}
+        notes = [note, "This assumes that the logged state holds all that drove the decisions."]
+        return Description("Advice", self.log.facts() | facts, {"": table}, notes)
+
+    def view(self, stage: int = 0) -> View:
+        choices = self.policy.choices
+        unknown = np.full(len(choices.states), np.nan)
+        return View("Advised", self.log, choices, unknown, self.policy.likeliest(choices, stage))
+
+    def charts(self) -> list[Chart]:
+        worth = {"current practice": self.logged_value}
+        worth |= {"if followed": self.value} if self.changed else {}
+        values = [each.estimate for each in worth.values()]
+        ends = [(each.low, each.high) for each in worth.values()]
+        title = "From the start, with 95% intervals"
+        return [self._evidence(), Comparison(title, self.view().measure, [*worth], values, ends)]
+
+    def _evidence(self) -> Comparison:
+        table, choices = self._by_evidence(), self.log.choices
+        if self.changed:
+            table = table.take(np.flatnonzero(table["advised_action"][1] >= 0))
+        names = [words.label(state, 24) for state in choices.states.take(table["state"][1])]
+        for at, stage in enumerate(table.get("stage", ())):
+            names[at] += f", stage {stage}"
+        if not self.changed:
+            return Comparison("No change is advised", "visits in the log", names, table["visits"])
+        for at, action in enumerate(choices.actions.take(table["advised_action"][1])):
+            names[at] += f": {words.label(action, 20)} ({words.sizes(visit=table['visits'][at])})"
+        gains, errors = table["advantage"], 1.96 * table["advantage"] / table["evidence"]
+        ends = list(zip(gains - errors, gains + errors, strict=True))
+        measure = "gain of one use over current practice, with 95% bars"
+        return Comparison("Advised changes", measure, names, gains, ends, baseline=0.0)
 
     def __repr__(self) -> str:
         if not self.changed:

@@ -11,15 +11,17 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
 from bellmark.learning.simulate import simulate
 from bellmark.model.grid import DIRECTIONS
+from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy
-from bellmark.output import words
+from bellmark.model.result import View
 from bellmark.output.colours import INK, ink_on
-from bellmark.output.terminal_map import draw_map, fits
-from bellmark.output.view import END, View, exact_view, scale_of
+from bellmark.output.maps import END, Board, scale_of
+from bellmark.output.terminal.maps import draw_map, fits
 from bellmark.planning.evaluation import evaluate_exactly
 
 MAX_FRAMES, MAX_GIF_PIXELS = 100_000, 500_000_000
@@ -58,53 +60,52 @@ def play(problem: Any, policy: Policy, steps: int, seed: int) -> Episode:
 
 
 def check_playable(problem: Any) -> None:
-    if getattr(problem, "grid", None) is None and not hasattr(problem, "draw"):
+    if not getattr(problem, "grid" if isinstance(problem, MDP) else "draw", None):
         raise ModelError(f"Only a map or a maze can be watched, not {problem!r}. Use simulate.")
 
 
 def stage_for(problem: Any, policy: Policy) -> "MapStage | MazeStage":
-    check_playable(problem)
-    if hasattr(problem, "draw"):
+    if not isinstance(problem, MDP):
         return MazeStage(problem)
-    return MapStage(exact_view("", evaluate_exactly(problem, policy), policy))
+    return MapStage(evaluate_exactly(problem, policy).view(0, policy))
 
 
 class MapStage:
     """The policy's exact values and its arrows, under a marker that moves."""
 
     def __init__(self, view: View) -> None:
-        self.view, self.scale = view, scale_of(view)
-        self.block = view.block_for(_SIDE, _SIDE)
-        self.size = max(1, min(64, _SIDE // max(view.cells.shape)))
+        self.board, self.states, self.scale = Board(view), view.choices.states, scale_of(view)
+        self.block = self.board.block_for(_SIDE, _SIDE)
+        self.size = max(1, min(64, _SIDE // max(self.board.cells.shape)))
         self.backdrop = self._backdrop()
 
     def text(self, state: Any, width: int) -> Text:
-        if not fits(self.view, width):
+        if not fits(self.board, width):
             raise ModelError("The map is too large for this terminal. Write a GIF with --gif.")
-        return draw_map(self.view, self.scale, width, self.view.choices.states.position(state))
+        return draw_map(self.board, self.scale, width, self.states.position(state))
 
     def image(self, state: Any) -> Image.Image:
-        place = np.argwhere(self.view.cells == self.view.choices.states.position(state))[0]
+        place = np.argwhere(self.board.cells == self.states.position(state))[0]
         picture, (y, x) = self.backdrop.copy(), (place // self.block + 0.5) * self.size
         radius = max(4, 0.3 * self.size)
         ImageDraw.Draw(picture).circle((x, y), radius, "#f0e442", "black", 2)
         return picture
 
     def _backdrop(self) -> Image.Image:
-        view, size = self.view, self.size
-        pixels = view.pixels(self.scale, self.block)
+        board, size = self.board, self.size
+        pixels = board.pixels(self.scale, self.block)
         picture = Image.fromarray(pixels.repeat(size, axis=0).repeat(size, axis=1))
         if size < 12:
             return picture
         pen, ways = ImageDraw.Draw(picture), dict(zip("↑→↓←", DIRECTIONS.values(), strict=True))
-        for (row, column), position in np.ndenumerate(view.cells):
+        for (row, column), position in np.ndenumerate(board.cells):
             centre, ink = complex(column + 0.5, row + 0.5) * size, ink_on(pixels[row, column])
             pen.rectangle(
                 [column * size, row * size, (column + 1) * size, (row + 1) * size], outline="white"
             )
-            mark = "" if position < 0 else view.mark(position)
+            mark = "" if position < 0 else board.mark(position)
             if mark == END:
-                shown = words.number(view.values[position], 3)
+                shown = words.number(board.values[position], 3)
                 pen.text((centre.real, centre.imag), shown, ink, anchor="mm", font_size=size / 3)
             elif mark in ways:
                 heading = complex(*ways[mark]).conjugate() * size

@@ -1,24 +1,23 @@
-"""A result as a person reads it, laid out for no medium in particular."""
+"""A result's description, cut to the rows that are to be shown."""
 
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+
+from bellmark.base import words
 from bellmark.base.errors import counted
-from bellmark.output import words
-from bellmark.output.view import View
-
-if TYPE_CHECKING:
-    import polars as pl
+from bellmark.model.result import Description, ResultTable, View, as_result
 
 ROWS = 25
 """How many rows of a table are shown unless more are asked for."""
 
 
 @dataclass(frozen=True)
-class Listing:
+class Excerpt:
     """The first rows of a table that has `total` in all."""
 
     title: str
@@ -29,24 +28,11 @@ class Listing:
     """Whether the cells are sentences of our own, which are never cut short."""
 
     @classmethod
-    def of(
-        cls, title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], prose: bool = False
-    ) -> "Listing":
-        listed = list(rows)
-        return cls(title, header, listed, len(listed), prose)
-
-    @classmethod
-    def of_frame(cls, title: str, frame: "pl.DataFrame", most: int) -> "Listing":
-        header = [name.replace("_", " ") for name in frame.columns]
-        return cls(title, header, frame.head(most).rows(), frame.height)
-
-    @classmethod
-    def of_columns(cls, title: str, columns: Mapping[str, Iterable[Any]], total: int) -> "Listing":
-        """As many rows as the shortest column has. A column that is all blank is left out."""
-        rows = list(zip(*columns.values(), strict=False))
-        kept = [at for at in range(len(columns)) if any(words.cell(row[at]) for row in rows)]
-        names = list(columns)
-        return cls(title, [names[at] for at in kept], [[r[at] for at in kept] for r in rows], total)
+    def of(cls, title: str, table: ResultTable, most: int) -> "Excerpt":
+        """A column that is all blank is left out."""
+        columns = {name.replace("_", " "): _head(column, most) for name, column in table.items()}
+        kept = {name: cells for name, cells in columns.items() if any(map(words.cell, cells))}
+        return cls(title, list(kept), list(zip(*kept.values(), strict=True)), table.height)
 
     @property
     def cells(self) -> list[list[str]]:
@@ -63,21 +49,49 @@ class Listing:
         return f"… and {counted(more, 'more row')}" if more else ""
 
 
+def _head(column: Iterable[Any], most: int) -> list[Any]:
+    if isinstance(column, tuple):
+        labels, positions = column
+        return [None if at < 0 else labels[at] for at in positions[:most].tolist()]
+    return column[:most].tolist() if isinstance(column, np.ndarray) else [*islice(column, most)]
+
+
 @dataclass(repr=False)
 class Summary:
-    """Every string in it is plain text, and may hold a user's labels."""
+    """It prints as text, in colour through Rich, and as HTML in a notebook."""
 
     title: str
     facts: dict[str, str] = field(default_factory=dict)
     maps: list[View] = field(default_factory=list)
     """Shown side by side, on one colour scale."""
-    tables: list[Listing] = field(default_factory=list)
+    tables: list[Excerpt] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    working: "list[str] | list[View] | Listing" = field(default_factory=list)
-    """The updates or sweeps that `explain` kept."""
+    working: list[str] | list[View] | Excerpt = field(default_factory=list)
+
+    @classmethod
+    def of(cls, said: Description, rows: int) -> "Summary":
+        maps, notes, working = [view for view in said.views if view.grid], said.notes, said.working
+        tables = [
+            Excerpt.of(title, table, rows)
+            for title, table in said.tables.items()
+            if table.height and (title or not maps)
+        ]
+        if isinstance(working, ResultTable):
+            return cls(
+                said.title,
+                said.facts,
+                maps,
+                tables,
+                notes,
+                Excerpt.of("Sweeps from V = 0", working, rows),
+            )
+        if maps and len(working) > rows and isinstance(working[0], View):
+            notes = [*notes, f"The first {rows} of {len(working)} sweeps are shown."]
+            working = working[:rows]
+        return cls(said.title, said.facts, maps, tables, notes, working)
 
     def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
-        from bellmark.output.terminal import parts
+        from bellmark.output.terminal.layout import parts
 
         return parts(self, options.max_width)
 
@@ -89,6 +103,14 @@ class Summary:
         return page.getvalue().rstrip()
 
     def _repr_html_(self) -> str:
-        from bellmark.output.markup import fragment
+        from bellmark.output.page.markup import fragment
 
         return fragment(self)
+
+
+def summarize(result: Any, rows: int = ROWS) -> Summary:
+    """What there is to say of `result`, with at most `rows` rows in each table.
+
+    >>> print(summarize(solve(problems.forest()), rows=5))
+    """
+    return Summary.of(as_result(result).describe(), rows)

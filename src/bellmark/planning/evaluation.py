@@ -3,32 +3,30 @@
 import weakref
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from bellmark.base.errors import BellmarkError, ModelError
+from bellmark.base import words
+from bellmark.base.errors import BellmarkError, ModelError, counted
 from bellmark.base.interval import Interval
-from bellmark.model.frames import Tabular, frame
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import PolicyLike, as_policy
+from bellmark.model.policy import Policy, PolicyLike, as_policy
+from bellmark.model.result import Chart, Description, Result, ResultTable, View
 from bellmark.planning.explain import Sweep, sweeps
 from bellmark.planning.following import StageWeights, follow, worth_of
 from bellmark.planning.linalg.long_run import gain_and_bias
 from bellmark.planning.objectives.horizon import stage_table
-from bellmark.planning.solution import at_stage, from_start
+from bellmark.planning.solution import at_stage, exact_description, exact_fields, from_start
 from bellmark.planning.solve import DEFAULT_AIM, require_model, solve
 from bellmark.planning.table import table_of
-
-if TYPE_CHECKING:
-    import polars as pl
 
 # A learner's policy is graded many times against the same optimum.
 _optima: weakref.WeakKeyDictionary[MDP, float | None] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Tabular):
+class Evaluation(Result):
     """A policy's worth from the start. When it is exact, `interval` is a single point, and `values`
     follows the order of `mdp.states`; under `average` it is the bias.
     """
@@ -85,18 +83,54 @@ class Evaluation(Tabular):
             return None
         return float(np.maximum(self.mdp.objective.sign * (best - self.start_value), 0.0)) + 0.0
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         """Exact: a row for each state. Estimated: one row, with the interval."""
         if self.mdp is None or self.values is None:
             low, high = self.interval.low, self.interval.high
             facts = {"start_value": self.start_value, "low": low, "high": high}
             more = {"episodes": self.episodes, "success_rate": self.success_rate}
-            return frame(**{name: [x] for name, x in (facts | more).items() if x is not None})
-        return frame(
+            return ResultTable({name: [x] for name, x in (facts | more).items() if x is not None})
+        return ResultTable(
             state=(self.mdp.states, np.arange(len(self.values))),
             value=self.values,
             **({} if self.gains is None else {"gain": self.gains}),
         )
+
+    def view(self, stage: int = 0, policy: Policy | None = None) -> View:
+        """An evaluation does not keep its policy, so that is shown only if it is given."""
+        if self.mdp is None or self.values is None:
+            return super().view()
+        choices, values = self.mdp.choices, at_stage(self.values, self.stage_values, stage)
+        pairs = None if policy is None else policy.likeliest(choices, stage)
+        return View("Exact", self.mdp, choices, values, pairs)
+
+    def fields(self) -> dict[str, Any]:
+        names = "start_value gain gap exact interval success_rate episodes capped never_ends"
+        return self._named(names) | (exact_fields(self) if self.exact else {})
+
+    def describe(self, policy: Policy | None = None) -> Description:
+        mdp, notes = self.mdp, []
+        if self.never_ends:
+            notes.append(f"The policy may never end from {words.some(self.never_ends)}.")
+        if mdp is None:
+            facts = {"Policy's value": str(self.interval)}
+            if self.episodes is not None:
+                facts["Judged on"] = counted(self.episodes, "episode")
+            if self.success_rate is not None:
+                facts["Success rate"] = f"{self.success_rate:.1%}"
+            return Description("Evaluation", facts)
+        worth = words.worth(self.start_value, self.values)
+        facts = {words.worth_name(mdp.objective): f"{worth}, exact"}
+        if self.gap is not None:
+            facts["Gap to the optimum"] = words.number(self.gap, 4)
+        if policy is not None and not np.isin(policy.weights_on(mdp.choices), (0, 1)).all():
+            policy = None  # one action for each state would not tell the whole of it
+        described = exact_description("Evaluation", facts, self, self.view(0, policy))
+        described.notes[:0] = notes
+        return described
+
+    def charts(self) -> list[Chart]:
+        return [self.view()] if self.exact else []
 
     def __repr__(self) -> str:
         name = "start value" if self.gains is None else "gain"

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bellmark.base import words
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import TablePolicy
+from bellmark.model.result import ResultTable, View
 from bellmark.planning.table import Table, chosen
 
 MAX_SWEEPS = 1000
 MAX_VALUES = 10_000_000
+_STATES_SHOWN = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,11 @@ class Sweep:
     """The most that any value moved in this sweep."""
     policy: TablePolicy | None
     """The actions that gave these values; None when a given policy is being evaluated."""
+
+    def view(self, mdp: MDP) -> View:
+        pairs = None if self.policy is None else self.policy.table[0]
+        title = f"Sweep {self.number}, change {self.change:.3g}"
+        return View(title, mdp, mdp.choices, self.values, pairs)
 
     def __repr__(self) -> str:
         return f"Sweep({self.number}, change {self.change:.3g})"
@@ -51,3 +59,13 @@ def sweeps(
         if objective.horizon is None and unsettled <= tol:
             break
     return tuple(trace)
+
+
+def working(mdp: MDP, trace: Sequence[Sweep]) -> list[View] | ResultTable:
+    """The sweeps as maps, or else as a table of the first few states."""
+    if mdp.grid is not None or not trace:
+        return [sweep.view(mdp) for sweep in trace]
+    table = ResultTable(sweep=[sweep.number for sweep in trace])
+    for at, state in enumerate(mdp.states[:_STATES_SHOWN]):
+        table[f"V({words.label(state)})"] = [sweep.values[at] for sweep in trace]
+    return ResultTable(table, change=[sweep.change for sweep in trace])

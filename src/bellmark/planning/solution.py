@@ -1,27 +1,27 @@
 """The best policy, what it is worth, and how sure that is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
+from bellmark.base import words
 from bellmark.base.errors import check_count
 from bellmark.model.digest import UNIT
-from bellmark.model.frames import Tabular, frame
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import TablePolicy
-from bellmark.planning.explain import Sweep
+from bellmark.model.result import Chart, Decisions, Description, Result, ResultTable, View
+from bellmark.planning.explain import Sweep, sweeps, working
 from bellmark.planning.table import table_of
 
-if TYPE_CHECKING:
-    import polars as pl
-
+_MOST_REPLAYED = 10_000  # states
 _BIAS_TIE = 1e-11  # relative; the bound is on the gain, so it says nothing of ties in the bias
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Tabular):
+class Solution(Result):
     """The optimal values, and those that `policy` earns, are within `error_bound` of `values`.
 
     Under `average` that holds for `gains`, and `values` is the policy's bias. With a horizon,
@@ -118,12 +118,12 @@ class Solution(Tabular):
         q = reward + self.mdp.discount * self._mean(pair, self._after(stage))
         return float(q if self.gains is None else q - self.gains[position])
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         """A row for each state: `[stage,] state, action, value[, gain]`."""
         choices, pairs = self.mdp.choices, self.policy.table.ravel()
         stage, state = np.divmod(np.arange(len(pairs)), len(choices.states))
         staged = self.stage_values
-        return frame(
+        return ResultTable(
             **({} if staged is None else {"stage": stage}),
             state=(choices.states, state),
             action=(choices.actions, np.where(pairs >= 0, choices.pair_action[pairs], -1)),
@@ -131,12 +131,62 @@ class Solution(Tabular):
             **({} if self.gains is None else {"gain": self.gains}),
         )
 
+    def view(self, stage: int = 0) -> View:
+        stage, choices = self._deciding(stage), self.mdp.choices
+        values = at_stage(self.values, self.stage_values, stage)
+        pairs, q = self.policy.likeliest(choices, stage), partial(self.q, stage=stage)
+        return View("Planned", self.mdp, choices, values, pairs, q)
+
+    def fields(self) -> dict[str, Any]:
+        return self._named("start_value gain error_bound method") | exact_fields(self)
+
+    def describe(self) -> Description:
+        def ties(state: Any) -> str:
+            return words.some([a for a in self.best_actions(state) if a != self.action(state)], 3)
+
+        facts = {
+            words.worth_name(self.mdp.objective): words.worth(self.start_value, self.values),
+            "Error bound": f"{self.error_bound:.1e}, proved",
+            "Method": self.method,
+        }
+        described = exact_description("Solution", facts, self, self.view())
+        described.tables[""]["as good"] = map(ties, self.mdp.states)
+        return described
+
+    def charts(self) -> list[Chart]:
+        return [self.view(), Decisions(self.view())]
+
+    def history(self) -> list[Callable[[], View]]:
+        trace = self.trace
+        if not trace and len(self.values) <= _MOST_REPLAYED:
+            largest = np.abs(self.values[np.isfinite(self.values)]).max(initial=0)
+            trace = sweeps(self.mdp, table_of(self.mdp), 1e-4 * largest)
+        return [*(partial(sweep.view, self.mdp) for sweep in trace), self.view]
+
     def __repr__(self) -> str:
         name = "start value" if self.gains is None else "gain"
         return (
             f"Solution({name} {self.start_value:.7g} ± {self.error_bound:.1e}, "
             f"{len(self.values):,} states, by {self.method})"
         )
+
+
+def exact_fields(result: Any) -> dict[str, Any]:
+    """The fields that a solution and an exact evaluation share."""
+    objective, gains = result.mdp.objective, {} if result.gains is None else {"gain": result.gains}
+    stages = [result.view(stage).tabulate() for stage in range(objective.horizon or 1)]
+    trace = [{"number": s.number, "change": s.change, "values": s.values} for s in result.trace]
+    fields = {"objective": objective, "states": ResultTable(stages[0], **gains)}
+    fields |= {"stages": stages} if objective.horizon else {}
+    return fields | ({"trace": trace} if trace else {})
+
+
+def exact_description(title: str, facts: dict[str, str], result: Any, view: View) -> Description:
+    mdp, gains, table = result.mdp, result.gains, view.tabulate(to_read=True)
+    if gains is not None and not np.allclose(gains, gains[0], 1e-6, 1e-6):
+        table["gain"] = gains
+    notes, sweeps = words.stage_notes(mdp.objective), working(mdp, result.trace)
+    return Description(title, mdp.facts() | facts, {"": table}, notes, [view], sweeps)
 
 
 def at_stage(values: np.ndarray, stage_values: np.ndarray | None, stage: int) -> np.ndarray:

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from bellmark.base.errors import check_count
+from bellmark.base.errors import check_count, counted
 from bellmark.base.interval import Interval
 from bellmark.base.progress import progress
 from bellmark.learning.learn import check_problem
@@ -15,11 +15,9 @@ from bellmark.learning.rollouts import play_episode
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, PolicyLike, as_policy
+from bellmark.model.result import Description, ResultTable
 from bellmark.model.simulator import Simulator
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
-
-if TYPE_CHECKING:
-    import polars as pl
 
 DEFAULT_EPISODES = 200
 MAX_EPISODES = 100_000_000
@@ -34,9 +32,21 @@ class Rollouts(Evaluation):
     """The mean total reward of an episode, not discounted."""
     step_cap: int
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         more = {"score": self.score.estimate, "step_cap": self.step_cap, "capped": self.capped}
-        return super().to_frame().with_columns(**more)
+        return ResultTable(super().tabulate() | {name: [each] for name, each in more.items()})
+
+    def fields(self) -> dict[str, Any]:
+        return super().fields() | self._named("score step_cap")
+
+    def describe(self, policy: Policy | None = None) -> Description:
+        said = super().describe()
+        if self.score != self.interval:
+            said.facts["Score of an episode"] = f"{self.score}, not discounted"
+        if self.capped:
+            cut = counted(self.capped, "episode")
+            said.notes.append(f"The {self.step_cap:,}-step cap cut {cut}.")
+        return said
 
     def __repr__(self) -> str:
         more = f"mean score {self.score.estimate:.5g}, step cap {self.step_cap:,}"

@@ -7,14 +7,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bellmark.base.errors import ModelError
+from bellmark.base import words
+from bellmark.base.charts import Line, Lines
+from bellmark.base.errors import ModelError, counted
 from bellmark.base.interval import Interval
 from bellmark.learning.learn import learn
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem
 from bellmark.learning.run import Run
-from bellmark.learning.running.curve import rate
-from bellmark.model.frames import Tabular, frame
+from bellmark.learning.running.curve import earned_measure, rate
+from bellmark.model.frames import frame
 from bellmark.model.labels import Labels
+from bellmark.model.mdp import MDP
+from bellmark.model.result import Chart, Description, Result, ResultTable
 from bellmark.studies import statistics
 
 if TYPE_CHECKING:
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
 _COUNTS = ("steps", "episodes")
 _SUMS = ("reward", "finished_reward")
 _LOSSES = ("gap", "regret", "error")
+_MOST_IN_ORDER = 25  # learners
 _RANGES = {"success_rate": (0, 1), "gap": (0, np.inf), "error": (0, np.inf)}
 
 
@@ -33,7 +38,7 @@ class Failure(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study(Tabular):
+class Study(Result):
     """Every learner, run with every seed. `measures` lists what was recorded at each point."""
 
     problem: Problem
@@ -141,18 +146,18 @@ class Study(Tabular):
         )
         return curves.filter(count.ravel() > 0).fill_nan(None)
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         """A row for each learner, seed and point."""
         at = learner, seed, _ = np.nonzero(~np.isnan(self.recorded["steps"]))
         measures = {name: self.array(name)[at] for name in self.measures}
         measures |= {name: measures[name].astype(np.int64) for name in _COUNTS}
         settings = {name: column.gather(learner) for name, column in self._settings().items()}
-        return frame(
+        return ResultTable(
             learner=(Labels(self.names), learner),
             **settings,
             seed=(Labels(self.seeds), seed),
             **measures,
-        ).fill_nan(None)
+        )
 
     def run(self, learner: str, seed: int) -> Run:
         """One run in full, with its policy. A study keeps only numbers, so it is learned again."""
@@ -194,10 +199,86 @@ class Study(Tabular):
             columns[name] = pl.Series(values, strict=False)
         return columns
 
-    def _repr_html_(self) -> str:
-        import html
+    def fields(self) -> dict[str, Any]:
+        tables = {"summary": self.summary(), "curves": self.curves()}
+        fields = {name: ResultTable(each.to_dict()) for name, each in tables.items()}
+        failures = [failure._asdict() for failure in self.failures]
+        return self._named("measure seeds") | fields | {"failures": failures}
 
-        return f"<pre>{html.escape(repr(self))}</pre>{self.summary()._repr_html_()}"
+    def describe(self) -> Description:
+        said, table = Description("Study", self.problem.facts()), self.summary()
+        budget = counted(getattr(self.job, self.axis), self.axis.removesuffix("s"))
+        runs = f"{counted(len(self.names), 'learner')} × {counted(len(self.seeds), 'seed')}"
+        missing = int((~self.finished).sum())
+        said.facts["Runs"] = f"{runs}, {budget} each" + f"; {missing:,} did not finish" * (
+            missing > 0
+        )
+        said.facts["Measure"] = f"{self._name(None)}, at the end of a run"
+        if table.height > _MOST_IN_ORDER:
+            table = table.sort("beats_best", descending=True, nulls_last=True, maintain_order=True)
+            said.notes.append("The best learners are listed first.")
+        rows = table.to_dicts()
+        if isinstance(self.problem, MDP):
+            for row in rows:
+                row["gap"] = row["gap"] and words.tidied(row["gap"], self.problem.pair_reward)
+        shown = said.tables[""] = ResultTable(learner=table["learner"])
+        for name in ("mean", "iqm"):
+            shown[f"{name} (95%)"] = [_with_interval(row, name) for row in rows]
+        for name in ("gap", "regret", "score", "success_rate", "beats_best"):
+            if name in table.columns and name != self.measure:
+                shown[name] = [words.rounded(row[name]) for row in rows]
+        shown["failed"] = [row["failed"] or None for row in rows]
+        said.notes.append(
+            "iqm is the interquartile mean. beats best is the probability that a run ends better "
+            "than one of the learner with the best iqm."
+        )
+        said.notes += ["{}, seed {}, failed: {}".format(*each) for each in self.failures[:3]]
+        return said
+
+    def charts(self) -> list[Chart]:
+        varied = self._numeric_settings()
+        if varied and varied[widest := max(varied, key=varied.__getitem__)] > 2:
+            return [self.by_setting(widest), self.over_time()]
+        exact = [self.measure] * isinstance(self.problem, MDP)
+        earned = earned_measure(self.array("returns"))
+        return [self.over_time(measure) for measure in dict.fromkeys([*exact, earned])]
+
+    def over_time(self, measure: str | None = None, along: str | None = None) -> Lines:
+        if measure is None and not isinstance(self.problem, MDP):
+            measure = earned_measure(self.array("returns"))
+        return self._lines(self.curves(measure), along or self.axis, measure)
+
+    def by_setting(self, setting: str, measure: str | None = None) -> Lines:
+        """The final measure against one setting, with a line for each choice of the others."""
+        import polars as pl
+
+        if setting not in (known := self._numeric_settings()):
+            raise ModelError(
+                f"The study does not vary a number called {setting!r}. It varies "
+                f"{', '.join(known) or 'none'}."
+            )
+        others = pl.Series(
+            " ".join(part for part in name.split(" ") if not part.startswith(f"{setting}="))
+            for name in self.names
+        )
+        table = self.summary(measure).with_columns(learner=others, low="mean_low", high="mean_high")
+        return self._lines(table.drop_nulls(setting), setting, measure, ", at the end")
+
+    def _lines(self, table: "pl.DataFrame", along: str, measure: Any, when: str = "") -> Lines:
+        lines = [
+            Line(learner, *part.sort(along)[along, "mean", "low", "high"].to_numpy().T)
+            for (learner,), part in table.group_by("learner", maintain_order=True)
+        ]
+        title = f"Mean of {counted(len(self.seeds), 'seed')}, with 95% bands"
+        return Lines(title, along, self._name(measure) + when, lines, measure or self.measure)
+
+    def _name(self, measure: str | None) -> str:
+        return words.measure_name(measure or self.measure, self.problem.objective)
+
+    def _numeric_settings(self) -> dict[str, int]:
+        """How many values each takes."""
+        settings = self._settings().items()
+        return {name: c.drop_nulls().n_unique() for name, c in settings if c.dtype.is_numeric()}
 
     def __repr__(self) -> str:
         parts = [f"{len(self.learners):,} learners × {len(self.seeds):,} seeds"]
@@ -207,3 +288,10 @@ class Study(Tabular):
         if waiting := int((~self.finished).sum()) - len(self.failures):
             parts.append(f"{waiting:,} not run")
         return f"Study({', '.join(parts)})"
+
+
+def _with_interval(row: dict[str, Any], name: str) -> str | None:
+    parts = [row[name + suffix] for suffix in ("", "_low", "_high")]
+    if None in parts or parts[1] == parts[2] or row["runs"] < 2:
+        return None if parts[0] is None else words.number(parts[0], 4)
+    return "{} ({} to {})".format(*(words.number(part, 4) for part in parts))

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,9 @@ from bellmark.learning.estimates import Estimates
 from bellmark.learning.linear.feature_set import FeatureSet, Scorer
 from bellmark.learning.linear.function import FeatureFunction
 from bellmark.model.choices import Choices
-from bellmark.model.frames import frame
 from bellmark.model.labels import Labels, hashable, is_hashable
 from bellmark.model.policy import Actions, Policy, actions_in
-
-if TYPE_CHECKING:
-    import polars as pl
+from bellmark.model.result import ResultTable
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -75,10 +72,10 @@ class LinearEstimates(Estimates):
     def weights(self) -> dict[Any, float]:
         return dict(zip(self.weight_names(), self.vector.tolist(), strict=False))
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         """A row for each weight."""
         count = len(names := Labels(self.weight_names()))
-        return frame(feature=(names, np.arange(count)), weight=self.vector[:count])
+        return ResultTable(feature=(names, np.arange(count)), weight=self.vector[:count])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -105,13 +102,13 @@ class SetEstimates(LinearEstimates):
     def weight_names(self) -> list[Any]:
         return weight_names(self.features, self.actions, self.per_state)
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         if self.per_state or not self.features.of_state:
-            return super().to_frame()
+            return super().tabulate()
         names = Labels(self.features.names())
         action, feature = np.divmod(np.arange(len(names) * len(self.actions)), len(names))
         weights = self.vector[: len(action)]
-        return frame(feature=(names, feature), action=(self.actions, action), weight=weights)
+        return ResultTable(feature=(names, feature), action=(self.actions, action), weight=weights)
 
 
 def weight_names(features: FeatureSet, actions: Sequence[Any], per_state: bool) -> list[Any]:

@@ -1,7 +1,7 @@
 """A trained network, in the user's terms."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +10,9 @@ from bellmark.learning.estimates import Estimates
 from bellmark.learning.neural.encoding import Encoding, ListedEncoding
 from bellmark.learning.neural.network import Numbers, Shape, action_values
 from bellmark.model.choices import Choices
-from bellmark.model.frames import frame
 from bellmark.model.labels import Labels
 from bellmark.model.policy import Policy, TablePolicy, stage_row
-
-if TYPE_CHECKING:
-    import polars as pl
+from bellmark.model.result import ResultTable
 
 _BATCH = 4096
 
@@ -90,8 +87,8 @@ class NetworkPolicy(Policy):
             return super().weights_on(choices)
         return self.as_table().weights_on(choices)
 
-    def to_frame(self) -> "pl.DataFrame":
-        return self.as_table().to_frame()
+    def tabulate(self) -> ResultTable:
+        return self.as_table().tabulate()
 
     def __repr__(self) -> str:
         return f"Policy(a network of {len(self.numbers.weights):,} weights)"
@@ -128,15 +125,15 @@ class NetworkEstimates(Estimates):
             return super().values_at(states)
         return self.sign * choices.reduce(np.maximum, self.network.pair_scores(1)[0]) + 0.0
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         """On a model, each state's action and value. Otherwise the network's weights."""
         choices, stages = self.network.choices, self.network.stages
         if choices is None:
             weights = self.network.numbers.weights
-            return frame(position=np.arange(len(weights)), weight=weights)
+            return ResultTable(position=np.arange(len(weights)), weight=weights)
         scores, count = self.network.pair_scores(stages), len(choices.states)
         best = choices.best_pairs(scores).ravel()
-        return frame(
+        return ResultTable(
             **({"stage": np.repeat(np.arange(stages), count)} if stages > 1 else {}),
             state=(choices.states, np.tile(np.arange(count), stages)),
             action=(choices.actions, np.where(best < 0, -1, choices.pair_action[best])),

@@ -2,25 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bellmark.base import words
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.learner import Problem, Totals
 from bellmark.learning.running.grading import GRADES, Grader
-from bellmark.model.frames import Tabular, frame
 from bellmark.model.mdp import MDP
-
-if TYPE_CHECKING:
-    import polars as pl
+from bellmark.model.result import Result, ResultTable
 
 _KEPT_NUMBERS = 2_000_000
 """How much a curve may hold for grading. A large table is graded at fewer of the points."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Curve(Tabular):
+class Curve(Result):
     """One entry per point in each array. Nothing is graded until it is read."""
 
     problem: Problem
@@ -76,16 +73,33 @@ class Curve(Tabular):
             return {}
         return dict(zip(GRADES, Grader.of(self.problem).grade(self.estimates), strict=True))
 
-    def to_frame(self) -> "pl.DataFrame":
-        graded = ("gap", "regret", "error") if isinstance(self.problem, MDP) else ()
-        names = ("steps", "episodes", "returns", "reward_per_step", *graded)
-        return frame(**{name: getattr(self, name) for name in names}).fill_nan(None)
+    def tabulate(self) -> ResultTable:
+        graded = " gap regret error" * bool(self._grades)
+        return ResultTable(self._named(f"steps episodes returns reward_per_step{graded}"))
+
+    def lately(self) -> str:
+        """What was earned in the last tenth of the run, exploration included."""
+        then, now = self.totals[len(self) * 9 // 10 - 1], self.totals[-1]
+        if then is now:
+            then = Totals(0, 0, 0.0, 0.0)
+        if ended := now.episodes - then.episodes:
+            mean = (now.finished_reward - then.finished_reward) / ended
+            return f"{words.number(mean, 4)} an episode, in the last {ended:,}"
+        steps = max(1, now.steps - then.steps)
+        return (
+            f"{words.number((now.reward - then.reward) / steps, 4)} a step, in the last {steps:,}"
+        )
 
     def __len__(self) -> int:
         return len(self.totals)
 
     def __repr__(self) -> str:
         return f"Curve({len(self)} points)"
+
+
+def earned_measure(returns: np.ndarray) -> str:
+    """The return of an episode, unless too few episodes end for that to make a curve."""
+    return "returns" if np.isfinite(returns).mean() > 0.25 else "reward_per_step"
 
 
 def rate(total: np.ndarray, count: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 
-from bellmark.output import words
+from bellmark.base import words
 from bellmark.output.colours import SERIES, Scale
 
 _MOST_TICKS = 12
@@ -32,7 +32,7 @@ def text(label: Any, longest: int = 40) -> str:
 
 
 def tidy(ax: Axes, x: str, y: str) -> None:
-    ax.set(xlabel=x, ylabel=y)
+    ax.set(xlabel=text(x, 80), ylabel=text(y, 80))
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25, linewidth=0.6)
     ax.set_axisbelow(True)

@@ -1,34 +1,39 @@
 """The pictures that suit each result, as whole figures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from bellmark.base.charts import Comparison, Lines, Ranges
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
-from bellmark.model.log import Log
-from bellmark.model.mdp import MDP
-from bellmark.output.of_runs import exact_answer
-from bellmark.output.plots import advice, graphs, learning, maps, ranges, states
-from bellmark.output.view import has_states, kind, layout_view, scale_of, view_of
+from bellmark.model.result import Chart, Decisions, View, as_result
+from bellmark.output.maps import scale_of
+from bellmark.output.plots import graphs, lines, maps, rows, states
 
 FORMATS = ("png", "svg", "pdf")
 Panel = Callable[..., Any]
 """Draws on the axes that it is given as `ax`."""
+_DRAW: dict[type, Panel] = {
+    Lines: lines.draw_lines,
+    Comparison: rows.draw_comparison,
+    Ranges: rows.draw_ranges,
+}
 
 
 def figure(result: Any) -> Figure:
     """The pictures that suit `result`, side by side."""
-    if not (found := panels(result)):
+    charts = as_result(result).charts()
+    if not (found := panels(charts)):
         raise ModelError(
             f"There is no picture of {result!r}. Draw a solution, a run, a study, advice, "
             "a sensitivity, a map or a small model."
         )
-    grid = getattr(getattr(result, "mdp", None), "grid", None)
-    return figure_of(found, stacked=grid is not None and grid.cells.shape[1] > 2 * len(grid.cells))
+    shapes = [each.grid.cells.shape for each in charts if isinstance(each, View) and each.grid]
+    return figure_of(found, stacked=any(columns > 2 * rows for rows, columns in shapes))
 
 
 def save(result: Any, path: PathLike) -> None:
@@ -50,56 +55,25 @@ def figure_of(found: list[Panel], stacked: bool = False) -> Figure:
     return made
 
 
-def panels(result: Any, with_maps: bool = True) -> list[Panel]:
+def panels(charts: Sequence[Chart], with_maps: bool = True) -> list[Panel]:
     """`with_maps=False` is for a page that draws the values on a map by itself."""
-    match kind(result):
-        case "MDP" if result.grid is not None:
-            return [partial(states.values, layout_view(result))] * with_maps
-        case "MDP":
-            return [partial(graphs.graph, result)] * graphs.fits(result)
-        case "Solution":
-            return _solution(result, with_maps)
-        case "Evaluation" if result.exact:
-            return [partial(states.values, result)] * (with_maps or result.mdp.grid is None)
-        case "Sensitivity":
-            return [partial(ranges.sensitivity, result)]
-        case "Advice":
-            return [partial(advice.evidence, result), partial(advice.worth, result)]
-        case "Run":
-            return _run(result, with_maps)
-        case "Study":
-            return _study(result)
-    return []
+    views, found = [chart for chart in charts if isinstance(chart, View)], list[Panel]()
+    for chart in charts:
+        if isinstance(chart, View):
+            drawn = partial(states.draw_values, chart, scale=scale_of(*views))
+            found += [drawn] * (with_maps or chart.grid is None)
+        elif isinstance(chart, Decisions):
+            found += [partial(draw, chart.view) for draw in _for_decisions(chart.view)]
+        else:
+            found.append(partial(_DRAW[type(chart)], chart))
+    return found
 
 
-def _solution(best: Any, with_maps: bool) -> list[Panel]:
-    mdp, found = best.mdp, [partial(states.values, best)]
-    if mdp.grid is not None:
-        triangles = [partial(maps.q_values, best)] * (max(mdp.grid.cells.shape) <= 12)
-        return [*found * with_maps, *triangles]
+def _for_decisions(view: View) -> list[Panel]:
+    mdp = view.problem
+    if view.grid is not None:
+        return [maps.draw_q_values] * (max(view.grid.cells.shape) <= 12)
+    if view.pairs is None:
+        return [graphs.draw_graph] * graphs.fits(mdp)
     small = len(mdp.states) <= 8 and len(mdp.transitions.reward) <= 40
-    return [*found, partial(graphs.graph if small else states.policy, best)]
-
-
-def _run(run: Any, with_maps: bool) -> list[Panel]:
-    found: list[Panel] = []
-    if has_states(run):
-        learned = view_of(run)
-        exact = exact_answer(run) if isinstance(run.problem, MDP) else None
-        views = [learned] if exact is None else [exact, learned]
-        if with_maps or learned.grid is None:
-            found += [partial(states.values, view, scale=scale_of(*views)) for view in views]
-    return found if found and isinstance(run.problem, Log) else found + _over_time(run)
-
-
-def _study(study: Any) -> list[Panel]:
-    varied = learning.numeric_settings(study)
-    widest = max(varied, key=varied.__getitem__, default=None)
-    if widest is None or varied[widest] < 3:
-        return _over_time(study)
-    return [partial(learning.settings, study, widest), partial(learning.curves, study)]
-
-
-def _over_time(result: Any) -> list[Panel]:
-    measures = dict.fromkeys([learning.default_measure(result), learning.earned_measure(result)])
-    return [partial(learning.curves, result, measure=measure) for measure in measures]
+    return [graphs.draw_graph if small else states.draw_policy]

@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle, PathPatch, Polygon
 from matplotlib.path import Path
 
+from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.model.mdp import MDP
-from bellmark.output import words
+from bellmark.model.result import View, as_result
 from bellmark.output.colours import INK
 from bellmark.output.plots import canvas
 
@@ -23,11 +24,13 @@ def graph(model: Any, ax: Axes | None = None) -> Axes:
 
     Given a solution, the actions that it does not take are faint.
     """
-    mdp = getattr(model, "mdp", model)
+    return draw_graph(as_result(model).view(), ax)
+
+
+def draw_graph(view: View, ax: Axes | None) -> Axes:
+    mdp = view.problem
     if not isinstance(mdp, MDP):
-        raise ModelError(
-            f"A graph is drawn from a model or a solution, not {type(model).__name__}."
-        )
+        raise ModelError(f"A graph is drawn from a model or a solution, not {mdp!r}.")
     if not fits(mdp):
         raise ModelError(
             f"A graph suits up to {MAX_STATES} states and {MAX_EDGES} transitions, and this is "
@@ -41,7 +44,7 @@ def graph(model: Any, ax: Axes | None = None) -> Axes:
     drawn: dict[tuple[int, int], int] = defaultdict(int)
     for row, pair in enumerate(np.repeat(np.arange(choices.pair_count), np.diff(table.first))):
         source, target = int(choices.pair_state[pair]), int(table.next_state[row])
-        taken = not hasattr(model, "policy") or model.policy.table[0, source] == pair
+        taken = view.pairs is None or view.pairs[source] == pair
         colour = (*colours[choices.pair_action[pair], :3], 1.0 if taken else 0.3)
         points = _curve(centres[source], centres[target], radius, drawn[source, target])
         # Arrows that cross do so near their middles, and those that run together need room.

@@ -6,43 +6,51 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.model.labels import Labels
-from bellmark.output import words
+from bellmark.model.result import View, as_result
 from bellmark.output.colours import SERIES, UNKNOWN, Scale
+from bellmark.output.maps import scale_of
 from bellmark.output.plots import canvas
-from bellmark.output.plots.maps import draw_values
-from bellmark.output.view import View, scale_of, view_of
+from bellmark.output.plots.maps import draw_map
 
 _MOST_POINTS = 5000
 _MOST_CELLS = 25_000_000
 
 
-def values(result: Any, ax: Axes | None = None, stage: int = 0, scale: Scale | None = None) -> Axes:
+def values(result: Any, ax: Axes | None = None, stage: int = 0) -> Axes:
     """The value of each state: with arrows on a map, as a heat map for two-part states, and
     otherwise as points coloured by action.
     """
-    view, ax = view_of(result, stage), canvas.axes(ax)
-    scale = scale or scale_of(view)
+    view = as_result(result).view(stage)
+    if view.grid is None and np.isnan(view.values).all():
+        raise ModelError(f"There are no values by state in {result!r}.")
+    return draw_values(view, canvas.axes(ax), scale_of(view))
+
+
+def draw_values(view: View, ax: Axes, scale: Scale) -> Axes:
     if view.grid is not None:
-        return draw_values(view, ax, scale)
-    name = "bias" if view.problem.objective.average else "cost" if scale.minimize else "value"
+        return draw_map(view, ax, scale)
     if has_two_parts(view.choices.states):
         _heat_map(view, ax, scale.rgb(view.values))
-        canvas.colour_bar(ax, scale, name)
+        canvas.colour_bar(ax, scale, view.measure)
     else:
-        _by_state(view, ax, view.values, name)
+        _by_state(view, ax, view.values, view.measure)
     return ax
 
 
 def policy(result: Any, ax: Axes | None = None, stage: int = 0) -> Axes:
     """The action in each state. For two-part states, such as two queue lengths, a heat map."""
-    view = view_of(result, stage)
+    view = as_result(result).view(stage)
     if view.pairs is None:
         raise ModelError("This result has values but no policy of its own. Draw it with values.")
-    ax = canvas.axes(ax)
+    return draw_policy(view, canvas.axes(ax))
+
+
+def draw_policy(view: View, ax: Axes) -> Axes:
     if view.grid is not None:
-        return draw_values(view, ax, scale_of(view))
+        return draw_map(view, ax, scale_of(view))
     actions, rank, colours = _ranked_actions(view)
     if has_two_parts(view.choices.states):
         _heat_map(view, ax, (255 * colours[rank, :3]).astype(np.uint8))

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellmark.base import words
 from bellmark.base.errors import ModelError, check_number
-from bellmark.model.frames import Tabular, frame
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import PolicyLike, as_policy
+from bellmark.model.result import Chart, Description, Result, ResultTable, View
 from bellmark.planning.analysis.returns import sample_returns
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.following import StageWeights, follow, worth_of
@@ -22,11 +23,10 @@ from bellmark.planning.solve import require_model
 from bellmark.planning.table import outcome_targets, table_of
 
 if TYPE_CHECKING:
-    import polars as pl
     from scipy.sparse import csr_array
 
 
-class Chain(Tabular):
+class Chain(Result):
     """The Markov chain of a policy. Arrays follow `mdp.states`, and are computed on first use."""
 
     def __init__(self, mdp: MDP, policy: PolicyLike) -> None:
@@ -158,10 +158,10 @@ class Chain(Tabular):
             total = per_state(stage) + discount * self._stage(stage).expect(total)
         return total[:-1]
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         """A row for each state: `state, visits, [share,] steps, value[, std]`."""
         objective = self.mdp.objective
-        return frame(
+        return ResultTable(
             state=(self.mdp.states, np.arange(len(self.mdp.states))),
             visits=self.visits,
             **({"share": self.shares} if objective.horizon is None else {}),
@@ -169,6 +169,25 @@ class Chain(Tabular):
             value=self._evaluation.values,
             **({} if objective.average else {"std": self.stds}),
         )
+
+    def fields(self) -> dict[str, Any]:
+        spread = " start_std" * (not self.mdp.objective.average)
+        return self._named(f"start_steps{spread}") | {"states": self.tabulate()}
+
+    def describe(self) -> Description:
+        steps, facts = self.start_steps, self.mdp.facts()
+        facts["Steps to the end"] = words.number(steps) if steps < np.inf else "it may never end"
+        if not self.mdp.objective.average and np.isfinite(spread := self.start_std):
+            levels = (f"{words.number(x, 4)} ({at:.0%})" for at, x in self.quantiles().items())
+            facts["Spread of the return"] = f"standard deviation {words.number(spread)}, exact"
+            facts["Quantiles"] = f"{', '.join(levels)}, simulated"
+        return Description("Markov chain", facts, {"": self.tabulate()})
+
+    def view(self, stage: int = 0) -> View:
+        return self._evaluation.view(stage, self.policy)
+
+    def charts(self) -> list[Chart]:
+        return [self.view()]
 
     def __repr__(self) -> str:
         return f"Chain({len(self.mdp.states):,} states, {len(self._rows.target):,} transitions)"

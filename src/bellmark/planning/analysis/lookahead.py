@@ -2,41 +2,46 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
+from bellmark.base import words
 from bellmark.base.errors import ModelError, check_count
 from bellmark.base.progress import progress
 from bellmark.model.build import build_mdp
-from bellmark.model.frames import Tabular, frame
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, final_value_array
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.policy import Actions, actions_in
+from bellmark.model.result import Description, Result, ResultTable, labelled
 from bellmark.planning.solve import require_model
 from bellmark.planning.sweeps import Sweeper
 from bellmark.planning.table import table_of
 from bellmark.sources.function import MAX_STATES, Listing, Outcomes, check_functions
 
-if TYPE_CHECKING:
-    import polars as pl
-
 MAX_DEPTH = 10_000
 
 
 @dataclass(frozen=True, repr=False)
-class Lookahead(Tabular):
+class Lookahead(Result):
     action: Any
     """The best first action, or None in a terminal state."""
     value: float
     action_values: dict[Any, float]
     depth: int
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         """A row for each first action: `action, value`."""
         values = np.fromiter(self.action_values.values(), float)
-        return frame(action=(Labels(self.action_values), np.arange(len(values))), value=values)
+        return ResultTable(action=labelled(self.action_values), value=values)
+
+    def fields(self) -> dict[str, Any]:
+        return self._named("action value depth") | {"action_values": self.tabulate()}
+
+    def describe(self) -> Description:
+        best = "none: the state is terminal" if self.action is None else words.label(self.action)
+        facts = {"Best action": best, "Value": words.number(self.value, 7)}
+        return Description("Lookahead", facts | {"Depth": f"{self.depth:,}"}, {"": self.tabulate()})
 
     def __repr__(self) -> str:
         return f"Lookahead(action {self.action!r}, value {self.value:.7g}, depth {self.depth:,})"

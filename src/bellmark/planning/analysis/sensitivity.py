@@ -4,23 +4,22 @@ from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from bellmark.base import words
+from bellmark.base.charts import Ranges
 from bellmark.base.errors import BellmarkError, ModelError, check_count, check_number
+from bellmark.base.messages import Message
 from bellmark.base.progress import progress
-from bellmark.model.frames import Tabular, frame
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import TablePolicy
+from bellmark.model.result import Chart, Description, Result, ResultTable, labelled
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
 from bellmark.planning.methods import PolicyIteration
 from bellmark.planning.solution import Solution
 from bellmark.planning.solve import solve
-
-if TYPE_CHECKING:
-    import polars as pl
 
 MAX_BREAKPOINTS = 1000
 _RESOLUTION = 1e-8  # of the range
@@ -28,7 +27,7 @@ _TIE = 1e-12  # of the largest value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity(Tabular):
+class Sensitivity(Result):
     """`policies[i]` is best from `breakpoints[i - 1]` to `breakpoints[i]`."""
 
     low: float
@@ -39,7 +38,7 @@ class Sensitivity(Tabular):
     def policy_at(self, x: float) -> TablePolicy:
         return self.policies[bisect(self.breakpoints, check_number("x", x, self.low, self.high))]
 
-    def to_frame(self) -> "pl.DataFrame":
+    def tabulate(self) -> ResultTable:
         """A row for each change of action: `breakpoint, [stage,] state, before, after`."""
         changes = [
             (x, stage, state, old.action(state, stage), new.action(state, stage))
@@ -49,14 +48,35 @@ class Sensitivity(Tabular):
             if state in new.choices.states and old.action(state, stage) != new.action(state, stage)
         ]
         xs, stages, *labels = zip(*changes, strict=True) if changes else [()] * 5
-        state, before, after = ((Labels(column), np.arange(len(xs))) for column in labels)
-        return frame(
+        state, before, after = map(labelled, labels)
+        return ResultTable(
             breakpoint=np.array(xs, float),
             **({"stage": np.array(stages, int)} if self.policies[0].stages > 1 else {}),
             state=state,
             before=before,
             after=after,
         )
+
+    def fields(self) -> dict[str, Any]:
+        return self._named("low high breakpoints") | {"changes": self.tabulate()}
+
+    def describe(self) -> Description:
+        places = [words.number(x, 5) for x in self.breakpoints]
+        facts = {
+            "Range": f"{words.number(self.low)} to {words.number(self.high)}",
+            "The policy changes": f"at {words.some(places, 12)}" if places else "nowhere",
+        }
+        return Description("Sensitivity", facts, {"": self.tabulate()})
+
+    def charts(self) -> list[Chart]:
+        """The states whose action at stage 0 changes."""
+        taken = {
+            state: [p.action(state) if state in p.choices.states else None for p in self.policies]
+            for state in self.policies[0].choices.states
+        }
+        changing = {state: actions for state, actions in taken.items() if len(set(actions)) > 1}
+        title = "Where the best action changes" if changing else "The best action never changes"
+        return [Ranges(title, [self.low, *self.breakpoints, self.high], changing or taken)]
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{x:.5g}" for x in self.breakpoints[:10])
@@ -82,7 +102,7 @@ def sensitivity(
         try:
             return solve(build(x), PolicyIteration())
         except BellmarkError as error:
-            error.args = (f"At {x:g}: {error}",)
+            error.message = Message(f"At {x:g}:", error.message)
             raise
 
     reached, edges, policies = low, [low], [best_at(low).policy]

@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,23 +10,16 @@ import polars as pl
 
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
-from bellmark.model.choices import Choices
 from bellmark.model.frames import label_series
-from bellmark.model.labels import Labels, hashable
-from bellmark.model.log import Log
-from bellmark.model.mdp import MDP, start_probabilities
-from bellmark.model.policy import TablePolicy
-from bellmark.planning.solution import Solution
+from bellmark.model.labels import Labels
+from bellmark.model.result import ResultTable, are_integers, as_result
 from bellmark.sources.reader.columns import JSON_MARK
 from bellmark.sources.reader.formats import to_json
 from bellmark.sources.reader.naming import FORMULA, FORMULA_ERRORS, WHOLE, lookalikes
 from bellmark.sources.reader.sheet import REMARK
-from bellmark.sources.reader.values import distinct
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
 
-_STATE_COLUMNS = ("state", "next_state")
-_ACTION_COLUMNS = ("action", "advised_action", "usual_action")
 _SHEET_ROWS, _CELL_CHARACTERS, _CELL_INTEGER = 2**20, 2**15 - 1, 10**15
 
 
@@ -41,13 +33,19 @@ def export(thing: Any, path: PathLike) -> None:
     suffix = Path(path).suffix.lower()
     if suffix not in SUFFIXES:
         raise ModelError(f"Cannot tell the format of {path}. End it with {', '.join(SUFFIXES)}.")
-    table = _table(thing, typed=suffix in (".parquet", ".json"))
+    table, settings = thing, dict[str, Any]()
+    if not isinstance(thing, pl.DataFrame):
+        rows, settings = as_result(thing).exported()
+        if not rows:
+            raise ModelError(f"Cannot export {thing!r}, which lists no states. Use save.")
+        table = _spelled(rows, typed=suffix in (".parquet", ".json"))
+    if settings.get("minimize"):
+        table = table.rename({"reward": "cost"})  # so that it is not read back as a gain
     with atomic_write(path) as file:
         if suffix == ".parquet":
             table.write_parquet(file)
         elif suffix == ".json":
-            stated = isinstance(thing, MDP | Log)
-            objective = f'"objective": {json.dumps(_objective(thing))}, ' if stated else ""
+            objective = f'"objective": {json.dumps(settings)}, ' if settings else ""
             file.write(f'{{{objective}"rows": {table.write_json()}}}\n'.encode())
         elif suffix == ".xlsx":
             _write_workbook(_flat(table), file)
@@ -55,101 +53,24 @@ def export(thing: Any, path: PathLike) -> None:
             _write_text(_flat(table), file, "," if suffix == ".csv" else "\t")
 
 
-def _table(thing: Any, typed: bool) -> pl.DataFrame:
-    """The rows to write, with labels spelled so that they can be read back."""
-    if isinstance(thing, pl.DataFrame):
-        return thing
-    if not hasattr(thing, "to_frame"):
-        raise ModelError(
-            f"Cannot export this {type(thing).__name__}. Give a model, a log, a result, a result's "
-            "policy or a Polars frame."
-        )
-    if isinstance(thing, MDP | Log | TablePolicy):
-        choices, table = thing.choices, _by_position(thing)
-    elif isinstance(getattr(thing, "policy", None), TablePolicy):
-        choices = _choices_shown(thing)
-        table = _result_by_position(thing, choices)
-    else:
-        return thing.to_frame()
-    if isinstance(thing, MDP | Log) and thing.objective.minimize:
-        table = table.rename({"reward": "cost"})  # so that it is not read back as a gain
-    marked = []
-    for labels, names in ((choices.states, _STATE_COLUMNS), (choices.actions, _ACTION_COLUMNS)):
-        spelled, as_json = _spell(labels, typed)
-        for name in (name for name in names if name in table.columns):
-            table = table.with_columns(spelled.gather(table[name]).alias(name))
+def _spelled(rows: ResultTable, typed: bool) -> pl.DataFrame:
+    """`rows`, with labels spelled so that they can be read back."""
+    columns, spellings, marked = dict(rows), {}, []
+    for name, column in rows.items():
+        if isinstance(column, tuple):
+            labels, positions = column[0], pl.Series(column[1])
+            if id(labels) not in spellings:
+                spellings[id(labels)] = _spell(labels, typed)
+            spelled, as_json = spellings[id(labels)]
+            columns[name] = spelled.gather(positions.set(positions < 0, None))
             marked += [name] * as_json
+    table = pl.DataFrame(columns, nan_to_null=True)
     return table.with_columns(pl.lit(" ".join(marked)).alias(JSON_MARK)) if marked else table
-
-
-def _numbered(choices: Choices) -> Choices:
-    states, actions = (Labels(range(len(each))) for each in (choices.states, choices.actions))
-    return Choices(states, actions, choices.first_pair, choices.pair_action)
-
-
-def _choices_shown(result: Any) -> Choices:
-    """The labels in a result's table. A policy that it only followed may have others."""
-    owners = (getattr(result, name, result) for name in ("estimates", "mdp", "policy"))
-    return next(owner.choices for owner in owners if hasattr(owner, "choices"))
-
-
-def _result_by_position(result: Any, choices: Choices) -> pl.DataFrame:
-    """The table of a result that has a policy, with positions for labels."""
-    numbered = _numbered(choices)
-    if isinstance(result, Solution):
-        return replace(result, mdp=replace(result.mdp, choices=numbered)).to_frame()
-    if hasattr(result, "verdict"):
-        table = replace(result, log=replace(result.log, choices=numbered)).to_frame()
-        return _with_practice(table, TablePolicy(numbered, result.policy.table).to_frame())
-    table = result.to_frame()
-    for labels, names in ((choices.states, _STATE_COLUMNS), (choices.actions, _ACTION_COLUMNS)):
-        for name in (name for name in names if name in table.columns):
-            codes, values = distinct(table[name])
-            shown = Labels(map(hashable, label_series(labels).to_list()))
-            found = [shown.position(each) for each in values.to_list()]
-            table = table.with_columns(pl.Series(name, found).extend_constant(None, 1)[codes])
-    return table
-
-
-def _with_practice(advice: pl.DataFrame, policy: pl.DataFrame) -> pl.DataFrame:
-    """`advice`, with a row for each logged action where practice is kept, to make it a policy."""
-    keys = [name for name in ("stage", "state") if name in advice.columns]
-    rows = advice.join(policy, keys, maintain_order="left_right")
-    at = advice.columns.index("advised_action") + 1
-    return rows.with_columns(advised_action="action").select(
-        *advice.columns[:at], "probability", *advice.columns[at:]
-    )
-
-
-def _by_position(thing: MDP | Log | TablePolicy) -> pl.DataFrame:
-    """`thing.to_frame()` with positions for labels, and the rows and columns that it leaves out."""
-    choices, numbered = thing.choices, _numbered(thing.choices)
-    if isinstance(thing, Log):
-        return replace(thing, choices=numbered).to_frame()
-    terminal = np.flatnonzero(choices.counts == 0)
-    declared = pl.DataFrame({"state": terminal})
-    if isinstance(thing, TablePolicy):
-        return pl.concat([TablePolicy(numbered, thing.table).to_frame(), declared], how="diagonal")
-    table = replace(thing, choices=numbered).to_frame()
-    # A terminal state needs a row of its own where it would otherwise be lost or out of place.
-    implied = pl.concat([table["state"], table["next_state"]]).unique(maintain_order=True)
-    in_place = _are_integers(choices.states) or implied.is_sorted()
-    if len(implied) < len(choices.states) or not in_place or thing.start[terminal].any():
-        table = pl.concat([table, declared], how="diagonal").sort("state", maintain_order=True)
-    if not np.allclose(thing.start, start_probabilities(choices, None), rtol=1e-12, atol=0):
-        table = table.with_columns(start_probability=thing.start[table["state"].to_numpy()])
-    return table
-
-
-def _are_integers(labels: Labels) -> bool:
-    if isinstance(labels.items, range | np.ndarray):
-        return isinstance(labels.items, range)
-    return set(map(type, labels)) <= {int}
 
 
 def _spell(labels: Labels, typed: bool) -> tuple[pl.Series, bool]:
     """How to write `labels`, and whether that is as JSON, since plain cells would change them."""
-    if _are_integers(labels):
+    if are_integers(labels):
         ends = (*labels[:1], *labels[-1:]) if isinstance(labels.items, range) else labels
         if max(map(abs, ends), default=0) < _CELL_INTEGER:
             return label_series(labels).cast(pl.Int64), False
@@ -173,17 +94,6 @@ def _spell(labels: Labels, typed: bool) -> tuple[pl.Series, bool]:
     for text in texts.filter(texts.is_duplicated()).head(1):
         raise ModelError(f"Two labels would both be written as {text}. Give them different names.")
     return texts, True
-
-
-def _objective(thing: MDP | Log) -> dict[str, Any]:
-    objective = asdict(thing.objective)
-    if isinstance(thing, MDP):
-        objective["max_steps"] = thing.max_steps
-        if thing.final_values is not None:
-            # Whole numbers are read back in order of size.
-            order = np.argsort(list(thing.states)) if _are_integers(thing.states) else slice(None)
-            objective["final_values"] = thing.final_values[order].tolist()
-    return objective
 
 
 def _flat(table: pl.DataFrame) -> pl.DataFrame:

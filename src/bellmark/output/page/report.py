@@ -11,17 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.base.errors import counted
 from bellmark.base.files import PathLike, atomic_write
-from bellmark.output import markup
+from bellmark.model.result import View
+from bellmark.output.maps import Board, scale_of
+from bellmark.output.page import markup
 from bellmark.output.plots.figures import figure_of, panels
-from bellmark.output.summarize import summarize
-from bellmark.output.summary import Summary
-from bellmark.output.view import View, kind, learned_view, scale_of, sweep_views
+from bellmark.output.summary import Summary, summarize
 
 ROWS = 500
 _MOST_FRAMES, _CELLS_IN_FRAMES, _FEWEST_FRAMES = 100, 20_000, 16
-_MOST_SWEPT = 10_000
 
 
 def report(result: Any, path: PathLike, *, summary: Summary | None = None) -> None:
@@ -36,7 +34,7 @@ def report(result: Any, path: PathLike, *, summary: Summary | None = None) -> No
     pictures = f'<div style="{markup.ROW}">{"".join(_pictures(result))}</div>'
     # A few rows say more than their pictures do, and many rows say less.
     brief = sum(len(table.rows) for table in tables) <= 25
-    assets = files("bellmark.output")
+    assets = files("bellmark.output.page")
     script = assets.joinpath("page.js").read_text("utf-8")
     page = Template(assets.joinpath("page.html").read_text("utf-8")).substitute(
         title=markup.text(summary.title),
@@ -49,7 +47,7 @@ def report(result: Any, path: PathLike, *, summary: Summary | None = None) -> No
 
 
 def _pictures(result: Any) -> Iterator[str]:
-    for panel in panels(result, with_maps=False):
+    for panel in panels(result.charts(), with_maps=False):
         figure, data = figure_of([panel]), io.BytesIO()
         figure.set_size_inches(6.4, 4.2)
         figure.savefig(data, format="png", dpi=160)
@@ -63,10 +61,10 @@ def _replay(result: Any, maps: list[View]) -> str | None:
         return None
     scale, last = scale_of(*maps), len(frames) - 1
     boards = (
-        f'<div class="frame"{" hidden" * (at < last)}>{markup.board(frame, scale)}</div>'
+        f'<div class="frame"{" hidden" * (at < last)}>{markup.drawn_map(frame, scale)}</div>'
         for at, frame in enumerate(frames)
     )
-    fixed = "".join(markup.board(view, scale) for view in maps[:-1])
+    fixed = "".join(markup.drawn_map(view, scale) for view in maps[:-1])
     return (
         f'<div style="{markup.ROW}">{fixed}{"".join(boards)}</div>'
         '<div class="controls"><button id="play" type="button">Play</button>'
@@ -75,21 +73,8 @@ def _replay(result: Any, maps: list[View]) -> str | None:
 
 
 def _frames(result: Any, final: View) -> list[View]:
-    most = int(np.clip(_CELLS_IN_FRAMES // final.cells.size, _FEWEST_FRAMES, _MOST_FRAMES))
-    if kind(result) == "Run":
-        points = zip(result.curve.totals, result.curve.estimates, strict=True)
-        kept = _spread([point for point in points if point[1] is not None], most)
-        return [
-            learned_view(f"Learned from {counted(totals.steps, 'step')}", result.problem, each)
-            for totals, each in kept
-        ]
-    trace = getattr(result, "trace", ())
-    if kind(result) == "Solution" and not trace and len(final.values) <= _MOST_SWEPT:
-        from bellmark.planning.explain import sweeps
-        from bellmark.planning.table import table_of
-
-        trace = sweeps(result.mdp, table_of(result.mdp), 1e-4 * np.abs(final.values).max())
-    return [*sweep_views(final.problem, _spread(trace, most)), final]
+    most = int(np.clip(_CELLS_IN_FRAMES // Board(final).cells.size, _FEWEST_FRAMES, _MOST_FRAMES))
+    return [make() for make in _spread(result.history(), most)]
 
 
 def _spread(items: Sequence[Any], most: int) -> list[Any]:

@@ -6,10 +6,11 @@ from html import escape
 
 import numpy as np
 
-from bellmark.output import words
+from bellmark.base import words
+from bellmark.model.result import View
 from bellmark.output.colours import WALL, Scale, css, ink_on
-from bellmark.output.summary import Listing, Summary
-from bellmark.output.view import View, scale_of, value_format
+from bellmark.output.maps import Board, scale_of, value_format
+from bellmark.output.summary import Excerpt, Summary
 
 _NUMBERED, _ARROWED, _PIXELS = 16, 40, 400  # the longest side of a map, for each kind of detail
 _WIDTH = 440
@@ -36,7 +37,7 @@ def text(plain: str) -> str:
     return escape(words.inert(plain))
 
 
-def table(listing: Listing) -> str:
+def table(listing: Excerpt) -> str:
     sides = ["right" if listing.is_numeric(at) else "left" for at in range(len(listing.header))]
 
     def row(tag: str, cells: list[str]) -> str:
@@ -50,8 +51,8 @@ def table(listing: Listing) -> str:
     return f'{title}<div class="listing"><table><thead>{head}</thead>{rows}</table></div>{rest}'
 
 
-def _working(working: list[str] | list[View] | Listing) -> str:
-    if isinstance(working, Listing):
+def _working(working: list[str] | list[View] | Excerpt) -> str:
+    if isinstance(working, Excerpt):
         inner = table(working)
     elif views := [each for each in working if isinstance(each, View)]:
         inner = side_by_side(views)
@@ -64,53 +65,54 @@ def side_by_side(views: list[View]) -> str:
     if not views:
         return ""
     scale = scale_of(*views)
-    return f'<div style="{ROW}">{"".join(board(view, scale) for view in views)}</div>'
+    return f'<div style="{ROW}">{"".join(drawn_map(view, scale) for view in views)}</div>'
 
 
-def board(view: View, scale: Scale) -> str:
+def drawn_map(view: View, scale: Scale) -> str:
     """A map under its title: as SVG with values or arrows, or as a bitmap if it is large."""
-    drawn = _bitmap(view, scale) if max(view.cells.shape) > _ARROWED else _squares(view, scale)
-    key = f'<div class="more">{scale.key}</div>' * (max(view.cells.shape) > _NUMBERED)
-    title = f'<div class="caption" style="margin-bottom:4px">{text(view.title)}</div>'
+    board = Board(view)
+    drawn = _bitmap(board, scale) if max(board.cells.shape) > _ARROWED else _squares(board, scale)
+    key = f'<div class="more">{scale.key}</div>' * (max(board.cells.shape) > _NUMBERED)
+    title = f'<div class="caption" style="margin-bottom:4px">{text(board.title)}</div>'
     return f'<div style="max-width:100%">{title}{drawn}{key}</div>'
 
 
-def _squares(view: View, scale: Scale) -> str:
-    (rows, columns), colours = view.cells.shape, scale.rgb(view.values)
+def _squares(board: Board, scale: Scale) -> str:
+    (rows, columns), colours = board.cells.shape, scale.rgb(board.values)
     numbered = max(rows, columns) <= _NUMBERED
     spec, shapes = value_format(scale, 4 if columns <= 8 else 3), []
-    for (row, column), position in np.ndenumerate(view.cells):
+    for (row, column), position in np.ndenumerate(board.cells):
         x, y, fill = 50 * column, 50 * row, WALL if position < 0 else colours[position]
         shapes.append(f'<path d="M{x + 1} {y + 1}h48v48h-48z" fill="{css(fill)}"/>')
         if position < 0:
             continue
         at = f'<text x="{x + 25}" fill="{ink_on(colours[position])}"'
-        mark, value = view.mark(position), view.values[position]
+        mark, value = board.mark(position), board.values[position]
         if numbered:
             shown = "" if np.isnan(value) else format(value, spec).replace("-", "−")
             size = 12 if len(shown) < 7 else 9
             shapes.append(f'{at} y="{y + 22}" font-size="{size}">{shown}</text>')
-            shapes.append(f'{at} y="{y + 39}">{"S " * view.is_start(position)}{mark}</text>')
+            shapes.append(f'{at} y="{y + 39}">{"S " * board.is_start(position)}{mark}</text>')
         else:
             shapes.append(f'{at} y="{y + 38}" font-size="40">{mark}</text>')
     width = min(76 * columns, max(_WIDTH, (48 if numbered else 20) * columns))
     return (
-        f'<svg role="img" aria-label="{text(view.title)}" width="{width}" style="max-width:100%" '
+        f'<svg role="img" aria-label="{text(board.title)}" width="{width}" style="max-width:100%" '
         f'viewBox="0 0 {50 * columns} {50 * rows}" text-anchor="middle" font-size="13" '
         f'font-family="system-ui,sans-serif">{"".join(shapes)}</svg>'
     )
 
 
-def _bitmap(view: View, scale: Scale) -> str:
+def _bitmap(board: Board, scale: Scale) -> str:
     from PIL import Image
 
     picture, data = (
-        Image.fromarray(view.pixels(scale, view.block_for(_PIXELS, _PIXELS))),
+        Image.fromarray(board.pixels(scale, board.block_for(_PIXELS, _PIXELS))),
         io.BytesIO(),
     )
     picture.save(data, "png")
     width = max(40, _WIDTH * picture.width // max(picture.size))
-    return image(data.getvalue(), view.title, f"width:{width}px;image-rendering:pixelated")
+    return image(data.getvalue(), board.title, f"width:{width}px;image-rendering:pixelated")
 
 
 def image(png: bytes, description: str, style: str) -> str:

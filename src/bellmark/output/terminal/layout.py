@@ -10,10 +10,11 @@ from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
-from bellmark.output import words
-from bellmark.output.summary import Listing, Summary
-from bellmark.output.terminal_map import draw_map, fits
-from bellmark.output.view import View, scale_of
+from bellmark.base import words
+from bellmark.model.result import View
+from bellmark.output.maps import Board, scale_of
+from bellmark.output.summary import Excerpt, Summary
+from bellmark.output.terminal.maps import draw_map, fits
 
 _GAP = 4
 _LONGEST_BOXED = 500  # Rich lays out about 3,000 rows a second
@@ -26,7 +27,7 @@ def parts(summary: Summary, width: int) -> Iterator[RenderableType]:
 
 def _blocks(summary: Summary, width: int) -> Iterator[RenderableType]:
     working = summary.working
-    if isinstance(working, Listing):
+    if isinstance(working, Excerpt):
         yield _table(working)
     elif views := [each for each in working if isinstance(each, View)]:
         yield _maps(views, width)
@@ -48,13 +49,15 @@ def _blocks(summary: Summary, width: int) -> Iterator[RenderableType]:
 
 def _maps(views: list[View], width: int) -> RenderableType:
     scale = scale_of(*views)
-    if len(views) > 1 and not fits(views[0], width):
+    if len(views) > 1 and not fits(Board(views[0]), width):
         width = (width - _GAP) // 2  # overviews shrink to fit, so they can always be side by side
-    drawn = (Group(_text(view.title, "bold"), draw_map(view, scale, width)) for view in views)
+    drawn = (
+        Group(_text(view.title, "bold"), draw_map(Board(view), scale, width)) for view in views
+    )
     return Columns(drawn, padding=(1, _GAP))
 
 
-def _table(listing: Listing) -> RenderableType:
+def _table(listing: Excerpt) -> RenderableType:
     numeric = list(map(listing.is_numeric, range(len(listing.header))))
     rows = listing.cells
     body = _boxed if len(rows) <= _LONGEST_BOXED else _aligned

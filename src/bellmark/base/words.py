@@ -5,6 +5,8 @@ import re
 from numbers import Integral, Real
 from typing import Any
 
+from bellmark.base.errors import counted
+
 
 def inert(text: str) -> str:
     """`text` with its control characters spelled out, so that a terminal cannot obey them."""
@@ -36,7 +38,12 @@ def rounded(value: float | None) -> float | None:
 def tidied(values: Any, among: Any) -> Any:
     """`values` with 0 in place of whatever is only rounding error beside the values `among`."""
     finite = abs(among[abs(among) < math.inf])
-    return values * ~(abs(values) < 1e-13 * finite.max(initial=0))
+    return values * (abs(values) >= 1e-13 * finite.max(initial=0))
+
+
+def worth(value: float, among: Any) -> str:
+    """A headline value, which is 0 if it is only rounding error beside the values `among`."""
+    return number(tidied(value, among), 7)
 
 
 def described(thing: Any) -> str:
@@ -64,6 +71,10 @@ def some(labels: Any, most: int = 5) -> str:
     return ", ".join(map(label, labels[:most])) + rest
 
 
+def sizes(**counts: int) -> str:
+    return ", ".join(counted(int(count), noun) for noun, count in counts.items())
+
+
 def measure_name(measure: str, objective: Any) -> str:
     """What a run's or study's measure is, for an axis or a heading."""
     paid = "cost" if objective.minimize else "reward"
@@ -77,3 +88,15 @@ def measure_name(measure: str, objective: Any) -> str:
         "episode_length": "steps per episode",
     }
     return names.get(measure, measure.replace("_", " "))
+
+
+def worth_name(objective: Any) -> str:
+    """What the objective's number from the start is called."""
+    if objective.average:
+        return "Cost per step" if objective.minimize else "Gain per step"
+    return "Cost from the start" if objective.minimize else "Start value"
+
+
+def stage_notes(objective: Any) -> list[str]:
+    horizon = objective.horizon or 1
+    return [f"This is the first of {horizon:,} stages. The exported table has all."] * (horizon > 1)

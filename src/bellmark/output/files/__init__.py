@@ -1,0 +1,1 @@
+"""Results as data that other programs read."""

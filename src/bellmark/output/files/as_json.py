@@ -1,0 +1,49 @@
+"""A result's fields as one JSON object."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bellmark.model.labels import Labels
+from bellmark.model.result import Result, ResultTable
+
+
+def dumps(fields: Mapping[str, Any]) -> str:
+    """JSON has no NaN or infinity, so they are written as null."""
+    return json.dumps(_plain(fields), allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case float():
+            return value if math.isfinite(value) else None
+        case str() | int() | None:
+            return value
+        case Result():
+            return _plain(value.fields())
+        case ResultTable():
+            rows = zip(*map(_cells, value.values()), strict=True)
+            return [dict(zip(value, row)) for row in rows]  # noqa: B905 - a keyword is slow here
+        case Labels() if isinstance(value.items, range | np.ndarray):
+            return list(value)
+        case np.ndarray() | np.generic():
+            if value.dtype.kind == "f":
+                return np.ma.masked_invalid(value).tolist()
+            return value.tolist() if value.dtype.kind in "biuU" else _plain(value.tolist())
+        case list() | tuple() | Labels():
+            return list(map(_plain, value))
+        case Mapping():
+            return {str(key): _plain(each) for key, each in value.items()}
+    if dataclasses.is_dataclass(value) and type(value).__module__.startswith("bellmark."):
+        return _plain(dataclasses.asdict(value))  # type: ignore[arg-type]
+    return str(value)
+
+
+def _cells(column: Any) -> Any:
+    if isinstance(column, tuple):
+        return map([*_plain(column[0]), None].__getitem__, column[1].tolist())
+    return _plain(column if isinstance(column, np.ndarray) else list(column))

@@ -1,0 +1,1 @@
+"""Results as text, in colour where there is a terminal."""
