@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bellmark as bm
+from bellmark.base.messages import Made, Message, Remedy
 from bellmark.cli.messages import in_flags
 from bellmark.cli.methods import learner_named
 from bellmark.cli.settings import Flags, label_named
@@ -113,16 +114,36 @@ def test_a_state_is_read_as_the_model_spells_it(text, label):
 
 
 @pytest.mark.parametrize(
-    ("python", "flags"),
+    ("settings", "python", "flags"),
     [
-        ("(such as discount=0.95), or average=True.", "(such as --discount 0.95), or --average."),
-        ("Give timing='after' or steps=.", "Give --timing after or --steps."),
-        ("Give columns={'state': ['a', 'b c']}.", "Give --column 'state=a,b c'."),
-        ("Unknown state 'seed=3'.", "Unknown state 'seed=3'."),
+        ({"discount": 0.95}, "discount=0.95", "--discount 0.95"),
+        ({"exact_labels": True}, "exact_labels=True", "--exact-labels"),
+        ({"minimize": False}, "minimize=False", "--maximize"),
+        ({"steps": ...}, "steps=", "--steps"),
+        ({"sheet": "Q1 2025"}, "sheet='Q1 2025'", "--sheet 'Q1 2025'"),
+        (
+            {"columns": {"state": ["a", "b c"]}},
+            "columns={'state': ['a', 'b c']}",
+            "--column 'state=a,b c'",
+        ),
+        (
+            {"columns": {"time": None, "episode": ...}},
+            "columns={'time': None, 'episode': NAME}",
+            "--column time= --column episode=NAME",
+        ),
+        ({"features": Made("features.Tiles")}, "features=bm.features.Tiles()", "--features tiles"),
     ],
 )
-def test_remedies_are_given_as_flags(python, flags):
-    assert in_flags(python) == flags
+def test_remedies_are_given_as_flags(settings, python, flags):
+    (name,) = settings
+    said = Message("Unknown state 'seed=3', discount=1.", Remedy(f"Give {{{name}}}", **settings))
+    assert said == f"Unknown state 'seed=3', discount=1. Give {python}"
+    assert in_flags(said) == f"Unknown state 'seed=3', discount=1. Give {flags}"
+
+
+def test_a_remedy_that_is_code_has_other_words_on_the_command_line():
+    said = Message("Stopped.", Remedy("See `partial`.").as_command(""), "\n", "Done.")
+    assert (said, in_flags(said)) == ("Stopped. See `partial`.\nDone.", "Stopped.\nDone.")
 
 
 def test_a_python_file_may_hold_a_gymnasium_environment(bellmark, tmp_path):

@@ -11,7 +11,7 @@ from typing import Any
 import bellmark as bm
 from bellmark.base.errors import ModelError
 from bellmark.cli.flags import Source
-from bellmark.cli.messages import flag
+from bellmark.cli.messages import flag, in_flags
 from bellmark.cli.settings import Call, Flags, label_named, literal
 
 _ANY_SHEET = ("columns", "sheet", "encoding", "decimal")
@@ -133,8 +133,10 @@ def _policy_table(path: str, problem: Any, source: Source) -> Any:
     try:
         return bm.read_policy(cells, problem, columns=names_present(given, cells.headers or []))
     except ModelError as error:  # --column is for the problem's file, so it is no remedy here
-        remedy = "Name two of them state and action."
-        raise ModelError(re.sub(r"Say which is which.*", remedy, str(error))) from None
+        kept = [each for each in error.message.sentences if "--column" not in in_flags(each)]
+        if len(kept) == len(error.message.sentences):
+            raise
+        raise ModelError(*kept, "Name its columns state and action.") from None
 
 
 def reading(source: Source) -> dict[str, Any]:
@@ -154,8 +156,7 @@ def reading(source: Source) -> dict[str, Any]:
 
 def refuse_reading(source: Source, taken: Collection[str], what: str) -> None:
     for name in sorted(reading(source).keys() - set(taken)):
-        given = "--column" if name == "columns" else flag(name)
-        raise ModelError(f"{given} does not apply to {what}. Leave it out.")
+        raise ModelError(f"{flag(name)} does not apply to {what}. Leave it out.")
 
 
 def _pairs(texts: list[str], name: str, example: str) -> dict[str, str]:

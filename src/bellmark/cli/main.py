@@ -11,7 +11,7 @@ from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter
 
 from bellmark.base.errors import BellmarkError, ConvergenceError
 from bellmark.cli import browsing, learning, logs, planning, watching
-from bellmark.cli.messages import in_flags, say
+from bellmark.cli.messages import say
 from bellmark.cli.names import users_fault
 
 UNREACHED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
@@ -52,13 +52,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(f"Error: {error}")
         return BAD_INPUT
     except BellmarkError as error:
-        say(f"Error: {in_flags(str(error))}")
+        say("Error:", error.message)
         return UNREACHED if isinstance(error, ConvergenceError) else BAD_INPUT
     except MemoryError:
         say("Error: There is not enough memory. Try a smaller problem.")
         return UNREACHED
     except KeyboardInterrupt as stop:
-        say(in_flags(str(stop)) or "Interrupted.")
+        say(*stop.args or ["Interrupted."])
         return INTERRUPTED
     except BrokenPipeError:
         # Python flushes standard output once more on its way out.
@@ -116,4 +116,4 @@ def _version() -> str:
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(in_flags(record.getMessage()))
+        say(record.getMessage() if record.args else record.msg)

@@ -14,6 +14,7 @@ from rich.text import Text
 from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
+from bellmark.base.messages import Remedy
 from bellmark.learning.simulate import simulate
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.mdp import MDP
@@ -188,7 +189,10 @@ def write_gif(stage: MapStage | MazeStage, episode: Episode, path: PathLike, fps
     frames = pictures()
     first = next(frames)
     if (most := MAX_GIF_PIXELS // (first.width * first.height)) < episode.steps:
-        raise ModelError(f"A GIF of this size holds {most:,} steps. Give steps={most} or fewer.")
+        raise ModelError(
+            f"A GIF of this size holds {most:,} steps.",
+            Remedy("Give {steps} or fewer.", steps=most),
+        )
     pauses = [max(20, round(1000 / fps))] * episode.steps + [2000]
     with atomic_write(path) as file:
         first.save(file, "gif", save_all=True, append_images=frames, duration=pauses, loop=0)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike
+from bellmark.base.messages import Message, Remedy, Setting
 from bellmark.model.policy import Policy
 from bellmark.model.simulator import Simulator
 from bellmark.storage.archive import damaged, newer, read_archive, write_archive
@@ -37,10 +38,12 @@ def save(thing: Any, path: PathLike) -> None:
     write_archive(path, {"kind": kind, "objects": writer.objects, "value": value}, writer.arrays)
     if writer.left_out:
         names = list(dict.fromkeys(map(_keyword, writer.left_out)))
+        lost = " or ".join(names)
         logging.getLogger("bellmark").warning(
-            "A file holds no code, so %s has the results without your %s. To go on from it, use "
-            "load(path, %s).",
-            *(path, " or ".join(names), ", ".join(f"{name}=..." for name in names)),
+            Message(
+                f"A file holds no code, so {path} has the results without your {lost}.",
+                _giving_back("To go on from it,", names),
+            )
         )
 
 
@@ -122,6 +125,15 @@ def _keyword(part: str) -> str:
     return "problem" if part in _OF_SIMULATOR else part
 
 
+def _giving_back(opening: str, names: list[str]) -> Remedy:
+    both = "name the problem itself, with this file as --learner or --policy"
+    ways = (both if name == "problem" else f"give {{{at}}} again" for at, name in enumerate(names))
+    remedy = Remedy(
+        f"{opening} use load(path, {', '.join(['{}...'] * len(names))}).", *map(Setting, names)
+    )
+    return remedy.as_command(f"{opening} {', and '.join(ways)}.")
+
+
 class _Lacking(ModelError, AttributeError):
     """A part that was left out has been used."""
 
@@ -139,8 +151,7 @@ class LeftOut:
     def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
         name = _keyword(self.part)
         raise _Lacking(
-            f"This needs your {name}, which a file cannot hold. Give it back with "
-            f"load(path, {name}=...)."
+            f"This needs your {name}, which a file cannot hold.", _giving_back("So", [name])
         )
 
     def __getattr__(self, attribute: str) -> NoReturn:
