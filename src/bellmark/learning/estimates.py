@@ -80,7 +80,7 @@ class TableEstimates(Estimates):
     def policy(self) -> Policy:
         if self.followed is not None:
             return self.followed
-        return TablePolicy(self.choices, self.best_pairs, self.fallback)
+        return TablePolicy(self.choices, self.best_pairs, self.fallback is not None)
 
     @cached_property
     def values(self) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from bellmark.base.errors import ModelError
 from bellmark.learning.running.session import time_limit
 from bellmark.model.labels import detached
-from bellmark.model.policy import Policy
+from bellmark.model.policy import NeverMet, Policy
 from bellmark.model.simulator import Simulator
 
 
@@ -32,7 +32,10 @@ def play_episode(simulator: Simulator, policy: Policy, rng: np.random.Generator)
                 f"The policy has {age:,} stages, but an episode went on beyond them. "
                 f"Give horizon={age}."
             )
-        action = policy.action(state, age if policy.stages > 1 else 0, rng)
+        try:
+            action = policy.action(state, age if policy.stages > 1 else 0, rng)
+        except NeverMet:
+            action = offered[0]
         if action not in offered:
             raise ModelError(
                 f"The policy chose {action!r} in state {state!r}. Choose from {offered}."

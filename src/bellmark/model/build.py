@@ -31,7 +31,7 @@ def build_mdp(
     Unavailable actions and impossible outcomes are dropped, equal outcomes are merged, and
     rounded probabilities are rescaled.
     """
-    objective = Objective.of(settings)
+    objective, choices = Objective.of(settings), choices.named(settings.get("state_names"))
     verdicts = _verdicts(raw, objective)
     for fault in _describe(choices, raw, verdicts, objective, locate):
         raise ModelError(fault)

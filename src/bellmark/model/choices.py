@@ -1,6 +1,7 @@
 """Which actions each state offers: the layout shared by models, logs, policies and tables."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +35,12 @@ class Choices:
         """From each pair's state and action positions, sorted by state."""
         first_pair = offsets(np.bincount(pair_state, minlength=len(states)))
         return cls(states, actions, first_pair, np.ascontiguousarray(pair_action, np.int32))
+
+    def named(self, state_names: Sequence[str] | None) -> "Choices":
+        """The same pairs, with these names for the parts of the state, if any are given."""
+        if state_names is None:
+            return self
+        return replace(self, states=self.states.named(state_names))
 
     @property
     def pair_count(self) -> int:

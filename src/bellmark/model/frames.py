@@ -1,27 +1,60 @@
 """Results as Polars frames."""
 
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bellmark.model.labels import Labels, hashable
+from bellmark.model.layout import VALUE
+from bellmark.model.parts import Part
 
 if TYPE_CHECKING:
     import polars as pl
 
+_STATES = {"state": "", "next_state": "next_"}
+
 
 def frame(**columns: Any) -> "pl.DataFrame":
-    """A frame of `columns`. A pair `(labels, positions)` is a column of labels; -1 is null."""
+    """A frame of `columns`. A pair `(labels, positions)` is a column of labels; -1 is null.
+
+    A `state` or `next_state` whose parts have names becomes a column for each part.
+    """
     import polars as pl
 
-    def series(column: Any) -> Any:
+    def spread(name: str, column: Any) -> dict[str, Any]:
         if not isinstance(column, tuple):
-            return column
-        labels, positions = column
-        rows = pl.Series(positions)
-        return label_series(labels).gather(rows.set(rows < 0, None))
+            return {name: column}
+        labels, rows = column[0], pl.Series(column[1])
+        if name not in _STATES or not labels.names:
+            return {name: label_series(labels).gather(rows.set(rows < 0, None))}
+        headers = [_STATES[name] + each for each in part_headers(labels.names, columns)]
+        parts = dict(zip(headers, part_series(labels), strict=True))
+        whole = {name: label_series(labels)} if labels.plain.any() else {}
+        return pl.DataFrame(whole | parts)[rows.set(rows < 0, None)].to_dict()
 
-    return pl.DataFrame({name: series(column) for name, column in columns.items()})
+    return pl.DataFrame({k: v for each in columns.items() for k, v in spread(*each).items()})
+
+
+def part_headers(names: Sequence[str], others: Iterable[str]) -> list[str]:
+    """A part called as one of the `others` is, such as "value", is headed "state_value"."""
+    taken = {*others, "state"}
+    return [
+        f"state_{name}" if name in taken or name.startswith("next_") else name for name in names
+    ]
+
+
+def part_series(labels: Labels) -> list["pl.Series"]:
+    """Each part's values, with null for a blank."""
+    import polars as pl
+
+    def series(part: Part, codes: np.ndarray) -> "pl.Series":
+        numbers = pl.Series(codes, nan_to_null=True)
+        if part.kind == "category":
+            return label_series(Labels(part.levels)).gather(numbers.cast(pl.Int64))
+        return numbers.cast(pl.Int64 if part.kind == "integer" else pl.Float64)
+
+    return list(map(series, labels.space.parts, labels.matrix.T))
 
 
 def label_series(labels: Labels) -> "pl.Series":
@@ -32,7 +65,11 @@ def label_series(labels: Labels) -> "pl.Series":
     if isinstance(items, range):
         return pl.Series(np.arange(items.start, items.stop, items.step))
     if isinstance(items, np.ndarray):
-        return pl.Series(items.astype(np.int64)).arr.to_list()
+        if labels.space.layout == VALUE:
+            return part_series(labels)[0]
+        if items.dtype.kind in "iu" and labels.space.is_numeric:
+            return pl.Series(items.astype(np.int64)).arr.to_list()
+        items = tuple(map(hashable, labels))
     nested, kinds = _kinds(items)
     if any(issubclass(kind, np.number | np.bool_ | np.str_) for kind in kinds):
         items = tuple(map(hashable, items))
@@ -50,7 +87,7 @@ def label_series(labels: Labels) -> "pl.Series":
 def _kinds(items: tuple[Any, ...]) -> tuple[bool, set[type]]:
     """Whether all `items` are tuples, and the types of their parts if so, or else their own."""
     kinds = set(map(type, items))
-    if kinds != {tuple}:
+    if not (kinds and all(issubclass(kind, tuple) for kind in kinds)):
         return False, kinds
     return True, {type(part) for item in items for part in item}
 

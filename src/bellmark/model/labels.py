@@ -3,73 +3,194 @@
 import contextlib
 import copy
 import difflib
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, brief
+from bellmark.model.layout import CONTAINERS, VALUE, Misfit, has_names, state_type
+from bellmark.model.parts import Part
+from bellmark.model.row_index import RowIndex
+from bellmark.model.states import StateSpace
+
+_PLAIN = frozenset({int, str, tuple})
+_BLOCK = 65_536
+"""The most rows of a matrix that become Python objects unasked."""
 
 
 class Labels(Sequence[Any]):
     """Distinct labels in a fixed order. It reads like a tuple, with fast lookup.
 
-    `items` is a `range`, a 2-D integer array whose rows stand for tuples, or any iterable of
-    hashable values. The first two make no Python object per label until one is needed.
+    `items` is a `range`, any iterable of hashable values, or a matrix, whose rows are tuples of
+    integers unless `given_space` encoded them. A range or a matrix makes no Python object per
+    label until one is needed.
     """
 
-    def __init__(self, items: Iterable[Hashable] | np.ndarray) -> None:
+    def __init__(
+        self, items: Iterable[Hashable] | np.ndarray, given_space: StateSpace | None = None
+    ) -> None:
         self.items: Any
+        self.given_space = space = given_space
         if isinstance(items, Labels):
-            self.items = items.items
-        elif isinstance(items, np.ndarray):
-            if items.ndim == 1:
-                self.items = tuple(items.tolist())
-            else:
-                whole = items.ndim == 2 and items.dtype.kind in "iu"
-                self.items = items if whole else hashable(items)
-        else:
+            self.items, self.given_space = items.items, space or items.given_space
+        elif not isinstance(items, np.ndarray):
             self.items = items if isinstance(items, range) else tuple(items)
+        elif items.ndim == 2 and (space or items.dtype.kind in "iu"):
+            self.items = items
+        else:
+            self.items = hashable(items) if items.ndim > 1 else tuple(items.tolist())
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[str, Any]) -> "Labels":
+        """States from a column for each part, whose rows are distinct."""
+        space = StateSpace.of_columns(columns)
+        codes = list(map(Part.encode, space.parts, columns.values()))
+        return cls(np.column_stack(codes) if codes else np.empty((1, 0)), space)
+
+    @cached_property
+    def space(self) -> StateSpace:
+        """The labels' parts."""
+        if self.given_space is not None:
+            return self.given_space
+        if isinstance(self.items, range):
+            return StateSpace.of([*self.items[:1], *self.items[-1:]])
+        if isinstance(self.items, np.ndarray):
+            return StateSpace.of_parts(list(map(Part.of, self.items.T)))
+        return StateSpace.of(self.items)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Those of the parts, found without describing labels that can have none."""
+        if self.given_space is None:
+            if not isinstance(self.items, tuple):
+                return ()
+            kinds = {kind for kind in set(map(type, self.items)) if issubclass(kind, tuple)}
+            first = next((each for each in self.items if type(each) is tuple), ()) if kinds else ()
+            if kinds <= {tuple} and not (first and type(first[0]) is tuple):
+                return ()
+        return self.space.names
+
+    @cached_property
+    def plain(self) -> np.ndarray:
+        """Which labels have no parts, as "end" has none among tuples."""
+        if self.space.layout == VALUE or not isinstance(self.items, tuple):
+            return np.zeros(len(self), np.bool_)
+        return np.array([not isinstance(each, tuple) for each in self.items])
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """A row of numbers for each label, of any numeric type. It is NaN for a `plain` one."""
+        if isinstance(self.items, np.ndarray):
+            return self.items
+        if isinstance(self.items, range) and self.space.is_numeric:
+            return np.arange(self.items.start, self.items.stop, self.items.step)[:, None]
+        matrix = np.full((len(self), len(self.space.parts)), np.nan)
+        matrix[~self.plain] = self.space.encode(self.take(np.flatnonzero(~self.plain)))
+        return matrix
+
+    def named(self, names: Sequence[str] | None) -> "Labels":
+        """The same labels with these names for their parts. Plain tuples become named ones."""
+        if names is None:
+            return self
+        items, space = self.items, self.space.named(names)
+        if isinstance(items, tuple) and space.layout.is_flat:
+            make = state_type(space.names)._make
+            ours = (tuple, state_type(self.names))
+            items = [make(each) if type(each) in ours else each for each in items]
+        return type(self)(items, space)
+
+    def subset(self, positions: np.ndarray) -> "Labels":
+        """The labels at `positions`, with the same parts."""
+        if isinstance(self.items, np.ndarray):
+            return Labels(self.items[positions], self.space)
+        return Labels(self.take(positions), self.given_space)
 
     def find(self, label: Any) -> int | None:
-        """The position of `label`, or None."""
+        """The position of `label`, or None. A state may come as a dict or a frame's row."""
+        if type(label) not in _PLAIN and has_names(label) and self.names:
+            try:  # by name, since its parts may come in another order
+                return self._find_as_it_is(hashable(self.space.laid_out(label)))
+            except Misfit:
+                return None
+        found = self._find_as_it_is(label)
+        if found is None and (hasattr(label, "shape") or isinstance(label, (*CONTAINERS, set))):
+            # An environment's arrays are labelled flat, and a simulator's keep their shape.
+            for form in (label, np.ravel(label)) if hasattr(label, "shape") else (label,):
+                if (found := self._find_as_it_is(hashable(form))) is not None:
+                    return found
+            with contextlib.suppress(Misfit):
+                return self._find_as_it_is(hashable(self.space.laid_out(label)))
+        return found
+
+    def _find_as_it_is(self, label: Any) -> int | None:
         if isinstance(self.items, range):
             whole = type(label) is int or (isinstance(label, Real) and float(label).is_integer())
             return self.items.index(int(label)) if whole and int(label) in self.items else None
-        try:
-            return self._positions.get(label)
-        except TypeError:
-            pass
-        # An environment's arrays are labelled flat, and a simulator's keep their shape.
-        forms = [label, label.ravel()] if isinstance(label, np.ndarray) else [label]
-        with contextlib.suppress(TypeError):
-            for key in map(hashable, forms):
-                if key in self._positions:
-                    return self._positions[key]
-        return None
+        in_matrix = isinstance(self.items, np.ndarray)
+        if not in_matrix or len(self) <= _BLOCK:
+            with contextlib.suppress(TypeError):
+                if (found := self._positions.get(label)) is not None:
+                    return found
+        if not in_matrix or not self.space.fits(label):
+            return None
+        found = self._index.find(self.space.row(label)[None]).item()
+        return None if found < 0 else found
+
+    def positions(self, states: Any) -> np.ndarray:
+        """The position of each of a list, an array or a frame of states; -1 where it is unknown."""
+        if isinstance(states, Labels):
+            same = isinstance(states.items, np.ndarray) and states.space.is_numeric
+            in_order = not (states.names and self.names) or states.names == self.names
+            states = states.items if same and in_order else list(states)
+        is_frame = hasattr(states, "columns")
+        if is_frame or hasattr(states, "shape") or not isinstance(self.items, tuple):
+            with contextlib.suppress(ModelError):
+                if not self.plain.any():
+                    return self._index.find(self.space.encode(states))
+        if is_frame and self.plain.any() and "state" in states.columns:
+            states = states["state"]
+        found = map(self.find, self.space.each(states))
+        return np.array([-1 if each is None else each for each in found], np.int64)
+
+    def could_hold(self, label: Any) -> bool:
+        """Whether `label` is of the same kind as these are, though it may not be among them."""
+        space = self.space
+        if space.layout != VALUE or space.is_numeric:
+            return space.fits(label)
+        kinds = {type(hashable(each)) for each in space.parts[0].levels}
+        return type(hashable(space.normal(label))) in kinds
 
     def position(self, label: Any, kind: str = "state") -> int:
         """The position of `label`, or an error that suggests what was meant."""
         found = self.find(label)
         if found is None:
-            names = {str(each).lower(): each for each in islice(self, 2000)}
-            close = difflib.get_close_matches(str(label).lower(), names, n=1, cutoff=0.7)
-            hint = f"Did you mean {names[close[0]]!r}?" if close else f"The {kind}s are {self!r}."
-            raise ModelError(f"Unknown {kind} {label!r}. {hint}")
+            raise ModelError(self.unknown(label, kind))
         return found
+
+    def unknown(self, label: Any, kind: str = "state") -> str:
+        """The message for a label that is not here."""
+        names = {str(each).lower(): each for each in islice(self, 2000)}
+        close = difflib.get_close_matches(str(label)[:200].lower(), names, n=1, cutoff=0.7)
+        hint = f"Did you mean {names[close[0]]!r}?" if close else f"The {kind}s are {self!r}."
+        return f"Unknown {kind} {brief(label)}. {hint}"
 
     def take(self, positions: np.ndarray) -> list[Any]:
         """The labels at `positions`."""
         if isinstance(self.items, np.ndarray):
-            return list(zip(*self.items[positions].T.tolist(), strict=True))
+            return self.space.decode(self.items[positions])
         return list(map(self.items.__getitem__, positions.tolist()))
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         return dict(zip(self, range(len(self)), strict=True))
+
+    @cached_property
+    def _index(self) -> RowIndex:
+        return RowIndex(self.space, self.matrix)
 
     def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
         return self.position(value, "label")
@@ -81,14 +202,14 @@ class Labels(Sequence[Any]):
         return len(self.items)
 
     def __getitem__(self, position: Any) -> Any:
-        if isinstance(position, slice):
-            return tuple(Labels(self.items[position]))
-        item = self.items[position]
-        return tuple(item.tolist()) if isinstance(self.items, np.ndarray) else item
+        if isinstance(self.items, np.ndarray):
+            rows = self.space.decode(np.atleast_2d(self.items[position]))
+            return tuple(rows) if isinstance(position, slice) else rows[0]
+        return tuple(self.items[position]) if isinstance(position, slice) else self.items[position]
 
     def __iter__(self) -> Iterator[Any]:
         if isinstance(self.items, np.ndarray):
-            return zip(*self.items.T.tolist(), strict=True)
+            return chain.from_iterable(self[at : at + _BLOCK] for at in range(0, len(self), _BLOCK))
         return iter(self.items)
 
     def __eq__(self, other: object) -> bool:
@@ -107,7 +228,7 @@ def hashable(value: Any) -> Hashable:
 
     A dict becomes its pairs in the order of their keys, so that equal dicts are one label.
     """
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):  # NumPy's, and JAX's too
         value = value.tolist()
     if isinstance(value, dict):
         value = sorted(value.items(), key=lambda pair: str(pair[0]))
@@ -128,7 +249,7 @@ def as_label(value: Any, kind: str = "state") -> Any:
     """`value` itself if it can be hashed, and otherwise its `hashable` form."""
     if is_hashable(value) or is_hashable(value := hashable(value)):
         return value
-    raise ModelError(f"The {kind} {value!r} cannot be hashed. Use a tuple or a string.")
+    raise ModelError(f"The {kind} {brief(value)} cannot be hashed. Use a tuple or a string.")
 
 
 def detached(state: Any) -> Any:

@@ -14,6 +14,7 @@ from bellmark.model.labels import Labels
 from bellmark.model.mdp import start_probabilities
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.result import Description, Result, ResultTable
+from bellmark.model.states import StateSpace
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,6 +76,15 @@ class Log(Result):
         return self.choices.states
 
     @property
+    def state_space(self) -> StateSpace:
+        return self.states.space
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        """Those of the state's parts; none for plain labels."""
+        return self.states.names
+
+    @property
     def discount(self) -> float:
         return self.objective.discount
 
@@ -115,9 +125,10 @@ class Log(Result):
         for name in ("final_values", "max_steps"):
             if changes.get(name) is not None:
                 raise ModelError(f"A log takes no {name}. Give it to the model, estimate(log).")
+        choices = self.choices.named(changes.get("state_names"))
         if changes.get("start") is not None:
-            start = start_probabilities(self.choices, changes["start"])
-        return dataclasses.replace(self, objective=objective, given_start=start)
+            start = start_probabilities(choices, changes["start"])
+        return dataclasses.replace(self, choices=choices, objective=objective, given_start=start)
 
     def check_endings(self) -> None:
         """Refuse a log that cannot be valued until the user says how its episodes end."""

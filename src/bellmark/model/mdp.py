@@ -23,6 +23,7 @@ from bellmark.model.result import (
     View,
     are_integers,
 )
+from bellmark.model.states import StateSpace
 
 if TYPE_CHECKING:
     from bellmark.model.digest import Digest
@@ -89,6 +90,15 @@ class MDP(Result):
         return self.choices.states
 
     @property
+    def state_space(self) -> StateSpace:
+        return self.states.space
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        """Those of the state's parts; none for plain labels."""
+        return self.states.names
+
+    @property
     def discount(self) -> float:
         return self.objective.discount
 
@@ -113,13 +123,16 @@ class MDP(Result):
     def replace(self, **changes: Unpack[Settings]) -> "MDP":
         """The same model with another objective, start or time limit. The table is shared."""
         objective = self.objective.changed(changes)
+        choices = self.choices.named(changes.get("state_names"))
         start, final = self.start, self.final_values if objective.horizon else None
         if "start" in changes:
-            start = start_probabilities(self.choices, changes["start"])
+            start = start_probabilities(choices, changes["start"])
         if "final_values" in changes:
-            final = final_value_array(self.choices, changes["final_values"])
+            final = final_value_array(choices, changes["final_values"])
         limit = time_limit(changes, self.max_steps)
-        return self._sharing(objective=objective, start=start, final_values=final, max_steps=limit)
+        return self._sharing(
+            choices=choices, objective=objective, start=start, final_values=final, max_steps=limit
+        )
 
     def starting(self, weights: np.ndarray) -> "MDP":
         """The same model, starting in each state in proportion to `weights`."""
@@ -207,7 +220,8 @@ def start_probabilities(choices: Choices, start: Any) -> np.ndarray:
         weights = (choices.counts > 0).astype(np.float64)
         return weights / weights.sum()
     weights = np.zeros(len(choices.states))
-    for state, weight in start.items() if isinstance(start, Mapping) else [(start, 1)]:
+    is_lottery = isinstance(start, Mapping) and start not in choices.states
+    for state, weight in start.items() if is_lottery else [(start, 1)]:
         position = choices.states.position(state)
         weights[position] += check_number(f"The start probability of {state!r}", weight, 0, 1)
     if abs(weights.sum() - 1) > ROUNDING:

@@ -1,9 +1,11 @@
 """What a problem asks for, stated with the same keywords everywhere."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, cast
 
 from bellmark.base.errors import ModelError, check_count, check_number
+from bellmark.base.messages import Remedy
 
 
 class Settings(TypedDict, total=False):
@@ -19,6 +21,8 @@ class Settings(TypedDict, total=False):
     """What each state is worth when the horizon is reached: a mapping, function or array."""
     max_steps: int | None
     """A time limit. It cuts simulated episodes short; planning ignores it."""
+    state_names: Sequence[str] | None
+    """A name for each part of the state, where the states do not name them."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,12 @@ class Objective:
             raise ModelError(f"Unknown setting {min(unknown)!r}. The settings are {known}.")
         if not states_objective(settings):
             raise ModelError(
-                "The objective is missing, and it changes the answer. Give a discount from 0 to 1 "
-                "(such as discount=0.95), a horizon, or average=True."
+                "The objective is missing, and it changes the answer.",
+                Remedy(
+                    "Give a discount from 0 to 1 (such as {discount}), a horizon, or {average}.",
+                    discount=0.95,
+                    average=True,
+                ),
             )
         for name in ("average", "minimize"):
             if (switch := settings.get(name)) not in (None, False, True):

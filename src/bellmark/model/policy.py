@@ -1,6 +1,8 @@
 """What to do in each state."""
 
 import inspect
+import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Real
@@ -8,14 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.base.errors import ModelError, check_count, check_number
+from bellmark.base.errors import ModelError, brief, check_count, check_number
 from bellmark.model.choices import Choices
-from bellmark.model.labels import as_label
+from bellmark.model.labels import Labels, as_label
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.result import Result, ResultTable
+from bellmark.model.states import StateSpace
 
 Actions = Sequence[Any] | Callable[[Any], Sequence[Any]]
 """The available actions: the same in every state, or a function of the state."""
+
+
+_REPEATS, _REPEAT_SECONDS = 2_000, 0.5
+"""How long a function is asked again: enough to catch one that draws in 1% of calls."""
+
+
+class NoAction(ModelError):
+    """A policy was asked about a state that it does not cover."""
+
+
+class NeverMet(NoAction):
+    """A learned policy was asked about a state that learning never met."""
 
 
 class Policy(Result):
@@ -23,6 +38,9 @@ class Policy(Result):
 
     `rule` is a mapping or function from a state to an action, or to a mapping from actions to
     probabilities. Subclasses override `probabilities`.
+
+    >>> Policy({"good": "run", "worn": {"run": 0.2, "fix": 0.8}}).actions(["good", "worn"])
+    ['run', 'fix']
     """
 
     stages: int = 1
@@ -31,7 +49,7 @@ class Policy(Result):
     def __init__(self, rule: Mapping[Any, Any] | Callable[[Any], Any]) -> None:
         if not isinstance(rule, Mapping) and not callable(rule):
             raise ModelError(
-                f"A policy is a Policy, a mapping or a function of the state, not {rule!r}."
+                f"A policy is a Policy, a mapping or a function of the state, not {brief(rule)}."
             )
         self.rule = rule
 
@@ -41,76 +59,263 @@ class Policy(Result):
             try:
                 choice = self.rule[as_label(state)]
             except KeyError:
-                raise ModelError(
-                    f"The policy has no action for state {state!r}. Add one."
-                ) from None
+                raise _no_action(state) from None
         else:
             choice = self.rule(state)
         if not isinstance(choice, Mapping):
             return {as_label(choice, "action"): 1.0}
-        name = f"In state {state!r}, the policy's probability"
+        name = f"In state {brief(state)}, the policy's probability"
         total = sum(check_number(f"{name} of {a!r}", p, 0, 1) for a, p in choice.items())
         if abs(total - 1) > ROUNDING:
             raise ModelError(f"{name} of all actions sums to {total:g}. Make it sum to 1.")
         return {action: share / total for action, share in choice.items() if share > 0}
 
-    def action(self, state: Any, stage: int = 0, rng: np.random.Generator | None = None) -> Any:
-        """The likeliest action, or one drawn with `rng`. None in a terminal state."""
+    def preferences(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        """A score for each action that the policy would consider: the higher, the sooner."""
+        return self.probabilities(state, stage)
+
+    def action(
+        self, state: Any, stage: int = 0, rng: np.random.Generator | None = None, mask: Any = None
+    ) -> Any:
+        """The likeliest action, or one drawn with `rng`. None in a terminal state.
+
+        `mask` has a flag for each of the problem's actions, as Gymnasium's `action_mask` has. A
+        learned policy then takes the best action that is allowed.
+        """
         shares = self.probabilities(state, stage)
+        if mask is not None and shares:
+            shares = self._masked(shares, state, stage, self.allowed_by(mask))
         if rng is None or len(shares) < 2:
             return max(shares, key=shares.__getitem__, default=None)
-        draw = rng.random()
+        draw = rng.random() * sum(shares.values())
         for action, share in shares.items():  # noqa: B007 - the last takes any rounding
             draw -= share
             if draw < 0:
                 break
         return action
 
+    def actions(self, states: Any, stage: int = 0) -> list[Any]:
+        """The likeliest action in each of a list, an array or a frame of `states`."""
+        if hasattr(states, "columns"):
+            states = StateSpace.of_frame(states).each(states)
+        elif hasattr(states, "shape") and states.ndim < 3:
+            states = map(as_label, states.tolist())
+        return [self.action(state, stage) for state in states]
+
+    def with_fallback(self, fallback: Any) -> "Policy":
+        """This policy, following `fallback` in states for which it has no action.
+
+        `fallback` is any policy, or one action to take in all such states.
+        """
+        is_policy = isinstance(fallback, Policy | Mapping) or hasattr(fallback, "policy")
+        if is_policy or callable(fallback):
+            return FallbackPolicy(self, as_policy(fallback))
+        return FallbackPolicy(self, ConstantPolicy(as_label(fallback, "action")))
+
+    def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
+        """Those of `actions` that `mask` allows. Actions that are not listed are its positions."""
+        flags = np.asarray(mask)
+        if (
+            flags.ndim != 1
+            or not np.isin(flags, (0, 1)).all()
+            or len(flags) != len(actions or flags)
+        ):
+            each = f"each of {len(actions)} actions" if actions else "each action"
+            raise ModelError(f"A mask has a 1 or a 0 for {each}, unlike {brief(mask)}.")
+        return set((actions or Labels(range(len(flags)))).take(np.flatnonzero(flags)))
+
+    def _masked(
+        self, shares: dict[Any, float], state: Any, stage: int, allowed: set[Any]
+    ) -> dict[Any, float]:
+        if kept := {action: share for action, share in shares.items() if action in allowed}:
+            return kept
+        scores = self.preferences(state, stage)
+        if not (others := [action for action in scores if action in allowed]):
+            raise ModelError(f"In state {brief(state)}, the mask allows no action of the policy's.")
+        return {max(others, key=scores.__getitem__): 1.0}
+
     def weights_on(self, choices: Choices) -> np.ndarray:
-        """The probability of each pair of `choices`, with a row for each stage."""
-        weights = np.zeros((self.stages, choices.pair_count))
-        for state in choices.states.take(np.flatnonzero(choices.counts)):
+        """The probability of each pair of `choices`, with a row for each stage.
+
+        Where a learned policy never met a state, it takes the first action there.
+        """
+        weights, positions = (
+            np.zeros((self.stages, choices.pair_count)),
+            np.flatnonzero(choices.counts),
+        )
+        asked = []
+        for position, state in zip(positions.tolist(), choices.states.take(positions), strict=True):
             for stage in range(self.stages):
-                shares = self.probabilities(state, stage)
+                try:
+                    shares = self.probabilities(state, stage)
+                except NeverMet:
+                    weights[stage, choices.first_pair[position]] = 1.0
+                    continue
                 if not shares:
-                    raise ModelError(f"The policy has no action for state {state!r}. Add one.")
+                    raise _no_action(state)
                 for action, share in shares.items():
                     weights[stage, choices.pair(state, action)] += share
+                asked.append((state, stage, shares))
+        if self.is_code:
+            self._refuse_drawing(asked)
         return weights
 
     def likeliest(self, choices: Choices, stage: int = 0) -> np.ndarray:
         """The likeliest pair of each state of `choices`, or -1."""
         return choices.best_pairs(self.weights_on(choices)[stage_row(stage, self.stages)])
 
+    @property
+    def is_code(self) -> bool:
+        """Whether the answers come from a user's own code, which might draw them at random."""
+        own_class = not type(self).__module__.startswith("bellmark.")
+        return own_class or callable(getattr(self, "rule", None))
+
+    def _refuse_drawing(self, asked: list[tuple[Any, int, dict[Any, float]]]) -> None:
+        deadline = time.monotonic() + _REPEAT_SECONDS
+        for _ in range(1 + _REPEATS // max(len(asked), 1)):
+            for state, stage, shares in asked:
+                if not _alike(shares, again := self.probabilities(state, stage)):
+                    raise ModelError(
+                        f"In state {brief(state)}, the policy gave {brief(list(shares))} and then "
+                        f"{brief(list(again))}, so it has no exact value. If it acts at random, "
+                        "return a mapping from actions to probabilities in place of one draw."
+                    )
+            if time.monotonic() > deadline:
+                return
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+
+def _no_action(state: Any) -> NoAction:
+    return NoAction(f"The policy has no action for state {brief(state)}. Add one.")
+
+
+def _alike(first: dict[Any, float], second: dict[Any, float]) -> bool:
+    return first.keys() == second.keys() and all(math.isclose(first[k], second[k]) for k in first)
+
+
+class ConstantPolicy(Policy):
+    """The same action in every state."""
+
+    def __init__(self, choice: Any) -> None:
+        self.choice = choice
+
+    def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        return {self.choice: 1.0}
+
+
+class FallbackPolicy(Policy):
+    """`first`, and `fallback` in the states for which that has no action."""
+
+    def __init__(self, first: Policy, fallback: Policy) -> None:
+        self.first, self.fallback, self.stages = first, fallback, max(first.stages, fallback.stages)
+
+    def _deciding(self, state: Any, stage: int) -> Policy:
+        try:
+            return self.first if self.first.probabilities(state, stage) else self.fallback
+        except NoAction:
+            return self.fallback
+
+    def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        return self._deciding(state, stage).probabilities(state, stage)
+
+    def preferences(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        return self._deciding(state, stage).preferences(state, stage)
+
+    def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
+        return self.first.allowed_by(mask, actions)
+
+    def actions(self, states: Any, stage: int = 0) -> list[Any]:
+        if not isinstance(self.first, TablePolicy):
+            return super().actions(states, stage)
+        chosen = self.first.listed_actions(states, stage)
+        if None in chosen:
+            each = self.first.choices.states.space.each(states)
+            pairs = zip(chosen, each, strict=True)
+            return [self.action(state, stage) if own is None else own for own, state in pairs]
+        return chosen
+
+    @property
+    def is_code(self) -> bool:
+        return self.first.is_code or self.fallback.is_code
 
 
 class TablePolicy(Policy):
     """A policy over listed states.
 
     `table` has a row for each stage. A row holds either integers, the chosen pair of each state
-    (-1 if it is terminal), or floats, the probability of each pair. A state that is not listed
-    gets the first of its `fallback` actions, if there are any.
+    (-1 if it is terminal), or floats, the probability of each pair. `scores`, a number for each
+    stage and pair, rank the actions where a mask forbids the chosen one. A policy that was
+    `learned` lists only the states that learning met.
     """
 
     def __init__(
-        self, choices: Choices, table: np.ndarray, fallback: Actions | None = None
+        self,
+        choices: Choices,
+        table: np.ndarray,
+        learned: bool = False,
+        scores: np.ndarray | None = None,
     ) -> None:
-        self.choices, self.table, self.fallback = choices, np.atleast_2d(table), fallback
+        self.choices, self.table = choices, np.atleast_2d(table)
+        self.learned, self.scores = learned, scores
         self.stages = len(self.table)
         self.deterministic = self.table.dtype.kind == "i"
 
     def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
         choices, row = self.choices, self.table[stage_row(stage, self.stages)]
-        position = choices.states.find(state)
-        if position is None:
-            if self.fallback is not None:
-                return dict.fromkeys(actions_in(self.fallback, state)[:1], 1.0)
-            position = choices.states.position(state)
+        position = self.position(state)
         if self.deterministic:
             return {choices.action_of(row[position]): 1.0} if row[position] >= 0 else {}
         return {choices.action_of(p): float(row[p]) for p in choices.pairs(position) if row[p] > 0}
+
+    def position(self, state: Any) -> int:
+        """Where `state` is listed, or an error that says why it is not."""
+        states = self.choices.states
+        if (found := states.find(state)) is not None:
+            return found
+        if not states.could_hold(state):
+            raise ModelError(states.unknown(state))
+        if not self.learned:
+            raise NoAction(states.unknown(state))
+        raise NeverMet(
+            f"Learning never met the state {brief(state)}, so nothing is known of it. Learn for "
+            "longer, or say what to do in such states with policy.with_fallback(...)."
+        )
+
+    def preferences(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        if self.scores is None:
+            return self.probabilities(state, stage)
+        scores = np.atleast_2d(self.scores)[stage_row(stage, self.stages)]
+        pairs = self.choices.pairs(self.position(state))
+        return {self.choices.action_of(pair): float(scores[pair]) for pair in pairs}
+
+    def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
+        own = self.choices.actions
+        # A table may list only some of the numbers, and not in order.
+        numbered = all(type(each) is int and 0 <= each < np.size(mask) for each in own)
+        return super().allowed_by(mask, actions or (None if numbered else own))
+
+    def actions(self, states: Any, stage: int = 0) -> list[Any]:
+        return self._actions_at(self._positions(states), stage)
+
+    def listed_actions(self, states: Any, stage: int = 0) -> list[Any]:
+        """`actions`, with None for a state that is not listed."""
+        return self._actions_at(self.choices.states.positions(states), stage)
+
+    def _positions(self, states: Any) -> np.ndarray:
+        positions = self.choices.states.positions(states)
+        for row in np.flatnonzero(positions < 0)[:1].tolist():
+            self.position(self.choices.states.space.each(states[row : row + 1])[0])
+        return positions
+
+    def _actions_at(self, positions: np.ndarray, stage: int) -> list[Any]:
+        choices, row = self.choices, self.table[stage_row(stage, self.stages)]
+        pairs = np.where(
+            positions < 0, -1, (row if self.deterministic else choices.best_pairs(row))[positions]
+        )
+        numbers = np.where(pairs < 0, -1, choices.pair_action[pairs])
+        return list(map([*choices.actions, None].__getitem__, numbers.tolist()))
 
     def weights_on(self, choices: Choices) -> np.ndarray:
         own = self.choices
@@ -189,8 +394,8 @@ def checked_actions(given: Any, state: Any) -> tuple[Any, ...]:
     """What a user's `actions` function gave for `state`, as a tuple."""
     if (offered := listed_actions(given)) is None:
         raise ModelError(
-            f"In state {state!r}, actions gave {given!r}. It must give a list of actions, "
-            "which is empty if the state is terminal."
+            f"In state {brief(state)}, actions gave {brief(given)}. It must give a list of "
+            "actions, which is empty if the state is terminal."
         )
     return offered
 

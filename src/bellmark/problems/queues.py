@@ -45,7 +45,7 @@ def tandem_queue(
         outcomes,
         states=product(range(capacity + 1), repeat=2),
         actions=["admit-slow", "admit-fast", "reject-slow", "reject-fast"],
-        **with_defaults(settings, {"discount": 0.99}),
+        **with_defaults(settings, {"discount": 0.99, "state_names": ("first", "second")}),
     )
 
 
@@ -69,5 +69,5 @@ def access_control(servers: int = 10, freeing: float = 0.06, **settings: Unpack[
         outcomes,
         states=product(range(servers + 1), _PRIORITIES),
         actions=lambda state: ["reject", "accept"] if state[0] else ["reject"],
-        **with_defaults(settings, {"average": True}),
+        **with_defaults(settings, {"average": True, "state_names": ("free", "priority")}),
     )

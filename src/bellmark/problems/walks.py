@@ -69,6 +69,7 @@ def _walk(
         yield 1.0, *land(cell, toward)
 
     states = [cell for row in rows for cell in row if cell not in gaps]
+    settings = with_defaults(settings, {"state_names": ("x", "y")})
     start, moves = settings.pop("start"), tuple(DIRECTIONS)
     mdp = from_function(
         outcomes, states=states, actions=lambda cell: () if cell == goal else moves, **settings

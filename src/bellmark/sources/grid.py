@@ -51,7 +51,7 @@ def from_grid(
         raise ModelError("The map has only walls. Add an open cell.")
     cells = np.full(kinds.shape, -1, np.int32)
     cells[row, column] = here = np.arange(len(row), dtype=np.int32)
-    states = Labels(np.column_stack([column + 1, len(kinds) - row]))
+    states = Labels(np.column_stack([column + 1, len(kinds) - row])).named(("x", "y"))
 
     walled = np.pad(cells, 1, constant_values=-1)
     ahead = np.column_stack([walled[row + 1 - y, column + 1 + x] for x, y in DIRECTIONS.values()])

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ModelError
+from bellmark.model.layout import field_names, state_type
 from bellmark.storage.schema import SCHEMA, fields_of, maker_of, tag_of
 
 MAX_DEPTH = 100
@@ -101,7 +102,7 @@ class Encoder:
         if isinstance(value, Mapping):
             return {"dict": [self._sequence(list(value)), self._sequence(list(value.values()))]}
         if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return {"named": [kind.__name__, value._fields, self._sequence(list(value))]}
+            return {"named": [kind.__name__, field_names(value), self._sequence(list(value))]}
         return self.foreign(value, field)
 
     def foreign(self, value: Any, field: str) -> Any:
@@ -189,4 +190,4 @@ def _plain_type(name: str) -> np.dtype:
 @functools.lru_cache(maxsize=256)
 def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
     """A stand-in for the user's class, whose instances are equal to theirs."""
-    return collections.namedtuple(name, fields)
+    return state_type(fields) if name == "State" else collections.namedtuple(name, fields)

@@ -27,11 +27,14 @@ _REMADE = "objective max_steps final_values name"
 
 SCHEMA = {
     # Problems and policies
-    "BinnedLabels": Saved("model.bins:BinnedLabels", "items"),
+    "BinnedLabels": Saved("model.bins:BinnedLabels", "items given_space"),
     "Choices": Saved("model.choices:Choices", "states actions first_pair pair_action"),
     "Grid": Saved("model.grid:Grid", "cells directions"),
     "Interval": Saved("base.interval:Interval", "estimate low high"),
-    "Labels": Saved("model.labels:Labels", "items"),
+    "Labels": Saved("model.labels:Labels", "items given_space"),
+    "Layout": Saved("model.layout:Layout", "form children keys shape dtype"),
+    "Part": Saved("model.parts:Part", "name kind low high levels"),
+    "StateSpace": Saved("model.states:StateSpace", "parts layout"),
     "Log": Saved(
         "model.log:Log", "choices pair reward next_state terminated truncated objective given_start"
     ),
@@ -40,7 +43,9 @@ SCHEMA = {
     ),
     "Objective": Saved("model.objective:Objective", "discount horizon average minimize"),
     "Policy": Saved("model.policy:Policy", "rule"),
-    "TablePolicy": Saved("model.policy:TablePolicy", "choices table fallback"),
+    "TablePolicy": Saved("model.policy:TablePolicy", "choices table learned scores"),
+    "ConstantPolicy": Saved("model.policy:ConstantPolicy", "choice"),
+    "FallbackPolicy": Saved("model.policy:FallbackPolicy", "first fallback"),
     "Transitions": Saved("model.mdp:Transitions", "first next_state probability reward terminated"),
     # Simulators
     "Simulator": Saved(

@@ -148,7 +148,9 @@ class GreedyPolicy(Policy):
 
     estimates: LinearEstimates
 
-    def action(self, state: Any, stage: int = 0, rng: np.random.Generator | None = None) -> Any:
+    def action(
+        self, state: Any, stage: int = 0, rng: np.random.Generator | None = None, mask: Any = None
+    ) -> Any:
         return self.estimates.best(state)[0]
 
     def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
