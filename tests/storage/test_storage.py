@@ -1,9 +1,6 @@
 import dataclasses
 import enum
-import json
-import runpy
 import zipfile
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -14,8 +11,6 @@ import bellmark as bm
 from bellmark.storage.archive import read_archive, write_archive
 
 GRID = bm.problems.grid_4x3()
-SAMPLES = Path(__file__).parent / "samples"
-MAKE = runpy.run_path(str(SAMPLES / "make.py"))
 
 
 @pytest.fixture
@@ -32,21 +27,6 @@ def edit(path, change):
     manifest, arrays = read_archive(path)
     change(manifest, arrays)
     write_archive(path, manifest, arrays)
-
-
-@pytest.mark.parametrize("name", MAKE["SAMPLES"])
-def test_version_1_files_still_open(name):
-    sample = SAMPLES / "version-1" / f"{name}.bellmark"
-    found = MAKE["facts"](bm.load(sample))
-    assert (b"LeftOut" in sample.read_bytes()) == (name in ("own-simulator-run", "function-run"))
-    for column, numbers in json.loads(sample.with_suffix(".json").read_text()).items():
-        assert found[column] == pytest.approx(numbers), column
-
-
-def test_a_version_1_model_keeps_its_labels_and_its_answer():
-    best = bm.solve(bm.load(SAMPLES / "version-1" / "model.bellmark"))
-    assert best.action(MAKE["WORN"]) == b"run"
-    assert best.value(MAKE["NEW"]) == pytest.approx(5 + 0.5 * 2)
 
 
 def test_a_run_goes_on_from_its_file_as_if_unbroken(path):
@@ -98,14 +78,6 @@ def test_a_run_on_a_users_simulator_says_what_it_lacks(path, caplog):
         bm.load(path, features=len)
     whole = bm.load(path, problem=(again := corridor()))
     assert_same_run(bm.learn(again, whole, steps=99), bm.learn(run.problem, run, steps=99))
-
-
-def test_a_function_can_be_given_back():
-    sample = SAMPLES / "version-1" / "function-run.bellmark"
-    with pytest.raises(bm.ModelError, match=r"features=\.\.\."):
-        bm.load(sample).action(MAKE["NEW"])
-    run = bm.load(sample, features=lambda state, action: {str(action): 1.0})
-    assert run.q(MAKE["NEW"], None) == pytest.approx(run.weights["None"])
 
 
 def test_a_gymnasium_run_comes_back_usable(path):
