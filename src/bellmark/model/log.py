@@ -3,18 +3,29 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 
 from bellmark.base import words
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, check_count, check_number
+from bellmark.base.messages import Remedy
 from bellmark.model.choices import Choices, freeze
+from bellmark.model.clusters import find_clusters
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import start_probabilities
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.result import Description, Result, ResultTable
 from bellmark.model.states import StateSpace
+
+
+@dataclass(frozen=True, eq=False)
+class RawStates:
+    """A binned log's states as they were given, and each row's positions among them."""
+
+    states: Labels
+    state: np.ndarray
+    next_state: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,9 +47,17 @@ class Log(Result):
     truncated: np.ndarray
     objective: Objective
     given_start: np.ndarray | None = None
+    propensity: np.ndarray | None = None
+    """The chance that each row's action had of being taken."""
+    available: np.ndarray | None = None
+    """bool, whether each action was on offer in each row."""
+    owner: np.ndarray | None = None
+    """A number for whoever each row is about. One owner may have several episodes."""
+    raw: RawStates | None = None
 
     def __post_init__(self) -> None:
         freeze(self.pair, self.reward, self.next_state, self.terminated, self.truncated)
+        freeze(self.propensity, self.available, self.owner)
 
     @classmethod
     def of(
@@ -53,6 +72,10 @@ class Log(Result):
         next_state: np.ndarray,
         terminated: np.ndarray,
         last: np.ndarray,
+        propensity: np.ndarray | None = None,
+        available: np.ndarray | None = None,
+        owner: np.ndarray | None = None,
+        raw: tuple[Labels, np.ndarray, np.ndarray] | None = None,
     ) -> "Log":
         """From ordered rows of positions. `last` marks where an episode's record stops."""
         if not len(state):
@@ -69,6 +92,10 @@ class Log(Result):
             ended,
             truncated,
             Objective.of(settings),
+            propensity=propensity,
+            available=available,
+            owner=owner,
+            raw=RawStates(*raw) if raw else None,
         ).replace(**settings)
 
     @property
@@ -93,6 +120,15 @@ class Log(Result):
         """The state of each row."""
         return self.choices.pair_state[self.pair]
 
+    @property
+    def action(self) -> np.ndarray:
+        """The action of each row."""
+        return self.choices.pair_action[self.pair]
+
+    @property
+    def unbinned(self) -> RawStates:
+        return self.raw or RawStates(self.states, self.state, self.next_state)
+
     @cached_property
     def first_row(self) -> np.ndarray:
         """Episode `e` owns rows `first_row[e]` to `first_row[e + 1]`."""
@@ -103,17 +139,23 @@ class Log(Result):
         return len(self.first_row) - 1
 
     @property
-    def began(self) -> np.ndarray:
-        """Where episodes began. If only one step counts, so did every row of a single stream."""
-        whole = self.episodes == 1 and self.objective.one_step
-        return self.state if whole else self.state[self.first_row[:-1]]
+    def episode(self) -> np.ndarray:
+        """The episode of each row."""
+        return np.repeat(np.arange(self.episodes, dtype=np.int32), np.diff(self.first_row))
+
+    @property
+    def begins(self) -> np.ndarray:
+        """Which rows begin an episode. If only one step counts, all do."""
+        return np.roll(self.terminated | self.truncated, 1) | self.objective.one_step
 
     @property
     def start(self) -> np.ndarray:
         """The probability of starting in each state: as given, or else as the episodes began."""
         if self.given_start is not None:
             return self.given_start
-        return np.bincount(began := self.began, minlength=len(self.states)) / len(began)
+        return np.bincount(began := self.state[self.begins], minlength=len(self.states)) / len(
+            began
+        )
 
     def actions(self, state: Any) -> tuple[Any, ...]:
         """The actions seen in `state`."""
@@ -128,36 +170,99 @@ class Log(Result):
         choices = self.choices.named(changes.get("state_names"))
         if changes.get("start") is not None:
             start = start_probabilities(choices, changes["start"])
-        return dataclasses.replace(self, choices=choices, objective=objective, given_start=start)
+        raw = self.raw and dataclasses.replace(
+            self.raw, states=self.raw.states.named(changes.get("state_names"))
+        )
+        return dataclasses.replace(
+            self, choices=choices, objective=objective, given_start=start, raw=raw
+        )
 
-    def check_endings(self) -> None:
-        """Refuse a log that cannot be valued until the user says how its episodes end."""
+    def clusters(self, seed: int = 0) -> np.ndarray:
+        """Numbers the rows so that those with different numbers may be taken as independent.
+
+        A cluster is an owner, an episode, or a block of a long one. They are numbered at random,
+        in a way that the order of the episodes does not affect.
+        """
+        unit = self.episode if self.owner is None else self.owner
+        if self.owner is None and self.episodes == 1 and self.objective.one_step:
+            unit = np.arange(len(self))
+        raw, actions = self.unbinned, self.choices.actions
+        return find_clusters(
+            unit, (raw.states, raw.state), (actions, self.action), self.reward, seed
+        )
+
+    def split(self, share: float = 0.3, seed: int = 0) -> tuple["Log", "Log"]:
+        """Two logs, the second with `share` of the episodes, drawn at random with `seed`.
+
+        An owner's episodes stay together. One long stream is split into blocks.
+
+        >>> train, test = log.split(0.3)  # doctest: +SKIP
+        """
+        share = check_number("share", share, 0, 1)
+        cluster = self.clusters(check_count("seed", seed, 0, 2**64))
+        count = int(cluster.max()) + 1
+        if not 0 < (held := round(share * count)) < count:
+            raise ModelError(
+                f"A share of {share:g} of {count:,} leaves one log empty. Give one nearer 0.5."
+            )
+        return self._keeping(cluster >= held), self._keeping(cluster < held)
+
+    def _keeping(self, rows: np.ndarray) -> "Log":
+        columns = ["state", "action", "reward", "next_state", "terminated"]
+        columns += ["propensity", "available", "owner"]
+        kept = {n: each[rows] for n in columns if (each := getattr(self, n)) is not None}
+        last = (self.truncated | ~np.roll(rows, -1))[rows]
+        if self.owner is None and self.episodes == 1 and self.objective.one_step:
+            last[:] = True
+        if self.raw is not None:
+            kept["raw"] = self.raw.states, self.raw.state[rows], self.raw.next_state[rows]
+        settings = cast(Settings, dataclasses.asdict(self.objective))
+        log = Log.of(self.states, self.choices.actions, settings, **kept, last=last)
+        return dataclasses.replace(log, given_start=self.given_start)
+
+    def check_endings(self, valuing: bool = True) -> None:
+        """Refuse a log until the user says how its episodes end.
+
+        Steps can be replayed at discount 1 though nothing ends, but `valuing` them needs a total.
+        """
         objective = self.objective
         if self.terminated.any() or objective.one_step:
             return
-        if objective.discount == 1 and objective.horizon is None and not objective.average:
+        total = objective.discount == 1 and objective.horizon is None and not objective.average
+        if valuing and total:
             reason = "so there is no total at discount 1"
         elif (self.next_state < 0).all():
             reason = "and no row shows what came next"
         else:
             return
         raise ModelError(
-            f"Nothing in the log ends, {reason}. Is an episode's last row an ending or a cut-off? "
-            "For endings, give from_log a terminated column, ends='terminated' or the terminal= "
-            "states. For cut-offs, give a discount below 1, and log the next state."
+            f"Nothing in the log ends, {reason}. Is an episode's last row an ending or a cut-off?",
+            Remedy(
+                "For endings, add a terminated column, or give {ends} or the {terminal} states. "
+                "For cut-offs, give a {discount} below 1, and log the next state.",
+                ends="terminated",
+                terminal=...,
+                discount=...,
+            ),
         )
 
     def tabulate(self) -> ResultTable:
         """One row per step, in the form that `from_log` reads."""
-        return ResultTable(
-            episode=np.repeat(np.arange(self.episodes), np.diff(self.first_row)),
-            state=(self.states, self.state),
-            action=(self.choices.actions, self.choices.pair_action[self.pair]),
+        raw, actions = self.unbinned, self.choices.actions
+        table = ResultTable(
+            episode=self.episode if self.owner is None else self.owner,
+            state=(raw.states, raw.state),
+            action=(actions, self.action),
             reward=self.reward,
-            next_state=(self.states, self.next_state),
+            next_state=(raw.states, raw.next_state),
             terminated=self.terminated,
             truncated=self.truncated,
         )
+        if self.propensity is not None:
+            table["propensity"] = self.propensity
+        if self.available is not None:
+            table["available_actions"] = offer_column(actions, self.available)
+        return table
 
     def exported(self) -> tuple[ResultTable, dict[str, Any]]:
         return self.tabulate(), dataclasses.asdict(self.objective)
@@ -184,6 +289,21 @@ class Log(Result):
             f"Log({len(self):,} steps, {self.episodes:,} episodes, "
             f"{len(self.states):,} states, {self.objective})"
         )
+
+
+def number_offers(available: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows of `available`, and each row's position among them."""
+    packed = np.ascontiguousarray(np.packbits(available, axis=1))
+    keys = packed.view(np.uint8 if packed.shape[1] == 1 else f"V{packed.shape[1]}").ravel()
+    _, first, position = np.unique(keys, return_index=True, return_inverse=True)
+    return available[first], position
+
+
+def offer_column(actions: Labels, available: np.ndarray) -> tuple[Labels, np.ndarray]:
+    """The actions on offer in each row, separated by |."""
+    offers, position = number_offers(available)
+    names = ("|".join(map(str, actions.take(np.flatnonzero(each)))) for each in offers)
+    return Labels(names), position
 
 
 def number_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -62,7 +62,7 @@ def variance(fit: Fit, worth: Worth, less: Worth | None = None) -> float:
     total = np.sum((fit.scatter(influence) + reach**2 * borrowed) / rows)
     # Where the typical state stands in, the truth could be like any state.
     total += guessed**2 * _spread(worth.now, fit.visited)
-    log, starts = fit.log, len(fit.log.began)
+    log, starts = fit.log, int(fit.log.begins.sum())
     if log.given_start is None and not log.objective.average and starts > 1:
         total += _spread(now, fit.start) / (starts - 1)
     return float(total)

@@ -36,13 +36,16 @@ SCHEMA = {
     "Part": Saved("model.parts:Part", "name kind low high levels"),
     "StateSpace": Saved("model.states:StateSpace", "parts layout"),
     "Log": Saved(
-        "model.log:Log", "choices pair reward next_state terminated truncated objective given_start"
+        "model.log:Log",
+        "choices pair reward next_state terminated truncated objective given_start propensity "
+        "available owner raw",
     ),
     "MDP": Saved(
         "model.mdp:MDP", "choices transitions objective start final_values max_steps grid"
     ),
     "Objective": Saved("model.objective:Objective", "discount horizon average minimize"),
     "Policy": Saved("model.policy:Policy", "rule"),
+    "RawStates": Saved("model.log:RawStates", "states state next_state"),
     "TablePolicy": Saved("model.policy:TablePolicy", "choices table learned scores"),
     "ConstantPolicy": Saved("model.policy:ConstantPolicy", "choice"),
     "FallbackPolicy": Saved("model.policy:FallbackPolicy", "first fallback"),
