@@ -6,6 +6,8 @@ import pytest
 import bellmark as bm
 from bellmark.model.build import build_mdp, group_rows
 from bellmark.model.labels import Labels
+from bellmark.planning.table import table_of
+from bellmark.planning.table_operator import TableOperator
 
 STATES, ACTIONS = 150, 6
 
@@ -68,7 +70,6 @@ def test_the_bound_holds_for_every_layout_of_long_rows(layout, discount, scale, 
     assert (
         np.abs(best.values - [truth, earned]).max() <= allowed < 1.01e-6 * min(10 * abs(scale), 1)
     )
-    assert "dense" in best.method or discount == 0
 
 
 def test_rows_with_equal_chances_of_different_states_are_told_apart():
@@ -77,4 +78,4 @@ def test_rows_with_equal_chances_of_different_states_are_told_apart():
     reward = np.broadcast_to(state[..., 0] / STATES, (STATES, ACTIONS))
     best = bm.solve(model(chances / 128, reward, np.zeros(STATES, bool), 1, discount=0.9))
     assert best.values == pytest.approx(optimum(0.9 * chances / 128, reward), abs=1e-6)
-    assert "6 distinct rows" in best.method
+    assert TableOperator(table_of(best.mdp)).shared.rows.size == 6

@@ -1,4 +1,4 @@
-"""Each path of the default method, against SciPy's direct solver."""
+"""The default method on each kind of model, against SciPy's direct solver."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,8 @@ from bellmark.model.policy import uniform_policy
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.following import follow
 from bellmark.planning.linalg import equations as linear
-from bellmark.planning.solvers.shared_rows import shared_rows
+from bellmark.planning.linalg.race import Race
+from bellmark.planning.linalg.shared_rows import shared_rows
 from bellmark.planning.table import table_of
 
 
@@ -70,16 +71,16 @@ def direct_values(mdp, policy):
 
 
 MODELS = {
-    "policy sweep": lambda: bm.problems.garnet(400, 100, 10, discount=0.99),
-    "extrapolation": lambda: bm.problems.forest(2000, discount=0.99),
-    "distinct rows": lambda: bm.problems.inventory(80, 10.0, 20.0, holding_cost=0.1, discount=0.99),
-    "policy evaluation": lambda: bm.problems.tandem_queue(50, discount=0.999, minimize=True),
-    "in-place sweep": lambda: maze(60, 0.2, discount=0.999),
-    "topological order": lambda: countdown(discount=1),
-    "evaluation": lambda: maze(60, 0, discount=1),
-    "greedy sweep": lambda: shop(discount=0.999),
-    "evaluations": lambda: one_way_streets(discount=0.999),
-    "dense policy": lambda: bm.from_arrays(
+    "garnet": lambda: bm.problems.garnet(400, 100, 10, discount=0.99),
+    "forest": lambda: bm.problems.forest(2000, discount=0.99),
+    "stock": lambda: bm.problems.inventory(80, 10.0, 20.0, holding_cost=0.1, discount=0.99),
+    "queues": lambda: bm.problems.tandem_queue(50, discount=0.999, minimize=True),
+    "maze": lambda: maze(60, 0.2, discount=0.999),
+    "countdown": lambda: countdown(discount=1),
+    "field": lambda: maze(60, 0, discount=1),
+    "shop": lambda: shop(discount=0.999),
+    "streets": lambda: one_way_streets(discount=0.999),
+    "dense": lambda: bm.from_arrays(
         np.random.default_rng(0).dirichlet(np.full(800, 0.05), (800, 2)),
         np.random.default_rng(1).normal(size=(800, 2)),
         discount=0.99,
@@ -87,34 +88,38 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("step", MODELS)
-def test_each_kind_of_model_is_solved_by_the_steps_that_suit_it(step):
-    mdp = MODELS[step]()
+@pytest.mark.parametrize("name", MODELS)
+def test_each_kind_of_model_is_solved_within_its_bound(name):
+    mdp = MODELS[name]()
     best = bm.solve(mdp)
     earned = direct_values(mdp, best.policy)
     scores = mdp.pair_reward + mdp.discount * pair_matrix(mdp) @ earned
     assert (mdp.objective.sign * (scores - earned[mdp.choices.pair_state])).max() < 1e-7
     assert np.abs(best.values - earned).max() <= best.error_bound + 1e-9 < 1.001e-6
     assert best.q_values == pytest.approx(scores, abs=2e-6)
-    assert step in best.method
+    assert ("topological" in best.method) == (name == "countdown")
 
 
-@pytest.mark.parametrize("step", MODELS)
-def test_a_random_policy_is_evaluated_to_nine_digits(step):
-    mdp = MODELS[step]()
+@pytest.mark.parametrize("name", MODELS)
+def test_a_random_policy_is_evaluated_to_nine_digits(name):
+    mdp = MODELS[name]()
     policy = uniform_policy(mdp.choices)
     assert evaluate_exactly(mdp, policy).values == pytest.approx(direct_values(mdp, policy), 1e-9)
 
 
 @pytest.mark.parametrize("transposed", [False, True])
-def test_every_plan_and_the_last_resort_solve_the_same_equations(transposed):
-    queue = bm.problems.tandem_queue(20)
+@pytest.mark.parametrize("only", [*linear._METHODS, "the last resort"])
+def test_every_method_solves_the_same_equations(only, transposed, monkeypatch):
+    queue = bm.problems.tandem_queue(6 if only == "elimination" else 35)
     chain, reward = follow(table_of(queue), uniform_policy(queue.choices).table[0])
-    matrix = np.eye(chain.size) - 0.999 * chain.matrix(chain.size).toarray()
-    truth = np.linalg.solve(matrix.T if transposed else matrix, reward)
-    for plan in range(len(linear._PLANS) + 1):
-        found = linear.Equations(chain, 0.999, transposed, plan).solve(reward)
+    matrix = sparse.eye_array(chain.size) - 0.99 * chain.matrix(chain.size)
+    truth = spsolve((matrix.T if transposed else matrix).tocsc(), reward)
+    monkeypatch.setattr(linear, "SMALL", 0)
+    for live in {False: [None, chain.never_ending()], True: [None]}[transposed]:
+        race = Race({name: np.inf for name in linear._METHODS if name != only})
+        found = linear.Equations(chain, 0.99, race, live, transposed).solve(reward)
         assert found == pytest.approx(truth, rel=1e-8, abs=1e-8)
+        assert set(race.steps) == {only} & set(linear._METHODS)
 
 
 def test_merged_outcomes_keep_their_own_rewards_for_the_spread_of_the_return(monkeypatch):
@@ -144,7 +149,7 @@ def test_rows_that_differ_in_one_place_are_not_shared():
     chances[::2, :, 7] += 1e-12
     chances[::2, :, 8] -= 1e-12
     table = table_of(bm.from_arrays(chances, np.zeros((60, 40)), discount=0.9))
-    shared = shared_rows(table)
+    shared = shared_rows(table.rows, table.size)
     assert shared.rows.size == 2
     assert np.array_equal(shared.rows.take(shared.row).probability, table.rows.probability)
 
@@ -154,7 +159,7 @@ def test_rows_that_differ_in_one_place_are_not_shared():
     [
         lambda: bm.problems.garnet(2500),
         lambda: bm.problems.river_swim(300),
-        MODELS["policy evaluation"],
+        MODELS["queues"],
     ],
 )
 def test_the_gain_of_a_large_model_meets_the_optimality_equation(build):

@@ -9,7 +9,7 @@ from bellmark.base import words
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import TablePolicy
 from bellmark.model.result import ResultTable, View
-from bellmark.planning.table import Table, chosen
+from bellmark.planning.table import ModelTable, chosen
 
 MAX_SWEEPS = 1000
 MAX_VALUES = 10_000_000
@@ -37,7 +37,7 @@ class Sweep:
 
 
 def sweeps(
-    mdp: MDP, table: Table, tol: float, weights: Sequence[np.ndarray] | None = None
+    mdp: MDP, table: ModelTable, tol: float, weights: Sequence[np.ndarray] | None = None
 ) -> tuple[Sweep, ...]:
     """Value iteration, or iterative evaluation of the policy with these `weights` by stage."""
     objective, values, trace = mdp.objective, np.zeros(table.size), []

@@ -10,9 +10,9 @@ from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, TablePolicy
 from bellmark.planning.graph import can_reach, closed_classes
 from bellmark.planning.linalg.equations import Equations
-from bellmark.planning.linalg.long_run import LongRun, mixing_sum
+from bellmark.planning.linalg.long_run import LongRun
 from bellmark.planning.linalg.rows import Rows
-from bellmark.planning.table import Table
+from bellmark.planning.table import ModelTable
 
 
 class StageWeights(Sequence[np.ndarray]):
@@ -38,7 +38,7 @@ class StageWeights(Sequence[np.ndarray]):
         return TablePolicy(own.choices, own.table[stage], own.fallback).weights_on(self._choices)[0]
 
 
-def follow(table: Table, weights: np.ndarray) -> tuple[Rows, np.ndarray]:
+def follow(table: ModelTable, weights: np.ndarray) -> tuple[Rows, np.ndarray]:
     """The chain that takes each pair with its weight, and each state's expected reward."""
     taken = np.flatnonzero(weights)
     rows, shares = table.rows.take(taken), weights[taken]
@@ -56,13 +56,11 @@ def worth_of(chain: Rows, reward: np.ndarray, discount: float) -> tuple[np.ndarr
     has no limit.
     """
     if discount < 1:
-        mixed = mixing_sum(chain, reward, discount)
-        if mixed is None:
-            return Equations(chain, discount).solve_closely(reward), np.zeros(chain.size, np.bool_)
-        return mixed[0] / (1 - discount) + mixed[1], np.zeros(chain.size, np.bool_)
+        equations = Equations(chain, discount, live=chain.never_ending())
+        return equations.solve(reward), np.zeros(chain.size, np.bool_)
     ended = chain.lengths == 0
     if can_reach(chain, ended).all():
-        return Equations(chain, 1.0).solve_closely(reward), np.zeros(chain.size, np.bool_)
+        return Equations(chain, 1.0).solve(reward), np.zeros(chain.size, np.bool_)
     classes = closed_classes(chain)
     settled = classes >= 0
     rises, falls = (np.isin(classes, classes[settled & each]) for each in (reward > 0, reward < 0))
@@ -73,6 +71,6 @@ def worth_of(chain: Rows, reward: np.ndarray, discount: float) -> tuple[np.ndarr
     up, down = can_reach(chain, rises), can_reach(chain, falls)
     finite = ~(settled | up | down)
     passing = chain.take(np.where(finite, np.arange(chain.size), -1))
-    values = Equations(passing, 1.0).solve_closely(np.where(finite, reward, 0.0))
+    values = Equations(passing, 1.0).solve(np.where(finite, reward, 0.0))
     values = np.select([up & down, up, down], [np.nan, np.inf, -np.inf], values)
     return values, can_reach(chain, settled & ~ended)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bellmark._jit import lean_kernel
 from bellmark.planning.linalg.rows import Rows, block
-from bellmark.planning.table import Table
+from bellmark.planning.table import ModelTable
 
 
 def search_back(
@@ -28,7 +28,7 @@ def can_reach(chain: Rows, goals: np.ndarray) -> np.ndarray:
     return search_back(chain, np.arange(chain.size), goals)[0] >= 0
 
 
-def route(table: Table, goals: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
+def route(table: ModelTable, goals: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
     """For each state, an allowed pair that may bring it nearer to `goals`, or -1."""
     owner, rows = table.owner, table.rows
     distance, _ = search_back(rows, owner, goals, allowed)
@@ -41,7 +41,7 @@ def route(table: Table, goals: np.ndarray, allowed: np.ndarray | None = None) ->
     return np.where((distance > 0) & (distance < table.size), pairs, -1)
 
 
-def make_ending(table: Table, pairs: np.ndarray) -> np.ndarray:
+def make_ending(table: ModelTable, pairs: np.ndarray) -> np.ndarray:
     """`pairs`, changed at discount 1 wherever they would never end."""
     if table.discount < 1:
         return pairs
@@ -66,7 +66,7 @@ class EndComponents(NamedTuple):
     """Whether each pair keeps to its component."""
 
 
-def end_components(table: Table, allowed: np.ndarray) -> EndComponents:
+def end_components(table: ModelTable, allowed: np.ndarray) -> EndComponents:
     """Those that use only `allowed` pairs: drop pairs that leave a strong component, and repeat."""
     rows, owner = table.rows, table.owner
     origin, sources = owner[rows.source], rows.transposed(table.size)

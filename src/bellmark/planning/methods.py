@@ -8,16 +8,16 @@ import numpy as np
 
 from bellmark.base.errors import check_count, counted
 from bellmark.base.progress import progress
-from bellmark.planning.answer import Answer
+from bellmark.planning.bellman import Answer, Residual
 from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending, route
-from bellmark.planning.linalg.equations import DENSE_STATES, Equations
+from bellmark.planning.linalg.equations import SMALL, Equations
 from bellmark.planning.objectives.average import best_gain
 from bellmark.planning.solvers.adaptive import adaptive
 from bellmark.planning.solvers.linear_program import optimal_gain_pairs, optimal_values
 from bellmark.planning.solvers.policy_iteration import policy_iteration
-from bellmark.planning.sweeps import Sweeper, Swept
-from bellmark.planning.table import Table, chosen
+from bellmark.planning.table import ModelTable, chosen
+from bellmark.planning.table_operator import TableOperator
 
 _NEARLY_ONE = 1 - 1e-6
 _FEW_TRANSITIONS = 50_000
@@ -27,24 +27,20 @@ class Method(ABC):
     """A way to solve a model. With a horizon, every method comes down to backward induction."""
 
     @abstractmethod
-    def best_values(self, table: Table, aim: float) -> Answer:
+    def best_values(self, table: ModelTable, aim: float) -> Answer:
         """For a discount below 1, or for a table in which every endless policy loses."""
 
     @abstractmethod
-    def best_gain(self, table: Table, aim: float) -> Answer:
+    def best_gain(self, table: ModelTable, aim: float) -> Answer:
         """For the reward per step."""
-
-
-def _after(work: str, answer: Answer) -> Answer:
-    return answer._replace(work=f"{work}; then {answer.work}")
 
 
 @dataclass(frozen=True)
 class Automatic(Method):
     """Choose from the model's structure and from how the work goes."""
 
-    def best_values(self, table: Table, aim: float) -> Answer:
-        if table.size <= DENSE_STATES and len(table.rows.target) <= _FEW_TRANSITIONS:
+    def best_values(self, table: ModelTable, aim: float) -> Answer:
+        if table.size <= SMALL and len(table.rows.target) <= _FEW_TRANSITIONS:
             return policy_iteration(table, aim)
         if table.discount < 1 or not (table.goes_on & (table.reward == 0)).any():
             return adaptive(table, aim)
@@ -52,16 +48,17 @@ class Automatic(Method):
         # charge for each step gives a prompt policy, from which only sure gains are then taken.
         scale = np.abs(table.reward).max() or 1.0
         prompt = adaptive(table.paying(table.reward - 1e-6 * scale), 1e-3 * scale)
-        return _after(
-            f"{prompt.work} with steps charged", policy_iteration(table, aim, prompt.pairs)
-        )
+        return policy_iteration(table, aim, prompt.pairs).after(f"{prompt.work} with steps charged")
 
-    def best_gain(self, table: Table, aim: float) -> Answer:
-        rough = nearly_undiscounted(table, aim)
-        return _after(f"{rough.work} at a discount near 1", best_gain(table, rough.pairs, aim))
+    def best_gain(self, table: ModelTable, aim: float) -> Answer:
+        if table.size <= SMALL:
+            return best_gain(table, nearly_undiscounted(table, aim).pairs, aim)
+        rough = adaptive(table, aim, average=True)
+        bias = rough.values if rough.bound <= aim else None
+        return best_gain(table, rough.pairs, aim, bias).after(rough.work)
 
 
-def nearly_undiscounted(table: Table, aim: float) -> Answer:
+def nearly_undiscounted(table: ModelTable, aim: float) -> Answer:
     """The best policy at a discount near 1, whose gain is seldom far from the best."""
     return Automatic().best_values(table._replace(discount=_NEARLY_ONE), aim / (1 - _NEARLY_ONE))
 
@@ -70,10 +67,10 @@ def nearly_undiscounted(table: Table, aim: float) -> Answer:
 class PolicyIteration(Method):
     """Evaluate a policy exactly, make it greedy, and repeat."""
 
-    def best_values(self, table: Table, aim: float) -> Answer:
+    def best_values(self, table: ModelTable, aim: float) -> Answer:
         return policy_iteration(table, aim)
 
-    def best_gain(self, table: Table, aim: float) -> Answer:
+    def best_gain(self, table: ModelTable, aim: float) -> Answer:
         return best_gain(table, table.best(table.reward), aim)
 
 
@@ -81,12 +78,12 @@ class PolicyIteration(Method):
 class LinearProgram(Method):
     """Find the least values that no action improves on, with HiGHS, and prove them."""
 
-    def best_values(self, table: Table, aim: float) -> Answer:
+    def best_values(self, table: ModelTable, aim: float) -> Answer:
         pairs = table.greedy(optimal_values(table))
-        return _after("linear program", policy_iteration(table, aim, pairs))
+        return policy_iteration(table, aim, pairs).after("linear program")
 
-    def best_gain(self, table: Table, aim: float) -> Answer:
-        return _after("linear program", best_gain(table, optimal_gain_pairs(table), aim))
+    def best_gain(self, table: ModelTable, aim: float) -> Answer:
+        return best_gain(table, optimal_gain_pairs(table), aim).after("linear program")
 
 
 class _Sweeping(Method):
@@ -105,14 +102,14 @@ class _Sweeping(Method):
         return f"modified policy iteration, {counted(count, 'round')}"
 
     def _rounds(
-        self, table: Table, values: np.ndarray, pace: float = 1.0
-    ) -> Iterator[tuple[int, np.ndarray, np.ndarray, Swept]]:
+        self, table: ModelTable, values: np.ndarray, pace: float = 1.0
+    ) -> Iterator[tuple[int, np.ndarray, np.ndarray, Residual]]:
         """Each sweep moves the values a share `pace` of the way to their backups."""
-        sweeper, pairs = Sweeper(table), np.empty(table.size, np.int32)
+        operator, pairs = TableOperator(table), np.empty(table.size, np.int32)
         updated = np.empty(table.size)
         with progress("Sweeping") as report:
             for count in range(1, int(self.max_sweeps) + 1):
-                yield count, values, pairs, sweeper.sweep(values, updated, pairs)
+                yield count, values, pairs, operator.backup(values, updated, pairs)
                 values = values + pace * (updated - values)
                 if self.evaluations:
                     chain, reward = table.rows.take(pairs), chosen(table.reward, pairs)
@@ -120,37 +117,37 @@ class _Sweeping(Method):
                         values += pace * (reward + table.discount * chain.expect(values) - values)
                 report(count)
 
-    def best_values(self, table: Table, aim: float) -> Answer:
+    def best_values(self, table: ModelTable, aim: float) -> Answer:
         start = np.zeros(table.size)
         if self.evaluations and table.discount == 1:
             # From a policy's own values, no later greedy policy is endless.
             ending = route(table, table.counts == 0)
             start = Equations(table.rows.take(ending), 1.0).solve(chosen(table.reward, ending))
         wanted = aim * (1 - table.discount or 1)
-        for count, values, pairs, swept in self._rounds(table, start):
-            spread = swept.spread(table.ends)
-            stalled = not spread > max(swept.grain, swept.rounding / 4)
-            if spread <= wanted or stalled or count == self.max_sweeps:
+        for count, values, pairs, residual in self._rounds(table, start):
+            span = residual.span(table.ends)
+            stalled = not span > max(residual.noise, residual.rounding / 4)
+            if span <= wanted or stalled or count == self.max_sweeps:
                 answer = prove(table, values, make_ending(table, pairs), aim)
                 if answer.bound <= aim or stalled:
                     break
-                wanted = spread * max(min(aim / answer.bound, 1) / 2, 1e-3)
+                wanted = span * max(min(aim / answer.bound, 1) / 2, 1e-3)
         if stalled and not answer.bound <= aim:
-            return _after(self._work(count), policy_iteration(table, aim, answer.pairs))
+            return policy_iteration(table, aim, answer.pairs).after(self._work(count))
         return answer._replace(work=self._work(count))
 
-    def best_gain(self, table: Table, aim: float) -> Answer:
+    def best_gain(self, table: ModelTable, aim: float) -> Answer:
         # Half steps stop a periodic chain from swinging, and change no policy's rank.
         before = np.inf
-        for count, _, pairs, swept in self._rounds(table, np.zeros(table.size), 0.5):  # noqa: B007
-            spread = swept.spread(table.ends)
-            if count.bit_count() == 1:  # where gains differ by state, the spread stops falling
-                if count > table.size and before - spread <= aim:
+        for count, _, pairs, residual in self._rounds(table, np.zeros(table.size), 0.5):  # noqa: B007
+            span = residual.span(table.ends)
+            if count.bit_count() == 1:  # where gains differ by state, the span stops falling
+                if count > table.size and before - span <= aim:
                     break
-                before = spread
-            if spread <= aim:
+                before = span
+            if span <= aim:
                 break
-        return _after(self._work(count), best_gain(table, pairs, aim))
+        return best_gain(table, pairs, aim).after(self._work(count))
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import TablePolicy
 from bellmark.model.simulator import Simulator
-from bellmark.planning.answer import Answer
+from bellmark.planning.bellman import Answer
 from bellmark.planning.explain import sweeps
 from bellmark.planning.methods import Automatic, Method
 from bellmark.planning.objectives.horizon import backward_induction, stage_table
 from bellmark.planning.objectives.total import best_total
 from bellmark.planning.solution import Solution
-from bellmark.planning.table import Table, table_of
+from bellmark.planning.table import ModelTable, table_of
+from bellmark.planning.table_operator import TableOperator
 
 DEFAULT_AIM = 1e-6
 _LEAST_BOUND = 1e-300
@@ -46,8 +47,18 @@ def solve(
     with np.errstate(over="ignore", invalid="ignore"):  # overflow shows as a bound that fails
         answer = _within_range(_answer(mdp, table, method, aim), table)
         solution = _solution(mdp, answer, sweeps(mdp, table, aim) if explain else ())
+    return accepted(answer, aim, tol, solution, None if answer.gains is None else table.reward)
+
+
+def accepted(
+    answer: Answer, aim: float, tol: float | None, solution: Solution, rewards: Any = None
+) -> Solution:
+    """`solution`, if its bound meets the aim, or is all that float64 allows and no `tol` is set.
+
+    A bound on gains is judged against the `rewards`, and any other against the values.
+    """
     if not answer.bound <= aim:
-        scale = np.abs(answer.values if answer.gains is None else table.reward).max()
+        scale = np.abs(answer.values if rewards is None else rewards).max()
         usable = answer.at_limit and answer.bound <= _LEAST_PRECISION * scale < np.inf
         if tol is not None or not usable:
             raise ConvergenceError(_shortfall(answer, aim), partial=solution)
@@ -72,9 +83,9 @@ def require_model(problem: Any, verb: str) -> None:
         )
 
 
-def _answer(mdp: MDP, table: Table, method: Method, aim: float) -> Answer:
+def _answer(mdp: MDP, table: ModelTable, method: Method, aim: float) -> Answer:
     if mdp.objective.horizon is not None:
-        return backward_induction(table, stage_table(mdp))
+        return backward_induction(TableOperator(table), stage_table(mdp))
     if mdp.objective.average:
         return method.best_gain(table, aim)
     if table.discount < 1:
@@ -82,7 +93,7 @@ def _answer(mdp: MDP, table: Table, method: Method, aim: float) -> Answer:
     return best_total(mdp, table, lambda reduced: method.best_values(reduced, aim))
 
 
-def _within_range(answer: Answer, table: Table) -> Answer:
+def _within_range(answer: Answer, table: ModelTable) -> Answer:
     """The proofs take rounding to be relative, which it is not past either end of float64."""
     if np.isnan(answer.bound):
         return answer._replace(bound=np.inf)

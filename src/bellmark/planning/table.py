@@ -12,7 +12,7 @@ from bellmark.model.mdp import MDP
 from bellmark.planning.linalg.rows import Rows, block, frozen
 
 
-class Table(NamedTuple):
+class ModelTable(NamedTuple):
     """State `s` owns pairs `first_pair[s]` to `first_pair[s + 1]`; one with none is worth 0.
 
     The last state is the sink, and every outcome that ends the episode leads to it.
@@ -49,11 +49,11 @@ class Table(NamedTuple):
         """Whether each pair is sure not to end the episode."""
         return np.maximum.reduceat(self.rows.target, self.rows.first[:-1]) < self.size - 1
 
-    def paying(self, reward: np.ndarray) -> "Table":
+    def paying(self, reward: np.ndarray) -> "ModelTable":
         """The same moves with other rewards, which are taken as exact."""
         return self._replace(reward=frozen(reward, float), cancelled=0.0)
 
-    def keeping(self, pairs: np.ndarray, counts: np.ndarray) -> "Table":
+    def keeping(self, pairs: np.ndarray, counts: np.ndarray) -> "ModelTable":
         """The table of `pairs` alone, of which each state in turn owns `counts`."""
         return self._replace(
             first_pair=frozen(offsets(counts), np.int64),
@@ -96,7 +96,7 @@ def chosen(per_pair: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return np.where(pairs >= 0, per_pair[pairs], 0.0)
 
 
-def table_of(mdp: MDP) -> Table:
+def table_of(mdp: MDP) -> ModelTable:
     """The model's own arrays are shared where they can be."""
     given, digest, first_pair = mdp.transitions, mdp.digest, mdp.choices.first_pair
     ends = bool(given.terminated.any())
@@ -108,7 +108,7 @@ def table_of(mdp: MDP) -> Table:
         rows, merged = Rows.of(*digest.moves), digest.longest
     reward = frozen(-digest.pair_reward if mdp.objective.minimize else digest.pair_reward, float)
     first_pair = frozen(np.append(first_pair, first_pair[-1]), np.int64)
-    return Table(
+    return ModelTable(
         first_pair, reward, rows, mdp.discount, ends, digest.longest, digest.cancelled, merged
     )
 
@@ -131,7 +131,7 @@ def _best(first_pair: np.ndarray, scores: np.ndarray, pairs: np.ndarray) -> None
 
 @lean_kernel
 def _advantages(
-    table: Table,
+    table: ModelTable,
     values: np.ndarray,
     spacing: float,
     advantage: np.ndarray,

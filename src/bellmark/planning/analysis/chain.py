@@ -69,7 +69,7 @@ class Chain(Result):
             return (visits + present * (chain.lengths == 0))[:-1]
         settled = (closed_classes(chain) >= 0) & (chain.lengths > 0)
         passing = chain.take(np.where(settled, -1, np.arange(chain.size)))
-        visits = Equations(passing, 1.0, transposed=True).solve_closely(self._start)
+        visits = Equations(passing, 1.0, transposed=True).solve(self._start)
         reached = can_reach(chain.transposed(chain.size), self._start > 0)
         return np.where(reached, np.where(settled, np.inf, visits), 0.0)[:-1]
 

@@ -15,8 +15,8 @@ from bellmark.model.objective import Objective, Settings
 from bellmark.model.policy import Actions, actions_in
 from bellmark.model.result import Description, Result, ResultTable, labelled
 from bellmark.planning.solve import require_model
-from bellmark.planning.sweeps import Sweeper
 from bellmark.planning.table import table_of
+from bellmark.planning.table_operator import TableOperator
 from bellmark.sources.function import MAX_STATES, Listing, Outcomes, check_functions
 
 MAX_DEPTH = 10_000
@@ -110,10 +110,10 @@ def _search(mdp: MDP, state: Any, depth: int, leaf: Any) -> Lookahead:
     final = mdp.final_values if ends_here else final_value_array(choices, leaf)
     values, spare = np.zeros(table.size), np.empty(table.size)
     values[:-1] = 0.0 if final is None else sign * final
-    sweeper, pairs = Sweeper(table), np.empty(table.size, np.int32)
+    operator, pairs = TableOperator(table), np.empty(table.size, np.int32)
     with progress("Looking ahead", depth) as report:
         for done in range(1, depth):
-            sweeper.sweep(values, spare, pairs)
+            operator.backup(values, spare, pairs)
             values, spare = spare, values
             report(done)
     scores = table.reward[own] + table.discount * table.rows.take(own).expect(values)

@@ -4,42 +4,44 @@ from functools import cached_property
 
 import numpy as np
 
-from bellmark.model.digest import UNIT
 from bellmark.planning.graph import closed_classes
-from bellmark.planning.linalg.equations import Equations
+from bellmark.planning.linalg.equations import NEARLY_ONE, Equations, residual_of
+from bellmark.planning.linalg.krylov import centre
 from bellmark.planning.linalg.rows import Rows
 
-_MIXING_STATES = 2000  # fewer are as quick to solve for directly
-_MIXING_STEPS = 8
+_FEW_STATES = 2000  # for these, elimination is as quick, and keeps the digits of a tiny gain
 
 
-def mixing_sum(
-    chain: Rows, reward: np.ndarray, discount: float
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The long-run mean reward, and the discounted sum of the excess over it.
+def gain_and_bias(
+    chain: Rows, reward: np.ndarray, guess: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each state's long-run mean reward, and its total excess over that. `guess` is at the bias."""
+    live = chain.never_ending() if chain.size > _FEW_STATES else None
+    if live is not None:
+        equations = Equations(chain, NEARLY_ONE, live=live)
+        if (found := _poisson(equations, chain, reward, guess)) is not None:
+            gain, relative = found
+            if (level := _poisson(equations, chain, relative, None)) is not None:
+                return live * gain, live * (relative - level[0])
+    return LongRun(chain).gain_and_bias(reward)
 
-    This just follows the chain, so it gives None unless that soon forgets where it began.
+
+def _poisson(
+    equations: Equations, chain: Rows, reward: np.ndarray, guess: np.ndarray | None
+) -> tuple[float, np.ndarray] | None:
+    """The g and h of g + h = reward + P h. None unless the chain forgets where it began.
+
+    Whatever h is, every state's gain lies between the least and the most of reward + P h - h.
     """
-    live = chain.lengths > 0
-    if chain.size < _MIXING_STATES or not live[:-1].all() or chain.target.max() == chain.size - 1:
-        return None
-    term, total, mean, weight, weights = reward, np.zeros(chain.size), 0.0, 1.0, 0.0
-    first = spread = np.ptp(reward[:-1])
-    while spread > UNIT * first:
-        for _ in range(_MIXING_STEPS):
-            # Keeping each term centred lets it shrink past the rounding of the mean.
-            middle = term[:-1].mean()
-            term, mean = term - middle, mean + middle
-            total += weight * term - weights * middle
-            term, weight, weights = chain.expect(term), weight * discount, weights + weight
-        spread, before = np.ptp(term[:-1]), spread
-        if not spread < before / 2:
-            return None
-    return live * mean, live * total
-
-
-def gain_and_bias(chain: Rows, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return mixing_sum(chain, reward, 1.0) or LongRun(chain).gain_and_bias(reward)
+    live, scale = chain.lengths > 0, np.ptp(reward[chain.lengths > 0])
+    h, span = np.zeros(chain.size) if guess is None else guess.copy(), np.inf
+    while True:
+        residual = residual_of(chain, 1.0, reward, h)
+        gain, span, before = centre(residual, live), np.ptp(residual[live]), span
+        if span <= 1e-12 * scale or not span < before / 2:
+            return (gain, h) if span <= 1e-10 * scale else None
+        h += equations.approximate(residual, max(1e-13 * scale / span, 1e-7))
+        centre(h, live)
 
 
 class LongRun:
@@ -61,7 +63,7 @@ class LongRun:
     def _busiest_states(self) -> np.ndarray:
         """One for each class. A rarely seen anchor would make the equations ill-conditioned."""
         start = (self.classes >= 0) * 1.0
-        visits = Equations(self.chain, 1 - 1e-8, transposed=True).solve(start, 0.1)
+        visits = Equations(self.chain, 1 - 1e-8, transposed=True).approximate(start, 1e-3)
         ranked = self.recurrent[np.argsort(-visits[self.recurrent], kind="stable")]
         return ranked[np.unique(self.classes[ranked], return_index=True)[1]]
 
@@ -79,7 +81,7 @@ class LongRun:
 
     def shares(self, start: np.ndarray) -> np.ndarray:
         """The long-run share of time in each state."""
-        arriving = self._visits.solve_closely(start)[self.anchors]
+        arriving = self._visits.solve(start)[self.anchors]
         return self._shares * np.maximum(arriving, 0.0)[self.classes]
 
     def mean(self, per_state: np.ndarray) -> np.ndarray:
@@ -91,12 +93,12 @@ class LongRun:
         if (entered != common).any():
             paid = np.zeros(self.chain.size)
             paid[self.anchors] = means
-            transient = self._until_anchor.solve_closely(paid)
+            transient = self._until_anchor.solve(paid)
         return np.where(self.classes >= 0, means[self.classes], transient)
 
     def gain_and_bias(self, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gain = self.mean(reward)
         excess = reward - gain
         excess[self.anchors] = 0.0
-        relative = self._until_anchor.solve_closely(excess)
+        relative = self._until_anchor.solve(excess)
         return gain, relative - self.mean(relative)

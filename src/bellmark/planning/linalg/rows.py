@@ -1,15 +1,21 @@
 """Sparse rows of probabilities: those of a model's pairs, or of a Markov chain's states."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bellmark._jit import inline, lean_kernel
 from bellmark.base.threads import in_pieces
 from bellmark.model.choices import offsets
+from bellmark.model.digest import reordered_sums
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+LONG_ROW = 32
+"""From this length, a row is summed several entries at a time, and is read where it lies."""
 
 
 def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
@@ -24,6 +30,17 @@ def block(first: np.ndarray, number: int | np.integer) -> range:
     """The entries that block `number` owns. Unsigned indices skip the test for wrapping round."""
     index = np.uint64(number)
     return range(np.uint64(first[index]), np.uint64(first[index + np.uint64(1)]))
+
+
+class Product(NamedTuple):
+    """A transition matrix that is known by what it does to values."""
+
+    expect: Callable[[np.ndarray], np.ndarray]
+    """Each state's mean of the values one step on; 0 if it has no actions."""
+    size: int
+    cost: int
+    """How many transitions `expect` reads."""
+    stored: Callable[[], "Rows"] | None = None
 
 
 class Rows(NamedTuple):
@@ -43,6 +60,22 @@ class Rows(NamedTuple):
         parts = frozen(first, np.int64), frozen(target, np.uint32), frozen(probability, float)
         return cls(*parts, ascending)
 
+    @classmethod
+    def empty(cls, size: int, room: int) -> "Rows":
+        """Space for a kernel to write in, after which `filled` gives the rows."""
+        return cls(np.zeros(size + 1, np.int64), np.empty(room, np.uint32), np.empty(room))
+
+    def filled(self) -> "Rows":
+        end = self.first[-1]
+        return Rows.of(self.first, self.target[:end], self.probability[:end])
+
+    def stored(self) -> "Rows":
+        return self
+
+    @property
+    def cost(self) -> int:
+        return len(self.target)
+
     @property
     def size(self) -> int:
         return len(self.first) - 1
@@ -56,10 +89,25 @@ class Rows(NamedTuple):
         """The row of each entry."""
         return np.repeat(np.arange(self.size, dtype=np.uint32), self.lengths)
 
+    def never_ending(self) -> np.ndarray | None:
+        """The states of a chain that have a row, if none of them leads to one that has not."""
+        live = self.lengths > 0
+        return live if live.take(self.target).all() else None
+
     def expect(self, values: np.ndarray) -> np.ndarray:
         """Each row's mean of `values`."""
-        means, values = np.empty(self.size), frozen(values, float)
-        in_pieces(lambda *piece: _expect(self, values, means, *piece), self.size, len(self.target))
+        return self._means(None, self.size, self.cost, values)
+
+    def view(self, numbers: np.ndarray) -> Product:
+        """`take`, with no copy until one is needed."""
+        numbers = frozen(numbers.astype(np.int64), np.int64)
+        cost = _measure(self, numbers, np.empty(len(numbers) + 1, np.int64))
+        expect = partial(self._means, numbers, len(numbers), cost)
+        return Product(expect, len(numbers), cost, partial(self.take, numbers))
+
+    def _means(self, numbers: Any, size: int, cost: int, values: np.ndarray) -> np.ndarray:
+        means, values = np.empty(size), np.ascontiguousarray(values, float)
+        in_pieces(partial(_expect, self, numbers, values, means), size, cost)
         return means
 
     def take(self, numbers: np.ndarray) -> "Rows":
@@ -85,6 +133,10 @@ class Rows(NamedTuple):
         _scatter(self, first.copy(), source, probability)
         return Rows.of(first, source, probability)
 
+    def dense(self) -> np.ndarray:
+        cells = self.source.astype(np.int64) * self.size + self.target
+        return np.bincount(cells, self.probability, self.size**2).reshape(self.size, self.size)
+
     def matrix(self, width: int) -> "csr_array":
         from scipy.sparse import csr_array
 
@@ -102,17 +154,43 @@ def is_run(rows: Rows, row: int) -> bool:
 
 
 @inline
-def mean_of(rows: Rows, row: int, values: np.ndarray) -> float:
+def mean_of(rows: Rows, row: Any, values: np.ndarray) -> float:
     total = 0.0
     for entry in block(rows.first, row):
         total += rows.probability[entry] * values[rows.target[entry]]
     return total
 
 
+@inline
+def mean_of_any(rows: Rows, row: Any, values: np.ndarray) -> float:
+    """`mean_of`, for a row that may be long."""
+    if len(block(rows.first, row)) < LONG_ROW:
+        return mean_of(rows, row, values)
+    return _mean_of_long(rows, row, values)
+
+
+@reordered_sums
+def _mean_of_long(rows: Rows, row: int, values: np.ndarray) -> float:
+    total = 0.0
+    if is_run(rows, row):
+        shift = np.uint64(rows.target[rows.first[row]] - rows.first[row])
+        for entry in block(rows.first, row):
+            total += rows.probability[entry] * values[entry + shift]
+    else:
+        for entry in block(rows.first, row):
+            total += rows.probability[entry] * values[rows.target[entry]]
+    return total
+
+
 @lean_kernel
-def _expect(rows: Rows, values: np.ndarray, means: np.ndarray, begin: int, end: int) -> None:
-    for row in range(begin, end):
-        means[row] = mean_of(rows, row, values)
+def _expect(
+    rows: Rows, numbers: Any, values: np.ndarray, means: np.ndarray, begin: int, end: int
+) -> None:
+    for place in range(np.uint64(begin), np.uint64(end)):
+        if numbers is None:
+            means[place] = mean_of_any(rows, place, values)
+        else:
+            means[place] = mean_of_any(rows, numbers[place], values) if numbers[place] >= 0 else 0.0
 
 
 @lean_kernel

@@ -1,70 +1,101 @@
 """The most reward per step, in models that may be periodic or split into several chains."""
 
+import contextlib
+
 import numpy as np
 
-from bellmark.base.errors import counted
+from bellmark.base.errors import ConvergenceError, counted
 from bellmark.base.progress import progress
 from bellmark.model.digest import UNIT
-from bellmark.planning.answer import Answer
-from bellmark.planning.graph import end_components
-from bellmark.planning.linalg.long_run import gain_and_bias
-from bellmark.planning.objectives.collapse import Collapsed
+from bellmark.planning.bellman import Answer
+from bellmark.planning.graph import EndComponents, end_components
+from bellmark.planning.linalg.equations import Equations
+from bellmark.planning.linalg.long_run import LongRun, gain_and_bias
+from bellmark.planning.objectives.quotient import Quotient
+from bellmark.planning.solvers.adaptive import adaptive
 from bellmark.planning.solvers.policy_iteration import policy_iteration
-from bellmark.planning.table import Table, chosen
+from bellmark.planning.table import ModelTable, chosen
 
 _MAX_ROUNDS = 1000
 _NOISE = 1e-13
 
 
-def best_gain(table: Table, pairs: np.ndarray, aim: float) -> Answer:
-    """Multichain policy iteration from `pairs`: raise the gain if possible, or else the bias."""
-    pairs = pairs.astype(np.int64)
-    unpaid, seen = table.paying(np.zeros(len(table.reward))), set()
+def best_gain(
+    table: ModelTable, pairs: np.ndarray, aim: float, bias: np.ndarray | None = None
+) -> Answer:
+    """Improve on `pairs`. A `bias` is given if they are thought to meet the aim already."""
+    try:
+        answer = _policy_iteration(table, pairs.astype(np.int64), aim, bias)
+    except ConvergenceError:
+        return _by_components(table, aim)
+    if answer.bound <= aim:
+        return answer
+    with contextlib.suppress(ConvergenceError):
+        return min(
+            answer,
+            _by_components(table, aim),
+            key=lambda each: np.nan_to_num(each.bound, nan=np.inf),
+        )
+    return answer
+
+
+def _policy_iteration(
+    table: ModelTable, pairs: np.ndarray, aim: float, bias: np.ndarray | None
+) -> Answer:
+    """Howard's multichain method: raise the gain if possible, or else the bias."""
+    unpaid, seen, hopeful = table.paying(np.zeros(len(table.reward))), set(), bias is not None
     with progress("Improving the policy") as report:
         for rounds in range(1, _MAX_ROUNDS + 1):
             seen.add(hash(pairs.tobytes()))
-            gain, bias = gain_and_bias(table.rows.take(pairs), chosen(table.reward, pairs))
+            gain, bias = gain_and_bias(table.rows.take(pairs), chosen(table.reward, pairs), bias)
+            advantage, error = table.advantages(bias)
+            settled = hopeful and _one_gain_bound(table, pairs, gain, advantage, error) <= aim
+            if settled:
+                break
             rise, doubt = unpaid.advantages(gain)
             doubt *= _NOISE / UNIT
             better = _improve(table, pairs, rise, doubt)
             if (better == pairs).all():
-                advantage, error = table.advantages(bias)
                 keeps_gain = rise + 2 * doubt >= chosen(rise - 2 * doubt, pairs)[table.owner]
-                better = _improve(
-                    table, pairs, np.where(keeps_gain, advantage, -np.inf), 16 * error
-                )
+                scores = np.where(keeps_gain, advantage, -np.inf)
+                better = _improve(table, pairs, scores, 16 * error)
             settled = hash(better.tobytes()) in seen
             if settled or rounds == _MAX_ROUNDS:
                 break
             pairs = better
             report(rounds)
+    bound = _one_gain_bound(table, pairs, gain, advantage, error)
+    if bound > aim:
+        live = pairs >= 0
+        above = _ceiling(table, advantage + error, aim) - gain
+        below = gain + _ceiling(
+            table.keeping(pairs[live], live), (error - advantage)[pairs[live]], aim
+        )
+        bound = min(bound, max(above.max(), below.max()))
     work = f"multichain policy iteration, {counted(rounds, 'round')}"
-    return Answer(bias, pairs, _gain_bound(table, pairs, gain, bias, aim), work, settled, gain)
+    assert bias is not None
+    return Answer(bias, pairs, bound + 4 * UNIT * np.abs(gain).max(), work, settled, gain)
 
 
-def _improve(table: Table, pairs: np.ndarray, score: np.ndarray, error: np.ndarray) -> np.ndarray:
+def _improve(
+    table: ModelTable, pairs: np.ndarray, score: np.ndarray, error: np.ndarray
+) -> np.ndarray:
     """Switch only to a pair that is surely better, so that ties do not cycle."""
     best = table.best(sure := score - 2 * error)
     return np.where(sure[best] > score[pairs] + 2 * error[pairs], best, pairs)
 
 
-def _gain_bound(
-    table: Table, pairs: np.ndarray, gain: np.ndarray, bias: np.ndarray, aim: float
+def _one_gain_bound(
+    table: ModelTable, pairs: np.ndarray, gain: np.ndarray, advantage: np.ndarray, error: np.ndarray
 ) -> float:
     """Along any path the bias cancels, so the mean reward is the mean advantage."""
-    advantage, error = table.advantages(bias)
     live, sink = pairs >= 0, [0.0] * table.ends
-    most, least = advantage + error, (advantage - error)[pairs[live]]
-    high, low = max([most.max(), *sink]), min([least.min(), *sink])
-    bound = max(high - gain[live].min(), gain[live].max() - low)
-    if bound > aim:
-        above = _ceiling(table, most, aim) - gain
-        below = gain + _ceiling(table.keeping(pairs[live], live), -least, aim)
-        bound = min(bound, max(above.max(), below.max()))
-    return bound + 4 * UNIT * np.abs(gain).max()
+    high = max([(advantage + error).max(), *sink])
+    low = min([(advantage - error)[pairs[live]].min(), *sink])
+    return max(high - gain[live].min(), gain[live].max() - low)
 
 
-def _ceiling(table: Table, most: np.ndarray, aim: float) -> np.ndarray:
+def _ceiling(table: ModelTable, most: np.ndarray, aim: float) -> np.ndarray:
     """The highest possible long-run mean from each state, if no pair pays more than `most`.
 
     Every path settles in an end component, so this is the best choice of where to settle.
@@ -72,6 +103,53 @@ def _ceiling(table: Table, most: np.ndarray, aim: float) -> np.ndarray:
     components = end_components(table, np.ones(len(most), np.bool_))
     tops = np.full(components.number.max() + 1, -np.inf)
     np.maximum.at(tops, components.number[table.owner[components.inside]], most[components.inside])
-    collapsed = Collapsed(table.paying(np.zeros(len(most))), components, tops)
-    answer = policy_iteration(collapsed.table, aim / 4)
-    return answer.values[collapsed.merged] + answer.bound
+    best = _best_settling(table, components, tops, aim)
+    return best.values + best.bound
+
+
+def _best_settling(
+    table: ModelTable, components: EndComponents, gains: np.ndarray, aim: float
+) -> Answer:
+    """The total-reward problem in which staying in a component pays its gain once."""
+    quotient = Quotient(table.paying(np.zeros(len(table.reward))), components, gains)
+    return quotient.expand(policy_iteration(quotient.table, aim / 4))
+
+
+def _by_components(table: ModelTable, aim: float) -> Answer:
+    """Find the one gain of each end component by relative values, and then where to settle.
+
+    A policy that lingers in two far places can have a bias beyond float64's digits, which defeats
+    policy iteration. Relative values need only bound the gain, and stay small.
+    """
+    components = end_components(table, np.ones(len(table.reward), np.bool_))
+    number, inside = components.number, np.flatnonzero(components.inside)
+    owner = table.owner[inside]
+    order = np.argsort(number[owner], kind="stable")
+    edges = np.cumsum(np.bincount(number[owner]))
+    gains, bound, settled = np.zeros(len(edges)), 0.0, True
+    place, bias, own = (
+        np.zeros(table.size, np.uint32),
+        np.zeros(table.size),
+        np.full(table.size, -1),
+    )
+    for component, members in enumerate(np.split(order, edges)[:-1]):
+        states, counts = np.unique(owner[members], return_counts=True)
+        place[states] = np.arange(len(states))
+        part = table.keeping(inside[members], np.append(counts, 0))
+        found = adaptive(
+            part._replace(rows=part.rows.renamed(place), ends=False), aim / 2, average=True
+        )
+        gains[component], bound = np.asarray(found.gains)[0], max(bound, found.bound)
+        bias[states], own[states] = found.values[:-1], inside[members][found.pairs[:-1]]
+        settled &= found.at_limit or found.bound <= aim / 2
+    best = _best_settling(table, components, gains, aim)
+    leaving = np.flatnonzero((best.pairs >= 0) & ~components.inside[best.pairs])
+    stays = (number >= 0) & ~np.isin(number, number[leaving])
+    pairs = np.where(stays, own, best.pairs)
+    chain = table.rows.take(pairs)
+    excess = np.where(stays, bias, chosen(table.reward, pairs) - best.values)
+    bias = Equations(table.rows.take(np.where(stays, -1, pairs)), 1.0).solve(excess)
+    with contextlib.suppress(ConvergenceError):  # then the bias is right but for a constant
+        bias -= LongRun(chain).mean(bias)
+    work = f"relative value iteration on {counted(len(gains), 'end component')}"
+    return Answer(bias, pairs, bound + best.bound, work, settled, best.values)

@@ -6,9 +6,7 @@ from bellmark.base.errors import ModelError, counted
 from bellmark.base.progress import progress
 from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
-from bellmark.planning.answer import Answer
-from bellmark.planning.sweeps import Sweeper
-from bellmark.planning.table import Table
+from bellmark.planning.bellman import Answer, BellmanOperator
 
 MAX_HORIZON = 2_000_000
 MAX_STAGE_STATES = 200_000_000
@@ -29,16 +27,16 @@ def stage_table(mdp: MDP) -> np.ndarray:
     return values
 
 
-def backward_induction(table: Table, values: np.ndarray) -> Answer:
+def backward_induction(operator: BellmanOperator, values: np.ndarray) -> Answer:
     """Fill in `values` from its last row. The answer has a row for each stage."""
-    horizon, sweeper = len(values) - 1, Sweeper(table)
-    pairs = np.empty((horizon, table.size), np.int32)
+    horizon = len(values) - 1
+    pairs = np.empty((horizon, operator.size), np.int32)
     error = bound = 0.0
     with progress("Planning backward", horizon) as report:
         for stage in reversed(range(horizon)):
-            swept = sweeper.sweep(values[stage + 1], values[stage], pairs[stage])
+            residual = operator.backup(values[stage + 1], values[stage], pairs[stage])
             # A backup passes on the error that it is given, discounted, and adds its own.
-            error = table.discount * error + swept.rounding
+            error = operator.discount * error + residual.rounding
             bound = max(bound, error)
             report(horizon - stage)
     work = f"backward induction, {counted(horizon, 'stage')}"

@@ -6,26 +6,26 @@ import numpy as np
 
 from bellmark.base.errors import ConvergenceError, ModelError
 from bellmark.model.mdp import MDP
-from bellmark.planning.answer import Answer
+from bellmark.planning.bellman import Answer
 from bellmark.planning.graph import end_components, search_back
 from bellmark.planning.methods import nearly_undiscounted
 from bellmark.planning.objectives.average import best_gain
-from bellmark.planning.objectives.collapse import Collapsed
-from bellmark.planning.table import Table
+from bellmark.planning.objectives.quotient import Quotient
+from bellmark.planning.table import ModelTable
 
 _REMEDY = "Give a discount below 1, a horizon, or average=True."
 
 
-def best_total(mdp: MDP, table: Table, method: Callable[[Table], Answer]) -> Answer:
+def best_total(mdp: MDP, table: ModelTable, method: Callable[[ModelTable], Answer]) -> Answer:
     """Loops that pay nothing are merged away. Any other that does not lose is refused."""
-    goes_on, collapsed, merged = table.goes_on, None, np.arange(table.size)
+    goes_on, quotient, merged = table.goes_on, None, np.arange(table.size)
     if (goes_on & (table.reward == 0)).any():
         components = end_components(table, goes_on & (table.reward == 0))
         if components.inside.any():
-            collapsed = Collapsed(table, components, np.zeros(components.number.max() + 1))
+            quotient = Quotient(table, components, np.zeros(components.number.max() + 1))
     may_gain = (goes_on & (table.reward > 0)).any()
-    if collapsed is not None:
-        table, merged = collapsed.table, collapsed.merged
+    if quotient is not None:
+        table, merged = quotient.table, quotient.merged
 
     def first_of(faulty: np.ndarray) -> str:
         return f"state {mdp.states[int(faulty[merged].argmax())]!r}"
@@ -38,10 +38,12 @@ def best_total(mdp: MDP, table: Table, method: Callable[[Table], Answer]) -> Ans
             f"The value of {first_of(trapped)} is {-mdp.objective.sign * np.inf:+}: from there no "
             f"policy ever ends, and the total keeps getting worse. Add a way out. Or: {_REMEDY}"
         )
-    return method(table) if collapsed is None else collapsed.expand(method(table))
+    return method(table) if quotient is None else quotient.expand(method(table))
 
 
-def _refuse_gaining_loops(table: Table, first_of: Callable[[np.ndarray], str], sign: float) -> None:
+def _refuse_gaining_loops(
+    table: ModelTable, first_of: Callable[[np.ndarray], str], sign: float
+) -> None:
     number, inside = end_components(table, np.ones(len(table.reward), np.bool_))
     owner = table.owner
     inside &= np.isin(number, number[owner[inside & (table.reward > 0)]])[owner]
@@ -67,7 +69,7 @@ def _refuse_gaining_loops(table: Table, first_of: Callable[[np.ndarray], str], s
         )
 
 
-def _gains(loops: Table) -> tuple[np.ndarray, float]:
+def _gains(loops: ModelTable) -> tuple[np.ndarray, float]:
     """The best gain from each state, or a ceiling if that is negative; and its error."""
     rough = nearly_undiscounted(loops, 1e-9 * np.abs(loops.reward).max())
     ceiling = np.add(*loops.advantages(rough.values)).max()

@@ -8,15 +8,16 @@ from bellmark.base.errors import ConvergenceError
 from bellmark.model.digest import UNIT
 from bellmark.planning.graph import EndComponents, can_reach, make_ending
 from bellmark.planning.linalg.equations import Equations
-from bellmark.planning.objectives.collapse import Collapsed
-from bellmark.planning.table import Table, chosen
+from bellmark.planning.linalg.race import Race
+from bellmark.planning.objectives.quotient import Quotient
+from bellmark.planning.table import ModelTable, chosen
 
 _SEARCH_ROUNDS = 50
 _GAPS = (1e3, 1e5, 1e7)  # between plateaus, in units of the largest residual
 
 
-def headroom(
-    table: Table, values: np.ndarray, pairs: np.ndarray, guess: np.ndarray, aim: float
+def upper_bound(
+    table: ModelTable, values: np.ndarray, pairs: np.ndarray, guess: np.ndarray, aim: float
 ) -> float:
     """The least bound found, stopping at one within `aim`. `guess` is a weight to try first."""
     least = np.inf
@@ -28,18 +29,18 @@ def headroom(
 
 
 def _bounds(
-    table: Table, values: np.ndarray, pairs: np.ndarray, guess: np.ndarray
+    table: ModelTable, values: np.ndarray, pairs: np.ndarray, guess: np.ndarray
 ) -> Iterator[float]:
     advantage, error = table.advantages(values, exact=True)
     yield _weighted(table, advantage + error, guess)
-    yield _by_longest_ride(table, values, pairs)
+    yield _by_policy_search(table, values, pairs)
     if table.counts.max() > 1:
         doubt = max(chosen(np.abs(advantage) + error, pairs).max(), UNIT * np.abs(values).max())
         for gap in _GAPS:
             yield _on_plateaus(table, values, gap * doubt)
 
 
-def _weighted(table: Table, most: np.ndarray, weight: np.ndarray) -> float:
+def _weighted(table: ModelTable, most: np.ndarray, weight: np.ndarray) -> float:
     """The bound from any `weight`, where no pair's advantage is above `most`.
 
     Adding c * weight to the values lowers each advantage by c times the pair's expected fall in
@@ -53,7 +54,7 @@ def _weighted(table: Table, most: np.ndarray, weight: np.ndarray) -> float:
     return c * weight.max() * up if holds and c < np.inf else np.inf
 
 
-def _on_plateaus(table: Table, values: np.ndarray, gap: float) -> float:
+def _on_plateaus(table: ModelTable, values: np.ndarray, gap: float) -> float:
     """Merge states whose values are within `gap`, which can only raise the optimum.
 
     A policy may wander among such states for longer than float64 can count. Once they are one
@@ -67,30 +68,31 @@ def _on_plateaus(table: Table, values: np.ndarray, gap: float) -> float:
     rows = table.rows
     moves = number[rows.target] != np.repeat(number[table.owner], rows.lengths)
     inside = ~np.logical_or.reduceat(moves, rows.first[:-1]) & (table.reward <= 0)
-    collapsed = Collapsed(table, EndComponents(number, inside), tops - np.abs(tops).max() - 1)
-    merged = collapsed.table
+    quotient = Quotient(table, EndComponents(number, inside), tops - np.abs(tops).max() - 1)
+    merged = quotient.table
     raised = np.pad(tops, (0, merged.size - len(tops)))
     pairs = make_ending(merged, merged.best(merged.advantages(raised)[0]))
-    lifted = (raised[collapsed.merged] - values).max() * (1 + 8 * UNIT)
-    return lifted + _by_longest_ride(merged, raised, pairs)
+    lifted = (raised[quotient.merged] - values).max() * (1 + 8 * UNIT)
+    return lifted + _by_policy_search(merged, raised, pairs)
 
 
-def _by_longest_ride(table: Table, values: np.ndarray, pairs: np.ndarray) -> float:
+def _by_policy_search(table: ModelTable, values: np.ndarray, pairs: np.ndarray) -> float:
     """Weigh each state by the most that a policy can collect of the advantages and a margin."""
     advantage, error = table.advantages(values, exact=True)
     most = advantage + error
-    margin, plan = max(1e-9 * chosen(np.abs(advantage) + error, pairs).max(), 1e-150), 0
+    margin, race = max(1e-9 * chosen(np.abs(advantage) + error, pairs).max(), 1e-150), Race()
     for _ in range(_SEARCH_ROUNDS):
-        chain, ride = table.rows.take(pairs), table.paying(most + error + margin)
+        chain, collected = table.rows.take(pairs), table.paying(most + error + margin)
         if not can_reach(chain, pairs < 0).all():
             break
-        equations = Equations(chain, 1.0, plan=plan)
         try:
-            weight = equations.solve(chosen(ride.reward, pairs), margin / 8) * (pairs >= 0)
+            weight = Equations(chain, 1.0, race).approximate(
+                chosen(collected.reward, pairs), 1e-13
+            ) * (pairs >= 0)
         except ConvergenceError:
             break
-        rise, plan = ride.advantages(weight)[0], equations.plan
-        best, noise = ride.best(rise), 100 * (table.longest + 8) * UNIT * np.abs(weight).max()
+        rise = collected.advantages(weight)[0]
+        best, noise = collected.best(rise), 100 * (table.longest + 8) * UNIT * np.abs(weight).max()
         better = (chosen(rise, best) > max(margin / 2, noise)) & (best != pairs)
         if np.abs(weight).max() > max(np.abs(values).max() / 10, 1e-100):
             break

@@ -4,12 +4,12 @@ import numpy as np
 
 from bellmark._jit import lean_kernel
 from bellmark.planning.linalg.rows import block
-from bellmark.planning.table import Table
+from bellmark.planning.table import ModelTable
 
 _NEW, _OPEN, _DONE = range(3)
 
 
-def acyclic_values(table: Table) -> np.ndarray | None:
+def acyclic_values(table: ModelTable) -> np.ndarray | None:
     """The optimal values, by one backup of each state after its successors. None for a cycle."""
     size, values = table.size, np.zeros(table.size)
     scratch = np.zeros(size, np.int8), np.empty(size, np.int64), np.empty(size, np.int64)
@@ -18,7 +18,7 @@ def acyclic_values(table: Table) -> np.ndarray | None:
 
 @lean_kernel
 def _back_up(
-    table: Table, values: np.ndarray, status: np.ndarray, path: np.ndarray, cursor: np.ndarray
+    table: ModelTable, values: np.ndarray, status: np.ndarray, path: np.ndarray, cursor: np.ndarray
 ) -> bool:
     rows, first_pair, discount = table.rows, table.first_pair, table.discount
     for root in range(len(values)):

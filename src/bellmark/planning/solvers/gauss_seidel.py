@@ -6,20 +6,20 @@ from bellmark._jit import lean_kernel
 from bellmark.base.threads import in_pieces
 from bellmark.model.choices import offsets
 from bellmark.planning.linalg.rows import Rows, block, mean_of
-from bellmark.planning.table import Table
+from bellmark.planning.table import ModelTable
 
 _WINDOW_LAYERS = 32
 _WINDOW_SWEEPS = 64
 _PASSES = 4
 
 
-class InPlace:
+class GaussSeidel:
     """A copy of a table, ordered by a search backward from the states of highest `values`.
 
     Each pair's chance of staying put is solved for, and the discount folded in.
     """
 
-    def __init__(self, table: Table, values: np.ndarray) -> None:
+    def __init__(self, table: ModelTable, values: np.ndarray) -> None:
         rows, size = table.rows, table.size
         by_state = Rows.of(rows.first[table.first_pair], rows.target, rows.probability)
         self._order, place = np.empty(size, np.int64), np.full(size, -1, np.int32)
@@ -86,7 +86,7 @@ def _search(sources: Rows, seeds: np.ndarray, order: np.ndarray, place: np.ndarr
 
 @lean_kernel
 def _rearrange(
-    table: Table,
+    table: ModelTable,
     place: np.ndarray,
     first_pair: np.ndarray,
     reward: np.ndarray,

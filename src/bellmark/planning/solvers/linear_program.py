@@ -7,19 +7,19 @@ import numpy as np
 from bellmark.base.errors import ConvergenceError, ModelError
 from bellmark.base.threads import Daemons
 from bellmark.planning.linalg.rows import Rows
-from bellmark.planning.table import Table, chosen
+from bellmark.planning.table import ModelTable, chosen
 
 MAX_TRANSITIONS = 2_000_000
 
 
-def optimal_values(table: Table) -> np.ndarray:
+def optimal_values(table: ModelTable) -> np.ndarray:
     """The least values with V(s) >= r + discount * P V for every pair."""
     _, rise, limits = _parts(table)
     scale = np.abs(table.reward).max() or 1.0
     return scale * _minimise(np.ones(table.size), rise, -table.reward / scale, limits).x
 
 
-def optimal_gain_pairs(table: Table) -> np.ndarray:
+def optimal_gain_pairs(table: ModelTable) -> np.ndarray:
     """The policy from the least gains with g >= P g and g + h >= r + P h for some h."""
     from scipy.sparse import block_array
 
@@ -36,7 +36,7 @@ def optimal_gain_pairs(table: Table) -> np.ndarray:
     return np.where(chosen(settled, pairs) > 1e-9, pairs, table.best(on_the_way))
 
 
-def _parts(table: Table) -> tuple[Any, Any, np.ndarray]:
+def _parts(table: ModelTable) -> tuple[Any, Any, np.ndarray]:
     """Matrices that give each pair's own value and its expected rise, and limits on the values."""
     if len(table.rows.target) > MAX_TRANSITIONS:
         raise ModelError(

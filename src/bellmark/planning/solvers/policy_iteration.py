@@ -4,17 +4,18 @@ import numpy as np
 
 from bellmark.base.errors import counted
 from bellmark.base.progress import progress
-from bellmark.planning.answer import Answer
+from bellmark.planning.bellman import Answer
 from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending, route
 from bellmark.planning.linalg.equations import Equations
-from bellmark.planning.table import Table, chosen
+from bellmark.planning.linalg.race import Race
+from bellmark.planning.table import ModelTable, chosen
 
 _IDLE_ROUNDS = 5
 _NOISE = 1e-13
 
 
-def policy_iteration(table: Table, aim: float, pairs: np.ndarray | None = None) -> Answer:
+def policy_iteration(table: ModelTable, aim: float, pairs: np.ndarray | None = None) -> Answer:
     """Begin with `pairs`, if given, and go on until the policy is proved the best.
 
     Each round solves for a correction to the values, so rounding in one is repaired by the next.
@@ -23,11 +24,11 @@ def policy_iteration(table: Table, aim: float, pairs: np.ndarray | None = None) 
         pairs = table.best(table.reward) if table.discount < 1 else route(table, table.counts == 0)
     pairs, seen = make_ending(table, pairs.astype(np.int64)), set[int]()
     values, advantage = np.zeros(table.size), table.reward
-    rounds = idle = plan = 0
+    rounds, idle, race = 0, 0, Race()
     with progress("Improving the policy") as report:
         while True:
-            equations = Equations(table.rows.take(pairs), table.discount, plan=plan)
-            correction, plan = equations.solve(chosen(advantage, pairs)), equations.plan
+            equations = Equations(table.rows.take(pairs), table.discount, race)
+            correction = equations.approximate(chosen(advantage, pairs), 1e-13)
             values = np.where(pairs >= 0, values + correction, 0.0)
             seen.add(hash(pairs.tobytes()))
             report(rounds := rounds + 1)

@@ -3,16 +3,18 @@
 import numpy as np
 
 from bellmark.model.choices import offsets
-from bellmark.planning.answer import Answer
+from bellmark.planning.bellman import Answer
 from bellmark.planning.graph import EndComponents, route
 from bellmark.planning.linalg.rows import Rows, frozen
-from bellmark.planning.table import Table
+from bellmark.planning.table import ModelTable
 
 
-class Collapsed:
+class Quotient:
     """`table` is the merged model. Its first states are the components, and the sink stays last."""
 
-    def __init__(self, original: Table, components: EndComponents, payments: np.ndarray) -> None:
+    def __init__(
+        self, original: ModelTable, components: EndComponents, payments: np.ndarray
+    ) -> None:
         self._original, self._components = original, components
         count, outside = len(payments), components.number < 0
         self.merged = np.where(outside, count + np.cumsum(outside) - 1, components.number)

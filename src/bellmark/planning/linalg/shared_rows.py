@@ -8,12 +8,10 @@ import numpy as np
 from bellmark._jit import inline
 from bellmark.base.threads import in_pieces
 from bellmark.model.digest import reordered_sums
-from bellmark.planning.linalg.rows import Rows, block, is_run
-from bellmark.planning.table import Table
+from bellmark.planning.linalg.rows import LONG_ROW, Rows, block, is_run
 
 _LEAST_TRANSITIONS = 100_000
 _LEAST_LENGTH = 3  # a shorter row is as quick to sum as to look up
-_LONG = 32  # from which it pays to leave the targets unread
 _PROBES = 8
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -25,42 +23,41 @@ class Shared(NamedTuple):
     """Which of them each pair has."""
 
 
-def shared_rows(table: Table) -> Shared | None:
+def shared_rows(rows: Rows, states: int) -> Shared | None:
     """None unless sharing would at least halve the work of a sweep."""
-    rows, count, entries = table.rows, len(table.reward), len(table.rows.target)
+    count, entries = rows.size, rows.cost
     if entries < max(_LEAST_TRANSITIONS, _LEAST_LENGTH * count):
         return None
     # If rows come m times each, a sample of this size holds about 8 (m - 1) repeats.
     sample = np.unique(np.random.default_rng(0).integers(count, size=4 * isqrt(count)))
     twin = np.empty(count, np.uint32)
-    _match(rows, sample, twin, table.size)
+    _match(rows, sample, twin, states)
     repeats = (twin[sample] != sample).sum()
-    if repeats < 12 or (repeats < 200 and _mostly_distinct(table, twin)):
+    if repeats < 12 or (repeats < 200 and _mostly_distinct(rows, twin, states)):
         return None
 
     def match_piece(begin: int, end: int) -> np.ndarray:
-        return _match(rows, np.arange(begin, end), twin, table.size)
+        return _match(rows, np.arange(begin, end), twin, states)
 
     # Each piece finds the same rows anew, so there are few pieces.
     leaders = np.sort(
         np.concatenate(in_pieces(match_piece, count, entries, per_core=1)), kind="stable"
     )
     number = np.empty(count, np.uint32)
-    distinct = _match(rows, leaders, number, table.size)
+    distinct = _match(rows, leaders, number, states)
     if (rows.first[distinct + 1] - rows.first[distinct]).sum() > entries / 2:
         return None
     number[leaders] = np.searchsorted(distinct, number[leaders])
     return Shared(rows.take(distinct), number.take(twin))
 
 
-def _mostly_distinct(table: Table, twin: np.ndarray) -> bool:
+def _mostly_distinct(rows: Rows, twin: np.ndarray, states: int) -> bool:
     """A few common rows can give the repeats in a sample. Equal rows end at the same state, so
     those that end at some of the states show the true share.
     """
-    rows = table.rows
-    picked = np.random.default_rng(0).random(table.size) < 1 / 32
+    picked = np.random.default_rng(0).random(states) < 1 / 32
     sample = np.flatnonzero(picked.take(rows.target.take(rows.first[1:] - 1)))
-    return len(_match(rows, sample, twin, table.size)) > 0.55 * len(sample)
+    return len(_match(rows, sample, twin, states)) > 0.55 * len(sample)
 
 
 def _match(rows: Rows, pairs: np.ndarray, twin: np.ndarray, states: int) -> np.ndarray:
@@ -78,7 +75,7 @@ def _equal(rows: Rows, one: int, other: int) -> bool:
     if rows.probability[begin] != rows.probability[other_begin]:
         return False
     shift, differs = np.uint64(other_begin - begin), False
-    if len(block(rows.first, one)) >= _LONG and is_run(rows, one) and is_run(rows, other):
+    if len(block(rows.first, one)) >= LONG_ROW and is_run(rows, one) and is_run(rows, other):
         gap = 0.0
         for entry in block(rows.first, one):
             gap += abs(rows.probability[entry] - rows.probability[entry + shift])
