@@ -35,7 +35,7 @@ class StageWeights(Sequence[np.ndarray]):
         if self._rows is not None:
             return self._rows[stage]
         own = cast(TablePolicy, self._policy)
-        return TablePolicy(own.choices, own.table[stage], own.fallback).weights_on(self._choices)[0]
+        return TablePolicy(own.choices, own.table[stage], own.learned).weights_on(self._choices)[0]
 
 
 def follow(table: ModelTable, weights: np.ndarray) -> tuple[Rows, np.ndarray]:
