@@ -59,7 +59,7 @@ def test_the_4x3_policy_changes_at_the_published_step_rewards():
     published = [-1.6497, -1.5643, -0.7311, -0.4526, -0.0850, -0.0448, -0.0274, -0.0221]
     assert found.breakpoints == pytest.approx(published, abs=5e-5)
     assert found.policy_at(-0.01).action((4, 1)) == "south"
-    assert found.to_frame().row(-1)[1:] == ([4, 1], "west", "south")
+    assert found.to_frame().row(-1)[1:] == (4, 1, "west", "south")
 
 
 def test_the_bridge_is_crossed_once_the_discount_outweighs_the_distance():
