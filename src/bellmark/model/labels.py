@@ -20,6 +20,8 @@ from bellmark.model.states import StateSpace
 _PLAIN = frozenset({int, str, tuple})
 _BLOCK = 65_536
 """The most rows of a matrix that become Python objects unasked."""
+_DICT_ENTRIES_PER_SEARCH = 30
+"""What one search of a matrix costs. A dict is built once the searches have cost as much."""
 
 
 class Labels(Sequence[Any]):
@@ -34,6 +36,7 @@ class Labels(Sequence[Any]):
         self, items: Iterable[Hashable] | np.ndarray, given_space: StateSpace | None = None
     ) -> None:
         self.items: Any
+        self._lookups = 0
         self.given_space = space = given_space
         if isinstance(items, Labels):
             self.items, self.given_space = items.items, space or items.given_space
@@ -131,7 +134,8 @@ class Labels(Sequence[Any]):
             whole = type(label) is int or (isinstance(label, Real) and float(label).is_integer())
             return self.items.index(int(label)) if whole and int(label) in self.items else None
         in_matrix = isinstance(self.items, np.ndarray)
-        if not in_matrix or len(self) <= _BLOCK:
+        self._lookups += 1
+        if not in_matrix or len(self) <= _BLOCK + _DICT_ENTRIES_PER_SEARCH * self._lookups:
             with contextlib.suppress(TypeError):
                 if (found := self._positions.get(label)) is not None:
                     return found
@@ -153,6 +157,9 @@ class Labels(Sequence[Any]):
                     return self._index.find(self.space.encode(states))
         if is_frame and self.plain.any() and "state" in states.columns:
             states = states["state"]
+        if isinstance(states, list) and set(map(type, states)) <= _PLAIN:
+            with contextlib.suppress(KeyError, TypeError):
+                return np.fromiter(map(self._positions.__getitem__, states), np.int64, len(states))
         found = map(self.find, self.space.each(states))
         return np.array([-1 if each is None else each for each in found], np.int64)
 

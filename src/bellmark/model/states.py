@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -127,7 +128,10 @@ class StateSpace:
         return matrix
 
     def decode(self, matrix: np.ndarray) -> list[Any]:
-        columns = [part.decode(codes) for part, codes in zip(self.parts, matrix.T, strict=True)]
+        if self.is_numeric and matrix.dtype.kind in "iu":
+            columns = matrix.T.tolist()
+        else:
+            columns = list(map(Part.decode, self.parts, matrix.T))
         if self.layout == VALUE:
             return columns[0]
         rows = zip(*columns, strict=True) if columns else [()] * len(matrix)
@@ -150,7 +154,7 @@ class StateSpace:
         in_order = self.layout.is_flat and kinds <= {tuple, list, state_type(self.layout.keys)}
         if not (in_order and set(map(len, states)) == {len(self.parts)}):
             states = list(map(self.values_in, states))
-        return list(zip(*states, strict=True))
+        return [list(map(operator.itemgetter(at), states)) for at in range(len(self.parts))]
 
     def each(self, states: Any) -> Sequence[Any]:
         """Many `states` as a list, with a frame's or an array's rows laid out as states are."""
