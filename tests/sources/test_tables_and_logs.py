@@ -33,6 +33,11 @@ def saved(tmp_path):
         TABLE.replace("0.5", "1/2", 1).replace("0.5", "50%"),
         TABLE.partition("\n")[2],
         TABLE + "Total,,,2,5\n",
+        TABLE.replace(",", "   "),
+        TABLE.replace(",", "|"),
+        TABLE.replace("\n", "\r"),
+        TABLE.replace("go,", ' "go" ,'),
+        TABLE.replace("reward\n", "reward,\n").replace("1.5", "1.5,a remark"),
     ],
 )
 def test_a_table_as_people_save_it_reads_like_the_clean_one(saved, text):
@@ -280,11 +285,26 @@ def test_an_array_is_a_table_with_no_header():
         ("01-02-2024", "12-30-2023"),
         ("2024-01", "2023-12"),
         ("Apr 2024", "Mar 2024"),
+        ("01.02.2024", "02.01.2024"),
+        ("1/2/24 1:05 PM", "1/2/24 11:05:30 AM"),
+        ("Tue, 2 Jan 2024 09:00", "Sat, 30 Dec 2023 10:00"),
+        ("2024-03-31T01:30:00.5Z", "2024-03-31T07:00:00.25+05:30"),
     ],
 )
 def test_dates_as_spreadsheets_show_them_order_the_rows(saved, dates):
     path = saved(f"date;s;a;r\n{dates[0]};later;x;1\n{dates[1]};sooner;x;1\n")
     assert bm.from_log(path, discount=0.9).to_frame()["state"].to_list() == ["sooner", "later"]
+
+
+def test_a_day_and_month_that_could_swap_are_asked_about(saved):
+    path = saved("date,s,a,r\n01/02/2024,a,x,1\n02/01/2024,b,x,1\n")
+    with pytest.raises(bm.ModelError, match="day_first=True or day_first=False"):
+        bm.from_log(path, discount=0.9)
+    for day_first, order in (True, "ba"), (False, "ab"):
+        log = bm.from_log(path, day_first=day_first, discount=0.9)
+        assert "".join(log.to_frame()["state"]) == order
+    with pytest.raises(bm.ModelError, match="written like the others"):
+        bm.from_log(saved("date,s,a,r\n13/02/2024,a,x,1\n02/14/2024,b,x,1\n"), discount=0.9)
 
 
 @pytest.mark.parametrize("end", [(9, 9), 2.5])

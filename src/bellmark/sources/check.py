@@ -14,7 +14,7 @@ from bellmark.sources.reader.columns import LOG, TABLE, Columns, role_of
 from bellmark.sources.reader.formats import Cells
 from bellmark.sources.reader.naming import Bins
 from bellmark.sources.reader.sheet import Findings, Reading, open_source, read_sheet
-from bellmark.sources.table import Table, open_table, read_table
+from bellmark.sources.table import Outcomes, open_table, read_table
 
 Kind = Literal["table", "log"]
 
@@ -84,6 +84,7 @@ def check(
     sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    day_first: bool | None = None,
 ) -> Account:
     """Read a transition table or a log as `from_table` or `from_log` would, and say what it holds.
 
@@ -92,7 +93,7 @@ def check(
     """
     if kind not in (None, "table", "log"):
         raise ModelError(f"kind is 'table' or 'log', not {kind!r}.")
-    reading = Reading(columns, sheet, encoding, decimal)
+    reading = Reading(columns, sheet, encoding, decimal, day_first)
     meaning = Meaning(bins, ends, terminal, timing, exact_labels)
     findings = Findings()
     account = Account(str(source)[:200], kind, notes=findings.notes, faults=findings.faults)
@@ -157,7 +158,7 @@ def _some(labels: Labels, mask: np.ndarray | None = None) -> dict[str, Any]:
     return {"count": len(positions), "first": plain}
 
 
-def _table_facts(table: Table) -> dict[str, Any]:
+def _table_facts(table: Outcomes) -> dict[str, Any]:
     choices, raw, possible = table.choices, table.raw, table.raw.probability != 0
     reached = np.bincount(raw.next_state[possible], minlength=len(choices.states)) > 0
     return {

@@ -56,7 +56,7 @@ def open_table(source: Any, reading: Reading, rewards: Any, findings: Findings) 
 
 
 @dataclass
-class Table:
+class Outcomes:
     """What a transition table says, before it has an objective."""
 
     choices: Choices
@@ -66,7 +66,7 @@ class Table:
     start: np.ndarray
 
 
-def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Table:
+def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Outcomes:
     """Make sense of `sheet`, adding whatever is wrong to its findings."""
     states, (state, next_state) = read_labels(sheet, "state", "next_state")
     actions, (action,) = read_labels(sheet, "action")
@@ -125,7 +125,7 @@ def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Table:
 
     faults = find_faults(choices, raw, Objective(1.0, minimize=bool(minimize)), locate)
     sheet.findings.faults += islice(faults, 1000)
-    return Table(choices, raw, terminal, _start(sheet, state, terminal))
+    return Outcomes(choices, raw, terminal, _start(sheet, state, terminal))
 
 
 def _reward_sources_fault(sheet: Sheet) -> str:

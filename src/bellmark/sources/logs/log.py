@@ -47,6 +47,7 @@ def from_log(
     sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    day_first: bool | None = None,
     **settings: Unpack[Settings],
 ) -> Log:
     """A log from rows of `[episode,] state, action, reward[, next_state, terminated, truncated]`.
@@ -61,7 +62,9 @@ def from_log(
     in case are refused as slips unless `exact_labels` is true.
     """
     meaning, findings = Meaning(bins, ends, terminal, timing, exact_labels), Findings()
-    opened = read_sheet(source, LOG, Reading(columns, sheet, encoding, decimal), findings)
+    opened = read_sheet(
+        source, LOG, Reading(columns, sheet, encoding, decimal, day_first), findings
+    )
     settings = opened.settings(settings)
     log = read_log(opened, meaning, settings)
     findings.settle()

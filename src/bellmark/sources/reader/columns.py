@@ -36,7 +36,7 @@ JSON_MARK = "json_labels"
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileKind:
     """The columns that one kind of file has."""
 
     kind: str
@@ -51,24 +51,24 @@ class Layout:
 
 
 _OUTCOME = ("state", "action", "next_state", "probability", "reward", "terminated")
-TABLE = Layout(
+TABLE = FileKind(
     "transition table",
     _OUTCOME[:4],
     (*_OUTCOME[4:], "start_probability"),
     {width: _OUTCOME[:width] for width in (4, 5, 6)},
 )
-REWARDS = Layout(
+REWARDS = FileKind(
     "table of rewards",
     ("state", "reward"),
     ("action", "next_state"),
     {width: (*_OUTCOME[: width - 1], "reward") for width in (2, 3, 4)},
 )
-LOG = Layout(
+LOG = FileKind(
     "log",
     ("state", "action", "reward"),
     ("next_state", "terminated", "truncated", "episode", "step", "time"),
 )
-POLICY = Layout("policy", ("state", "action"), ("probability", "stage"))
+POLICY = FileKind("policy", ("state", "action"), ("probability", "stage"))
 
 
 @lru_cache(4096)
@@ -82,7 +82,7 @@ def names_cost(header: str) -> bool:
     return _bare(header) in _COSTS.split()
 
 
-def role_of(header: str, layout: Layout) -> str | None:
+def role_of(header: str, layout: FileKind) -> str | None:
     """The role that `header` is a common name for."""
     for name in (plain(header), _bare(header)):
         for role in layout.roles:
@@ -91,7 +91,7 @@ def role_of(header: str, layout: Layout) -> str | None:
     return None
 
 
-def count_known(row: Sequence[str], layout: Layout, columns: Columns) -> int:
+def count_known(row: Sequence[str], layout: FileKind, columns: Columns) -> int:
     """How many columns `row` would identify if it were the header."""
     given = {plain(name) for names in columns.values() for name in _listed(names)}
     known = {plain(cell) if plain(cell) in given else role_of(cell, layout) for cell in row}
@@ -109,7 +109,7 @@ def names_present(columns: Columns, headers: Sequence[str]) -> Columns:
 
 
 def assign(
-    headers: Sequence[str], layout: Layout, columns: Columns, source: str
+    headers: Sequence[str], layout: FileKind, columns: Columns, source: str
 ) -> dict[str, list[int]]:
     """The positions of the columns that play each role."""
     for role in columns.keys() - layout.roles:
@@ -140,7 +140,7 @@ def assign(
     return {role: roles[role] for role in layout.roles if roles[role]}
 
 
-def _recognise(role: str, free: dict[int, str], layout: Layout, source: str) -> list[int]:
+def _recognise(role: str, free: dict[int, str], layout: FileKind, source: str) -> list[int]:
     found = [at for at, name in free.items() if role_of(name, layout) == role]
     if role == "time":
         return sorted(found, key=lambda at: _bare(free[at]) != "date")
@@ -157,7 +157,7 @@ def _recognise(role: str, free: dict[int, str], layout: Layout, source: str) -> 
     return found
 
 
-def _is_state_part(header: str, layout: Layout) -> bool:
+def _is_state_part(header: str, layout: FileKind) -> bool:
     prefixed = re.match(r"(state|obs|observation)[ _.]\w", header, re.IGNORECASE)
     return bool(prefixed) and not role_of(header, layout) and "next" not in plain(header)
 

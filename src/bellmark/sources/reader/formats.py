@@ -1,15 +1,15 @@
 """Opening files and data frames, and finding where in them the table lies."""
 
-import csv
 import io
 import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import dropwhile, islice
+from operator import not_
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,9 @@ Score = Callable[[list[str]], int]
 OVERFLOW = "overflow"
 """The column that catches cells beyond the end of the header."""
 
-_HEAD_ROWS, _HEAD_CHARACTERS, _WIDEST = 60, 2**20, 16_384
+_HEAD_ROWS, _LONGEST, _SNIFFED, _WIDEST = 60, 2**20, 2**14, 16_384
+_AS_THEY_STAND: dict[str, Any] = {"has_header": False, "raise_if_empty": False, "glob": False}
+_AS_THEY_STAND |= {"missing_columns": "insert", "extra_columns": "ignore"}
 _LIKE_A_TABLE = 3
 """How many known columns make another sheet worth a mention."""
 _NUMERIC = re.compile(r"[-+−($€£ ]*[\d.,][\d.,/ e+-]*[%)]?|none|nan|na", re.IGNORECASE)
@@ -47,10 +49,19 @@ class Cells:
     """The columns whose values, being of mixed types, are held as JSON."""
     settings: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    mend: Callable[[], pl.LazyFrame] | None = None
-    """Gives `body` again, more slowly and minding quote marks in odd places."""
-    quoted_lines: int | None = None
-    """In a text file that has quote marks, how many lines `body` was made from."""
+
+    @classmethod
+    def under(
+        cls, name: str, top: list[list[str]], score: Score, rest: Callable[[int], pl.LazyFrame]
+    ) -> "Cells":
+        """The table whose first rows are among `top`. `rest` gives the rows from any one on."""
+        _, first, headed = _find_header(top, score)
+        headers = [cell.strip() for cell in top[first]] if headed else None
+        cells = cls(name, headers, rest(first + headed), first + headed + 1)
+        if any(map(_span, top[:first])):
+            note = f"the table starts on row {first + 1}. The text above it is left out."
+            cells.notes.append(f"In {name}, {note}")
+        return cells
 
 
 def open_cells(source: Any, score: Score, encoding: str | None, sheet: str | None) -> Cells:
@@ -107,109 +118,69 @@ def _span(row: list[str]) -> int:
 
 
 def _from_text(path: Path, name: str, score: Score, encoding: str | None) -> Cells:
+    import clevercsv
+
     with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
-        head = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
-    if not head.strip():
+        lines = list(islice(iter(partial(file.readline, _LONGEST), ""), _HEAD_ROWS))
+    head = "".join(lines).replace("\0", "")
+    if not head.strip("\ufeff \t\r\n"):
         raise ModelError(f"{name} is empty. Give a table with at least one row.")
-    options = []
-    for separator in "\t;|, ":  # in order of preference, since the later ones occur inside cells
-        reader = _csv_rows(head, separator)
-        try:
-            numbered = [(row[:_WIDEST], reader.line_num) for row in islice(reader, _HEAD_ROWS)]
-        except csv.Error:
-            continue
-        rows = [row for row, _ in numbered]
-        known, first, headed = _find_header(rows, score)
-        spans = [span for span in map(_span, rows[first:]) if span]
-        splits = 2 * sum(span > 1 for span in spans) > len(spans)
-        options.append(((splits, known), separator, numbered, first, headed))
-    if not options:
-        raise ModelError(f"{name} has a quote mark that is never closed, or is not a table.")
-    _, separator, numbered, first, headed = max(options, key=lambda option: option[0])
-    rows, skipped = [row for row, _ in numbered], first + headed
-    width = len(rows[first]) if headed else max(map(len, rows[first:]))
-    lines = numbered[skipped - 1][1] if skipped else 0
+    dialect = clevercsv.Detector().detect(head[:_SNIFFED], delimiters=list("\t;|, "))
+    separator = (dialect and dialect.delimiter) or ","
+    data: Path | bytes = path.resolve()  # so that Polars cannot take the name for an address
+    if encoding or separator == " " or re.search("\r[^\n]", head) or _odd_quotes(path, separator):
+        text = path.read_text(encoding or "utf-8").removeprefix("\ufeff")
+        data = _plainly_quoted(text, separator, name).encode()
+    scan = partial(
+        pl.scan_csv, data, separator=separator, truncate_ragged_lines=True, **_AS_THEY_STAND
+    )
 
-    def scan(data: Any, lines: int) -> pl.LazyFrame:
-        return pl.scan_csv(
-            data,
-            has_header=False,
-            separator=separator,
-            skip_lines=lines,
-            schema=dict.fromkeys([*map(str, range(width)), OVERFLOW], pl.String),
-            missing_columns="insert",
-            extra_columns="ignore",
-            truncate_ragged_lines=True,
-            raise_if_empty=False,
-            glob=False,
-        )
+    def rows(skipped: int, width: int) -> pl.LazyFrame:
+        names = [*map(str, range(width)), OVERFLOW]
+        return scan(skip_rows=skipped, schema=dict.fromkeys(names, pl.String))
 
-    def text() -> str:
-        return path.read_text(encoding or "utf-8-sig").removeprefix("\ufeff")
-
-    def mend() -> pl.LazyFrame:
-        tidy, strict = io.StringIO(), _strict_rows(text(), separator, width, name)
-        csv.writer(tidy, delimiter=separator).writerows(islice(strict, skipped, None))
-        return scan(tidy.getvalue().encode(), 0)
-
-    if separator == " " or f'{separator} "' in head:
-        body, quoted = mend(), None
-    else:
-        # An absolute path, so that Polars cannot take the name for an address.
-        as_is = encoding is None and not re.search("\r[^\n]", head)
-        data = path.resolve() if as_is else text().encode()
-        body, quoted = scan(data, lines), _lines_if_quoted(data)
-    headers = [cell.strip() for cell in rows[first]] if headed else None
-    cells = Cells(name, headers, body, skipped + 1, separator=separator, mend=mend)
-    cells.quoted_lines = None if quoted is None else quoted - lines
-    cells.notes += _title_note(name, rows[:first])
-    return cells
+    width = min(max(line.count(separator) for line in lines) + 1, _WIDEST)
+    top = _top(rows(0, width).head(_HEAD_ROWS).collect())
+    _, first, headed = _find_header(top, score)
+    named = max(len(top[first]), lines[first].count(separator) + 1)  # headers may be blank
+    width = named if headed else max(map(len, top[first:]))
+    cells = Cells.under(name, top, score, partial(rows, width=width))
+    return replace(cells, separator=separator)
 
 
-def _lines_if_quoted(data: Path | bytes) -> int | None:
-    def blocks() -> Iterator[bytes]:
-        with data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as file:
-            yield from iter(partial(file.read, 2**20), b"")
-
-    if not any(b'"' in block for block in blocks()):
-        return None
-    breaks, quotes, unfinished = 0, 0, False
-    for block in blocks():
-        codes = np.frombuffer(block, np.uint8)
-        breaks += int(np.count_nonzero(codes == ord("\n")))
-        quotes += int(np.count_nonzero(codes == ord('"')))
-        unfinished = not block.endswith(b"\n")
-    return breaks + unfinished + quotes % 2  # a quote left open, even at the end, runs on
+def _top(cells: pl.DataFrame) -> list[list[str]]:
+    """The first rows, each as far as its last cell that is not empty."""
+    rows = cells.head(_HEAD_ROWS).fill_null("").rows()
+    return [list(dropwhile(not_, reversed(row)))[::-1] for row in rows]
 
 
-def _strict_rows(text: str, separator: str, width: int, name: str) -> Iterator[list[str]]:
-    """The rows of `text`, refusing any quote mark that would swallow the rows after it."""
-    reader, line = _csv_rows(text, separator, strict=True), 1
-    try:
-        for row in reader:
-            # A quote mark alone in its cell, as for "ditto", is closed by the next of its kind.
-            for cell in row if reader.line_num > line else ():
-                whole_rows = cell.count(separator) >= cell.count("\n") * (width - 1) > 0
-                if whole_rows and cell[0] in (separator, "\n"):
-                    raise csv.Error
-            yield row
-            line = reader.line_num + 1
-    except csv.Error:
-        raise ModelError(
-            f"{name} has a quote mark out of place on line {line}. "
-            "Close the quote, or double a quote mark that is part of the text."
-        ) from None
+def _odd_quotes(path: Path, separator: str) -> bool:
+    """Whether any quote marks do other than enclose a cell. Those make Polars lose rows."""
+    with path.open("rb") as file:
+        if not any(b'"' in block for block in iter(partial(file.read, 2**20), b"")):
+            return False
+    cell = f'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
+    plain = pl.first().str.contains(f"^\ufeff?{cell}(?:[{separator}]{cell})*$").all()
+    return not pl.scan_lines(path.resolve(), glob=False).select(plain).collect().item()
 
 
-def _csv_rows(text: str, separator: str, strict: bool = False) -> Any:
-    lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _plainly_quoted(text: str, separator: str, name: str) -> str:
+    """`text` with no padding before a cell, and each cell that holds a quote mark in quotes."""
+    inside = f"[^{separator}\n]"
+    # A quote mark alone in its cell, as for "ditto", would be closed by one on a later row.
+    ditto = f'(?!{inside})(?=[^"]*\n)[^"]*[{separator}]'
+    quoted = f'("(?!{ditto})(?:[^"]|"")*+") *?(?!{inside})'
 
+    def plain(cell: re.Match[str]) -> str:
+        if (cell[2] or "").startswith('"'):
+            line = text.count("\n", 0, cell.start()) + 1
+            raise ModelError(
+                f"{name} has a quote mark out of place on line {line}. "
+                "Close the quote, or double a quote mark that is part of the text."
+            )
+        return cell[1] or ('"' + cell[2].replace('"', '""') + '"' if '"' in cell[2] else cell[2])
 
-def _title_note(name: str, above: list[list[str]]) -> list[str]:
-    if not any(map(_span, above)):
-        return []
-    return [f"In {name}, the table starts on row {len(above) + 1}. The text above it is left out."]
+    return re.sub(f'(?<!{inside})(?= |{inside}*") *(?:{quoted}|({inside}*))', plain, text)
 
 
 def _from_workbook(path: Path, name: str, score: Score, sheet: str | None) -> Cells:
@@ -224,29 +195,22 @@ def _from_workbook(path: Path, name: str, score: Score, sheet: str | None) -> Ce
         if sheet is not None and sheet not in book.sheet_names:
             raise ModelError(f"{name} has no sheet {sheet!r}. Choose from {book.sheet_names}.")
         texts = {title: load(title, "string") for title in ([sheet] if sheet else book.sheet_names)}
-        heads = {title: each.head(_HEAD_ROWS).fill_null("").rows() for title, each in texts.items()}
         found = {
-            title: _find_header(list(map(list, head)), score)
-            for title, head in heads.items()
-            if head
+            title: _find_header(_top(each), score)[0] for title, each in texts.items() if len(each)
         }
         if not found:
             raise ModelError(f"{name} is empty. Give a table with at least one row.")
-        best = [title for title in found if found[title][0] == max(found.values())[0]]
+        best = [title for title in found if found[title] == max(found.values())]
         if len(best) > 1:
             raise ModelError(f"{name} has sheets {best}. Say which holds the table, with sheet=.")
         (title,) = best
-        _, first, headed = found[title]
         pairs = zip(texts[title], load(title, "float"), strict=True)
     except fastexcel.FastExcelError as error:
         raise unreadable(name, error) from None
     body = pl.DataFrame({str(at): _exact_text(*pair) for at, pair in enumerate(pairs)})
-    rows = list(map(list, heads[title]))
     name = f"{name}, sheet {title!r}" if len(book.sheet_names) > 1 else name
-    headers = [cell.strip() for cell in rows[first]] if headed else None
-    cells = Cells(name, headers, body[first + headed :].lazy(), first + headed + 1)
-    cells.notes += _title_note(name, rows[:first])
-    if others := [other for other in found if other != title and found[other][0] >= _LIKE_A_TABLE]:
+    cells = Cells.under(name, _top(body), score, body.lazy().slice)
+    if others := [other for other in found if other != title and found[other] >= _LIKE_A_TABLE]:
         cells.notes.append(f"{name} is read, and not the sheets {others}. Choose with sheet=.")
     return cells
 

@@ -1,6 +1,5 @@
 """The one table reader: a source's columns by role, with every fault and its row."""
 
-import contextlib
 import logging
 import re
 from collections.abc import Callable, Mapping
@@ -15,7 +14,7 @@ from bellmark.model.objective import Settings, states_objective, with_defaults
 from bellmark.sources.reader.columns import (
     JSON_MARK,
     Columns,
-    Layout,
+    FileKind,
     assign,
     count_known,
     names_cost,
@@ -36,6 +35,7 @@ class Reading:
     sheet: str | None = None
     encoding: str | None = None
     decimal: str | None = None
+    day_first: bool | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -141,7 +141,7 @@ class Sheet:
             )
 
 
-def open_source(source: Any, layouts: list[Layout], reading: Reading) -> Cells:
+def open_source(source: Any, layouts: list[FileKind], reading: Reading) -> Cells:
     """The cells of `source`, whose header is the row that best fits one of `layouts`."""
 
     def score(row: list[str]) -> int:
@@ -150,12 +150,12 @@ def open_source(source: Any, layouts: list[Layout], reading: Reading) -> Cells:
     return open_cells(source, score, reading.encoding, reading.sheet)
 
 
-def read_sheet(source: Any, layout: Layout, reading: Reading, findings: Findings) -> Sheet:
+def read_sheet(source: Any, layout: FileKind, reading: Reading, findings: Findings) -> Sheet:
     """Read `source`, or the cells already opened from it, as a file of the given layout."""
     cells = source if isinstance(source, Cells) else open_source(source, [layout], reading)
     findings.notes += cells.notes
     try:
-        sheet = _load_every_row(cells, layout, reading, findings)
+        sheet = _load(cells, layout, reading, findings)
     except (pl.exceptions.PolarsError, UnicodeError) as error:
         raise unreadable(cells.name, error) from None
     sheet.keep(~_blank_rows(sheet.data))
@@ -178,18 +178,7 @@ def read_sheet(source: Any, layout: Layout, reading: Reading, findings: Findings
     return sheet
 
 
-def _load_every_row(cells: Cells, layout: Layout, reading: Reading, findings: Findings) -> Sheet:
-    """Polars lets a stray quote mark swallow rows, so they are counted against the lines."""
-    if cells.mend is not None:
-        with contextlib.suppress(pl.exceptions.ComputeError):
-            sheet = _load(cells, layout, reading, findings)
-            if cells.quoted_lines in (None, len(sheet)):
-                return sheet
-        cells.body = cells.mend()
-    return _load(cells, layout, reading, findings)
-
-
-def _load(cells: Cells, layout: Layout, reading: Reading, findings: Findings) -> Sheet:
+def _load(cells: Cells, layout: FileKind, reading: Reading, findings: Findings) -> Sheet:
     sample, columns = cells.body.head(_SAMPLE).collect(), dict(reading.columns or {})
     headers = cells.headers
     if headers is None:

@@ -1,9 +1,14 @@
 """Cells as numbers, flags and times, in the ways that people and spreadsheets write them."""
 
+import re
+from datetime import UTC, datetime
+
 import numpy as np
 import polars as pl
+from dateutil.parser import parse
 
 from bellmark._jit import lean_kernel, prefetch, wide
+from bellmark.base.messages import Message, Remedy, Setting
 from bellmark.model.log import number_keys
 from bellmark.sources.reader.sheet import NUMBER_ROLES, Sheet
 
@@ -11,11 +16,8 @@ _MANY_ROWS = 1_000_000
 MISSING = ("", "na", "n/a", "nan", "none", "null", "-", "–", "—")
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai", "verdadero")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso")
-_DAYS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y"),
-    *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%m-%d-%Y"),
-)
-_CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %I:%M:%S %p", " %I:%M %p")
+_CLOCK = r"(?i)\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d:?\d*))?"
+_IN_NUMBERS = re.compile(r"(?:\w+,? )?(\d\d?)[-/.] ?\d\d?[-/.]")
 
 
 def numbers(sheet: Sheet, position: int) -> tuple[np.ndarray, np.ndarray]:
@@ -95,29 +97,47 @@ def moments(sheet: Sheet, position: int) -> tuple[np.ndarray, bool]:
 
 def _dates(sheet: Sheet, header: str, texts: pl.Series) -> pl.Series:
     """`texts` as times. Only their order matters, so readings that agree on it are all good."""
-    texts = texts.str.strip_chars().str.replace(r"(\d)T(\d)", "${1} ${2}")
-    texts = texts.str.replace(r"^(\d+:\d)", "2000-01-01 ${1}")
-    texts = texts.str.replace(r"^(\d{4}-\d\d)$", "${1}-01")
-    texts = texts.str.replace(r"^(\pL+) (\d{4})$", "${1} 1, ${2}")
-
-    def read(part: pl.Series, day: str) -> pl.Series:
-        times = pl.repeat(None, len(part), dtype=pl.Int64, eager=True)
-        for clock in _CLOCKS:
-            if times.has_nulls():
-                parsed = part.str.to_datetime(day + clock, strict=False, time_unit="us")
-                times = times.fill_null(parsed.to_physical())
-        return times
-
-    misses = {day: read(texts.head(100), day).null_count() for day in _DAYS}
-    readings = [read(texts, day) for day in _DAYS if misses[day] == min(misses.values())]
-    best, *others = sorted(readings, key=pl.Series.null_count)
-    if any(not other.has_nulls() and (other.rank() != best.rank()).any() for other in others):
+    # Days and minutes recur where whole times do not, so each is parsed once.
+    clock = texts.str.extract(_CLOCK, 0).fill_null("0:00")
+    day, days = distinct(texts.str.replace(f"T?{_CLOCK}", "").str.strip_chars())
+    minute, minutes = distinct(clock.str.replace(r"^(\d+:\d\d):[\d.]+", "${1}"))
+    seconds = clock.str.extract(r"^\d+:\d\d:([\d.]+)").cast(pl.Float64).fill_null(0)
+    of_day = pl.Series([_moment(f"1970-01-01 {each}") for each in minutes], dtype=pl.Int64)
+    of_day = of_day.gather(minute) + (1e6 * seconds).round().cast(pl.Int64)
+    orders = {None: ("month", "day", "year"), False: ("month",), True: ("day",)}
+    readings = [
+        pl.Series([_moment(each or "1970", first) for each in days], dtype=pl.Int64).gather(day)
+        for first in orders[sheet.reading.day_first]
+    ]
+    best, *others = sorted((each + of_day for each in readings), key=pl.Series.null_count)
+    differing = (each for each in others if not (each.has_nulls() or each.equals(best)))
+    if any((each.rank() != best.rank()).any() for each in differing):
         sheet.findings.faults.append(
-            f"In {sheet.name}, dates such as {texts[0]!r} in {header!r} could have the day or the "
-            "month first. Write them as 2025-01-31, or give columns={'time': None} if the rows "
-            "are already in order."
+            Message(
+                f"In {sheet.name}, dates such as {texts[0]!r} in {header!r} could have the day or "
+                "the month first.",
+                Remedy("Give {} or {}.", Setting("day_first", True), Setting("day_first", False)),
+            )
         )
     return best
+
+
+def _moment(text: str, first: str = "year") -> int | None:
+    """Microseconds since 1970, if `text` is a date whose first number can be the `first` part."""
+    lead = _IN_NUMBERS.match(text)
+    order = {f"{first}first": True} if lead and first != "month" else {}
+    try:
+        time = parse(text, default=datetime(4, 1, 1, tzinfo=UTC), tzinfos=_offset, **order)
+    except (ValueError, OverflowError):
+        return None
+    dotted = first == "month" and "." in text  # nobody writes the month first with dots
+    if time.year == 4 or (lead and (dotted or int(lead[1]) != getattr(time, first) % 100)):
+        return None
+    return round(time.timestamp() * 1e6)
+
+
+def _offset(name: str | None, seconds: int | None) -> int:
+    return seconds or 0
 
 
 def distinct(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
