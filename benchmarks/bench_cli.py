@@ -129,7 +129,6 @@ def _outputs_of(
 
     table = best.to_frame()
     rows = table.to_dicts()
-    flat = table.with_columns(table["state"].list.to_struct(fields=["x", "y"])).unnest("state")
     return [
         ("terminal", lambda: str(bm.summarize(best)), "imshow to PNG", bare_picture),
         ("plot", lambda: bm.plot.save(best, folder / "a.png"), "imshow to PNG", bare_picture),
@@ -139,7 +138,7 @@ def _outputs_of(
             "export CSV",
             lambda: bm.export(best, folder / "a.csv"),
             "Polars write_csv",
-            lambda: flat.write_csv(folder / "floor.csv"),
+            lambda: table.write_csv(folder / "floor.csv"),
         ),
         (
             "export Parquet",

@@ -39,6 +39,18 @@ import bellmark as bm
         ("evaluate forest", "--policy"),
         ("lookahead forest --depth 2", "--state"),
         ("play forest", "map or a maze"),
+        (
+            "lookahead forest --depth 2 --explain",
+            "lookahead takes no --explain, which is for solve",
+        ),
+        ("solve forest --steps 5", "solve takes no --steps, which is for learn"),
+        ("recommend machine.csv --seed=1", "recommend takes no --seed"),
+        ("play grid-4x3 --plot a.png", "play takes no --plot"),
+        ("solve forest --explian", "Did you mean --explain?"),
+        ("lookahead forest --depth 2 --explian", "See --help"),
+        ("solve forest --x age", "give --plot or --report"),
+        ("solve tandem-queue --start first=1,secnd=2", "Unknown state"),
+        ("solve tandem-queue --state-names one", "Give --state-names one for each"),
     ],
 )
 def test_bad_input_exits_with_2_and_a_remedy(bellmark, line, words):
@@ -59,6 +71,35 @@ def test_no_output_replaces_an_input(bellmark, line):
     before = {path: path.read_bytes() for path in Path().glob("*.*")}
     assert "would replace" in bellmark.refused(line)
     assert {path: path.read_bytes() for path in before} == before
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("evaluate shop.py:coin --policy random --plot a.png", "no picture"),
+        ("evaluate forest --policy random --chain --save a.bm", "cannot be saved"),
+        ("simulate forest --steps 10 --plot a.png", "no picture"),
+        ("simulate forest --steps 2e6 --out a.xlsx", "1,048,575 rows"),
+        ("lookahead grid-4x3 --depth 2 --plot a.png", "no picture"),
+        ("solve forest:2000 --horizon 1000 --out a.xlsx", "1,048,575 rows"),
+        ("compare forest --steps 100 --seeds 1e4 --out a.xlsx", "1,048,575 rows"),
+        ("solve tandem-queue --x third --plot a.png", "In --x, name first or second"),
+        ("learn tandem-queue --where first=99 --report a.html", "Unknown first value 99"),
+        ("solve odd.py:model --save a.bm", "cannot hold"),
+        ("play wide.txt", "too large for this terminal"),
+    ],
+)
+def test_an_output_that_cannot_be_made_is_refused_before_the_work(
+    bellmark, monkeypatch, line, words
+):
+    Path("wide.txt").write_text("S" + " ." * 80 + " 1")
+    Path("odd.py").write_text(
+        "import bellmark as bm\n"
+        "model = bm.from_function(lambda s,a: [(1,s,1)], start=object(), actions=[0], discount=0)"
+    )
+    for verb in ("solve", "learn", "compare", "evaluate", "simulate", "lookahead", "markov_chain"):
+        monkeypatch.setattr(bm, verb, lambda *given, **named: pytest.fail("The work began."))
+    assert words in bellmark.refused(line)
 
 
 def test_a_file_that_cannot_be_written_loses_nothing_else(bellmark):

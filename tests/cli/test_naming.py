@@ -201,3 +201,20 @@ def test_a_saved_run_takes_back_the_users_features_and_actions(bellmark, tmp_pat
 
     bellmark(f"learn gym:Blackjack-v1 --discount 1 {own} --steps 10 --save cards.bm")
     assert bellmark.json(f"learn cards.bm {own} --steps 5")["steps"] == 15
+
+
+def test_a_state_is_typed_by_the_names_of_its_parts(bellmark):
+    plain = bellmark.json("lookahead tandem-queue --state 3,5 --depth 2")
+    assert bellmark.json("lookahead tandem-queue --state second=5,first=3 --depth 2") == plain
+    renamed = "tandem-queue --discount 0.9 --state-names in,out"
+    solved = bellmark.json(f"solve {renamed} --start 'out=5, in=3'")
+    (row,) = (row for row in solved["states"] if (row["in"], row["out"]) == (3, 5))
+    assert solved["start_value"] == row["value"]
+    aged = bellmark.json("lookahead forest --state-names age --state age=2 --depth 1")
+    assert aged["state"] == 2
+
+
+def test_a_plane_is_chosen_by_flags(bellmark):
+    with pytest.importorskip("matplotlib").rc_context({"svg.fonttype": "none"}):
+        bellmark("solve tandem-queue --x second --where first=3 --plot a.svg")
+    assert ">Planned policy: first=3<" in Path("a.svg").read_text("utf-8")

@@ -144,3 +144,17 @@ def test_a_few_actions_taken_out_of_many_get_colours_far_apart():
 def test_a_short_curve_is_marked_in_whole_episodes():
     ax = bm.plot.curves(bm.learn(bm.problems.grid_4x3(), episodes=2), Figure().subplots())
     assert all(tick == round(tick) for tick in ax.get_xticks())
+
+
+def test_a_figure_shows_itself_in_a_notebook_that_has_not_used_pyplot(best):
+    with Image.open(io.BytesIO(bm.plot.figure(best)._repr_png_())) as picture:
+        assert picture.width > picture.height > 200
+
+
+@pytest.mark.parametrize("model", [bm.problems.inventory(), bm.problems.garnet(5, 2, 3)])
+def test_no_label_of_a_graph_covers_another(model):
+    figure = bm.plot.figure(model)
+    figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in figure.axes[0].texts]
+    assert len(boxes) == len(model.transitions.reward) + len(model.states)
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)

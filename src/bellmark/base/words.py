@@ -1,11 +1,16 @@
 """Labels and numbers as short text that is safe to show."""
 
+import contextlib
 import math
 import re
+import sys
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
 from bellmark.base.errors import counted
+
+_PLAIN = dict(zip("↑→↓←■─−…×·±", "^>v<E--~x*~", strict=True))
 
 
 def inert(text: str) -> str:
@@ -15,10 +20,25 @@ def inert(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+def encodable(text: str, encoding: str = "utf-8") -> str:
+    """`text` with a stand-in or an escape for each character that `encoding` lacks."""
+    lacking = {
+        ord(char): plain for char, plain in _PLAIN.items() if not char.encode(encoding, "ignore")
+    }
+    return text.translate(lacking).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def printable(text: str) -> str:
+    """For a `repr` with arrows in it, which `print` would fail on in some consoles and pipes."""
+    return encodable(text, getattr(sys.stdout, "encoding", None) or "utf-8")
+
+
 def label(value: Any, longest: int = 60) -> str:
     """A state, an action or a name, on one line."""
     if isinstance(value, list | tuple):
         text = f"({', '.join(label(part, longest) for part in value[:longest])})"
+    elif isinstance(value, float):
+        text = f"{value + 0.0:.12g}"  # so that 0.1 + 0.2 reads as 0.3
     else:
         text = inert(str(value)[: longest + 1])
     return text if len(text) <= longest else text[: longest - 1] + "…"
@@ -100,3 +120,13 @@ def worth_name(objective: Any) -> str:
 def stage_notes(objective: Any) -> list[str]:
     horizon = objective.horizon or 1
     return [f"This is the first of {horizon:,} stages. The exported table has all."] * (horizon > 1)
+
+
+def in_order(labels: Sequence[Any]) -> list[Any]:
+    """The distinct labels: numbers rising, bins by their edges, and others as they first appear."""
+    distinct = list(dict.fromkeys(labels))
+    if all(map(is_number, distinct)):
+        return sorted(distinct)
+    with contextlib.suppress(ValueError):
+        return sorted(distinct, key=lambda bin: float(str(bin).removeprefix("[").split(",")[0]))
+    return distinct

@@ -11,6 +11,7 @@ import bellmark as bm
 from bellmark.base.errors import ModelError
 from bellmark.cli.flags import Output, Shown
 from bellmark.cli.messages import say
+from bellmark.cli.settings import parts_named
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -23,13 +24,62 @@ _PICTURES = (".png", ".svg", ".pdf")
 _PIPE_WIDTH = 160
 
 
-def check_paths(output: Shown, *inputs: str | Path | None) -> None:
+def check_paths(output: Output, *inputs: str | Path | None) -> None:
     """Before any work, refuse a file that cannot be written or would replace one in use."""
     taken = input_paths(*inputs)
     for name in _FILES:
         if (path := getattr(output, name, None)) is not None:
             check_path(f"--{name}", path, _suffixes(name), taken)
             taken.add(path.resolve())
+    for name in _focus(output):
+        if not (output.plot or output.report):
+            raise ModelError(
+                f"--{name} shapes a picture, so give --plot or --report. A problem's own setting "
+                f"is written after its name, as in model:{name}=VALUE."
+            )
+
+
+def check_outputs(output: Output, kind: type, problem: Any, rows: int | None = None) -> None:
+    """Before the work, refuse what could not be made of a result of this `kind` on `problem`.
+
+    It has `rows` rows, or by default one for each state and stage of a model.
+    """
+    from bellmark.model.result import Result
+
+    if output.plot and kind.charts is Result.charts:  # type: ignore[attr-defined]
+        raise ModelError(f"There is no picture of a {kind.__name__.lower()}. Leave out --plot.")
+    if output.save:
+        from bellmark.storage.codec import Encoder
+        from bellmark.storage.schema import tag_of
+
+        if tag_of(kind) is None:
+            raise ModelError(f"A {kind.__name__.lower()} cannot be saved. Use --out or --report.")
+        if isinstance(problem, bm.MDP):
+            Encoder().encode([problem.states, problem.choices.actions])
+    if rows is None and isinstance(problem, bm.MDP):
+        rows = len(problem.states) * (problem.objective.horizon or 1)
+    if output.out and rows:
+        from bellmark.output.files.export import check_height
+
+        check_height(output.out, rows)
+    if (focus := _focus(output)) and isinstance(problem, bm.MDP | bm.Log):
+        from bellmark.output.plots.planes import Focus
+
+        Focus(**focus).plane(problem.states)
+
+
+def _focus(output: Output) -> dict[str, Any]:
+    """What `--x`, `--y` and `--where` say. A part with no name goes by its position."""
+
+    def part(name: str) -> Any:
+        return int(name) if name.isdecimal() else name
+
+    focus = {axis: part(name) for axis in "xy" if (name := getattr(output, axis))}
+    if text := ",".join(output.where):
+        if not (held := parts_named(text)):
+            raise ModelError(f"Cannot read --where {text}. Write it as in --where due=0,age=2.")
+        focus["where"] = {part(name): value for name, value in held.items()}
+    return focus
 
 
 def input_paths(*inputs: str | Path | None) -> set[Path]:
@@ -50,7 +100,8 @@ def check_path(flag: str, path: Path, suffixes: tuple[str, ...], taken: set[Path
     target = path.resolve()
     if target in taken or (target.suffix == ".py" and target.exists()):
         raise ModelError(f"{flag} would replace {path}, which is in use. Choose another path.")
-    if target.is_dir() or not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
+    special = target.exists() and not target.is_file()
+    if special or not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
         raise ModelError(
             f"{flag} cannot write {path}. Name a file in a folder that you can write to."
         )
@@ -64,7 +115,7 @@ def row_limit(output: Shown) -> int:
 
 def emit(
     result: Any,
-    output: Shown,
+    output: Output,
     subject: str,
     describe: "Callable[[], Description] | None" = None,
     more_fields: dict[str, Any] | None = None,
@@ -84,10 +135,10 @@ def emit(
     for name in _FILES:
         if (path := getattr(output, name, None)) is not None:
             try:
-                _write(name, result, path, summary)
+                _write(name, result, path, summary, _focus(output))
                 written.append(path)
             except ModelError as error:
-                faults.append(str(error))
+                faults.append(error)
     if output.json:
         from bellmark.output.files.as_json import dumps
 
@@ -97,16 +148,19 @@ def emit(
     for path in written:
         say(f"Wrote {path}.")
     if faults:
-        raise ModelError("\n".join(faults))
+        lines = [line for fault in faults for line in ("\n", fault.message)]
+        raise ModelError(*lines[1:]) from faults[0].__cause__
 
 
-def _write(name: str, result: Any, path: Path, summary: "Callable[[int], Summary]") -> None:
+def _write(
+    name: str, result: Any, path: Path, summary: "Callable[[int], Summary]", focus: Any
+) -> None:
     if name == "report":
         from bellmark.output.page.report import ROWS
 
-        bm.report(result, path, summary=summary(ROWS))
+        bm.report(result, path, summary=summary(ROWS), **focus)
     elif name == "plot":
-        bm.plot.save(result, path)
+        bm.plot.save(result, path, **focus)
     else:
         (bm.save if name == "save" else bm.export)(result, path)
 

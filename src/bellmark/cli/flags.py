@@ -63,11 +63,13 @@ class Source:
     minimize: Annotated[bool | None, Parameter(group=_OBJECTIVE, negative="--maximize")] = None
     """The numbers are costs, or rewards."""
     start: Annotated[Label, Parameter(group=_OBJECTIVE)] = None
-    """The first state, such as new or 3,1."""
+    """The first state, such as new, 3,1 or stock=3,due=1."""
     final_values: Annotated[Label, Parameter(group=_OBJECTIVE)] = None
     """What states are worth at the horizon: a number, a list, a {mapping} or file.py:name."""
     max_steps: Annotated[Count, Parameter(group=_OBJECTIVE)] = None
     """Cut simulated episodes short after this many steps."""
+    state_names: Annotated[str | None, Parameter(group=_OBJECTIVE)] = None
+    """What the parts of the state are called, such as stock,due."""
 
     kind: Annotated[Literal["table", "log", "map", "maze"] | None, Parameter(group=_READING)] = None
     """What the file holds, if it is mistaken for something else."""
@@ -119,6 +121,12 @@ class Output(Shown):
     """Draw the result: .png, .svg or .pdf."""
     report: Path | None = None
     """Write one HTML page that works offline."""
+    x: str | None = None
+    """In pictures, the part of the state that runs across."""
+    y: str | None = None
+    """In pictures, the part of the state that runs up."""
+    where: list[str] = field(default_factory=list)
+    """In pictures, the values of other parts, such as due=0,age=2."""
 
 
 AS_GIVEN, PRINT_ONLY, PRINT = Source(), Shown(), Output()

@@ -8,7 +8,14 @@ from typing import Any
 import bellmark as bm
 from bellmark.base.errors import ModelError
 from bellmark.cli import files
-from bellmark.cli.emit import check_paths, emit, input_paths, keeping_partial, row_limit
+from bellmark.cli.emit import (
+    check_outputs,
+    check_paths,
+    emit,
+    input_paths,
+    keeping_partial,
+    row_limit,
+)
 from bellmark.cli.flags import (
     AS_GIVEN,
     PRINT,
@@ -72,6 +79,7 @@ def learn(
     choice = None if continued else learner_named(learner or "q-learning", flags)
     code = claim_code(learner or problem, flags) if continued else {}
     opened = open_problem(problem, source, flags)
+    check_outputs(output, bm.Run, opened)
     if continued:
         had_problem = opened is earlier.problem
         earlier = with_code(learner or problem, code, opened, same_objective=True)
@@ -137,6 +145,12 @@ def compare(
     grids = [choice.grid_for(opened, text) for text, choice in choices.items()]
     followed = None if policy is None else open_policy(policy, opened, source)
     learners = {name: each for grid in grids for name, each in grid.items()}
+    check_outputs(
+        output,
+        bm.Study,
+        opened,
+        rows=len(learners) * seeds * min(points, steps or episodes or points),
+    )
     if measure is not None:  # find out now, and not after the study, whether it will have that
         measure = measure.replace("-", "_")
         bm.compare(opened, grids[0], steps=1, seeds=1, policy=followed, rollouts=0).array(measure)
@@ -187,6 +201,11 @@ def evaluate(
     check_paths(output, problem, source.rewards, policy)
     code = claim_code(policy or problem, flags := Flags(more))
     opened = open_problem(problem, source, flags)
+    check_outputs(output, bm.Chain if chain else bm.Evaluation, opened)
+    if output.plot and not isinstance(opened, bm.MDP):
+        raise ModelError(
+            "There is no picture of an estimate, which is one number. Leave out --plot."
+        )
     followed = open_policy(policy or problem, opened, source, code)
     if chain:
         emit(bm.markov_chain(opened, followed), output, problem)
@@ -222,5 +241,6 @@ def simulate(
     check_paths(output, problem, source.rewards, policy)
     code = claim_code(policy, flags := Flags(more))
     opened = open_problem(problem, source, flags)
+    check_outputs(output, bm.Log, opened, rows=0 if episodes else steps or 0)
     followed = open_policy(policy, opened, source, code)
     emit(bm.simulate(opened, followed, episodes=episodes, steps=steps, seed=seed), output, problem)

@@ -1,5 +1,6 @@
 """The `bellmark` command. It imports nothing heavy until a verb runs, so that help is quick."""
 
+import errno
 import io
 import logging
 import os
@@ -7,12 +8,13 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter
+from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter, UnknownOptionError
 
 from bellmark.base.errors import BellmarkError, ConvergenceError
 from bellmark.cli import browsing, learning, logs, planning, watching
 from bellmark.cli.messages import say
-from bellmark.cli.names import users_fault
+from bellmark.cli.names import suggest, users_fault
+from bellmark.cli.settings import Unclaimed
 
 UNREACHED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
@@ -43,17 +45,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     notes = _Notes()
     logging.getLogger("bellmark").addHandler(notes)
+    tokens = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        verb, bound = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        verb, bound = _parse(tokens)
         status = verb(*bound.args, **bound.kwargs)
         print(end="", flush=True)
         return status or 0
+    except Unclaimed as error:
+        say("Error:", _unknown_option(tokens[0], error))
+        return BAD_INPUT
     except CycloptsError as error:
         say(f"Error: {error}")
         return BAD_INPUT
     except BellmarkError as error:
         say("Error:", error.message)
-        return UNREACHED if isinstance(error, ConvergenceError) else BAD_INPUT
+        no_room = getattr(error.__cause__, "errno", 0) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        return UNREACHED if no_room or isinstance(error, ConvergenceError) else BAD_INPUT
     except MemoryError:
         say("Error: There is not enough memory. Try a smaller problem.")
         return UNREACHED
@@ -103,6 +110,23 @@ def _parse(tokens: list[str]) -> tuple[Any, Any]:
             if flag not in tokens or not argument or argument.field_info.kind.name != "VAR_KEYWORD":
                 raise
             tokens[tokens.index(flag)] = f"{flag}=true"
+        except UnknownOptionError as error:
+            raise Unclaimed((error.token.keyword or error.token.value).split("=")[0], {}) from None
+
+
+def _unknown_option(verb: str, error: Unclaimed) -> str:
+    app = _app()
+    flags = {
+        name: [flag for each in app[name].assemble_argument_collection() for flag in each.names]
+        for name in app
+        if not name.startswith("-")
+    }
+    if owners := [name for name, its in flags.items() if error.given in its]:
+        return f"{verb} takes no {error.given}, which is for {', '.join(owners)}."
+    offers = [f"{who} takes {', '.join(its)}." for who, its in error.offered.items() if its]
+    known = [each for its in (*error.offered.values(), flags.get(verb, [])) for each in its]
+    remedy = suggest(error.given, known, " ".join([*offers, "See --help."]))
+    return f"Unknown option {error.given}. {remedy}"
 
 
 def _version() -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import bellmark as bm
 from bellmark.base.errors import ModelError
 from bellmark.base.words import label
-from bellmark.cli.emit import check_paths, emit
+from bellmark.cli.emit import check_outputs, check_paths, emit
 from bellmark.cli.files import is_file
 from bellmark.cli.flags import AS_GIVEN, PRINT, Label, More, Output, Problem, Source, Whole
 from bellmark.cli.messages import flag
@@ -37,7 +37,9 @@ def solve(
     check_paths(output, problem, source.rewards)
     flags = Flags(more)
     chosen = None if method is None else method_named(method, flags)
-    emit(bm.solve(open_problem(problem, source, flags), chosen, tol, explain), output, problem)
+    opened = open_problem(problem, source, flags)
+    check_outputs(output, bm.Solution, opened)
+    emit(bm.solve(opened, chosen, tol, explain), output, problem)
 
 
 def lookahead(
@@ -62,6 +64,7 @@ def lookahead(
             function, of which only the states within reach are listed.
     """
     check_paths(output, problem, source.rewards)
+    check_outputs(output, bm.Lookahead, None)
     guess = None if leaf is None else users_object(leaf, "--leaf")
     state = source.start if state is None else state
     if actions is not None and problem.partition(":")[0].endswith(".py"):
@@ -72,6 +75,8 @@ def lookahead(
         offered = users_object(actions, "--actions") if ".py:" in actions else listed
         outcomes, here = users_object(problem, "The problem"), label_named(state, ())
         settings = objective_of(source)
+        if source.state_names is not None:
+            settings["state_names"] = split(source.state_names, calls=False)
         if source.final_values is not None:
             settings["final_values"] = final_values_named(source.final_values)
         found = bm.lookahead(outcomes, here, depth, leaf=guess, actions=offered, **settings)
@@ -127,6 +132,7 @@ def sensitivity(
         return open_problem(problem, source, Flags(more | {name: [repr(x)]}))
 
     first = build(low)  # a fault in the flags shows here, and is not blamed on a value
+    check_outputs(output, bm.Sensitivity, first, rows=0)
     if name == "discount" and is_file(problem):
         found = bm.sensitivity(lambda x: first.replace(discount=x), low, high, samples)
     else:

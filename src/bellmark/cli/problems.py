@@ -11,7 +11,15 @@ from bellmark.cli import names
 from bellmark.cli.files import is_file, read_file, read_policy, refuse_reading
 from bellmark.cli.flags import Source
 from bellmark.cli.saved_code import Code, with_code
-from bellmark.cli.settings import Call, Flags, label_named, literal, make, users_object
+from bellmark.cli.settings import (
+    Call,
+    Flags,
+    label_named,
+    literal,
+    make,
+    split,
+    users_object,
+)
 
 _OBJECTIVE = ("discount", "horizon", "average", "minimize", "max_steps")
 
@@ -22,6 +30,8 @@ def open_problem(text: str, source: Source, flags: Flags, expect: str | None = N
     `expect` is the kind of table to assume where the file does not say.
     """
     problem = _build(text, source, flags, expect)
+    if source.state_names is not None:
+        problem = problem.replace(state_names=split(source.state_names, calls=False))
     if source.start is not None:
         problem = problem.replace(start=state_named(source.start, problem))
     if source.final_values is not None:
@@ -82,7 +92,10 @@ def _not_found(text: str) -> str:
 
 
 def state_named(text: str, problem: Any) -> Any:
-    return label_named(text, getattr(problem, "states", ()))
+    if not isinstance(problem, bm.Simulator):
+        state = label_named(text, problem.states)
+        return state if isinstance(state, dict) else problem.states[problem.states.position(state)]
+    return label_named(text, ())
 
 
 def open_policy(text: str, problem: Any, source: Source, code: Code | None = None) -> Any:

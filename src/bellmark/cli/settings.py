@@ -9,16 +9,17 @@ import inspect
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import islice, product
 from typing import Any
 
 import bellmark as bm
 from bellmark.base.errors import ModelError
 from bellmark.cli import names
-from bellmark.cli.flags import Output, Source
 from bellmark.cli.messages import flag
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 _NAME = re.compile(r"[A-Za-z][\w-]*(?=$|[:(])")
+_COLON = re.compile(r"\s*([\w-]+\s*=)?\s*[\w-]+:")
 _DEEPEST = 20
 _SEQUENCES = {"tuple", "list", "Sequence"}
 _PLAIN: dict[str, tuple[list[type], str]] = {
@@ -87,15 +88,15 @@ def users_value(text: str, name: str) -> Any:
     )
 
 
-def split(text: str) -> list[str]:
+def split(text: str, calls: bool = True) -> list[str]:
     """The parts of `text` between the commas that no bracket or quote encloses.
 
-    A part with a colon, such as `linear:1,0.1,100`, takes all that follows.
+    With `calls`, a part with a colon, such as `linear:1,0.1,100`, takes all that follows.
     """
     parts, depth = [""], 0
     for piece in re.findall(r"(?s)'[^']*'|\"[^\"]*\"|.", text):
         depth += (piece in "([{") - (piece in ")]}")
-        if piece == "," and depth == 0 and not re.match(r"\s*([\w-]+\s*=)?\s*[\w-]+:", parts[-1]):
+        if piece == "," and depth == 0 and not (calls and _COLON.match(parts[-1])):
             parts.append("")
         else:
             parts[-1] += piece
@@ -127,16 +128,37 @@ def literal(text: str) -> Any:
 
 
 def label_named(text: str, known: Any) -> Any:
-    """The label that `text` spells: `007` as it stands, `7` a number, and `worn,3` a tuple."""
+    """The label that `text` spells: `007` as it stands, `7` a number, `worn,3` a tuple, and
+    `age=3,due=5` a named one.
+    """
     from bellmark.model.labels import hashable
+    from bellmark.model.layout import state_type
 
     value = literal(text)
     parts = split(text[1:-1] if text[:1] + text[-1:] == "()" else text)
     readings = [text, value, tuple(map(literal, parts)), tuple(parts)]
     if isinstance(value, dict):
         return value
+    if text not in known and (named := parts_named(text)):
+        make = state_type(tuple(named))._make
+        either = product(*((each, str(each)) for each in named.values()))
+        return next(
+            filter(known.__contains__, map(make, islice(either, 256))), make(named.values())
+        )
     otherwise = readings[2] if len(parts) > 1 and value is text else hashable(value)
     return next((reading for reading in readings if reading in known), otherwise)
+
+
+def parts_named(text: str) -> dict[str, Any]:
+    """The values in `stock=3,due=5`. Empty unless all of `text` is of that form."""
+    inner = text[1:-1] if text[:1] + text[-1:] == "()" else text
+    parts = [part.partition("=") for part in split(inner, calls=False)]
+    if not all(name.strip() and equals for name, equals, _ in parts):
+        return {}
+    named = {name.strip(): literal(value.strip()) for name, _, value in parts}
+    if len(named) < len(parts):
+        raise ModelError(f"{text} gives a part two values. Give each one.")
+    return named
 
 
 def value_of(text: str, parameter: inspect.Parameter) -> Any:
@@ -244,15 +266,11 @@ class Flags:
         """Refuse any flag that nothing has claimed."""
         for name in self.given:
             if name not in self.claimed:
-                offers = [
-                    f"{who} takes {', '.join(its)}." for who, its in self.offered.items() if its
-                ]
-                known = [each for its in self.offered.values() for each in its]
-                remedy = names.suggest(
-                    flag(name), known + _COMMON, " ".join([*offers, "See --help."])
-                )
-                raise ModelError(f"Unknown option {flag(name)}. {remedy}")
+                raise Unclaimed(flag(name), self.offered)
 
 
-_COMMON = [flag(name) for cls in (Source, Output) for name in parameters(cls)]
-_COMMON += ["--steps", "--episodes", "--seed", "--learner", "--method", "--policy", "--explain"]
+class Unclaimed(Exception):
+    """A flag that is neither the verb's nor a setting of anything that it names."""
+
+    def __init__(self, given: str, offered: dict[str, list[str]]) -> None:
+        self.given, self.offered = given, offered

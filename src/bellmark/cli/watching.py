@@ -49,7 +49,7 @@ def play(
         check_path("--gif", gif, (".gif",), input_paths(problem, policy))
     code = claim_code(policy or problem, flags := Flags(more))
     opened = open_problem(problem, source, flags)
-    animation.check_playable(opened)
+    animation.check_playable(opened, None if gif or json else console().width)
     if policy is None and files.holds_policy(problem):
         policy = problem
     if policy is not None or isinstance(opened, bm.MDP):

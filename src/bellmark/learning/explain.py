@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from bellmark.base import words
+
 DEFAULT_UPDATES = 200
 MAX_UPDATES = 1_000_000
 
@@ -35,7 +37,7 @@ class Update:
             place.append(f"stage {self.stage}")
         rate = shown(self.alpha) + f"·{shown(self.eligibility)}" * (self.eligibility != 1)
         future = f" + {shown(self.discount)}·{_operand(self.next_value)}" * (self.discount != 0)
-        return (
+        return words.printable(
             f"{self.name}({', '.join(place)}) ← {shown(self.old)} + {rate}·"
             f"({shown(self.reward)}{future} − {_operand(self.predicted)}) = {shown(self.new)}"
             + f"   {self.note}"

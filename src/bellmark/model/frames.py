@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellmark.base.words import encodable
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.layout import VALUE
 from bellmark.model.parts import Part
@@ -59,6 +60,13 @@ def part_series(labels: Labels) -> list["pl.Series"]:
 
 def label_series(labels: Labels) -> "pl.Series":
     """Plain labels keep their type, and tuples of one kind become lists. Others become text."""
+    try:
+        return _label_series(labels)
+    except UnicodeEncodeError:  # Polars holds only UTF-8, which has no lone surrogates
+        return _label_series(Labels(encodable(str(each)) for each in labels))
+
+
+def _label_series(labels: Labels) -> "pl.Series":
     import polars as pl
 
     items = labels.items

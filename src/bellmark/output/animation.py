@@ -60,9 +60,12 @@ def play(problem: Any, policy: Policy, steps: int, seed: int) -> Episode:
     return Episode(len(log), float(scores[-1]), ending, list(map(Frame, states, captions)))
 
 
-def check_playable(problem: Any) -> None:
+def check_playable(problem: Any, width: int | None) -> None:
+    """`width` is that of the terminal, if it is to be watched in one."""
     if not getattr(problem, "grid" if isinstance(problem, MDP) else "draw", None):
         raise ModelError(f"Only a map or a maze can be watched, not {problem!r}. Use simulate.")
+    if width and isinstance(problem, MDP) and not fits(Board(problem.view()), width):
+        raise ModelError("The map is too large for this terminal. Write a GIF with --gif.")
 
 
 def stage_for(problem: Any, policy: Policy) -> "MapStage | MazeStage":
@@ -81,8 +84,6 @@ class MapStage:
         self.backdrop = self._backdrop()
 
     def text(self, state: Any, width: int) -> Text:
-        if not fits(self.board, width):
-            raise ModelError("The map is too large for this terminal. Write a GIF with --gif.")
         return draw_map(self.board, self.scale, width, self.states.position(state))
 
     def image(self, state: Any) -> Image.Image:

@@ -7,6 +7,8 @@ import numpy as np
 
 RAMP = np.array([(200, 90, 10), (245, 175, 100), (246, 244, 238), (130, 185, 225), (20, 95, 170)])
 """From the worst value, in orange, to the best, in blue."""
+INFINITE = np.array([(100, 20, 10), (5, 35, 85)])
+"""Beyond each end of the ramp."""
 WALL = (72, 76, 84)
 UNKNOWN = (200, 200, 200)
 INK = "#14181f"
@@ -47,6 +49,7 @@ class Scale:
         stops = np.linspace(-1, 1, len(RAMP))
         ramp = RAMP[::-1] if self.minimize else RAMP
         colours = np.stack([np.interp(place, stops, part) for part in ramp.T], axis=-1)
+        colours[values == -np.inf], colours[values == np.inf] = INFINITE[:: 1 - 2 * self.minimize]
         colours[np.isnan(values)] = UNKNOWN
         return colours.astype(np.uint8)
 

@@ -7,7 +7,7 @@ from bellmark.model.result import View
 from bellmark.output.colours import WALL, Scale
 
 ARROWS = {"north": "↑", "east": "→", "south": "↓", "west": "←"}
-END, UNSEEN = "■", "?"
+END, UNSEEN, TRAP = "■", "?", "!"
 
 
 class Board:
@@ -20,6 +20,8 @@ class Board:
     def mark(self, position: int) -> str:
         """One character for what happens in a cell."""
         choices, action = self.view.choices, self.view.actions[position]
+        if np.isinf(self.values[position]) and action < 0:
+            return TRAP
         if not any(self.directions[choices.pair_action[pair]] for pair in choices.pairs(position)):
             return END
         if self.view.pairs is None:
@@ -33,13 +35,14 @@ class Board:
     def pixels(self, scale: Scale, block: int = 1) -> np.ndarray:
         """The map in colour, with a pixel for the mean of each `block` by `block` cells."""
         cells = np.pad(self.cells, [(0, -size % block) for size in self.cells.shape], "edge")
-        values = np.where(cells >= 0, np.clip(self.values[cells], scale.low, scale.high), np.nan)
+        values = np.where(cells >= 0, self.values[cells], np.nan)
 
         def sums(array: np.ndarray) -> np.ndarray:
             return array.reshape(len(array) // block, block, -1, block).sum(axis=(1, 3))
 
         with np.errstate(invalid="ignore"):
-            colours = scale.rgb(sums(np.nan_to_num(values)) / sums(~np.isnan(values)))
+            known = ~np.isnan(values)
+            colours = scale.rgb(sums(np.where(known, values, 0)) / sums(known))
         colours[sums(cells >= 0) == 0] = WALL
         return colours
 
@@ -59,3 +62,8 @@ def value_format(scale: Scale, digits: int = 4) -> str:
     if largest >= 1e6 or 0 < largest < 1e-2:
         return f"z.{digits - 2}e"
     return f"z.{max(0, digits - len(str(int(largest))))}f"
+
+
+def value_text(value: float, spec: str) -> str:
+    """A cell's number, for a medium that has every character."""
+    return "" if np.isnan(value) else format(value, spec).replace("-", "−").replace("inf", "∞")

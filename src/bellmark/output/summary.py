@@ -1,7 +1,7 @@
 """A result's description, cut to the rows that are to be shown."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from bellmark.base import words
 from bellmark.base.errors import counted
 from bellmark.model.result import Description, ResultTable, View, as_result
+from bellmark.output.parts import with_parts
 
 ROWS = 25
 """How many rows of a table are shown unless more are asked for."""
@@ -29,10 +30,23 @@ class Excerpt:
 
     @classmethod
     def of(cls, title: str, table: ResultTable, most: int) -> "Excerpt":
-        """A column that is all blank is left out."""
-        columns = {name.replace("_", " "): _head(column, most) for name, column in table.items()}
-        kept = {name: cells for name, cells in columns.items() if any(map(words.cell, cells))}
-        return cls(title, list(kept), list(zip(*kept.values(), strict=True)), table.height)
+        """A column of remarks that are all blank is left out."""
+        first = ResultTable({name: _head(column, most) for name, column in table.items()})
+        columns = {}
+        for name, column in with_parts(first, lambda states: states.plain.any()).items():
+            cells = column.tolist() if isinstance(column, np.ndarray) else column
+            if isinstance(column, tuple):
+                labels, rows = column
+                # Beside the parts stand only the states that have none.
+                rows = (
+                    np.where(labels.plain[rows], rows, -1)
+                    if labels.names and name in ("state", "next_state")
+                    else rows
+                )
+                cells = list(map([*labels, None].__getitem__, rows))
+            if not isinstance(column, list) or any(map(words.cell, cells)):
+                columns[name.replace("_", " ") if name in table else name] = cells
+        return cls(title, list(columns), list(zip(*columns.values(), strict=True)), table.height)
 
     @property
     def cells(self) -> list[list[str]]:
@@ -49,11 +63,12 @@ class Excerpt:
         return f"… and {counted(more, 'more row')}" if more else ""
 
 
-def _head(column: Iterable[Any], most: int) -> list[Any]:
+def _head(column: Any, most: int) -> Any:
     if isinstance(column, tuple):
-        labels, positions = column
-        return [None if at < 0 else labels[at] for at in positions[:most].tolist()]
-    return column[:most].tolist() if isinstance(column, np.ndarray) else [*islice(column, most)]
+        labels, rows = column[0], column[1][:most]
+        shown = np.unique(rows[rows >= 0])
+        return labels.subset(shown), np.where(rows < 0, -1, np.searchsorted(shown, rows))
+    return column[:most] if isinstance(column, np.ndarray) else list(islice(column, most))
 
 
 @dataclass(repr=False)
@@ -93,14 +108,14 @@ class Summary:
     def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
         from bellmark.output.terminal.layout import parts
 
-        return parts(self, options.max_width)
+        return parts(self, console, options)
 
     def __repr__(self) -> str:
         from rich.console import Console
 
         page = io.StringIO()
         Console(file=page, width=100, color_system=None, force_jupyter=False).print(self)
-        return page.getvalue().rstrip()
+        return words.printable(page.getvalue().rstrip())
 
     def _repr_html_(self) -> str:
         from bellmark.output.page.markup import fragment

@@ -1,18 +1,22 @@
 """Writing results as tables that other programs open, and that Bellmark reads back."""
 
+import io
 import json
 import math
+import tempfile
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
 import polars as pl
 
+from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
 from bellmark.model.frames import label_series
 from bellmark.model.labels import Labels
 from bellmark.model.result import ResultTable, are_integers, as_result
+from bellmark.output.files.as_json import with_signs
+from bellmark.output.parts import are_integer_rows
 from bellmark.sources.reader.columns import JSON_MARK
 from bellmark.sources.reader.formats import to_json
 from bellmark.sources.reader.naming import FORMULA, FORMULA_ERRORS, WHOLE, lookalikes
@@ -20,6 +24,7 @@ from bellmark.sources.reader.sheet import REMARK
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
 
+_BLOCK = 200_000  # rows of text made at once
 _SHEET_ROWS, _CELL_CHARACTERS, _CELL_INTEGER = 2**20, 2**15 - 1, 10**15
 
 
@@ -30,20 +35,22 @@ def export(thing: Any, path: PathLike) -> None:
     `from_log` read them back, labels included, and advice or a solution reads back as its policy.
     Only JSON holds the objective.
     """
-    suffix = Path(path).suffix.lower()
-    if suffix not in SUFFIXES:
-        raise ModelError(f"Cannot tell the format of {path}. End it with {', '.join(SUFFIXES)}.")
-    table, settings = thing, dict[str, Any]()
+    suffix, table, settings = format_of(path), thing, dict[str, Any]()
     if not isinstance(thing, pl.DataFrame):
         rows, settings = as_result(thing).exported()
         if not rows:
             raise ModelError(f"Cannot export {thing!r}, which lists no states. Use save.")
+        if settings.get("minimize"):  # so that the rewards are not read back as gains
+            rows = ResultTable({"cost" if k == "reward" else k: v for k, v in rows.items()})
+        if suffix == ".json":
+            rows = ResultTable(with_signs(rows))
         table = _spelled(rows, typed=suffix in (".parquet", ".json"))
-    if settings.get("minimize"):
-        table = table.rename({"reward": "cost"})  # so that it is not read back as a gain
+    check_height(path, table.height)
+    # Polars is not given the file, since it does not pass on why a write failed.
     with atomic_write(path) as file:
         if suffix == ".parquet":
-            table.write_parquet(file)
+            table.write_parquet(data := io.BytesIO())
+            file.write(data.getbuffer())
         elif suffix == ".json":
             objective = f'"objective": {json.dumps(settings)}, ' if settings else ""
             file.write(f'{{{objective}"rows": {table.write_json()}}}\n'.encode())
@@ -53,19 +60,38 @@ def export(thing: Any, path: PathLike) -> None:
             _write_text(_flat(table), file, "," if suffix == ".csv" else "\t")
 
 
+def format_of(path: PathLike) -> str:
+    if (suffix := Path(path).suffix.lower()) not in SUFFIXES:
+        raise ModelError(f"Cannot tell the format of {path}. End it with {', '.join(SUFFIXES)}.")
+    return suffix
+
+
+def check_height(path: PathLike, rows: int) -> None:
+    if format_of(path) == ".xlsx" and rows >= _SHEET_ROWS:
+        raise ModelError(
+            f"A workbook holds {_SHEET_ROWS - 1:,} rows, and this table has {rows:,}. Write it as "
+            ".csv or .parquet."
+        )
+
+
 def _spelled(rows: ResultTable, typed: bool) -> pl.DataFrame:
     """`rows`, with labels spelled so that they can be read back."""
-    columns, spellings, marked = dict(rows), {}, []
-    for name, column in rows.items():
+    columns, spellings, marked = {}, {}, []
+    for name, column in zip(map(words.encodable, rows), rows.values(), strict=True):
+        columns[name] = column
         if isinstance(column, tuple):
             labels, positions = column[0], pl.Series(column[1])
             if id(labels) not in spellings:
                 spellings[id(labels)] = _spell(labels, typed)
             spelled, as_json = spellings[id(labels)]
             columns[name] = spelled.gather(positions.set(positions < 0, None))
-            marked += [name] * as_json
+            marked += [_mark(name)] * as_json
     table = pl.DataFrame(columns, nan_to_null=True)
     return table.with_columns(pl.lit(" ".join(marked)).alias(JSON_MARK)) if marked else table
+
+
+def _mark(header: str) -> str:
+    return "_".join(header.split())
 
 
 def _spell(labels: Labels, typed: bool) -> tuple[pl.Series, bool]:
@@ -74,13 +100,14 @@ def _spell(labels: Labels, typed: bool) -> tuple[pl.Series, bool]:
         ends = (*labels[:1], *labels[-1:]) if isinstance(labels.items, range) else labels
         if max(map(abs, ends), default=0) < _CELL_INTEGER:
             return label_series(labels).cast(pl.Int64), False
-    elif isinstance(labels.items, np.ndarray):
+    elif are_integer_rows(labels):
         if typed:
             return label_series(labels), False
         parts = pl.DataFrame(labels.items, orient="row")
-        return parts.select(pl.format(f"[{','.join(['{}'] * parts.width)}]", *parts.columns))[
-            :, 0
-        ], True
+        shape = f"[{','.join(['{}'] * parts.width)}]"
+        return parts.select(pl.format(shape, *parts.columns)).to_series(), True
+    elif words.encodable(text := json.dumps([*labels], ensure_ascii=False, default=str)) != text:
+        pass  # only JSON can spell a lone surrogate
     elif all(isinstance(label, str) for label in labels):
         texts = pl.Series(list(labels), dtype=pl.String)
         changed = texts.str.contains(r"^$|^[\s'\"]|\s$|\p{Cc}|^−\d|_x[[:xdigit:]]{4}_")
@@ -90,7 +117,7 @@ def _spell(labels: Labels, typed: bool) -> tuple[pl.Series, bool]:
             return texts, False
     elif typed and (series := label_series(labels)).dtype != pl.String and not lookalikes(labels):
         return series, False
-    texts = pl.Series(list(map(to_json, labels)), dtype=pl.String)
+    texts = pl.Series([words.encodable(to_json(each)) for each in labels], dtype=pl.String)
     for text in texts.filter(texts.is_duplicated()).head(1):
         raise ModelError(f"Two labels would both be written as {text}. Give them different names.")
     return texts, True
@@ -116,7 +143,7 @@ def _write_text(table: pl.DataFrame, file: BinaryIO, separator: str) -> None:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
 
     def inert(texts: pl.Series) -> pl.Series:
-        is_json = JSON_MARK in table.columns and texts.name in table[JSON_MARK][0].split()
+        is_json = JSON_MARK in table.columns and _mark(texts.name) in table[JSON_MARK][0].split()
         if is_json or not texts.str.contains(f"^{FORMULA}").any():
             return texts
         return texts.str.replace(f"^({FORMULA})", "'${1}")
@@ -125,9 +152,11 @@ def _write_text(table: pl.DataFrame, file: BinaryIO, separator: str) -> None:
     headers = inert(pl.Series(table.columns, dtype=pl.String))
     # Spreadsheets in other countries split at other marks, which could start a new cell.
     splittable = any(each.str.contains(f"[,;\t]{FORMULA}").any() for each in [headers, *texts])
-    table.with_columns(texts).rename(dict(zip(table.columns, headers, strict=True))).write_csv(
-        file, separator=separator, quote_style="non_numeric" if splittable else "necessary"
-    )
+    table = table.with_columns(texts).rename(dict(zip(table.columns, headers, strict=True)))
+    style: Any = {"separator": separator, "quote_style": "non_numeric" if splittable else None}
+    for at in range(0, max(1, table.height), _BLOCK):
+        table.slice(at, _BLOCK).write_csv(data := io.BytesIO(), include_header=not at, **style)
+        file.write(data.getbuffer())
 
 
 class _AllDigits(float):
@@ -141,19 +170,21 @@ def _write_workbook(table: pl.DataFrame, file: BinaryIO) -> None:
     import xlsxwriter
 
     texts = (column for column in table if column.dtype == pl.String)
-    too_long = any((column.str.len_chars() > _CELL_CHARACTERS).any() for column in texts)
-    if too_long or table.height >= _SHEET_ROWS:
+    if any((column.str.len_chars() > _CELL_CHARACTERS).any() for column in texts):
         raise ModelError(
-            f"A workbook holds {_SHEET_ROWS - 1:,} rows and {_CELL_CHARACTERS:,} characters a "
-            "cell, which is too few for this table. Write it as .csv or .parquet."
+            f"A workbook holds {_CELL_CHARACTERS:,} characters a cell, which is too few for this "
+            "table. Write it as .csv or .parquet."
         )
-    with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
+    with tempfile.TemporaryDirectory() as scratch:
+        book = xlsxwriter.Workbook(
+            data := io.BytesIO(), {"constant_memory": True, "tmpdir": scratch}
+        )
         sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
         sheet.freeze_panes(1, 0)
         for at, name in enumerate(table.columns):
             sheet.set_column(at, at, max(14, len(name) + 2))
             sheet.write_string(0, at, name, bold)
-        for row, cells in enumerate(table.iter_rows(), start=1):
+        for row, cells in enumerate(table.fill_nan(None).iter_rows(), start=1):
             for at, cell in enumerate(cells):
                 if isinstance(cell, bool):
                     sheet.write_boolean(row, at, cell)
@@ -161,3 +192,8 @@ def _write_workbook(table: pl.DataFrame, file: BinaryIO) -> None:
                     sheet.write_number(row, at, _AllDigits(cell) if cell % 1 else cell)
                 elif cell is not None:
                     sheet.write_string(row, at, str(cell))
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # the OSError, from its own scratch files
+    file.write(data.getbuffer())

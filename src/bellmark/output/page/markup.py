@@ -9,7 +9,7 @@ import numpy as np
 from bellmark.base import words
 from bellmark.model.result import View
 from bellmark.output.colours import WALL, Scale, css, ink_on
-from bellmark.output.maps import Board, scale_of, value_format
+from bellmark.output.maps import Board, scale_of, value_format, value_text
 from bellmark.output.summary import Excerpt, Summary
 
 _NUMBERED, _ARROWED, _PIXELS = 16, 40, 400  # the longest side of a map, for each kind of detail
@@ -89,7 +89,7 @@ def _squares(board: Board, scale: Scale) -> str:
         at = f'<text x="{x + 25}" fill="{ink_on(colours[position])}"'
         mark, value = board.mark(position), board.values[position]
         if numbered:
-            shown = "" if np.isnan(value) else format(value, spec).replace("-", "−")
+            shown = value_text(value, spec)
             size = 12 if len(shown) < 7 else 9
             shapes.append(f'{at} y="{y + 22}" font-size="{size}">{shown}</text>')
             shapes.append(f'{at} y="{y + 39}">{"S " * board.is_start(position)}{mark}</text>')

@@ -16,22 +16,24 @@ from bellmark.model.result import View
 from bellmark.output.maps import Board, scale_of
 from bellmark.output.page import markup
 from bellmark.output.plots.figures import figure_of, panels
+from bellmark.output.plots.planes import Focus
 from bellmark.output.summary import Summary, summarize
 
 ROWS = 500
 _MOST_FRAMES, _CELLS_IN_FRAMES, _FEWEST_FRAMES = 100, 20_000, 16
 
 
-def report(result: Any, path: PathLike, *, summary: Summary | None = None) -> None:
+def report(result: Any, path: PathLike, *, summary: Summary | None = None, **focus: Any) -> None:
     """Write a page about any result. For a map, a slider replays the values as they were found.
 
-    `summary` takes the place of `summarize(result)`.
+    `summary` takes the place of `summarize(result)`. `x`, `y` and `where` are as for
+    `plot.values`.
     """
     summary = summary or summarize(result, ROWS)
     tables, summary = summary.tables, dataclasses.replace(summary, tables=[])
     top = markup.body(dataclasses.replace(summary, working=[]), _replay(result, summary.maps))
     rest = markup.body(Summary("", tables=tables, working=summary.working))
-    pictures = f'<div style="{markup.ROW}">{"".join(_pictures(result))}</div>'
+    pictures = f'<div style="{markup.ROW}">{"".join(_pictures(result, Focus(**focus)))}</div>'
     # A few rows say more than their pictures do, and many rows say less.
     brief = sum(len(table.rows) for table in tables) <= 25
     assets = files("bellmark.output.page")
@@ -46,8 +48,8 @@ def report(result: Any, path: PathLike, *, summary: Summary | None = None) -> No
         file.write(page.encode())
 
 
-def _pictures(result: Any) -> Iterator[str]:
-    for panel in panels(result.charts(), with_maps=False):
+def _pictures(result: Any, focus: Focus) -> Iterator[str]:
+    for panel in panels(result.charts(), focus, with_maps=False):
         figure, data = figure_of([panel]), io.BytesIO()
         figure.set_size_inches(6.4, 4.2)
         figure.savefig(data, format="png", dpi=160)

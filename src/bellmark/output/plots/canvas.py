@@ -1,6 +1,5 @@
 """What all the pictures share."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from bellmark.base import words
-from bellmark.output.colours import SERIES, Scale
+from bellmark.output.colours import INK, SERIES, UNKNOWN, Scale
 
 _MOST_TICKS = 12
+_RAMP = mpl.colormaps["viridis"]
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -41,47 +42,95 @@ def tidy(ax: Axes, x: str, y: str) -> None:
 def colour_bar(ax: Axes, scale: Scale, name: str) -> None:
     if scale.low < scale.high:
         colours = ListedColormap(scale.rgb(np.linspace(scale.low, scale.high, 256)) / 255)
-        shown = ScalarMappable(Normalize(scale.low, scale.high), colours)
-        ax.figure.colorbar(shown, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=name)
+        _bar(ax, ScalarMappable(Normalize(scale.low, scale.high), colours), name)
 
 
-def distinct_colours(count: int, ordered: bool = False) -> np.ndarray:
+def _bar(ax: Axes, shown: ScalarMappable, name: str) -> None:
+    ax.figure.colorbar(shown, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=name)
+
+
+def special_key(ax: Axes, scale: Scale, values: np.ndarray) -> None:
+    """A legend under the axes for the colours that are not on the scale."""
+    found = np.unique(values[~np.isfinite(values)])
+    if len(found):
+        names = ["no value" if np.isnan(each) else _infinity(each) for each in found]
+        patches = [Patch(color=colour / 255) for colour in scale.rgb(found)]
+        ax.legend(
+            patches, names, loc="upper right", bbox_to_anchor=(1, -0.07), ncols=3, frameon=False
+        )
+
+
+def mark_infinite(ax: Axes, xs: np.ndarray, heights: np.ndarray) -> None:
+    """Triangles on the edge of the axes, which point to the heights beyond it."""
+    for height, edge, marker, side in (-np.inf, 0, "v", "bottom"), (np.inf, 1, "^", "top"):
+        if len(at := xs[heights == height]):
+            style: Any = {"transform": ax.get_xaxis_transform(), "color": INK, "clip_on": False}
+            ax.plot(at, [edge] * len(at), marker, **style)
+            place = at[0], edge + (0.02 if side == "bottom" else -0.02)
+            ax.text(*place, _infinity(height), ha="center", va=side, **style)
+            ax.margins(y=0.12)
+
+
+def _infinity(value: float) -> str:
+    return "−∞" if value < 0 else "+∞"
+
+
+def distinct_colours(count: int) -> np.ndarray:
     """RGBA rows for `count` kinds of thing: the fixed palette, or else a ramp."""
-    if count <= len(SERIES) and not ordered:
+    if count <= len(SERIES):
         return mpl.colors.to_rgba_array(SERIES[:count])
-    return mpl.colormaps["viridis"](np.linspace(0, 1, count))
+    return _RAMP(np.linspace(0, 1, count))
 
 
-def action_key(ax: Axes, actions: Sequence[Any], colours: np.ndarray) -> None:
-    """A legend beside the axes, of evenly spaced actions where there are too many for all."""
-    shown = spaced(len(actions))
-    ax.legend(
-        [Patch(color=colours[at]) for at in shown],
-        [text(actions[at], 24) for at in shown],
-        title="action",
-        loc="upper left",
-        bbox_to_anchor=(1.01, 1),
-        frameon=False,
-    )
+def action_colours(actions: Sequence[Any]) -> np.ndarray:
+    """Numbers lie along a ramp: evenly if they are few, and else by their size."""
+    if len(actions) <= 2 or not _are_numbers(actions):
+        return distinct_colours(len(actions))
+    places = np.array(actions if len(actions) > _MOST_TICKS else range(len(actions)), float)
+    return _RAMP(Normalize()(places))
 
 
-def label_ticks(axis: Any, labels: Sequence[Any]) -> None:
+def action_key(ax: Axes, actions: Sequence[Any], colours: np.ndarray, none: bool = False) -> None:
+    """A colour bar for many numbers, or else a legend, of evenly spaced actions if they are many.
+
+    `none` adds the grey of a state that has no action.
+    """
+    keys = [(colours[at], _short(actions[at], 24)) for at in spaced(len(actions))]
+    place: Any = {"title": "action", "loc": "upper left", "bbox_to_anchor": (1.01, 1)}
+    if len(actions) > _MOST_TICKS and _are_numbers(actions):
+        _bar(ax, ScalarMappable(Normalize(min(actions), max(actions)), _RAMP), "action")
+        keys, place = [], {"loc": "upper right", "bbox_to_anchor": (1, -0.07)}
+    if keys := keys + [(np.divide(UNKNOWN, 255), "none")] * none:
+        patches, names = [Patch(color=colour) for colour, _ in keys], [name for _, name in keys]
+        ax.legend(patches, names, frameon=False, **place)
+
+
+def scale_axis(axis: Any, labels: Sequence[Any], spread: bool = False) -> np.ndarray:
+    """Tick `axis` for the ordered `labels`, and give their places on it.
+
+    Many numbers lie at their own values, under round ticks. So do a few, if `spread`.
+    """
+    if _are_numbers(labels) and (spread or len(labels) > _MOST_TICKS):
+        places = np.array(labels, float)
+        whole = not (places % 1).any()
+        axis.set_major_locator(MaxNLocator("auto", integer=whole, min_n_ticks=1, steps=[1, 2, 5]))
+        return places
     shown = spaced(len(labels))
-    names = [text(labels[at], 18) for at in shown]
+    names = [_short(labels[at], 18) for at in shown]
     crowded = axis.axis_name == "x" and sum(map(len, names)) > 45
     axis.set_ticks(shown, names, **({"rotation": 35, "ha": "right"} if crowded else {}))
+    axis.axes.set(**{f"{axis.axis_name}lim": (-0.5, max(len(labels), 1) - 0.5)})
+    return np.arange(len(labels), dtype=float)
+
+
+def _are_numbers(labels: Sequence[Any]) -> bool:
+    return all(words.is_number(each) and abs(each) < np.inf for each in labels)
+
+
+def _short(label: Any, longest: int) -> str:
+    return words.number(label, 4) if isinstance(label, float) else text(label, longest)
 
 
 def spaced(count: int) -> range:
     steps = (unit * 10**power for power in range(12) for unit in (1, 2, 5))
     return range(0, count, next(step for step in steps if count <= step * _MOST_TICKS))
-
-
-def in_order(labels: Sequence[Any]) -> list[Any]:
-    """The distinct labels: numbers rising, bins by their edges, and others as they first appear."""
-    distinct = list(dict.fromkeys(labels))
-    if all(map(words.is_number, distinct)):
-        return sorted(distinct)
-    with contextlib.suppress(ValueError):
-        return sorted(distinct, key=lambda bin: float(str(bin).removeprefix("[").split(",")[0]))
-    return distinct

@@ -1,5 +1,6 @@
 """The pictures that suit each result, as whole figures."""
 
+import io
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from bellmark.base.files import PathLike, atomic_write
 from bellmark.model.result import Chart, Decisions, View, as_result
 from bellmark.output.maps import scale_of
 from bellmark.output.plots import graphs, lines, maps, rows, states
+from bellmark.output.plots.planes import Focus
 
 FORMATS = ("png", "svg", "pdf")
 Panel = Callable[..., Any]
@@ -24,10 +26,18 @@ _DRAW: dict[type, Panel] = {
 }
 
 
-def figure(result: Any) -> Figure:
-    """The pictures that suit `result`, side by side."""
+class NotebookFigure(Figure):
+    """It shows as a picture even in a notebook where pyplot has not set that up."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(data := io.BytesIO(), format="png")
+        return data.getvalue()
+
+
+def figure(result: Any, **focus: Any) -> Figure:
+    """The pictures that suit `result`, side by side. `x`, `y` and `where` are as for `values`."""
     charts = as_result(result).charts()
-    if not (found := panels(charts)):
+    if not (found := panels(charts, Focus(**focus))):
         raise ModelError(
             f"There is no picture of {result!r}. Draw a solution, a run, a study, advice, "
             "a sensitivity, a map or a small model."
@@ -36,11 +46,11 @@ def figure(result: Any) -> Figure:
     return figure_of(found, stacked=any(columns > 2 * rows for rows, columns in shapes))
 
 
-def save(result: Any, path: PathLike) -> None:
+def save(result: Any, path: PathLike, **focus: Any) -> None:
     """Write `figure(result)` in the format that `path` ends with: .png, .svg or .pdf."""
     if (ending := Path(path).suffix.lower()[1:]) not in FORMATS:
         raise ModelError(f"Cannot tell the format of {path}. End it with .png, .svg or .pdf.")
-    drawn = figure(result)
+    drawn = figure(result, **focus)
     with atomic_write(path) as file:
         drawn.savefig(file, format=ending, dpi=140, bbox_inches="tight")
 
@@ -49,31 +59,33 @@ def figure_of(found: list[Panel], stacked: bool = False) -> Figure:
     columns = 1 if stacked else min(2, len(found))
     rows = -(-len(found) // columns)
     # A figure made without pyplot needs no screen, and is safe in any thread.
-    made = Figure((12 if stacked or columns > 1 else 7.5, 4.4 * rows), layout="constrained")
+    made = NotebookFigure((12 if stacked or columns > 1 else 7.5, 4.4 * rows), layout="constrained")
     for number, panel in enumerate(found, start=1):
         panel(ax=made.add_subplot(rows, columns, number))
     return made
 
 
-def panels(charts: Sequence[Chart], with_maps: bool = True) -> list[Panel]:
+def panels(charts: Sequence[Chart], focus: Focus, with_maps: bool = True) -> list[Panel]:
     """`with_maps=False` is for a page that draws the values on a map by itself."""
     views, found = [chart for chart in charts if isinstance(chart, View)], list[Panel]()
     for chart in charts:
         if isinstance(chart, View):
-            drawn = partial(states.draw_values, chart, scale=scale_of(*views))
-            found += [drawn] * (with_maps or chart.grid is None)
+            drawn = partial(states.draw_values, chart, scale=scale_of(*views), focus=focus)
+            found += [drawn] * (with_maps or chart.grid is None or bool(focus))
         elif isinstance(chart, Decisions):
-            found += [partial(draw, chart.view) for draw in _for_decisions(chart.view)]
+            found += [partial(draw, chart.view) for draw in _for_decisions(chart.view, focus)]
         else:
             found.append(partial(_DRAW[type(chart)], chart))
     return found
 
 
-def _for_decisions(view: View) -> list[Panel]:
-    mdp = view.problem
+def _for_decisions(view: View, focus: Focus) -> list[Panel]:
+    mdp, by_state = view.problem, partial(states.draw_policy, focus=focus)
+    if focus and view.pairs is not None:
+        return [by_state]
     if view.grid is not None:
         return [maps.draw_q_values] * (max(view.grid.cells.shape) <= 12)
     if view.pairs is None:
         return [graphs.draw_graph] * graphs.fits(mdp)
     small = len(mdp.states) <= 8 and len(mdp.transitions.reward) <= 40
-    return [graphs.draw_graph if small else states.draw_policy]
+    return [graphs.draw_graph if small else by_state]

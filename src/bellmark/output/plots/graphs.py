@@ -4,9 +4,11 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, PathPatch, Polygon
 from matplotlib.path import Path
+from matplotlib.text import Text
 
 from bellmark.base import words
 from bellmark.base.errors import ModelError
@@ -17,6 +19,9 @@ from bellmark.output.plots import canvas
 
 MAX_STATES, MAX_EDGES = 30, 200
 _LABELLED_EDGES = 40
+_ALONG = np.linspace(0.08, 0.88, 41)
+_CUBIC = np.vander(_ALONG, 4, increasing=True) * np.vander(1 - _ALONG, 4) * (1, 3, 3, 1)
+"""From a curve's control points to the places along it that a label may take."""
 
 
 def graph(model: Any, ax: Axes | None = None) -> Axes:
@@ -41,38 +46,32 @@ def draw_graph(view: View, ax: Axes | None) -> Axes:
     # Points are complex numbers, which makes turning them a product.
     centres = -np.exp(-2j * np.pi * np.arange(count) / count)
     radius = min(0.2, 1.3 / count)
+    labels: list[tuple[Text, np.ndarray]] = []
     drawn: dict[tuple[int, int], int] = defaultdict(int)
     for row, pair in enumerate(np.repeat(np.arange(choices.pair_count), np.diff(table.first))):
         source, target = int(choices.pair_state[pair]), int(table.next_state[row])
         taken = view.pairs is None or view.pairs[source] == pair
         colour = (*colours[choices.pair_action[pair], :3], 1.0 if taken else 0.3)
         points = _curve(centres[source], centres[target], radius, drawn[source, target])
-        # Arrows that cross do so near their middles, and those that run together need room.
-        along = 0.5 if source == target else (0.3, 0.6, 0.4)[drawn[source, target] % 3]
         drawn[source, target] += 1
-        middle = _arrow(ax, points, colour, 0.7 + 1.5 * table.probability[row], along)
+        _arrow(ax, points, colour, 0.7 + 1.5 * table.probability[row])
         if len(table.reward) <= _LABELLED_EDGES:
-            reward = f" ({table.reward[row]:+.4g})" if table.reward[row] else ""
+            reward = f" ({table.reward[row]:+.3g})" if table.reward[row] else ""
             ending = ", ends" * bool(table.terminated[row] and choices.counts[target])
-            backing = {"boxstyle": "round,pad=0.12", "color": "white", "alpha": 0.85}
             said = words.number(table.probability[row], 2) + reward + ending
-            _write(
-                ax,
-                middle,
-                said,
-                size=7.5 if len(table.reward) < 16 else 6,
-                bbox=backing,
-                color=INK if taken else "#888888",
-            )
+            backing = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour, "lw": 0.6}
+            text = _write(ax, points[0], said, bbox=backing, color=INK if taken else "#777777")
+            labels.append((text, _CUBIC @ points))
     for centre, state, actions in zip(centres, mdp.states, choices.counts, strict=True):
         fill = "#f6f4ee" if actions else "#c8c8c8"
         ax.add_patch(Circle(_xy(centre), radius, facecolor=fill, edgecolor=INK, zorder=3))
         name = canvas.text(state, 14)
         _write(ax, centre, name, size=max(5, min(11, 330 * radius / max(len(name), 4))), color=INK)
+    ax.add_artist(_Placer(labels, centres, radius))
     ax.autoscale_view()
     ax.set_aspect("equal")
     ax.set_axis_off()
-    canvas.action_key(ax, choices.actions, colours)
+    canvas.action_key(ax, list(map(words.label, choices.actions)), colours)
     return ax
 
 
@@ -94,21 +93,59 @@ def _curve(source: complex, target: complex, radius: float, earlier: int) -> np.
     return np.array([first, first + reach * leave, last + reach * arrive, last])
 
 
-def _arrow(ax: Axes, points: np.ndarray, colour: Any, width: float, along: float) -> complex:
-    """Draw along the cubic, and give the point that is a share `along` of the way."""
+class _Placer(Artist):
+    """Slides each label along its arrow until it covers nothing, in the largest type that allows.
+
+    That depends on the size of the axes, so it is done whenever they are drawn.
+    """
+
+    zorder = 0
+
+    def __init__(self, labels: list[tuple[Text, np.ndarray]], centres: np.ndarray, radius: float):
+        super().__init__()
+        self.labels, self.centres, self.radius = labels, centres, radius
+        self.set_in_layout(False)
+
+    def draw(self, renderer: Any) -> None:
+        for size in (8, 7, 6, 5, 4):
+            if self._place(renderer, size):
+                break
+
+    def _place(self, renderer: Any, size: float) -> bool:
+        """Boxes are a centre and a half diagonal, as complex numbers in the units of the data."""
+        unit = np.ptp(self.get_transform().transform([(0, 0), (1, 0)])[:, 0])
+        centres = self.centres
+        halves = np.full(len(centres), 0.9 * self.radius * (1 + 1j))
+        curves, clear = np.array([curve for _, curve in self.labels]), True
+        # A short arrow has the least choice, so it goes first.
+        for text, curve in sorted(self.labels, key=lambda each: np.abs(np.diff(each[1])).sum()):
+            text.set_fontsize(size)
+            extent = text.get_window_extent(renderer).padded(renderer.points_to_pixels(0.25 * size))
+            half = complex(*extent.size) / 2 / unit
+            covered = _overlap(curve[:, None] - centres, half + halves).sum(axis=1)
+            crossed = (_overlap(curve[:, None, None] - curves, half) > 0).any(axis=2).sum(axis=1)
+            best = np.lexsort((np.abs(_ALONG - 0.5), crossed, covered))[0]
+            text.set_position(_xy(curve[best]))
+            centres, halves = np.append(centres, curve[best]), np.append(halves, half)
+            clear &= covered[best] == 0
+        return clear
+
+
+def _overlap(apart: np.ndarray, reach: Any) -> np.ndarray:
+    return (reach.real - np.abs(apart.real)).clip(0) * (reach.imag - np.abs(apart.imag)).clip(0)
+
+
+def _arrow(ax: Axes, points: np.ndarray, colour: Any, width: float) -> None:
     heading = (points[3] - points[2]) / abs(points[3] - points[2])
     head = points[3] - 0.075 * heading * np.array([0, 1 + 0.4j, 1 - 0.4j])
     shaft = [*points[:3], points[3] - 0.075 * heading]
     path = Path(list(map(_xy, shaft)), [Path.MOVETO, *[Path.CURVE4] * 3])
     ax.add_patch(PathPatch(path, fill=False, edgecolor=colour, linewidth=width))
     ax.add_patch(Polygon(list(map(_xy, head)), facecolor=colour, linewidth=0))
-    return points @ (
-        np.array([1, 3, 3, 1]) * along ** np.arange(4) * (1 - along) ** np.arange(4)[::-1]
-    )
 
 
-def _write(ax: Axes, point: complex, said: str, **style: Any) -> None:
-    ax.text(*_xy(point), said, ha="center", va="center", zorder=4, **style)
+def _write(ax: Axes, point: complex, said: str, **style: Any) -> Text:
+    return ax.text(*_xy(point), said, ha="center", va="center", zorder=4, **style)
 
 
 def _xy(point: complex) -> tuple[float, float]:

@@ -11,8 +11,8 @@ from bellmark.base.errors import ModelError
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.result import View, as_result
 from bellmark.output.colours import Scale, ink_on
-from bellmark.output.maps import END, Board, value_format
-from bellmark.output.plots.canvas import axes, colour_bar, text
+from bellmark.output.maps import END, Board, value_format, value_text
+from bellmark.output.plots.canvas import axes, colour_bar, special_key, text
 
 _NUMBERED, _ARROWED, _PIXELS = 20, 60, 1200  # the longest side of a map, for each kind of detail
 _MAX_TRIANGLES_SIDE = 100
@@ -22,7 +22,8 @@ _CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 def draw_map(view: View, ax: Axes, scale: Scale) -> Axes:
     side = _backdrop(board := Board(view), ax, scale)
     if side > _NUMBERED:
-        colour_bar(ax, scale, "cost" if scale.minimize else "value")
+        colour_bar(ax, scale, view.measure)
+        special_key(ax, scale, view.values)
     if side > _ARROWED:
         return ax
     x, y, positions = _places(board)
@@ -42,8 +43,8 @@ def draw_map(view: View, ax: Axes, scale: Scale) -> Axes:
         return ax
     size, spec = _points(ax, board), value_format(scale, 4 if side <= 8 else 3)
     for at, position in enumerate(positions):
-        if np.isfinite(value := view.values[position]):
-            _write(ax, x[at], y[at] + drop * moving[at], format(value, spec), inks[at], 0.22 * size)
+        shown = value_text(view.values[position], spec) or board.mark(position).strip(END)
+        _write(ax, x[at], y[at] + drop * moving[at], shown, inks[at], 0.22 * size)
         if board.is_start(position):
             _write(ax, x[at] - 0.36, y[at] - 0.36, "S", inks[at], 0.17 * size)
     return ax
@@ -87,15 +88,8 @@ def draw_q_values(view: View, ax: Axes | None) -> Axes:
         return ax
     size, spec = 0.125 * _points(ax, board), value_format(scale, 3)
     for (place, q, _, chosen), colour in zip(entries, colours, strict=True):
-        _write(
-            ax,
-            place[0],
-            place[1],
-            format(q, spec),
-            ink_on(colour),
-            size,
-            "bold" if chosen else "normal",
-        )
+        weight = "bold" if chosen else "normal"
+        _write(ax, place[0], place[1], value_text(q, spec), ink_on(colour), size, weight)
     return ax
 
 
@@ -110,6 +104,8 @@ def _backdrop(board: Board, ax: Axes, scale: Scale) -> int:
         ax.hlines(np.arange(rows + 1) + 0.5, 0.5, columns + 0.5, "w", linewidth=1.5)
         ax.vlines(np.arange(columns + 1) + 0.5, 0.5, rows + 0.5, "w", linewidth=1.5)
     ax.set(xlim=(0.5, columns + 0.5), ylim=(0.5, rows + 0.5), title=text(board.title, 60))
+    ax.set_xlabel("x", color="#666666")
+    ax.set_ylabel("y", color="#666666", rotation=0)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0, labelsize="small", labelcolor="#666666")
     for axis in (ax.xaxis, ax.yaxis):
@@ -132,6 +128,6 @@ def _points(ax: Axes, board: Board) -> float:
 def _write(
     ax: Axes, x: float, y: float, shown: str, ink: str, size: float, weight: str = "normal"
 ) -> None:
-    size *= min(1, 6 / len(shown))
+    size *= min(1, 6 / max(1, len(shown)))
     style: Any = {"color": ink, "fontsize": size, "weight": weight, "in_layout": False}
-    ax.text(x, y, shown.replace("-", "−"), ha="center", va="center", **style)
+    ax.text(x, y, shown, ha="center", va="center", **style)

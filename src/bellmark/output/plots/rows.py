@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from bellmark.base import words
 from bellmark.base.charts import Comparison, Ranges
 from bellmark.base.errors import ModelError
 from bellmark.model.labels import Labels
+from bellmark.model.layout import field_names
 from bellmark.model.result import as_result
 from bellmark.output.colours import SERIES
 from bellmark.output.plots import canvas
@@ -56,13 +58,16 @@ def draw_comparison(chart: Comparison, ax: Axes) -> Axes:
 
 def draw_ranges(chart: Ranges, ax: Axes) -> Axes:
     edges, taken = np.array(chart.edges), list(islice(chart.actions.values(), _MOST_RANGES))
-    actions = Labels(canvas.in_order([action for row in taken for action in row]))
-    colours, spans = canvas.distinct_colours(len(actions)), np.c_[edges[:-1], np.diff(edges)]
+    actions = Labels(words.in_order([action for row in taken for action in row]))
+    colours, spans = canvas.action_colours(actions), np.c_[edges[:-1], np.diff(edges)]
     for row, each in enumerate(taken):
         shades = colours[list(map(actions.position, each))]
         ax.broken_barh(spans.tolist(), (row - 0.4, 0.8), color=shades, lw=0)
     ax.vlines(edges[1:-1], -0.5, len(taken) - 0.5, "black", linewidth=0.6, linestyles=":")
-    ax.set(xlim=edges[[0, -1]], ylabel="state")
+    ax.set(
+        xlim=edges[[0, -1]],
+        ylabel=canvas.text(", ".join(field_names(next(iter(chart.actions)))) or "state"),
+    )
     canvas.action_key(ax, actions, colours)
     return _name_rows(ax, chart.title, list(chart.actions), len(taken))
 

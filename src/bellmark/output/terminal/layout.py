@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich import box
 from rich.cells import cell_len
 from rich.columns import Columns
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
@@ -20,9 +20,10 @@ _GAP = 4
 _LONGEST_BOXED = 500  # Rich lays out about 3,000 rows a second
 
 
-def parts(summary: Summary, width: int) -> Iterator[RenderableType]:
-    for number, part in enumerate(_blocks(summary, width)):
-        yield from ["", part] if number else [part]
+def parts(summary: Summary, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
+    blocks = [each for block in _blocks(summary, options.max_width) for each in ("", block)]
+    for text, style, _ in console.render(Group(*blocks[1:]), options):
+        yield Segment(text if text.isascii() else words.encodable(text, options.encoding), style)
 
 
 def _blocks(summary: Summary, width: int) -> Iterator[RenderableType]:

@@ -1,0 +1,43 @@
+"""A column for each named part of the state."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bellmark.model.frames import part_headers
+from bellmark.model.labels import Labels
+from bellmark.model.result import ResultTable
+
+_PREFIXES = {"state": "", "next_state": "next_"}
+
+
+def with_parts(table: ResultTable, keep_whole: Callable[[Labels], object]) -> ResultTable:
+    """`table` with its states spread over columns, after the whole ones where those are kept."""
+    spread, parts = ResultTable(), {}
+    for name, column in table.items():
+        named = name in _PREFIXES and isinstance(column, tuple) and column[0].names
+        if not named or keep_whole(column[0]):
+            spread[name] = column
+        if named:
+            states, rows = column
+            if id(states) not in parts:
+                parts[id(states)] = [part_of(states, at) for at in range(len(states.names))]
+            headers = part_headers(states.names, table)
+            for header, (values, places) in zip(headers, parts[id(states)], strict=True):
+                spread[_PREFIXES[name] + header] = values, np.append(places, -1)[rows]
+    return spread
+
+
+def part_of(states: Labels, at: int) -> tuple[Labels, np.ndarray]:
+    """The values of one part, in order, and each state's among them; -1 if it has no parts."""
+    part, codes = states.space.parts[at], states.matrix[:, at]
+    distinct = np.unique(codes[~states.plain])
+    values = part.decode(distinct.astype(np.float64))
+    places = np.where(states.plain, -1, np.searchsorted(distinct, codes))
+    return Labels(None if each != each else each for each in values), places
+
+
+def are_integer_rows(labels: Labels) -> bool:
+    """Whether `labels.items` is a matrix whose rows are, as they stand, the labels' tuples."""
+    whole = isinstance(labels.items, np.ndarray) and labels.items.dtype.kind in "iu"
+    return whole and labels.space.is_numeric and labels.space.layout.is_flat

@@ -1,0 +1,106 @@
+"""Each part of the state has its own column or axis, in every medium."""
+
+import itertools
+import json
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import bellmark as bm
+from bellmark.output.files.as_json import dumps
+
+
+def paying(pay, states, actions, names):
+    """A model that stays put, so that a state is worth twice its best pay."""
+    return bm.from_function(
+        lambda state, action: [(1, state, pay(state, action))],
+        states=list(states),
+        actions=actions,
+        discount=0.5,
+        state_names=names,
+    )
+
+
+@pytest.fixture(scope="module")
+def best():
+    def pay(state, order):
+        return 100 * state[0] + 10 * state[1] + state[2] - (order != (sum(state) % 3))
+
+    box = itertools.product(range(4), range(3), range(2))
+    return bm.solve(paying(pay, box, range(3), ["stock", "due date", "value"]))
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+def test_tables_have_a_column_for_each_part(best):
+    lines = [line.split() for line in str(bm.summarize(best)).splitlines()]
+    assert ["stock", "due", "date", "state_value", "action", "value"] in lines
+    assert ["1", "2", "1", "1", "242"] in lines
+    row = json.loads(dumps(best.fields()))["states"][11]
+    assert (row["state"], row["stock"], row["due date"], row["state_value"]) == ([1, 2, 1], 1, 2, 1)
+
+
+def test_a_state_with_no_parts_keeps_its_name():
+    model = bm.from_function(
+        lambda state, action: [(1, "end", 1)],
+        start=(1, "a"),
+        actions=lambda state: [] if state == "end" else ["go"],
+        discount=1,
+        state_names=["size", "kind"],
+    )
+    lines = [line.split() for line in str(bm.summarize(bm.solve(model))).splitlines()]
+    assert lines[-4] == ["state", "size", "kind", "action", "value"]
+    assert lines[-2:] == [["1", "a", "go", "1"], ["end", "0"]]
+
+
+def test_a_plane_shows_the_states_that_were_asked_for(best, ax):
+    bm.plot.policy(best, ax, x="value", y="stock", where={"due date": 2})
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("value", "stock")
+    assert ax.get_title() == "Planned policy: due date=2"
+    key = np.array([patch.get_facecolor()[:3] for patch in ax.get_legend().get_patches()])
+    drawn = np.abs(ax.images[0].get_array()[:, :, None] / 255 - key).sum(axis=3).argmin(axis=2)
+    assert drawn.tolist() == [[(stock + 2 + v) % 3 for v in range(2)] for stock in range(4)]
+
+
+def test_with_one_part_left_the_values_are_points(best, ax):
+    bm.plot.values(best, ax, where={"stock": 3, "value": 1})
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), [(0, 602), (1, 622), (2, 642)])
+    assert ax.get_xlabel() == "due date"
+
+
+def test_by_default_the_widest_parts_are_drawn_and_the_rest_is_said(best, ax):
+    bm.plot.values(best, ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("stock", "due date")
+    assert ax.get_title() == "Planned: value=0"
+
+
+@pytest.mark.parametrize(
+    ("focus", "words"),
+    [
+        ({"x": "stok"}, "stock or due date or value"),
+        ({"x": "stock", "y": "stock"}, "twice"),
+        ({"x": "stock", "where": {"stock": 1}}, "twice"),
+        ({"where": {"stock": 9}}, "Unknown stock value 9"),
+        ({"where": 3}, "does not map"),
+    ],
+)
+def test_a_plane_that_does_not_exist_is_refused(best, ax, focus, words):
+    with pytest.raises(bm.ModelError, match=words):
+        bm.plot.values(best, ax, **focus)
+
+
+def test_a_grid_of_real_numbers_has_round_ticks_and_a_colour_bar(ax):
+    capital, shocks = np.geomspace(0.1, 3, 30).tolist(), [0.1, 0.2, 0.1 + 0.2]
+    states = itertools.product(capital, shocks)
+    model = paying(lambda s, a: -abs(a - s[0]), states, capital, ["capital", "shock"])
+    bm.plot.policy(best := bm.solve(model), ax).figure.draw_without_rendering()
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["0.1", "0.2", "0.3"]
+    assert {1.0, 2.0, 3.0} <= set(ax.get_xticks())
+    assert ax.get_legend() is None
+    assert ax.child_axes[0].get_ylim() == pytest.approx((0.1, 3))
+    line = bm.plot.policy(best, Figure().add_subplot(), where={"shock": 0.3})
+    np.testing.assert_allclose(line.collections[0].get_offsets(), np.c_[capital, capital])
