@@ -1,4 +1,7 @@
+import functools
 import itertools
+import os
+import shutil
 import signal
 import time
 
@@ -6,6 +9,7 @@ import pytest
 from studies_support import TEXTBOOK, assert_same_run, corridor, python
 
 import bellmark as bm
+from bellmark.learning.running.training import Training
 from bellmark.storage import checkpoint
 
 GRID = bm.problems.grid_4x3()
@@ -64,8 +68,8 @@ import bellmark as bm
 from bellmark.storage import checkpoint
 from studies_support import TEXTBOOK
 
-def write(self, state, write=checkpoint.Checkpoint.write):
-    write(self, state)
+def write(self, state, *more, write=checkpoint.Checkpoint.write):
+    write(self, state, *more)
     if len(state["totals"]) > 3:
         os.kill(os.getpid(), signal.SIGKILL)
 
@@ -108,14 +112,48 @@ def test_a_changed_simulator_is_noticed(tmp_path):
     with pytest.raises(bm.ModelError, match="your prize"):
         bm.learn(corridor(prize=2.0), **call)
 
-    prices, call["checkpoint"] = {"sale": 1.0}, tmp_path / "second"
-    shop = bm.from_simulator(
-        lambda rng: 0, lambda state, action, rng: (0, prices["sale"], True), [0], discount=1
-    )
-    bm.learn(shop, **call)
-    prices["sale"] = 2.0
+
+def priced_by_the_environment(after):
+    def step(age, action, rng):
+        return age + 1, float(os.environ["PRICE"]) * (age >= after), age == after
+
+    return bm.from_simulator(lambda rng: 0, step, [0], discount=1)
+
+
+def test_a_change_that_cannot_be_seen_is_never_answered_from_the_file(tmp_path, monkeypatch):
+    def learn(after):
+        call = {"steps": 701, "checkpoint": tmp_path / str(after)}
+        return bm.learn(priced_by_the_environment(after), bm.QLearning(alpha=1), **call)
+
+    def compare():
+        call = {"steps": 701, "seeds": 2, "rollouts": 1, "checkpoint": tmp_path / "study"}
+        return bm.compare(priced_by_the_environment(700), TEXTBOOK, **call).final().mean()
+
+    monkeypatch.setenv("PRICE", "1")
+    assert (learn(0).value(0), learn(700).value(700), compare()) == (1, 1, 1)
+    monkeypatch.setenv("PRICE", "5")
+    assert (learn(700).value(700), compare()) == (5, 5)
     with pytest.raises(bm.ModelError, match="first steps"):
-        bm.learn(shop, **call)
+        learn(0)
+
+
+@pytest.mark.parametrize("make", [bm.problems.grid_4x3, lambda: bm.problems.ghost_maze("tiny")])
+def test_finished_work_with_no_code_of_the_users_is_not_done_again(make, tmp_path, monkeypatch):
+    run = bm.learn(make(), steps=900, checkpoint=tmp_path / "run")
+    monkeypatch.setattr(Training, "slices", lambda self: iter(()))
+    assert_same_run(bm.learn(make(), steps=900, checkpoint=tmp_path / "run"), run)
+
+
+@pytest.mark.parametrize("verb", [bm.learn, functools.partial(bm.compare, seeds=2)])
+def test_work_outlives_its_checkpoints_folder(verb, tmp_path, caplog):
+    folder = tmp_path / "disk"
+    with pytest.raises(bm.ModelError, match="Cannot write"):
+        verb(corridor(), TEXTBOOK, steps=2000, checkpoint=folder / "work")
+    folder.mkdir()
+    problem = corridor(on_step=Tripwire(1800, lambda: shutil.rmtree(folder)))
+    found = verb(problem, TEXTBOOK, steps=2000, checkpoint=folder / "work")
+    assert found.to_frame().equals(verb(corridor(), TEXTBOOK, steps=2000).to_frame())
+    assert caplog.text.count("checkpoint is out of date") == 1
 
 
 def test_another_file_is_never_taken_for_a_checkpoint(tmp_path):

@@ -1,6 +1,8 @@
 import contextlib
+import importlib
 import json
 import multiprocessing
+import os
 import signal
 import subprocess
 import threading
@@ -97,6 +99,45 @@ def test_processes_join_in_on_a_python_simulator(monkeypatch):
     assert any(future.result() for future in remote)
 
 
+LATE_PRICE = """
+PRICE = 1.0
+def step(age, action, rng):
+    return age + 1, PRICE * (age == 700), age == 700
+"""
+
+
+def test_a_process_that_sees_other_settings_makes_no_run(tmp_path, monkeypatch):
+    (tmp_path / "late_price.py").write_text(LATE_PRICE)
+    monkeypatch.syspath_prepend(tmp_path)
+    model = importlib.import_module("late_price")
+    problem = bm.from_simulator(lambda rng: 0, model.step, [0], discount=1)
+    call = {"problem": problem, "learners": TEXTBOOK, "steps": 600, "seeds": 2, "rollouts": 1}
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        assert bm.compare(**call, executor=executor).final().mean() == 1
+        setting = executor.submit(os.getenv, "XLA_PYTHON_CLIENT_PREALLOCATE").result()
+        assert (setting, os.getenv("XLA_PYTHON_CLIENT_PREALLOCATE")) == ("false", None)
+        model.PRICE = 5.0
+        with pytest.raises(bm.BellmarkError, match="differs in: your PRICE"):
+            bm.compare(**call, executor=executor)
+
+
+def test_a_daemon_process_starts_no_helpers(monkeypatch):
+    expect = local.Local.expect
+    monkeypatch.setattr(local, "cores", lambda: 2)
+    monkeypatch.setattr(local.Local, "expect", lambda self, seconds: expect(self, 1e9))
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    assert bm.compare(corridor(), TEXTBOOK, steps=200, seeds=4).finished.all()
+
+
+def test_a_pool_that_would_fork_jax_is_not_used(caplog):
+    pytest.importorskip("jax")
+    call = {"problem": corridor(), "learners": TEXTBOOK, "steps": 200, "seeds": 2}
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as executor:
+        executor.submit = None
+        assert_same_study(bm.compare(**call, executor=executor), bm.compare(**call))
+    assert "spawn" in caplog.text
+
+
 def test_a_simulator_never_runs_on_two_threads_at_once():
     lock = threading.Lock()
 
@@ -136,8 +177,8 @@ from bellmark.storage import checkpoint
 from bellmark.studies import dispatch
 from studies_support import TEXTBOOK
 
-def write(self, state, write=checkpoint.Checkpoint.write):
-    write(self, state)
+def write(self, state, *more, write=checkpoint.Checkpoint.write, **named):
+    write(self, state, *more, **named)
     if state["ended"] > 3:
         os.kill(os.getpid(), signal.SIGKILL)
 

@@ -98,7 +98,7 @@ def _train(training: Training, saver: Checkpoint | None) -> bool:
                 saver.write(training.state())
         interruption.heed()
         if saver is not None:
-            saver.write(training.state())
+            saver.write(training.state(), training.finished)
     return interruption.asked
 
 

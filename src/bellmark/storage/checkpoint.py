@@ -1,5 +1,6 @@
 """Work in progress, kept in a file that only the same call will take up or replace."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,37 +9,30 @@ from typing import Any
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike
 from bellmark.storage.archive import VERSION, damaged, read_archive, write_archive
-from bellmark.storage.codec import Decoder, Encoder, Unknown
-from bellmark.storage.fingerprints import Describer
+from bellmark.storage.codec import Decoder, Encoder, Unknown, Unstorable
+from bellmark.storage.identity import FIRST_STEPS, Identity
 
 PERIOD_SECONDS = 2.0
 _SHARE_OF_TIME = 0.05  # the most that saving may take
 
 
 class Checkpoint:
-    """`settings` are all that the result depends on, under the names that a user knows.
-
-    Where they hold a user's code, `try_out` gives a digest of how a little of the work turns out.
-    """
+    """The file at `path`, for the work whose `Identity` has these `settings` and `try_out`."""
 
     def __init__(
         self, path: PathLike, settings: Mapping[str, Any], try_out: Callable[[], str] = str
     ) -> None:
-        self.path, self._try_out = path, try_out
+        self.path, self._identity = path, Identity(settings, try_out)
         self.advice = f"The same call goes on from {path}."
-        describer = Describer()
-        self._settings = {name: describer.digest(each) for name, each in settings.items()}
-        self._settings |= {f"your {name}": each for name, each in describer.constants().items()}
-        self._given, self._has_code = describer.met, bool(describer.code)
-        self._behaviour = self._probe()
         self._next = time.monotonic() + PERIOD_SECONDS
+        self._begun = self._warned = False
 
     @property
     def due(self) -> bool:
         return time.monotonic() >= self._next
 
     def read(self) -> Any:
-        """The saved state, or None if there is no file yet."""
+        """The saved state, or None if the work must start from the beginning."""
         if not Path(self.path).exists():
             return None
         manifest, arrays = read_archive(self.path)
@@ -50,31 +44,53 @@ class Checkpoint:
                 "and save it with that version, delete the file, or choose another path."
             )
         try:
-            saved = manifest["settings"]
-            changed = [name for name, own in self._settings.items() if saved.get(name) != own]
-            # Code that draws its own random numbers never repeats, so it cannot be checked.
-            if not changed and manifest["behaviour"] != self._behaviour == self._probe():
-                changed = ["how the first steps turn out"]
-            if not changed:
-                return Decoder(arrays, self._given).read(manifest)
+            changed = self._identity.differences(manifest)
+            if changed and (changed != [FIRST_STEPS] or self._identity.repeats()):
+                raise ModelError(
+                    f"{self.path} is a checkpoint of other work, which differs in: "
+                    f"{', '.join(changed)}. Repeat that call, delete the file, or choose another "
+                    "path."
+                )
+            if manifest["finished"] and self._identity.code:
+                logging.getLogger("bellmark").warning(
+                    f"The work in {self.path} was finished, but your code may read something that "
+                    "has changed since, so it starts again. To keep a result, save it."
+                )
+                return None
+            self._begun = True
+            return Decoder(arrays, self._identity.parts).read(manifest)
         except (Unknown, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise damaged(self.path, error) from error
-        raise ModelError(
-            f"{self.path} is a checkpoint of other work, which differs in: {', '.join(changed)}. "
-            "Repeat that call, delete the file, or choose another path."
-        )
 
-    def write(self, state: Any) -> None:
-        began, encoder = time.monotonic(), _StateEncoder(self._given)
-        value = encoder.encode(state)
-        identity = {"kind": "checkpoint", "settings": self._settings, "behaviour": self._behaviour}
-        manifest = {**identity, "objects": encoder.objects, "value": value}
-        write_archive(self.path, manifest, encoder.arrays)
-        now = time.monotonic()
+    def write(self, state: Any, finished: bool = False, otherwise: Any = None) -> None:
+        """Keep `state`, or `otherwise` if a file cannot hold that.
+
+        A failure is an error only at the first try, while there is no work to lose by it.
+        """
+        began = time.monotonic()
+        try:
+            try:
+                self._write(state, finished)
+            except Unstorable:
+                if otherwise is None:
+                    raise
+                self._write(otherwise, finished)
+        except (ModelError, MemoryError) as error:
+            if not self._begun:
+                raise
+            if not self._warned:
+                logging.getLogger("bellmark").warning(
+                    f"The work goes on, but its checkpoint is out of date. {error}"
+                )
+            self._warned = True
+        self._begun, now = True, time.monotonic()
         self._next = now + max(PERIOD_SECONDS, (now - began) / _SHARE_OF_TIME)
 
-    def _probe(self) -> str | None:
-        return self._try_out() if self._has_code else None
+    def _write(self, state: Any, finished: bool) -> None:
+        encoder = _StateEncoder(self._identity.parts)
+        manifest = {"kind": "checkpoint", "finished": finished, **self._identity.record()}
+        manifest |= {"value": encoder.encode(state), "objects": encoder.objects}
+        write_archive(self.path, manifest, encoder.arrays)
 
 
 class _StateEncoder(Encoder):

@@ -94,7 +94,7 @@ def _kind(thing: Any) -> str:
             "log from simulate."
         )
     tag = recipe[0] if recipe else tag_of(thing.__class__)
-    if isinstance(thing, Policy) and (tag is None or callable(getattr(thing, "rule", None))):
+    if isinstance(thing, Policy) and (tag is None or thing.is_code):
         raise Unstorable(
             "This policy is code, which a file cannot hold. Save its choices instead: "
             "Policy({state: policy.probabilities(state) for state in states})."

@@ -19,13 +19,12 @@ from bellmark.learning.running.training import NOTHING, marks
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import PolicyLike
 from bellmark.storage.checkpoint import Checkpoint
-from bellmark.storage.codec import Unstorable
 from bellmark.studies.dispatch import Dispatcher, Ledger
 from bellmark.studies.evaluate import MAX_EPISODES
 from bellmark.studies.local import Local
 from bellmark.studies.study import Failure, Study
 from bellmark.studies.trials import Plan
-from bellmark.studies.workers import Threads, connect, workers_of
+from bellmark.studies.workers import Threads, connect, sharing_the_gpu, workers_of, would_hang
 
 MAX_SEEDS = 100_000
 MAX_READINGS = 20_000_000
@@ -58,7 +57,8 @@ def compare(
     """
     check_problem(problem, "compare")
     named, seeds = _named(learners), _seeds(seeds)
-    job = _common_job(problem, named, new_job(problem, 0, policy, False), steps, episodes)
+    with sharing_the_gpu():
+        job = _common_job(problem, named, new_job(problem, 0, policy, False), steps, episodes)
     points = len(marks(job, NOTHING, check_count("points", points, 1, MAX_POINTS)))
     if len(named) * len(seeds) * points > MAX_READINGS:
         raise ModelError(
@@ -116,15 +116,20 @@ def _workers(executor: Any, plan: Plan) -> Iterator[Threads]:
     with contextlib.ExitStack() as cleanup:
         if isinstance(executor, str):
             executor = cleanup.enter_context(contextlib.closing(connect(executor)))
+        if would_hang(executor, plan):
+            executor = None
+            logging.getLogger("bellmark").warning(
+                "This executor forks, which JAX does not survive, so Bellmark's own workers make "
+                "the runs. To use yours, make it with multiprocessing.get_context('spawn')."
+            )
         workers = Local(plan) if executor is None else workers_of(executor, plan)
         yield cleanup.enter_context(contextlib.closing(workers))
 
 
 def _save(ledger: Ledger, saver: Checkpoint) -> None:
-    try:
-        saver.write(vars(ledger))
-    except Unstorable:  # the user's states; the runs that ended are only numbers
-        saver.write(vars(ledger) | {"paused": {}})
+    # A file may not hold the user's states, but the runs that ended are only numbers.
+    finished = ledger.ended == ledger.readings[0, ..., 0].size
+    saver.write(vars(ledger), finished, otherwise=vars(ledger) | {"paused": {}})
 
 
 def _study(plan: Plan, named: dict[str, Learner], ledger: Ledger) -> Study:
@@ -176,5 +181,5 @@ def _common_job(
         try:
             learner.start(problem, job)
         except ModelError as error:
-            raise ModelError(f"Learner {name!r}: {error}") from error
+            raise ModelError(f"Learner {name!r}:", error.message) from error
     return job

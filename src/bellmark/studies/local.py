@@ -1,6 +1,7 @@
 """The default workers: all of this machine's cores, by whichever means suits the runs."""
 
 import logging
+import multiprocessing
 import os
 import signal
 import threading
@@ -10,14 +11,19 @@ from typing import Any
 
 from bellmark.base.errors import ModelError
 from bellmark.base.threads import Daemons, cores
-from bellmark.learning.running.identity import behaviour
-from bellmark.model.simulator import Simulator
 from bellmark.studies.trials import Plan, Trial
-from bellmark.studies.workers import Pending, Processes, Report, Threads, unpacked
+from bellmark.studies.workers import (
+    Pending,
+    Processes,
+    Report,
+    Threads,
+    calls_back,
+    identity_of,
+    unpacked,
+)
 
 _GIL_SECONDS = 50e-6  # for each point of a run. Threads help while they seldom queue for it
 _SECONDS_FOR_PROCESSES = 2.5  # of work ahead; they take about half of that to start
-_PROBED_LEARNERS = 8
 
 
 class Local(Threads):
@@ -27,16 +33,18 @@ class Local(Threads):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(Daemons(), plan)
-        features = [getattr(each, "features", None) for each in plan.learners]
-        self._calls_back = isinstance(plan.problem, Simulator) or any(map(callable, features))
+        self._calls_back = calls_back(plan)
         self._threaded = not self._calls_back
-        self._behaviour = _probe(plan) if self._calls_back and cores() > 1 else None
+        self._helped, self._may_ask = False, cores() > 1
+        # A daemon process, such as a pool's worker, may have no children.
+        self._may_spawn = self._may_ask and not multiprocessing.current_process().daemon
+        # Trying the user's code must come before any run, so that it never runs twice at once.
+        self._identity = identity_of(plan) if self._calls_back and self._may_spawn else None
         self._own: Pending | None = None
         self._turn = threading.Lock()
         self._remote: set[Pending] = set()
         self._helpers: Processes | None = None
-        self._greeting: Future[str] | None = None
-        self._helped, self._may_ask = False, cores() > 1
+        self._greeting: Future[None] | None = None
 
     @property
     def count(self) -> int:
@@ -45,22 +53,22 @@ class Local(Threads):
     def expect(self, seconds: float) -> None:
         if self._may_ask and not self._threaded and seconds > _SECONDS_FOR_PROCESSES:
             self._may_ask = False
-            self._start_helpers()
+            if self._may_spawn:
+                self._start_helpers()
         if self._greeting is not None and self._greeting.done():
-            # A new process imports the user's modules afresh, and may not see what this one does.
             greeting, self._greeting = self._greeting, None
-            self._helped = not greeting.exception() and self._behaviour in (None, greeting.result())
+            self._helped = not greeting.exception()
 
     def _start_helpers(self) -> None:
         import loky
 
+        record = (self._identity or identity_of(self.plan)).record()
         pool = loky.ProcessPoolExecutor(cores() - 1, initializer=_serve, initargs=(os.getpid(),))
         try:
-            self._helpers = Processes(pool, self.plan)
-        except ModelError:
-            pool.shutdown()
-        else:
+            self._helpers = Processes(pool, self.plan, record)
             self._greeting = pool.submit(_greet, self._helpers.key, self._helpers.packed)
+        except (ModelError, OSError):  # the thread here can do it all
+            pool.shutdown(kill_workers=True)
 
     def submit(self, trials: list[Trial], again: bool) -> Pending:
         if self._helpers is None or not self._helped or self._own is None or self._own.done():
@@ -95,13 +103,9 @@ class Local(Threads):
             pool.shutdown(kill_workers=True)
 
 
-def _probe(plan: Plan) -> str:
-    return behaviour(plan.problem, plan.learners[:_PROBED_LEARNERS], plan.job)
-
-
-def _greet(key: str, packed: bytes) -> str | None:
-    plan = unpacked(key, packed)
-    return None if plan is None else _probe(plan)
+def _greet(key: str, packed: bytes) -> None:
+    """In a helper: raise unless it would make the same runs."""
+    unpacked(key, packed)
 
 
 def _serve(parent: int) -> None:

@@ -1,14 +1,21 @@
 """Where a study's runs are made: on threads, in other processes, or on a cluster."""
 
+import contextlib
+import os
+import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from bellmark.base.errors import ModelError
+from bellmark.base.messages import Remedy
 from bellmark.base.threads import cores
+from bellmark.learning.running.identity import identifying
+from bellmark.model.simulator import Simulator
+from bellmark.storage.identity import Identity
 from bellmark.studies.trials import Outcome, Plan, Trial
 
 
@@ -20,6 +27,8 @@ class Report(NamedTuple):
 
 
 Pending = Future[Report | None]
+Record = dict[str, Any]
+"""Of an `Identity`."""
 
 
 def _timed(plan: Plan, trials: list[Trial], stopped: Callable[[], bool]) -> Report:
@@ -63,16 +72,17 @@ class Processes(Threads):
 
     depth = 2
 
-    def __init__(self, executor: Executor, plan: Plan) -> None:
+    def __init__(self, executor: Executor, plan: Plan, record: Record) -> None:
         import cloudpickle
 
         super().__init__(executor, plan)
         self.key, self.batches = uuid.uuid4().hex, 0
         try:
-            self.packed: Any = cloudpickle.dumps(plan)
+            self.packed: Any = cloudpickle.dumps((plan, record))
         except Exception as error:  # a user's objects may refuse in any way
             raise ModelError(
-                f"The study cannot be sent to other processes: {error}. Leave out executor."
+                f"The study cannot be sent to other processes: {error}.",
+                Remedy("Leave out {executor}.", executor=...),
             ) from error
 
     def submit(self, trials: list[Trial], again: bool) -> Pending:
@@ -84,8 +94,8 @@ class Processes(Threads):
 class Cluster(Processes):
     """Dask's workers fetch the plan from each other, and its scheduler reruns what one loses."""
 
-    def __init__(self, client: Any, executor: Executor, plan: Plan) -> None:
-        super().__init__(executor, plan)
+    def __init__(self, client: Any, executor: Executor, plan: Plan, record: Record) -> None:
+        super().__init__(executor, plan, record)
         self.client, self._counted = client, (0, 0.0)
         # Scattered data would die with its worker. A task's result can be made again.
         self.packed = client.submit(bytes, self.packed, key=f"bellmark-plan-{self.key}")
@@ -100,6 +110,58 @@ class Cluster(Processes):
         return super().submit(trials, again=True)
 
 
+def _gpu_settings() -> dict[str, str]:
+    """Unless told otherwise, JAX takes three quarters of a GPU as it starts, in every process."""
+    told = any(name.startswith(("XLA_PYTHON_CLIENT_", "XLA_CLIENT_MEM")) for name in os.environ)
+    return {} if told else {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+
+
+@contextlib.contextmanager
+def sharing_the_gpu() -> Iterator[None]:
+    os.environ.update(settings := _gpu_settings())
+    try:
+        yield
+    finally:
+        for name in settings:
+            os.environ.pop(name, None)
+
+
+def calls_back(plan: Plan) -> bool:
+    """Whether runs may spend their time in Python code."""
+    features = [getattr(each, "features", None) for each in plan.learners]
+    return isinstance(plan.problem, Simulator) or any(map(callable, features))
+
+
+def _has_networks(plan: Plan) -> bool:
+    return any(hasattr(each, "network") for each in plan.learners)
+
+
+def would_hang(executor: Any, plan: Plan) -> bool:
+    """JAX's threads do not survive a fork, and a child that uses JAX waits for them for ever."""
+    context = getattr(executor, "_mp_context", None)
+    forks = context is not None and context.get_start_method() == "fork"
+    return forks and "jax" in sys.modules and (_has_networks(plan) or calls_back(plan))
+
+
+def identity_of(plan: Plan) -> Identity:
+    return Identity(*identifying(plan.problem, plan.learners, plan.job))
+
+
+def _checked(plan: Plan, record: Record) -> Plan:
+    """A new process imports the user's modules afresh, and may not see what the first one does."""
+    if _inherited.get("jax") and _has_networks(plan):
+        raise ModelError("This worker was forked after JAX had started. Spawn the workers.")
+    if record["read"] and (changed := identity_of(plan).differences(record)):
+        raise ModelError(
+            f"In another process the study differs in: {', '.join(changed)}. Pass such values to "
+            "the simulator, or give from_gymnasium a function that makes the environment."
+        )
+    return plan
+
+
+_inherited: dict[str, bool] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _inherited.update(jax="jax" in sys.modules))
 _plans: dict[str, Plan] = {}
 _unpacking = threading.Lock()
 
@@ -112,7 +174,8 @@ def unpacked(key: str, packed: bytes | None) -> Plan | None:
         if key not in _plans and packed is not None:
             for old in list(_plans)[:-1]:  # two studies may share a worker, but none stays for ever
                 del _plans[old]
-            _plans[key] = cloudpickle.loads(packed)
+            os.environ.update(_gpu_settings())
+            _plans[key] = _checked(*cloudpickle.loads(packed))
         return _plans.get(key)
 
 
@@ -127,10 +190,12 @@ def workers_of(executor: Any, plan: Plan) -> Threads:
         executor = executor.get_executor(pure=False)
     if isinstance(executor, ThreadPoolExecutor):
         return Threads(executor, plan)
+    # Another kind of machine may round differently, so only what the code reads must be the same.
+    record = identity_of(plan).record() | {"behaviour": None}
     if hasattr(getattr(executor, "_client", None), "nthreads"):
-        return Cluster(executor._client, executor, plan)
+        return Cluster(executor._client, executor, plan, record)
     if isinstance(executor, Executor):
-        return Processes(executor, plan)
+        return Processes(executor, plan, record)
     raise ModelError(
         "executor is a concurrent.futures.Executor, a Dask client or a scheduler's address, "
         f"not {executor!r}."

@@ -1,6 +1,6 @@
 """What tells one call of `learn` or `compare` from another."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,17 +9,22 @@ from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.storage.checkpoint import Checkpoint
 from bellmark.storage.fingerprints import Describer
 
-_PROBE_STEPS = 500
+_PROBE_STEPS, _PROBED_LEARNERS = 500, 8
 
 
-def checkpoint_of(
-    path: PathLike, problem: Problem, learners: Sequence[Learner], job: Job, **more: Any
-) -> Checkpoint:
+def identifying(
+    problem: Problem, learners: Sequence[Learner], job: Job, **more: Any
+) -> tuple[dict[str, Any], Callable[[], str]]:
+    """The arguments of the call's `Identity`."""
     settings = {"problem": problem, "learner": list(learners), **vars(job), **more}
-    return Checkpoint(path, settings, partial(behaviour, problem, learners, job))
+    return settings, partial(_behaviour, problem, learners[:_PROBED_LEARNERS], job)
 
 
-def behaviour(problem: Problem, learners: Iterable[Learner], job: Job) -> str:
+def checkpoint_of(path: PathLike, *call: Any, **more: Any) -> Checkpoint:
+    return Checkpoint(path, *identifying(*call, **more))
+
+
+def _behaviour(problem: Problem, learners: Sequence[Learner], job: Job) -> str:
     """A digest of how the first steps turn out. A function may read anything, so it is tried."""
     outcomes: list[Any] = []
     for learner in learners:
