@@ -13,9 +13,45 @@ from bellmark.model.result import Result, ResultTable
 from bellmark.output.parts import are_integer_rows, with_parts
 
 
-def dumps(fields: Mapping[str, Any]) -> str:
+def dumps(value: Any) -> str:
     """JSON has no NaN or infinity, so each is null, and `with_signs` tells them apart."""
-    return json.dumps(_plain(fields), allow_nan=False)
+    match value:
+        case str() | bool() | None:
+            return json.dumps(value)
+        case int():
+            return str(int(value))
+        case Result():
+            return dumps(value.fields())
+        case ResultTable():
+            table = with_signs(with_parts(value, lambda states: True))
+            row = ", ".join(json.dumps(name).replace("%", "%%") + ": %s" for name in table)
+            rows = zip(*map(_texts, table.values()), strict=True)
+            return f"[{', '.join(map(f'{{{row}}}'.__mod__, rows))}]"
+        case Mapping():
+            pairs = (f"{json.dumps(str(k))}: {dumps(v)}" for k, v in with_signs(value).items())
+            return f"{{{', '.join(pairs)}}}"
+        case tuple() | list():
+            return f"[{', '.join(map(dumps, value))}]"
+        case Labels() | np.ndarray() if getattr(value, "ndim", 1):
+            return f"[{', '.join(_texts(value))}]"
+        case np.generic() | np.ndarray():
+            return dumps(value.item())
+        case float() if not math.isfinite(value):
+            return "null"
+    if dataclasses.is_dataclass(value) and type(value).__module__.startswith("bellmark."):
+        return dumps(dataclasses.asdict(value))  # type: ignore[arg-type]
+    return json.dumps(value if isinstance(value, float) else str(value))
+
+
+def _texts(column: Any) -> list[str]:
+    """Each entry as JSON. Python's own text for numbers, and for lists of them, is that already."""
+    if isinstance(column, tuple):
+        return list(map([*_texts(column[0]), "null"].__getitem__, column[1].tolist()))
+    if isinstance(column, Labels) and are_integer_rows(column):
+        return list(map(str, column.items.tolist()))
+    if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "iuf":
+        return list(map(str, np.where(np.isfinite(column), column.astype(object), "null")))
+    return list(map(dumps, column.tolist() if isinstance(column, np.ndarray) else column))
 
 
 def with_signs(fields: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -27,38 +63,3 @@ def with_signs(fields: Mapping[Any, Any]) -> dict[Any, Any]:
         if numbers.dtype.kind == "f" and np.isinf(numbers).any():
             signed[f"{name}_infinite"] = np.isposinf(numbers) * 1 - np.isneginf(numbers)
     return signed
-
-
-def _plain(value: Any) -> Any:
-    match value:
-        case float():
-            return value if math.isfinite(value) else None
-        case str() | int() | None:
-            return value
-        case Result():
-            return _plain(value.fields())
-        case ResultTable():
-            table = with_signs(with_parts(value, lambda states: True))
-            rows = zip(*map(_cells, table.values()), strict=True)
-            return [dict(zip(table, row)) for row in rows]  # noqa: B905 - a keyword is slow here
-        case Labels() if isinstance(value.items, range):
-            return list(value)
-        case Labels() if are_integer_rows(value):
-            return value.items.tolist()
-        case np.ndarray() | np.generic():
-            if value.dtype.kind == "f":
-                return np.ma.masked_invalid(value).tolist()
-            return value.tolist() if value.dtype.kind in "biuU" else _plain(value.tolist())
-        case list() | tuple() | Labels():
-            return list(map(_plain, value))
-        case Mapping():
-            return {str(key): _plain(each) for key, each in with_signs(value).items()}
-    if dataclasses.is_dataclass(value) and type(value).__module__.startswith("bellmark."):
-        return _plain(dataclasses.asdict(value))  # type: ignore[arg-type]
-    return str(value)
-
-
-def _cells(column: Any) -> Any:
-    if isinstance(column, tuple):
-        return map([*_plain(column[0]), None].__getitem__, column[1].tolist())
-    return _plain(column if isinstance(column, np.ndarray) else list(column))
