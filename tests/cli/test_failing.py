@@ -109,6 +109,13 @@ def test_a_file_that_cannot_be_written_loses_nothing_else(bellmark):
     assert Path("forest.html").exists()
 
 
+def test_a_fault_in_the_users_file_is_worded_as_python(bellmark):
+    Path("bare.py").write_text("import bellmark as bm\nmodel = bm.from_table('machine.csv')")
+    said = bellmark.refused("solve bare.py:model --discount 0.9")
+    assert "In bare.py, line 2" in said
+    assert "discount=0.95" in said
+
+
 def test_a_missed_tolerance_exits_with_1(bellmark):
     bellmark("solve forest --method value-iteration --max-sweeps 1 --tol 1e-9", status=1)
     assert "error bound" in bellmark.err

@@ -76,6 +76,8 @@ def cell(value: Any) -> str:
     """Any entry of a table. One that is missing is blank."""
     if value is None or value != value:
         return ""
+    if isinstance(value, str):
+        return inert(value)
     if isinstance(value, bool):
         return "yes" if value else "no"
     return number(float(value)) if isinstance(value, float) else label(value)

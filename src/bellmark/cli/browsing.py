@@ -2,7 +2,8 @@
 
 import dataclasses
 import inspect
-from typing import TYPE_CHECKING, Any
+import sys
+from typing import Any
 
 import bellmark as bm
 from bellmark.base.errors import ModelError
@@ -13,9 +14,6 @@ from bellmark.cli.flags import AS_GIVEN, PRINT, PRINT_ONLY, More, Output, Shown,
 from bellmark.cli.messages import flag, in_flags
 from bellmark.cli.problems import open_problem
 from bellmark.cli.settings import Call, Flags, parameters
-
-if TYPE_CHECKING:
-    from bellmark.output.summary import Summary
 
 
 def check(file: str, /, *, source: Source = AS_GIVEN, output: Shown = PRINT_ONLY) -> int:
@@ -60,27 +58,31 @@ def list_(name: str | None = None, /, *, json: bool = False) -> None:
     Args:
         name: problems, learners, methods, schedules, strategies or features; or the name of one.
     """
+    from bellmark.model.result import Description, ResultTable
     from bellmark.output.files.as_json import dumps
-    from bellmark.output.summary import Excerpt, Summary
+    from bellmark.output.summary import Summary
 
-    if name is not None and name not in _SHELVES:
-        summary = _settings_of(name)
-    else:
-        summary = Summary("", notes=["`bellmark list NAME` shows the settings of one."])
+    if name is None or name in _SHELVES:
+        said = Description("", notes=["`bellmark list NAME` shows the settings of one."])
         for shelf in [name] if name else _SHELVES:
-            rows = ((each, _about(thing).split("\n\n")[0]) for each, thing in _shelf(shelf).items())
-            lines = [(each, " ".join(about.split())) for each, about in rows]
-            summary.tables.append(
-                Excerpt(shelf.capitalize(), ["name", "about"], lines, len(lines), prose=True)
-            )
-    if json:
-        tables = {
-            t.title.lower(): [dict(zip(t.header, row, strict=True)) for row in t.rows]
-            for t in summary.tables
-        }
-        print(dumps(tables))
+            things = _shelf(shelf)
+            about = [_about(thing)[0] for thing in things.values()]
+            said.tables[shelf.capitalize()] = ResultTable(name=list(things), about=about)
     else:
-        print_summary(summary)
+        thing = _built_in(name)
+        known, notes = parameters(thing), _field_notes(thing)
+        settings = ResultTable(
+            flag=list(map(flag, known)),
+            default=[
+                "" if p.default in (p.empty, None) else str(p.default) for p in known.values()
+            ],
+            about=[notes.get(each, "") for each in known],
+        )
+        said = Description(name, tables={"Settings": settings}, notes=_about(thing))
+    if json:
+        print(dumps({title.lower(): table for title, table in said.tables.items()}))
+    else:
+        print_summary(Summary(said, sys.maxsize))
 
 
 _SHELVES = ("problems", "learners", "methods", "schedules", "strategies", "features")
@@ -98,27 +100,19 @@ def _shelf(name: str) -> dict[str, Any]:
     return names.subclasses(bases.get(name, Exploration), bm)
 
 
-def _settings_of(name: str) -> "Summary":
-    from bellmark.output.summary import Excerpt, Summary
-
+def _built_in(name: str) -> Any:
     call = Call.of(name)
     thing = call and call.target(bm.problems, bm, bm.features)
     if not callable(thing):
         known = [*_SHELVES, *(each for shelf in _SHELVES for each in _shelf(shelf))]
         remedy = names.suggest(name, known, "See `bellmark list`.")
         raise ModelError(f"There is nothing called {name}. {remedy}")
-    about = _field_notes(thing)
-    rows = [
-        (flag(each), "" if p.default in (p.empty, None) else str(p.default), about.get(each, ""))
-        for each, p in parameters(thing).items()
-    ]
-    table = Excerpt("Settings", ["flag", "default", "about"], rows, len(rows), prose=True)
-    notes = [" ".join(part.split()) for part in _about(thing).split("\n\n")]
-    return Summary(name, tables=[table] if table.rows else [], notes=notes)
+    return thing
 
 
-def _about(thing: Any) -> str:
-    return inspect.getdoc(thing) or ""
+def _about(thing: Any) -> list[str]:
+    """The paragraphs of its docstring."""
+    return [" ".join(part.split()) for part in (inspect.getdoc(thing) or "").split("\n\n")]
 
 
 def _field_notes(thing: Any) -> dict[str, str]:

@@ -28,7 +28,7 @@ def check_paths(output: Output, *inputs: str | Path | None) -> None:
     """Before any work, refuse a file that cannot be written or would replace one in use."""
     taken = input_paths(*inputs)
     for name in _FILES:
-        if (path := getattr(output, name, None)) is not None:
+        if (path := getattr(output, name)) is not None:
             check_path(f"--{name}", path, _suffixes(name), taken)
             taken.add(path.resolve())
     for name in _focus(output):
@@ -122,20 +122,26 @@ def emit(
 ) -> None:
     """Files come first, so that a closed pipe loses none. One that fails stops nothing else."""
 
-    def summary(rows: int) -> "Summary":
-        from bellmark.output.summary import Summary
+    from bellmark.output.summary import REPORT_ROWS, Summary
 
+    def summary(rows: int) -> Summary:
         said = (describe or result.describe)()
-        made = Summary.of(said, rows if output.rows is None else output.rows)
-        # A report may be sent on, so it names the file and not the folders.
-        made.title += f": {Path(subject).name}"
-        return made
+        said.title += f": {Path(subject).name}"  # a report may be sent on, so with no folders
+        return Summary(said, rows if output.rows is None else output.rows)
 
+    writers: dict[str, Callable[[Path], None]] = {
+        "save": lambda path: bm.save(result, path),
+        "out": lambda path: bm.export(result, path),
+        "plot": lambda path: bm.plot.save(result, path, **_focus(output)),
+        "report": lambda path: bm.report(
+            result, path, summary=summary(REPORT_ROWS), **_focus(output)
+        ),
+    }
     written, faults = [], []
     for name in _FILES:
-        if (path := getattr(output, name, None)) is not None:
+        if (path := getattr(output, name)) is not None:
             try:
-                _write(name, result, path, summary, _focus(output))
+                writers[name](path)
                 written.append(path)
             except ModelError as error:
                 faults.append(error)
@@ -150,19 +156,6 @@ def emit(
     if faults:
         lines = [line for fault in faults for line in ("\n", fault.message)]
         raise ModelError(*lines[1:]) from faults[0].__cause__
-
-
-def _write(
-    name: str, result: Any, path: Path, summary: "Callable[[int], Summary]", focus: Any
-) -> None:
-    if name == "report":
-        from bellmark.output.page.report import ROWS
-
-        bm.report(result, path, summary=summary(ROWS), **focus)
-    elif name == "plot":
-        bm.plot.save(result, path, **focus)
-    else:
-        (bm.save if name == "save" else bm.export)(result, path)
 
 
 @contextlib.contextmanager

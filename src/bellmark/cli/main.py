@@ -58,7 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(f"Error: {error}")
         return BAD_INPUT
     except BellmarkError as error:
-        say("Error:", error.message)
+        # What the user's own file was refused is mended there, in Python's words.
+        say("Error:", users_fault(error) or error.message)
         no_room = getattr(error.__cause__, "errno", 0) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         return UNREACHED if no_room or isinstance(error, ConvergenceError) else BAD_INPUT
     except MemoryError:

@@ -1,66 +1,55 @@
 """A result's description, cut to the rows that are to be shown."""
 
 import io
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bellmark.base import words
 from bellmark.base.errors import counted
-from bellmark.model.result import Description, ResultTable, View, as_result
+from bellmark.model.result import Description, ResultTable, as_result
 from bellmark.output.parts import with_parts
 
-ROWS = 25
+ROWS, REPORT_ROWS = 25, 500
 """How many rows of a table are shown unless more are asked for."""
 
 
-@dataclass(frozen=True)
-class Excerpt:
-    """The first rows of a table that has `total` in all."""
+class Excerpt(NamedTuple):
+    """The first rows of a table, as text."""
 
     title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
-    total: int
-    prose: bool = False
-    """Whether the cells are sentences of our own, which are never cut short."""
+    header: list[str]
+    rows: list[tuple[str, ...]]
+    numeric: list[bool]
+    left_out: str
+    """Says how many rows are not shown. Empty if all are."""
 
     @classmethod
     def of(cls, title: str, table: ResultTable, most: int) -> "Excerpt":
         """A column of remarks that are all blank is left out."""
         first = ResultTable({name: _head(column, most) for name, column in table.items()})
-        columns = {}
+        header, columns, numeric = [], [], []
         for name, column in with_parts(first, lambda states: states.plain.any()).items():
-            cells = column.tolist() if isinstance(column, np.ndarray) else column
-            if isinstance(column, tuple):
-                labels, rows = column
-                # Beside the parts stand only the states that have none.
-                rows = (
-                    np.where(labels.plain[rows], rows, -1)
-                    if labels.names and name in ("state", "next_state")
-                    else rows
-                )
-                cells = list(map([*labels, None].__getitem__, rows))
+            cells = _cells(name, column)
             if not isinstance(column, list) or any(map(words.cell, cells)):
-                columns[name.replace("_", " ") if name in table else name] = cells
-        return cls(title, list(columns), list(zip(*columns.values(), strict=True)), table.height)
+                header.append(words.label(name.replace("_", " ") if name in table else name))
+                columns.append(map(words.cell, cells))
+                numeric.append(all(each is None or words.is_number(each) for each in cells[:100]))
+        more = table.height - first.height
+        left_out = f"… and {counted(more, 'more row')}" if more else ""
+        return cls(title, header, list(zip(*columns, strict=True)), numeric, left_out)
 
-    @property
-    def cells(self) -> list[list[str]]:
-        return [list(map(words.inert if self.prose else words.cell, row)) for row in self.rows]
 
-    def is_numeric(self, column: int) -> bool:
-        entries = (row[column] for row in islice(self.rows, 100) if row[column] is not None)
-        return all(map(words.is_number, entries))
-
-    @property
-    def left_out(self) -> str:
-        """Says how many rows are not shown. Empty if all are."""
-        more = self.total - len(self.rows)
-        return f"… and {counted(more, 'more row')}" if more else ""
+def _cells(name: str, column: Any) -> list[Any]:
+    if not isinstance(column, tuple):
+        return column.tolist() if isinstance(column, np.ndarray) else column
+    labels, rows = column
+    if labels.names and name in ("state", "next_state"):  # the others are shown by their parts
+        rows = np.where(labels.plain[rows], rows, -1)
+    shown = [words.label(each) if isinstance(each, str) else each for each in labels]
+    return list(map([*shown, None].__getitem__, rows))
 
 
 def _head(column: Any, most: int) -> Any:
@@ -71,39 +60,18 @@ def _head(column: Any, most: int) -> Any:
     return column[:most] if isinstance(column, np.ndarray) else list(islice(column, most))
 
 
-@dataclass(repr=False)
 class Summary:
     """It prints as text, in colour through Rich, and as HTML in a notebook."""
 
-    title: str
-    facts: dict[str, str] = field(default_factory=dict)
-    maps: list[View] = field(default_factory=list)
-    """Shown side by side, on one colour scale."""
-    tables: list[Excerpt] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    working: list[str] | list[View] | Excerpt = field(default_factory=list)
-
-    @classmethod
-    def of(cls, said: Description, rows: int) -> "Summary":
-        maps, notes, working = [view for view in said.views if view.grid], said.notes, said.working
-        tables = [
+    def __init__(self, said: Description, rows: int = ROWS) -> None:
+        self.title, self.facts, self.notes = said.title, said.facts, said.notes
+        self.maps = [view for view in said.views if view.grid]
+        self.tables = [
             Excerpt.of(title, table, rows)
             for title, table in said.tables.items()
-            if table.height and (title or not maps)
+            if table.height and (title or not self.maps)
         ]
-        if isinstance(working, ResultTable):
-            return cls(
-                said.title,
-                said.facts,
-                maps,
-                tables,
-                notes,
-                Excerpt.of("Sweeps from V = 0", working, rows),
-            )
-        if maps and len(working) > rows and isinstance(working[0], View):
-            notes = [*notes, f"The first {rows} of {len(working)} sweeps are shown."]
-            working = working[:rows]
-        return cls(said.title, said.facts, maps, tables, notes, working)
+        self.working = Summary(_working(said.working, rows), rows) if said.working else None
 
     def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
         from bellmark.output.terminal.layout import parts
@@ -123,9 +91,18 @@ class Summary:
         return fragment(self)
 
 
+def _working(steps: Any, rows: int) -> Description:
+    if isinstance(steps, ResultTable):
+        return Description("", tables={"Sweeps from V = 0": steps})
+    if isinstance(steps[0], str):
+        return Description("", notes=steps)
+    notes = [f"The first {rows} of {len(steps)} sweeps are shown."] * (len(steps) > rows)
+    return Description("", notes=notes, views=steps[:rows])
+
+
 def summarize(result: Any, rows: int = ROWS) -> Summary:
     """What there is to say of `result`, with at most `rows` rows in each table.
 
     >>> print(summarize(solve(problems.forest()), rows=5))
     """
-    return Summary.of(as_result(result).describe(), rows)
+    return Summary(as_result(result).describe(), rows)

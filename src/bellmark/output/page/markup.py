@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from html import escape
 
 import numpy as np
@@ -18,11 +19,11 @@ ROW = "display:flex;flex-wrap:wrap;gap:16px 32px;margin:12px 0"
 
 
 def fragment(summary: Summary) -> str:
-    return f"<div><strong>{text(summary.title)}</strong>{body(summary)}</div>"
+    return f"<div><strong>{text(summary.title)}</strong>{findings(summary)}{details(summary)}</div>"
 
 
-def body(summary: Summary, maps: str | None = None) -> str:
-    """All but the title. `maps` takes the place of the summary's own."""
+def findings(summary: Summary, maps: str | None = None) -> str:
+    """The facts, maps and notes. `maps` takes the place of the summary's own."""
     facts = "".join(
         f'<tr><th style="text-align:left">{text(name)}</th>'
         f'<td style="text-align:left">{text(fact)}</td></tr>'
@@ -30,7 +31,17 @@ def body(summary: Summary, maps: str | None = None) -> str:
     )
     parts = [f'<table class="facts">{facts}</table>', maps or side_by_side(summary.maps)]
     parts += [f'<p class="note">{text(note)}</p>' for note in summary.notes]
-    return "".join([*parts, *map(table, summary.tables), _working(summary.working)])
+    return "".join(parts)
+
+
+def details(summary: Summary) -> str:
+    """The tables, and the working."""
+    parts = list(map(table, summary.tables))
+    if working := summary.working:
+        lines = "\n".join(map(text, working.notes))
+        inner = f"{side_by_side(working.maps)}{details(working)}<pre>{lines}</pre>"
+        parts.append(f"<details><summary>The working</summary>{inner}</details>")
+    return "".join(parts)
 
 
 def text(plain: str) -> str:
@@ -38,27 +49,17 @@ def text(plain: str) -> str:
 
 
 def table(listing: Excerpt) -> str:
-    sides = ["right" if listing.is_numeric(at) else "left" for at in range(len(listing.header))]
+    sides = ["right" if numeric else "left" for numeric in listing.numeric]
 
-    def row(tag: str, cells: list[str]) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
         pairs = zip(sides, cells, strict=True)
         inner = (f'<{tag} style="text-align:{side}">{text(cell)}</{tag}>' for side, cell in pairs)
         return f"<tr>{''.join(inner)}</tr>"
 
     title = f"<h3>{text(listing.title)}</h3>" * bool(listing.title)
     rest = f'<p class="more">{listing.left_out}</p>' * bool(listing.left_out)
-    head, rows = row("th", list(listing.header)), "".join(row("td", each) for each in listing.cells)
+    head, rows = row("th", listing.header), "".join(row("td", each) for each in listing.rows)
     return f'{title}<div class="listing"><table><thead>{head}</thead>{rows}</table></div>{rest}'
-
-
-def _working(working: list[str] | list[View] | Excerpt) -> str:
-    if isinstance(working, Excerpt):
-        inner = table(working)
-    elif views := [each for each in working if isinstance(each, View)]:
-        inner = side_by_side(views)
-    else:
-        inner = "<pre>" + "\n".join(text(str(line)) for line in working) + "</pre>"
-    return f"<details><summary>The working</summary>{inner}</details>" if working else ""
 
 
 def side_by_side(views: list[View]) -> str:

@@ -1,10 +1,9 @@
 """`report`: one HTML page that needs nothing beside it."""
 
 import base64
-import dataclasses
 import hashlib
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -13,13 +12,12 @@ import numpy as np
 
 from bellmark.base.files import PathLike, atomic_write
 from bellmark.model.result import View
-from bellmark.output.maps import Board, scale_of
+from bellmark.output.maps import scale_of
 from bellmark.output.page import markup
 from bellmark.output.plots.figures import figure_of, panels
 from bellmark.output.plots.planes import Focus
-from bellmark.output.summary import Summary, summarize
+from bellmark.output.summary import REPORT_ROWS, Summary, summarize
 
-ROWS = 500
 _MOST_FRAMES, _CELLS_IN_FRAMES, _FEWEST_FRAMES = 100, 20_000, 16
 
 
@@ -29,13 +27,11 @@ def report(result: Any, path: PathLike, *, summary: Summary | None = None, **foc
     `summary` takes the place of `summarize(result)`. `x`, `y` and `where` are as for
     `plot.values`.
     """
-    summary = summary or summarize(result, ROWS)
-    tables, summary = summary.tables, dataclasses.replace(summary, tables=[])
-    top = markup.body(dataclasses.replace(summary, working=[]), _replay(result, summary.maps))
-    rest = markup.body(Summary("", tables=tables, working=summary.working))
+    summary = summary or summarize(result, REPORT_ROWS)
+    top, rest = markup.findings(summary, _replay(result, summary.maps)), markup.details(summary)
     pictures = f'<div style="{markup.ROW}">{"".join(_pictures(result, Focus(**focus)))}</div>'
     # A few rows say more than their pictures do, and many rows say less.
-    brief = sum(len(table.rows) for table in tables) <= 25
+    brief = sum(len(table.rows) for table in summary.tables) <= 25
     assets = files("bellmark.output.page")
     script = assets.joinpath("page.js").read_text("utf-8")
     page = Template(assets.joinpath("page.html").read_text("utf-8")).substitute(
@@ -59,9 +55,11 @@ def _pictures(result: Any, focus: Focus) -> Iterator[str]:
 
 def _replay(result: Any, maps: list[View]) -> str | None:
     """The maps, with the last of them under a slider."""
-    if not maps or len(frames := _frames(result, maps[-1])) < 2:
+    if not maps or len(history := result.history()) < 2:
         return None
-    scale, last = scale_of(*maps), len(frames) - 1
+    most = np.clip(_CELLS_IN_FRAMES // len(maps[-1].values), _FEWEST_FRAMES, _MOST_FRAMES)
+    times = np.linspace(0, len(history) - 1, min(most, len(history))).round().astype(int)
+    frames, scale, last = (history[time]() for time in times), scale_of(*maps), len(times) - 1
     boards = (
         f'<div class="frame"{" hidden" * (at < last)}>{markup.drawn_map(frame, scale)}</div>'
         for at, frame in enumerate(frames)
@@ -72,14 +70,3 @@ def _replay(result: Any, maps: list[View]) -> str | None:
         '<div class="controls"><button id="play" type="button">Play</button>'
         f'<input id="time" type="range" aria-label="Time" max="{last}" value="{last}"></div>'
     )
-
-
-def _frames(result: Any, final: View) -> list[View]:
-    most = int(np.clip(_CELLS_IN_FRAMES // Board(final).cells.size, _FEWEST_FRAMES, _MOST_FRAMES))
-    return [make() for make in _spread(result.history(), most)]
-
-
-def _spread(items: Sequence[Any], most: int) -> list[Any]:
-    """At most `most` of `items`, evenly spaced from the first to the last."""
-    places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
-    return [items[at] for at in places]

@@ -27,13 +27,8 @@ def parts(summary: Summary, console: Console, options: ConsoleOptions) -> Iterat
 
 
 def _blocks(summary: Summary, width: int) -> Iterator[RenderableType]:
-    working = summary.working
-    if isinstance(working, Excerpt):
-        yield _table(working)
-    elif views := [each for each in working if isinstance(each, View)]:
-        yield _maps(views, width)
-    elif working:
-        yield Text("\n".join(words.inert(str(line)) for line in working))
+    if summary.working:
+        yield from _blocks(summary.working, width)
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="dim", no_wrap=True)
     facts.add_column(overflow="fold")
@@ -58,30 +53,26 @@ def _maps(views: list[View], width: int) -> RenderableType:
     return Columns(drawn, padding=(1, _GAP))
 
 
-def _table(listing: Excerpt) -> RenderableType:
-    numeric = list(map(listing.is_numeric, range(len(listing.header))))
-    rows = listing.cells
-    body = _boxed if len(rows) <= _LONGEST_BOXED else _aligned
-    parts = [_text(listing.title, "bold")] if listing.title else []
-    rest = [_text(f"{listing.left_out} (see --rows)", "dim")] if listing.left_out else []
-    return Group(*parts, body(list(map(words.label, listing.header)), rows, numeric), *rest)
+def _table(shown: Excerpt) -> RenderableType:
+    title = [_text(shown.title, "bold")] if shown.title else []
+    rest = [_text(f"{shown.left_out} (see --rows)", "dim")] if shown.left_out else []
+    return Group(*title, (_boxed if len(shown.rows) <= _LONGEST_BOXED else _aligned)(shown), *rest)
 
 
-def _boxed(header: list[str], rows: list[list[str]], numeric: list[bool]) -> RenderableType:
+def _boxed(shown: Excerpt) -> RenderableType:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name, right in zip(header, numeric, strict=True):
+    for name, right in zip(shown.header, shown.numeric, strict=True):
         table.add_column(Text(name), justify="right" if right else "left", overflow="fold")
-    for row in rows:
+    for row in shown.rows:
         table.add_row(*map(Text, row))
     return table
 
 
-def _aligned(header: list[str], rows: list[list[str]], numeric: list[bool]) -> RenderableType:
-    columns = []
-    for column, right in zip(zip(header, *rows, strict=True), numeric, strict=True):
-        size = max(map(cell_len, column))
-        columns.append([each.rjust(size) if right else each.ljust(size) for each in column])
-    return Segments([Segment("  ".join(line) + "\n") for line in zip(*columns, strict=True)])
+def _aligned(shown: Excerpt) -> RenderableType:
+    sizes = [max(map(cell_len, column)) for column in zip(shown.header, *shown.rows, strict=True)]
+    specs = (f"{{:{'<>'[right]}{size}}}" for right, size in zip(shown.numeric, sizes, strict=True))
+    line = "  ".join(specs) + "\n"
+    return Segments([Segment(line.format(*row)) for row in [shown.header, *shown.rows]])
 
 
 def _text(text: str, style: str = "") -> Text:
