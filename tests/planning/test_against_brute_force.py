@@ -7,6 +7,7 @@ from planning import naive
 import bellmark as bm
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.methods import Automatic
+from bellmark.planning.objectives.average import best_gain
 from bellmark.planning.solvers.adaptive import adaptive
 
 OBJECTIVES = [
@@ -20,30 +21,41 @@ SEEDS = range(40)
 
 
 class AsIfLarge(Automatic):
-    def best_values(self, table, aim):
-        return adaptive(table, aim)
+    def best_values(self, table, aim, guess=None):
+        return adaptive(table, aim, guess)
+
+    def best_gain(self, table, aim, guess=None):
+        rough = adaptive(table, aim, guess, average=True)
+        return best_gain(table, rough.pairs, aim, rough.values)
 
 
-def is_finite(values):
-    return np.abs(values).max() < 10**20
+def models(objective, seeds=SEEDS):
+    for seed in seeds:
+        try:
+            yield seed, naive.random_model(seed, minimize=seed % 3 == 0, **objective)
+        except bm.ModelError as error:
+            if "Every policy ends" not in str(error):
+                raise
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES, ids=str)
 def test_the_bound_holds_for_the_values_and_for_what_the_policy_earns(objective):
     solved = 0
-    for seed in SEEDS:
-        mdp = naive.random_model(seed, minimize=seed % 3 == 0, **objective)
-        truth = naive.best_values(mdp)
+    for seed, mdp in models(objective):
+        truth, sign = naive.best_values(mdp), mdp.objective.sign
+        finite = np.abs(truth) < 10**20
         for method in [*naive.METHODS, AsIfLarge()]:
-            if not is_finite(truth):
-                with pytest.raises(bm.ModelError, match=r"state \d"):
+            if not finite.any() or (sign * truth > 10**20).any():
+                with pytest.raises(bm.ModelError, match=r"(state|start) \d"):
                     bm.solve(mdp, method)
                 continue
             best = bm.solve(mdp, method)
             claimed = best.gains if mdp.objective.average else best.values
             earned = naive.values_of(mdp, best.policy.probabilities)
-            assert naive.distance(claimed, truth) <= best.error_bound <= 1e-6, (seed, method)
-            assert naive.distance(claimed, earned) <= best.error_bound, (seed, method)
+            assert (claimed[~finite] == -sign * np.inf).all()
+            for exact in truth, earned:
+                error = naive.distance(claimed[finite], exact[finite])
+                assert error <= best.error_bound <= 1e-6, (seed, method)
             solved += 1
     assert solved > len(SEEDS)
 
@@ -75,8 +87,7 @@ def test_backward_induction_matches_recursion_at_every_stage(discount):
 
 @pytest.mark.parametrize("objective", OBJECTIVES[2:], ids=str)
 def test_stochastic_policies_are_evaluated_exactly(objective):
-    for seed in SEEDS:
-        mdp = naive.random_model(seed, minimize=seed % 3 == 0, **objective)
+    for seed, mdp in models(objective):
         rule = {
             s: dict.fromkeys(mdp.actions(s)[:2], 1 / len(mdp.actions(s)[:2])) for s in mdp.states
         }
@@ -89,8 +100,7 @@ def test_stochastic_policies_are_evaluated_exactly(objective):
 
 
 def test_the_bias_solves_its_equation_and_averages_zero():
-    for seed in SEEDS:
-        mdp = naive.random_model(seed, average=True)
+    for _, mdp in models({"average": True}):
         best = bm.solve(mdp)
         chain = bm.markov_chain(mdp, best.policy)
         assert chain.shares @ best.values == pytest.approx(0, abs=1e-8)

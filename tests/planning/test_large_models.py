@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 import bellmark as bm
-from bellmark.model import moves
+from bellmark.model import transitions
 from bellmark.model.policy import uniform_policy
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.following import follow
@@ -125,7 +125,7 @@ def test_every_method_solves_the_same_equations(only, transposed, monkeypatch):
 def test_merged_outcomes_keep_their_own_rewards_for_the_spread_of_the_return(monkeypatch):
     merged = shop(discount=0.9)
     assert len(table_of(merged).rows.target) < len(merged.transitions.reward) / 2
-    monkeypatch.setattr(moves, "_LEAST_OUTCOMES", np.inf)
+    monkeypatch.setattr(transitions, "_LEAST_OUTCOMES", np.inf)
     found, truth = (bm.markov_chain(mdp, lambda stock: 1) for mdp in (merged, shop(discount=0.9)))
     assert found.stds == pytest.approx(truth.stds, rel=1e-9)
     assert found.matrix.toarray() == pytest.approx(truth.matrix.toarray())

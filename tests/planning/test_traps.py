@@ -85,9 +85,10 @@ def test_a_loop_that_does_not_lose_is_refused(there, back, message):
         bm.solve(model(rules, discount=1))
 
 
-def test_a_trap_is_refused_by_name_and_with_the_sign_of_the_users_numbers():
+def test_a_trapped_start_is_refused_by_name_and_with_the_sign_of_the_users_numbers():
+    assert bm.solve(bm.from_grid(". # S +1")).value((1, 1)) == -np.inf
     with pytest.raises(bm.ModelError, match=r"\(x=1, y=1\) is -inf"):
-        bm.solve(bm.from_grid(". # S +1"))
+        bm.solve(bm.from_grid("S # . +1"))
     with pytest.raises(bm.ModelError, match=r"'stuck' is \+inf"):
         bm.solve(model({"stuck": {"wait": [(1, "stuck", 1)]}}, discount=1, minimize=True))
 

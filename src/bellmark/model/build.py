@@ -1,12 +1,16 @@
 """Check a raw table of outcomes, once, and make an `MDP` of it. Every builder ends here."""
 
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from bellmark._jit import lean_kernel
 from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices, offsets
+from bellmark.model.endings import require_decisions, slips
 from bellmark.model.grid import Grid
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, ROUNDING, Transitions, final_value_array, start_probabilities
@@ -15,7 +19,7 @@ from bellmark.model.objective import Objective, Settings, time_limit
 Locate = Callable[[int], str]
 """Says where the outcome with a given number came from, as in "machine.csv, row 12"."""
 
-_SOUND, _UNAVAILABLE, _FAULTY = range(3)
+_SOUND, _EMPTY, _FORBIDDEN, _FAULTY = range(4)
 
 
 def build_mdp(
@@ -23,24 +27,33 @@ def build_mdp(
     raw: Transitions,
     settings: Settings,
     *,
+    terminal: Iterable[Hashable] | None = None,
+    derived: bool = False,
     grid: Grid | None = None,
     locate: Locate | None = None,
 ) -> MDP:
     """Validate `raw`, whose arrays must have the exact types and are overwritten to save memory.
 
     Unavailable actions and impossible outcomes are dropped, equal outcomes are merged, and
-    rounded probabilities are rescaled.
+    rounded probabilities are rescaled. The `terminal` states end the episode. Other endings are
+    checked for accidents, unless the model is `derived` by a program and not written by a user.
     """
     objective, choices = Objective.of(settings), choices.named(settings.get("state_names"))
-    verdicts = _verdicts(raw, objective)
-    for fault in _describe(choices, raw, verdicts, objective, locate):
+    verdicts, declared = _verdicts(raw, objective), terminal_mask(choices.states, terminal)
+    for state in np.flatnonzero(declared & (choices.counts > 0)).tolist():
+        for pair in choices.pairs(state):  # it keeps only what it pays on the way out
+            if verdicts[pair] != _SOUND or not raw.of_pair(pair).terminated.all():
+                verdicts[pair] = _EMPTY
+    faults = _describe(choices, raw, verdicts, objective, locate)
+    for fault in chain(faults, () if derived else slips(choices, raw, declared)):
         raise ModelError(fault)
     kept = verdicts == _SOUND
     if not kept.any():
         raise ModelError("No state has an available action, so there is nothing to decide.")
+    has_dead_ends = False
     if not kept.all():
-        pairs = choices.pair_state[kept], choices.pair_action[kept]
-        choices = Choices.of(choices.states, choices.actions, *pairs)
+        has_dead_ends = _loop_dead_ends(choices, raw, verdicts, kept, -objective.sign * np.inf)
+        choices = choices.keeping(kept)
     first = np.zeros(choices.pair_count + 1, np.int64)
     _compact(raw, kept, choices.counts == 0, np.full(len(choices.states), -1), first)
     mdp = MDP(
@@ -52,8 +65,37 @@ def build_mdp(
         time_limit(settings),
         grid,
     )
+    if has_dead_ends:
+        mdp = dataclasses.replace(mdp, unpruned=mdp)
+    if not derived:
+        require_decisions(choices, mdp.transitions)
+    if has_dead_ends or not derived:
+        mdp = mdp.fitted(settings.get("start") is None)
     _ = mdp.digest  # made now, while the table is still in the cache
     return mdp
+
+
+def terminal_mask(states: Labels, terminal: Any) -> np.ndarray:
+    """Which states are among `terminal`, a collection of them or just one."""
+    mask = np.zeros(len(states), np.bool_)
+    if terminal is not None:
+        is_one = isinstance(terminal, str) or not np.iterable(terminal)
+        is_one |= isinstance(terminal, tuple) and terminal in states
+        mask[[states.position(state) for state in ([terminal] if is_one else terminal)]] = True
+    return mask
+
+
+def _loop_dead_ends(
+    choices: Choices, raw: Transitions, verdicts: np.ndarray, kept: np.ndarray, worst: float
+) -> bool:
+    """Where every action is forbidden, keep one as a loop that pays `worst`. Whether any is."""
+    dead = choices.reduce(np.logical_or, verdicts == _FORBIDDEN)
+    dead &= ~choices.reduce(np.logical_or, kept)
+    for state in np.flatnonzero(dead).tolist():
+        pair = next(pair for pair in choices.pairs(state) if verdicts[pair] == _FORBIDDEN)
+        row, kept[pair] = raw.of_pair(pair), True
+        row.next_state[:], row.reward[:], row.terminated[:] = state, worst, False
+    return bool(dead.any())
 
 
 def find_faults(
@@ -139,7 +181,7 @@ def _judge(raw: Transitions, forbidden: float, verdicts: np.ndarray) -> None:
                 unavailable |= reward == forbidden
                 faulty |= reward != forbidden
         if not faulty and (unavailable or total == 0):
-            verdicts[pair] = _UNAVAILABLE
+            verdicts[pair] = _FORBIDDEN if unavailable else _EMPTY
         else:
             verdicts[pair] = _FAULTY if faulty or abs(total - 1) > ROUNDING else _SOUND
 

@@ -36,6 +36,11 @@ class Choices:
         first_pair = offsets(np.bincount(pair_state, minlength=len(states)))
         return cls(states, actions, first_pair, np.ascontiguousarray(pair_action, np.int32))
 
+    def keeping(self, pairs: np.ndarray) -> "Choices":
+        """The same states, with only the pairs in this mask."""
+        first_pair = offsets(pairs)[self.first_pair]
+        return replace(self, first_pair=first_pair, pair_action=self.pair_action[pairs])
+
     def named(self, state_names: Sequence[str] | None) -> "Choices":
         """The same pairs, with these names for the parts of the state, if any are given."""
         if state_names is None:

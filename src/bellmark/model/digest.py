@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.model.mdp import Transitions
-from bellmark.model.moves import Moves, merged_moves
+from bellmark.model.transitions import Moves, Transitions, merged_moves
 
 UNIT = 2.0**-53
 """The largest relative error of one float64 operation."""
@@ -54,12 +53,13 @@ def _digest(
             varies |= reward[outcome] != mean
             disordered |= next_state[outcome] <= next_state[outcome - one]
         if varies:
-            mean = magnitude = 0.0
+            gains = losses = 0.0
             for outcome in range(begin, end):
-                mean += probability[outcome] * reward[outcome]
-                magnitude += probability[outcome] * abs(reward[outcome])
-            if abs(mean) <= length * UNIT * magnitude:  # a fair bet must not look like a gain
+                gains += probability[outcome] * max(reward[outcome], 0.0)
+                losses -= probability[outcome] * min(reward[outcome], 0.0)
+            mean, both = gains - losses, 2 * min(gains, losses)
+            if abs(mean) <= length * UNIT * both:  # a fair bet must not look like a gain
                 mean = 0.0
-            cancelled = magnitude - abs(mean) if magnitude - abs(mean) > cancelled else cancelled
+            cancelled = both if both > cancelled else cancelled
         pair_reward[pair] = mean
     return cancelled, longest, not disordered

@@ -183,6 +183,12 @@ class Labels(Sequence[Any]):
         names = {str(each).lower(): each for each in islice(self, 2000)}
         close = difflib.get_close_matches(str(label)[:200].lower(), names, n=1, cutoff=0.7)
         hint = f"Did you mean {names[close[0]]!r}?" if close else f"The {kind}s are {self!r}."
+        if self.names and isinstance(label, tuple):  # the order of the parts may be what is wrong
+            spans = [
+                f"{p.name} from {p.low:g} to {p.high:g}" for p in self.space.parts if not p.levels
+            ]
+            form = f"A {kind} is ({', '.join(self.names)})"
+            hint = f"{', with '.join([form, ' and '.join(spans)]) if spans else form}. {hint}"
         return f"Unknown {kind} {brief(label)}. {hint}"
 
     def take(self, positions: np.ndarray) -> list[Any]:

@@ -4,13 +4,16 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from bellmark.base import words
-from bellmark.base.errors import ModelError, check_number
+from bellmark.base.errors import ModelError, brief, check_number
+from bellmark.base.messages import Remedy
 from bellmark.model.choices import Choices, freeze
+from bellmark.model.digest import Digest
+from bellmark.model.endings import require_long_run
 from bellmark.model.grid import Grid
 from bellmark.model.labels import Labels
 from bellmark.model.objective import Objective, Settings, time_limit
@@ -24,9 +27,7 @@ from bellmark.model.result import (
     are_integers,
 )
 from bellmark.model.states import StateSpace
-
-if TYPE_CHECKING:
-    from bellmark.model.digest import Digest
+from bellmark.model.transitions import Transitions, safe_pairs
 
 ROUNDING = 1.0001e-4
 """Probabilities that sum to within this of 1 are taken as rounded, and rescaled."""
@@ -37,20 +38,6 @@ class Outcome(NamedTuple):
     next_state: Any
     reward: float
     terminated: bool
-
-
-class Transitions(NamedTuple):
-    """Pair `p` owns outcomes `first[p]` to `first[p + 1]` of the other four arrays.
-
-    In an `MDP` each pair's probabilities are positive and sum to 1, and `terminated` is true
-    wherever the next state is terminal. A next state may appear twice, with different rewards.
-    """
-
-    first: np.ndarray  # int64
-    next_state: np.ndarray  # int32
-    probability: np.ndarray  # float64
-    reward: np.ndarray  # float64, as the user gave it: a cost under `minimize`
-    terminated: np.ndarray  # bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +52,12 @@ class MDP(Result):
     final_values: np.ndarray | None = None
     max_steps: int | None = None
     grid: Grid | None = None
+    unpruned: "MDP | None" = None
+    """Only where some states have no feasible action. In it, each of them loops and pays -inf.
+
+    With a horizon this model has the same table, since the last step may lead anywhere. With none,
+    it lacks every pair that may come to such a state, so that all who use it keep away.
+    """
 
     def __post_init__(self) -> None:
         freeze(*self.transitions, self.start, self.final_values)
@@ -74,16 +67,27 @@ class MDP(Result):
         return MDP, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
     @cached_property
-    def digest(self) -> "Digest":
+    def digest(self) -> Digest:
         """Derived from the table and never stored, so the two cannot disagree."""
-        from bellmark.model.digest import Digest
-
         return Digest.of(self.transitions, len(self.states))
 
     @property
     def pair_reward(self) -> np.ndarray:
         """The expected reward of each pair."""
         return self.digest.pair_reward
+
+    @property
+    def terminal(self) -> np.ndarray:
+        """Which states end the episode."""
+        return (self.unpruned or self).choices.counts == 0
+
+    @cached_property
+    def infeasible(self) -> np.ndarray:
+        """Which states are worth -inf (+inf as a cost), because no action there is feasible."""
+        if self.unpruned is None:
+            return np.zeros(len(self.states), np.bool_)
+        feasible = self.choices.reduce(np.logical_or, np.isfinite(self.pair_reward))
+        return (self.unpruned.choices.counts > 0) & ~feasible
 
     @property
     def states(self) -> Labels:
@@ -108,17 +112,20 @@ class MDP(Result):
 
     def outcomes(self, state: Any, action: Any) -> tuple[Outcome, ...]:
         """What may follow `action` in `state`."""
-        pair, table = self.choices.pair(state, action), self.transitions
-        rows = slice(table.first[pair], table.first[pair + 1])
+        row = self.row(self.choices.pair(state, action))
         return tuple(
             map(
                 Outcome,
-                table.probability[rows].tolist(),
-                self.states.take(table.next_state[rows]),
-                table.reward[rows].tolist(),
-                table.terminated[rows].tolist(),
+                row.probability.tolist(),
+                self.states.take(row.next_state),
+                row.reward.tolist(),
+                row.terminated.tolist(),
             )
         )
+
+    def row(self, pair: int) -> Transitions:
+        """The outcomes of one pair."""
+        return self.transitions.of_pair(pair)
 
     def replace(self, **changes: Unpack[Settings]) -> "MDP":
         """The same model with another objective, start or time limit. The table is shared."""
@@ -128,14 +135,52 @@ class MDP(Result):
         if "start" in changes:
             start = start_probabilities(choices, changes["start"])
         if "final_values" in changes:
-            final = final_value_array(choices, changes["final_values"])
+            final = final_value_array((self.unpruned or self).choices, changes["final_values"])
         limit = time_limit(changes, self.max_steps)
-        return self._sharing(
+        changed = self._sharing(
             choices=choices, objective=objective, start=start, final_values=final, max_steps=limit
         )
+        if self.unpruned is None and (self.objective.average or not objective.average):
+            return changed
+        anywhere = np.array_equal(start > 0, (self.choices.counts > 0) & ~self.infeasible)
+        return changed.fitted(changes["start"] is None if "start" in changes else anywhere)
+
+    def fitted(self, start_anywhere: bool) -> "MDP":
+        """This model with the table that its objective needs, if it makes sense under that."""
+        model, objective = self, self.objective
+        if (whole := self.unpruned) is not None:
+            choices, table = (
+                dataclasses.replace(whole.choices, states=self.states),
+                whole.transitions,
+            )
+            if objective.horizon is None or objective.discount == 0:
+                safe = safe_pairs(choices, table, np.isfinite(whole.pair_reward))
+                choices, table = choices.keeping(safe), table.keeping(safe)
+            if not choices.pair_count:
+                raise ModelError(
+                    "Every policy may come to a state in which no action is feasible, so all "
+                    f"values are {-objective.sign * np.inf:+}.",
+                    Remedy(
+                        "If such states end the episode, list them in {terminal}.", terminal=...
+                    ),
+                )
+            model = dataclasses.replace(self, choices=choices, transitions=table)
+            model = model.starting(choices.counts > 0 if start_anywhere else self.start)
+        if objective.average:
+            require_long_run(model.choices, model.transitions)
+        return model
 
     def starting(self, weights: np.ndarray) -> "MDP":
-        """The same model, starting in each state in proportion to `weights`."""
+        """The same model, starting in proportion to `weights`, or a mask's feasible states."""
+        if self.unpruned is not None:
+            if np.isin(weights, (0, 1)).all() and weights[~self.infeasible].any():
+                weights = weights * ~self.infeasible
+            for state in self.states.take(np.flatnonzero(self.infeasible & (weights > 0))[:1]):
+                raise ModelError(
+                    f"The start {brief(state)} is worth {-self.objective.sign * np.inf:+}: every "
+                    "policy may come from it to a state in which no action is feasible.",
+                    Remedy("Give another {start}.", start=...),
+                )
         return self._sharing(start=weights / weights.sum())
 
     def _sharing(self, **changes: Any) -> "MDP":
@@ -147,6 +192,9 @@ class MDP(Result):
     def tabulate(self) -> ResultTable:
         """One row per outcome, in the form that `from_table` reads."""
         choices, table = self.choices, self.transitions
+        if self.unpruned is not None:
+            choices = dataclasses.replace(self.unpruned.choices, states=self.states)
+            table = self.unpruned.transitions
         sizes = np.diff(table.first)
         return ResultTable(
             state=(choices.states, np.repeat(choices.pair_state, sizes)),
@@ -159,10 +207,10 @@ class MDP(Result):
 
     def exported(self) -> tuple[ResultTable, dict[str, Any]]:
         """A terminal state has a row of its own where it would else be lost or out of place."""
-        table, count, terminal = self.tabulate(), len(self.states), self.choices.counts == 0
+        table, count, terminal = self.tabulate(), len(self.states), self.terminal
         state, whole = table["state"][1], are_integers(self.states)
         if terminal.any():
-            ahead = self.transitions.next_state
+            ahead = table["next_state"][1]
             named = np.append(np.flatnonzero(~terminal), ahead[terminal[ahead]])
             implied, first = np.unique(named, return_index=True)
             in_place = len(implied) == count and (whole or (np.diff(first) > 0).all())
@@ -192,8 +240,9 @@ class MDP(Result):
 
     def describe(self) -> Description:
         facts = self.facts() | {"Actions": words.some(self.choices.actions)}
-        if len(terminal := np.flatnonzero(self.choices.counts == 0)):
-            facts["Terminal states"] = words.some(self.states.take(terminal))
+        for kind, marked in ("Terminal", self.terminal), ("Infeasible", self.infeasible):
+            if marked.any():
+                facts[f"{kind} states"] = words.some(self.states.take(np.flatnonzero(marked)))
         if self.grid is not None:
             return Description("Model", facts, views=[self.view()])
         return Description("Model", facts, {"": self.tabulate()})
@@ -236,8 +285,11 @@ def final_value_array(choices: Choices, given: Any) -> np.ndarray | None:
     return np.where(choices.counts > 0, per_state(choices.states, given, "final_values"), 0.0)
 
 
-def per_state(states: Labels, given: Any, name: str) -> np.ndarray:
-    """A number for each state, from a mapping (0 where absent), function, array or number."""
+def per_state(states: Labels, given: Any, name: str, worst: float = 0.0) -> np.ndarray:
+    """A number for each state, from a mapping (0 where absent), function, array or number.
+
+    Each is finite, or else is `worst`.
+    """
     if hasattr(given, "items"):  # a pandas Series too, whose order may not be the model's
         numbers = [0.0] * len(states)
         for state, value in given.items():
@@ -248,6 +300,6 @@ def per_state(states: Labels, given: Any, name: str) -> np.ndarray:
         values = np.broadcast_to(np.asarray(numbers, np.float64), len(states)).copy()
     except (TypeError, ValueError):
         raise ModelError(f"{name} must give one number for each of {len(states)} states.") from None
-    for position in np.flatnonzero(~np.isfinite(values))[:1]:
+    for position in np.flatnonzero(~np.isfinite(values) & (values != worst))[:1]:
         raise ModelError(f"{name} is {values[position]} at {states[position]!r}. Make it finite.")
     return values

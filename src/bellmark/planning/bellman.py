@@ -91,6 +91,10 @@ class Answer(NamedTuple):
     gains: np.ndarray | None = None
     """Under the average objective the bound is on these, and `values` is the bias."""
 
+    def among(self, kept: np.ndarray) -> "Answer":
+        """This answer for `table.only(kept)`, in the numbering of the whole table."""
+        return self._replace(pairs=np.append(np.flatnonzero(kept), -1)[self.pairs])
+
     def after(self, work: str) -> "Answer":
         return self._replace(work=f"{work}; then {self.work}")
 

@@ -19,7 +19,7 @@ from bellmark.planning.linalg.long_run import gain_and_bias
 from bellmark.planning.objectives.horizon import stage_table
 from bellmark.planning.solution import at_stage, exact_description, exact_fields, from_start
 from bellmark.planning.solve import DEFAULT_AIM, require_model, solve
-from bellmark.planning.table import table_of
+from bellmark.planning.table import for_user, table_of
 
 # A learner's policy is graded many times against the same optimum.
 _optima: weakref.WeakKeyDictionary[MDP, float | None] = weakref.WeakKeyDictionary()
@@ -79,7 +79,7 @@ class Evaluation(Result):
             except BellmarkError:
                 _optima[self.mdp] = None
         best = _optima[self.mdp]
-        if best is None:
+        if best is None or np.isinf(best):
             return None
         return float(np.maximum(self.mdp.objective.sign * (best - self.start_value), 0.0)) + 0.0
 
@@ -168,17 +168,15 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
     else:
         values, endless = worth_of(chain, reward, table.discount)
         never_ends = mdp.states.take(np.flatnonzero(endless))
-
-    def for_user(numbers: Any) -> Any:
-        return None if numbers is None else objective.sign * numbers[..., :-1] + 0.0
-
-    worth = from_start(mdp, for_user(values if gains is None else gains))
+    staged, gains = (None if each is None else for_user(mdp, each) for each in (staged, gains))
+    values = for_user(mdp, values) if staged is None else staged[0]
+    worth = from_start(mdp, values if gains is None else gains)
     return Evaluation(
         Interval(worth, worth, worth),
         mdp=mdp,
-        values=for_user(values),
-        gains=for_user(gains),
-        stage_values=for_user(staged),
+        values=values,
+        gains=gains,
+        stage_values=staged,
         never_ends=tuple(never_ends),
         trace=sweeps(mdp, table, DEFAULT_AIM, weights) if explain else (),
     )

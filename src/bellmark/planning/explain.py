@@ -9,7 +9,7 @@ from bellmark.base import words
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import TablePolicy
 from bellmark.model.result import ResultTable, View
-from bellmark.planning.table import ModelTable, chosen
+from bellmark.planning.table import ModelTable, chosen, for_user
 
 MAX_SWEEPS = 1000
 MAX_VALUES = 10_000_000
@@ -51,9 +51,14 @@ def sweeps(
             updated, policy = chosen(scores, pairs), TablePolicy(mdp.choices, pairs[:-1])
         else:
             shares = weights[-min(number, len(weights))]
-            updated = np.bincount(mdp.choices.pair_state, shares * scores, table.size)
-        moved, values = (updated - values)[:-1], updated
-        trace.append(Sweep(number, objective.sign * values[:-1] + 0.0, np.abs(moved).max(), policy))
+            updated = np.bincount(
+                mdp.choices.pair_state, shares * np.where(shares > 0, scores, 0.0), table.size
+            )
+        finite = np.isfinite(updated[:-1])
+        moved, values = updated[:-1][finite] - values[:-1][finite], updated
+        trace.append(
+            Sweep(number, for_user(mdp, values.copy()), np.abs(moved).max(initial=0.0), policy)
+        )
         # Under the average the values never settle, but their changes do.
         unsettled = np.ptp(moved) if objective.average else trace[-1].change
         if objective.horizon is None and unsettled <= tol:

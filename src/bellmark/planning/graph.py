@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.model.transitions import drop_dead_ends
 from bellmark.planning.linalg.rows import Rows, block
 from bellmark.planning.table import ModelTable
 
@@ -49,6 +50,26 @@ def make_ending(table: ModelTable, pairs: np.ndarray) -> np.ndarray:
     return pairs if ending.all() else np.where(ending, pairs, route(table, ending))
 
 
+def avoiding(table: ModelTable, allowed: np.ndarray) -> np.ndarray:
+    """The `allowed` pairs that cannot lead to a state which has pairs, but none of these."""
+    owner, kept = table.owner, allowed.copy()
+    remaining = np.bincount(owner[kept], minlength=table.size) + (table.counts == 0)
+    if not remaining.all():
+        sources = table.rows.transposed(table.size)
+        drop_dead_ends(*sources[:2], owner, kept, remaining, np.empty(table.size, np.int64))
+    return kept
+
+
+def surely_ending(table: ModelTable) -> np.ndarray:
+    """The pairs that some policy can take and still be sure to end."""
+    owner, kept = table.owner, np.ones(len(table.reward), np.bool_)
+    while True:
+        trapped = search_back(table.rows, owner, table.counts == 0, kept)[0][owner] < 0
+        if not (kept & trapped).any():
+            return kept
+        kept = avoiding(table, kept & ~trapped)
+
+
 def closed_classes(chain: Rows) -> np.ndarray:
     """For each state that the chain keeps returning to, the number of its class; else -1."""
     component, source = _strong_components(chain), chain.source
@@ -74,7 +95,7 @@ def end_components(table: ModelTable, allowed: np.ndarray) -> EndComponents:
     kept = allowed & moves
     while True:
         remaining = np.bincount(owner[kept], minlength=table.size)
-        _drop_dead_ends(sources, owner, kept, remaining, np.empty(table.size, np.int64))
+        drop_dead_ends(*sources[:2], owner, kept, remaining, np.empty(table.size, np.int64))
         inner = table.keeping(np.flatnonzero(kept), remaining)
         by_state = Rows.of(inner.rows.first[inner.first_pair], *inner.rows[1:3])
         component = _strong_components(by_state)
@@ -111,25 +132,3 @@ def _spread(
                 distance[before], queue[count] = distance[state] + 1, before
                 count += 1
     return count
-
-
-@lean_kernel
-def _drop_dead_ends(
-    sources: Rows, owner: np.ndarray, kept: np.ndarray, remaining: np.ndarray, stack: np.ndarray
-) -> None:
-    """Drop each pair that may lead to a state with no pairs left, and so on backward."""
-    count = 0
-    for state in range(len(remaining)):
-        if remaining[state] == 0:
-            stack[count] = state
-            count += 1
-    while count:
-        count -= 1
-        for entry in block(sources.first, stack[count]):
-            pair = sources.target[entry]
-            if kept[pair]:
-                kept[pair] = False
-                remaining[owner[pair]] -= 1
-                if remaining[owner[pair]] == 0:
-                    stack[count] = owner[pair]
-                    count += 1

@@ -19,6 +19,9 @@ from bellmark.planning.solvers.policy_iteration import policy_iteration
 from bellmark.planning.table import ModelTable, chosen
 from bellmark.planning.table_operator import TableOperator
 
+Guess = np.ndarray | None
+"""Values from which to begin."""
+
 _NEARLY_ONE = 1 - 1e-6
 _FEW_TRANSITIONS = 50_000
 
@@ -27,33 +30,41 @@ class Method(ABC):
     """A way to solve a model. With a horizon, every method comes down to backward induction."""
 
     @abstractmethod
-    def best_values(self, table: ModelTable, aim: float) -> Answer:
+    def best_values(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
         """For a discount below 1, or for a table in which every endless policy loses."""
 
     @abstractmethod
-    def best_gain(self, table: ModelTable, aim: float) -> Answer:
+    def best_gain(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
         """For the reward per step."""
+
+
+def _or_zero(table: ModelTable, guess: Guess) -> np.ndarray:
+    return np.zeros(table.size) if guess is None else guess * (table.counts > 0)
+
+
+def _greedy(table: ModelTable, guess: Guess) -> np.ndarray | None:
+    return None if guess is None else table.greedy(guess)
 
 
 @dataclass(frozen=True)
 class Automatic(Method):
     """Choose from the model's structure and from how the work goes."""
 
-    def best_values(self, table: ModelTable, aim: float) -> Answer:
+    def best_values(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
         if table.size <= SMALL and len(table.rows.target) <= _FEW_TRANSITIONS:
-            return policy_iteration(table, aim)
+            return policy_iteration(table, aim, _greedy(table, guess))
         if table.discount < 1 or not (table.goes_on & (table.reward == 0)).any():
-            return adaptive(table, aim)
+            return adaptive(table, aim, guess)
         # Where steps are free, a tie may hide a policy that takes all but for ever. A small
         # charge for each step gives a prompt policy, from which only sure gains are then taken.
         scale = np.abs(table.reward).max() or 1.0
-        prompt = adaptive(table.paying(table.reward - 1e-6 * scale), 1e-3 * scale)
+        prompt = adaptive(table.paying(table.reward - 1e-6 * scale), 1e-3 * scale, guess)
         return policy_iteration(table, aim, prompt.pairs).after(f"{prompt.work} with steps charged")
 
-    def best_gain(self, table: ModelTable, aim: float) -> Answer:
+    def best_gain(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
         if table.size <= SMALL:
             return best_gain(table, nearly_undiscounted(table, aim).pairs, aim)
-        rough = adaptive(table, aim, average=True)
+        rough = adaptive(table, aim, guess, average=True)
         bias = rough.values if rough.bound <= aim else None
         return best_gain(table, rough.pairs, aim, bias).after(rough.work)
 
@@ -67,22 +78,22 @@ def nearly_undiscounted(table: ModelTable, aim: float) -> Answer:
 class PolicyIteration(Method):
     """Evaluate a policy exactly, make it greedy, and repeat."""
 
-    def best_values(self, table: ModelTable, aim: float) -> Answer:
-        return policy_iteration(table, aim)
+    def best_values(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
+        return policy_iteration(table, aim, _greedy(table, guess))
 
-    def best_gain(self, table: ModelTable, aim: float) -> Answer:
-        return best_gain(table, table.best(table.reward), aim)
+    def best_gain(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
+        return best_gain(table, table.greedy(_or_zero(table, guess)), aim)
 
 
 @dataclass(frozen=True)
 class LinearProgram(Method):
     """Find the least values that no action improves on, with HiGHS, and prove them."""
 
-    def best_values(self, table: ModelTable, aim: float) -> Answer:
+    def best_values(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
         pairs = table.greedy(optimal_values(table))
         return policy_iteration(table, aim, pairs).after("linear program")
 
-    def best_gain(self, table: ModelTable, aim: float) -> Answer:
+    def best_gain(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
         return best_gain(table, optimal_gain_pairs(table), aim).after("linear program")
 
 
@@ -117,8 +128,8 @@ class _Sweeping(Method):
                         values += pace * (reward + table.discount * chain.expect(values) - values)
                 report(count)
 
-    def best_values(self, table: ModelTable, aim: float) -> Answer:
-        start = np.zeros(table.size)
+    def best_values(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
+        start = _or_zero(table, guess)
         if self.evaluations and table.discount == 1:
             # From a policy's own values, no later greedy policy is endless.
             ending = route(table, table.counts == 0)
@@ -136,10 +147,10 @@ class _Sweeping(Method):
             return policy_iteration(table, aim, answer.pairs).after(self._work(count))
         return answer._replace(work=self._work(count))
 
-    def best_gain(self, table: ModelTable, aim: float) -> Answer:
+    def best_gain(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
         # Half steps stop a periodic chain from swinging, and change no policy's rank.
         before = np.inf
-        for count, _, pairs, residual in self._rounds(table, np.zeros(table.size), 0.5):  # noqa: B007
+        for count, _, pairs, residual in self._rounds(table, _or_zero(table, guess), 0.5):  # noqa: B007
             span = residual.span(table.ends)
             if count.bit_count() == 1:  # where gains differ by state, the span stops falling
                 if count > table.size and before - span <= aim:

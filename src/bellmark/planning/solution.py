@@ -72,12 +72,12 @@ class Solution(Result):
         """The actions that the error bound cannot tell from the best."""
         mdp, position = self.mdp, self.mdp.states.position(state)
         taken = int(self.policy.table[self._deciding(stage), position])
-        if taken < 0:
-            return ()
+        if taken < 0 or np.isinf(self.value(state, self._deciding(stage))):
+            return tuple(mdp.actions(state))
         top, sign = self._q(taken, position, stage), mdp.objective.sign
         slack = 2 * self.error_bound + 8 * UNIT * abs(top)
         if self.gains is not None:
-            slack += _BIAS_TIE * np.abs(self.values).max()
+            slack += _BIAS_TIE * finite_size(self.values)
 
         def ties(pair: int) -> bool:
             if self._forfeits(pair, position):
@@ -89,12 +89,11 @@ class Solution(Result):
 
     def _forfeits(self, pair: int, position: int) -> bool:
         """Whether keeping to `pair` gives up value in a way that its `q` does not show."""
-        objective, table = self.mdp.objective, self.mdp.transitions
+        objective, row = self.mdp.objective, self.mdp.row(pair)
         if self.gains is not None:
             lost = objective.sign * (self.gains[position] - self._mean(pair, self.gains))
             return lost > 2 * self.error_bound + _BIAS_TIE * abs(self.gains[position])
-        rows = slice(*table.first[pair : pair + 2])
-        idles = (table.next_state[rows] == position).all() and not table.terminated[rows].any()
+        idles = (row.next_state == position).all() and not row.terminated.any()
         endless = objective.discount == 1 and objective.horizon is None
         return endless and idles and objective.sign * self.values[position] > self.error_bound
 
@@ -106,15 +105,13 @@ class Solution(Result):
         return at_stage(self.values, self.stage_values, self._deciding(stage) + 1)
 
     def _mean(self, pair: int, values: np.ndarray) -> float:
-        table = self.mdp.transitions
-        rows = slice(*table.first[pair : pair + 2])
-        ahead = np.where(table.terminated[rows], 0.0, values[table.next_state[rows]])
-        return float(table.probability[rows] @ ahead)
+        row = self.mdp.row(pair)
+        ahead = np.where(row.terminated, 0.0, values[row.next_state])
+        return float(row.probability @ ahead)
 
     def _q(self, pair: int, position: int, stage: int) -> float:
-        table = self.mdp.transitions
-        rows = slice(*table.first[pair : pair + 2])
-        reward = table.probability[rows] @ table.reward[rows]
+        row = self.mdp.row(pair)
+        reward = row.probability @ row.reward
         q = reward + self.mdp.discount * self._mean(pair, self._after(stage))
         return float(q if self.gains is None else q - self.gains[position])
 
@@ -159,7 +156,7 @@ class Solution(Result):
     def history(self) -> list[Callable[[], View]]:
         trace = self.trace
         if not trace and len(self.values) <= _MOST_REPLAYED:
-            largest = np.abs(self.values[np.isfinite(self.values)]).max(initial=0)
+            largest = finite_size(self.values)
             trace = sweeps(self.mdp, table_of(self.mdp), 1e-4 * largest)
         return [*(partial(sweep.view, self.mdp) for sweep in trace), self.view]
 
@@ -193,6 +190,10 @@ def at_stage(values: np.ndarray, stage_values: np.ndarray | None, stage: int) ->
     if stage_values is None:
         return values
     return stage_values[check_count("stage", stage, 0, len(stage_values) - 1)]
+
+
+def finite_size(values: np.ndarray) -> float:
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0.0))
 
 
 def from_start(mdp: MDP, values: np.ndarray) -> float:

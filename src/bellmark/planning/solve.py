@@ -1,21 +1,24 @@
 """Find the best policy of a model, with a proof."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bellmark.base.errors import ConvergenceError, ModelError, check_number
+from bellmark.base.errors import ConvergenceError, ModelError, brief, check_number
+from bellmark.base.messages import Message, Remedy
 from bellmark.model.log import Log
-from bellmark.model.mdp import MDP
+from bellmark.model.mdp import MDP, per_state
 from bellmark.model.policy import TablePolicy
 from bellmark.model.simulator import Simulator
 from bellmark.planning.bellman import Answer
 from bellmark.planning.explain import sweeps
 from bellmark.planning.methods import Automatic, Method
 from bellmark.planning.objectives.horizon import backward_induction, stage_table
-from bellmark.planning.objectives.total import best_total
-from bellmark.planning.solution import Solution
-from bellmark.planning.table import ModelTable, table_of
+from bellmark.planning.objectives.total import best_total, refuse_trapped_start
+from bellmark.planning.penalties import setting_penalties_apart
+from bellmark.planning.solution import Solution, finite_size
+from bellmark.planning.table import ModelTable, for_user, table_of
 from bellmark.planning.table_operator import TableOperator
 
 DEFAULT_AIM = 1e-6
@@ -24,28 +27,37 @@ _LEAST_PRECISION = 1e-3  # a bound above this share of the values is no answer, 
 
 
 def solve(
-    mdp: MDP, method: Method | None = None, tol: float | None = None, explain: bool = False
+    mdp: MDP,
+    method: Method | None = None,
+    tol: float | None = None,
+    explain: bool = False,
+    *,
+    initial: Any = None,
 ) -> Solution:
     """The best policy of `mdp`, with values proved to lie within `error_bound` of the optimum.
 
     With no `method`, one is chosen from the model's structure and from how the work goes. With no
     `tol` the aim is 1e-6, or what float64 allows if that is larger. Missing the aim raises
-    `ConvergenceError`. `explain` keeps the sweeps of value iteration in `trace`.
+    `ConvergenceError`. `explain` keeps the sweeps of value iteration in `trace`. `initial` is the
+    solution of a similar model, or a guess at the values, from which the search begins.
+
+        best = solve(problems.forest(discount=0.9))
+        solve(problems.forest(discount=0.91), initial=best)
     """
     require_model(mdp, "solve")
     aim = DEFAULT_AIM if tol is None else check_number("tol", tol, 0)
     if aim == 0:
-        raise ModelError("tol must be above 0. Leave it out to aim at 1e-6.")
+        raise ModelError("tol must be above 0.", Remedy("Leave {tol} out to aim at 1e-6.", tol=...))
     if method is None:
         method = Automatic()
     if not isinstance(method, Method):
         raise ModelError(
             "method must be ValueIteration(), PolicyIteration(), ModifiedPolicyIteration() or "
-            f"LinearProgram(), not {method!r}. Leave it out to have one chosen."
+            f"LinearProgram(), not {brief(method)}. Leave it out to have one chosen."
         )
-    table = table_of(mdp)
+    table, guess = table_of(mdp), first_guess(mdp, initial)
     with np.errstate(over="ignore", invalid="ignore"):  # overflow shows as a bound that fails
-        answer = _within_range(_answer(mdp, table, method, aim), table)
+        answer = _within_range(_answer(mdp, table, method, aim, guess), table)
         solution = _solution(mdp, answer, sweeps(mdp, table, aim) if explain else ())
     return accepted(answer, aim, tol, solution, None if answer.gains is None else table.reward)
 
@@ -58,8 +70,8 @@ def accepted(
     A bound on gains is judged against the `rewards`, and any other against the values.
     """
     if not answer.bound <= aim:
-        scale = np.abs(answer.values if rewards is None else rewards).max()
-        usable = answer.at_limit and answer.bound <= _LEAST_PRECISION * scale < np.inf
+        scale = finite_size(answer.values if rewards is None else rewards)
+        usable = answer.at_limit and answer.bound <= _LEAST_PRECISION * scale
         if tol is not None or not usable:
             raise ConvergenceError(_shortfall(answer, aim), partial=solution)
     return solution
@@ -83,14 +95,33 @@ def require_model(problem: Any, verb: str) -> None:
         )
 
 
-def _answer(mdp: MDP, table: ModelTable, method: Method, aim: float) -> Answer:
+def _answer(mdp: MDP, table: ModelTable, method: Method, aim: float, guess: Any) -> Answer:
+    def solver(table: ModelTable, aim: float) -> Answer:
+        if mdp.objective.average:
+            return method.best_gain(table, aim, guess)
+        if table.discount < 1:
+            return method.best_values(table, aim, guess)
+        return best_total(mdp, table, partial(method.best_values, aim=aim), guess)
+
     if mdp.objective.horizon is not None:
         return backward_induction(TableOperator(table), stage_table(mdp))
-    if mdp.objective.average:
-        return method.best_gain(table, aim)
-    if table.discount < 1:
-        return method.best_values(table, aim)
-    return best_total(mdp, table, lambda reduced: method.best_values(reduced, aim))
+    answer = setting_penalties_apart(solver, table, aim)
+    if table.discount == 1 and not mdp.objective.average:
+        refuse_trapped_start(mdp, answer.values)
+    return answer
+
+
+def first_guess(mdp: MDP, initial: Any) -> np.ndarray | None:
+    """`initial` as the solvers' values. A state that it lacks, or has no number for, gets 0."""
+    if initial is None:
+        return None
+    values, earlier = getattr(initial, "values", None), getattr(initial, "mdp", None)
+    if not isinstance(earlier, MDP) or values is None:
+        values = per_state(mdp.states, initial, "initial", -mdp.objective.sign * np.inf)
+    elif earlier.states != mdp.states:
+        values = np.append(values, 0.0)[earlier.states.positions(mdp.states)]
+    usable = np.isfinite(values) & (mdp.choices.counts > 0)
+    return np.append(np.where(usable, mdp.objective.sign * values, 0.0), 0.0)
 
 
 def _within_range(answer: Answer, table: ModelTable) -> Answer:
@@ -103,28 +134,30 @@ def _within_range(answer: Answer, table: ModelTable) -> Answer:
 
 
 def _solution(mdp: MDP, answer: Answer, trace: Any) -> Solution:
-    sign = mdp.objective.sign
-    values = answer.values[..., :-1]
-    values *= sign
-    values += 0.0  # turns -0 into 0
+    values = for_user(mdp, answer.values)
     return Solution(
         mdp,
         TablePolicy(mdp.choices, np.ascontiguousarray(answer.pairs[..., :-1], np.int64)),
         values if values.ndim == 1 else values[0],
         float(answer.bound),
         answer.work,
-        None if answer.gains is None else sign * answer.gains[:-1] + 0.0,
+        None if answer.gains is None else for_user(mdp, answer.gains),
         None if values.ndim == 1 else values,
         trace,
     )
 
 
-def _shortfall(answer: Answer, aim: float) -> str:
+def _shortfall(answer: Answer, aim: float) -> Message:
     if answer.at_limit:
-        remedy = (
-            "float64 allows no better for this model. Give a larger tol, smaller rewards or a "
-            "discount further from 1."
+        remedy = Remedy(
+            "float64 allows no better for this model. Give a larger {tol}, smaller rewards or a "
+            "discount further from 1.",
+            tol=...,
         )
     else:
-        remedy = "Raise the method's limit, give a larger tol, or leave the method out."
-    return f"After {answer.work}, the error bound is {answer.bound:.2g}, not {aim:.2g}. {remedy}"
+        remedy = Remedy(
+            "Raise the method's limit, give a larger {tol}, or leave the method out.", tol=...
+        )
+    return Message(
+        f"After {answer.work}, the error bound is {answer.bound:.2g}, not {aim:.2g}.", remedy
+    )

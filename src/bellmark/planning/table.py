@@ -11,6 +11,8 @@ from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
 from bellmark.planning.linalg.rows import Rows, block, frozen
 
+_PENALTY_GAP = 14  # binary digits; a smaller gap costs too few digits to matter
+
 
 class ModelTable(NamedTuple):
     """State `s` owns pairs `first_pair[s]` to `first_pair[s + 1]`; one with none is worth 0.
@@ -61,6 +63,10 @@ class ModelTable(NamedTuple):
             rows=self.rows.take(pairs),
         )
 
+    def only(self, kept: np.ndarray) -> "ModelTable":
+        """The table of the pairs in this mask."""
+        return self.keeping(np.flatnonzero(kept), np.diff(offsets(kept)[self.first_pair]))
+
     def backup(self, values: np.ndarray) -> np.ndarray:
         """Each pair's reward plus the discounted mean of `values` after it."""
         return self.reward + self.discount * self.rows.expect(values)
@@ -96,6 +102,18 @@ def chosen(per_pair: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return np.where(pairs >= 0, per_pair[pairs], 0.0)
 
 
+def penalties(reward: np.ndarray) -> np.ndarray | None:
+    """Which rewards are losses far larger than every other reward, and than 1. None if none is."""
+    if not -np.inf < reward.min() / 2**_PENALTY_GAP < -1 or reward.max() > -reward.min():
+        return None
+    exponent = np.frexp(np.maximum(np.abs(reward), 1.0))[1]
+    sizes = np.append(1, np.flatnonzero(np.bincount(exponent)))
+    gaps = np.flatnonzero(np.diff(sizes) >= _PENALTY_GAP)
+    if not len(gaps) or (huge := exponent > sizes[gaps[-1]]).all() or reward[huge].max() > 0:
+        return None
+    return huge
+
+
 def table_of(mdp: MDP) -> ModelTable:
     """The model's own arrays are shared where they can be."""
     given, digest, first_pair = mdp.transitions, mdp.digest, mdp.choices.first_pair
@@ -111,6 +129,16 @@ def table_of(mdp: MDP) -> ModelTable:
     return ModelTable(
         first_pair, reward, rows, mdp.discount, ends, digest.longest, digest.cancelled, merged
     )
+
+
+def for_user(mdp: MDP, values: np.ndarray) -> np.ndarray:
+    """The solvers' `values`, changed in place to the user's sign, and without the sink."""
+    values = values[..., :-1]
+    if mdp.unpruned is not None:
+        values[..., mdp.infeasible & (mdp.choices.counts == 0)] = -np.inf
+    values *= mdp.objective.sign
+    values += 0.0  # turns -0 into 0
+    return values
 
 
 def outcome_targets(mdp: MDP) -> np.ndarray:
@@ -154,7 +182,6 @@ def _advantages(
                 terms += 2.0
             reward = table.reward[pair]
             advantage[pair] = reward + discount * change - (1.0 - discount) * here
-            rounded = terms * (abs(reward) + table.cancelled + magnitude)
-            rounded += 3.0 * (1.0 - discount) * abs(here)
-            grain = abs(here) * (leaving if discount == 1.0 else 2.0)
-            error[pair] = UNIT * rounded + spacing * grain
+            rounded = UNIT * terms * (abs(reward) + table.cancelled + magnitude)
+            rounded += UNIT * 3.0 * (1.0 - discount) * abs(here)
+            error[pair] = rounded + spacing * abs(here) * (leaving if discount == 1.0 else 2.0)

@@ -27,6 +27,7 @@ def from_arrays(
     actions: Iterable[Hashable] | None = None,
     s_indices: Any = None,
     a_indices: Any = None,
+    terminal: Iterable[Hashable] | None = None,
     **settings: Unpack[Settings],
 ) -> MDP:
     """A model from transition probabilities `P` and rewards `R`.
@@ -48,7 +49,7 @@ def from_arrays(
         raise ModelError(f"action_axis is {forms}, not {brief(action_axis)}.")
     if s_indices is not None or a_indices is not None:
         choices, rows, reward = _listed_pairs(P, R, s_indices, a_indices, states, actions)
-        return build_mdp(choices, _transitions(rows, reward), settings)
+        return build_mdp(choices, _transitions(rows, reward), settings, terminal=terminal)
     if has_labels(P) or has_labels(R):
         P, R, action_axis, states, actions = by_label(P, R, action_axis, states, actions)
     rows, axis = _pair_rows(P, action_axis, "P")
@@ -66,7 +67,7 @@ def from_arrays(
     if not _is_list_of_matrices(R) and np.shape(R) == (state_count,):
         choices, raw = _with_exits(choices, raw, _dense(R))
     try:
-        return build_mdp(choices, raw, settings)
+        return build_mdp(choices, raw, settings, terminal=terminal)
     except ModelError:
         _refuse_transposed(rows, choices.actions)
         raise

@@ -58,6 +58,7 @@ def from_grid(
     ahead = np.where(ahead < 0, here[:, None], ahead)
     # Each cell gets all five actions; those that it lacks have no outcomes, and so are dropped.
     is_exit = kinds[row, column] == _EXIT
+    _refuse_mostly_exits(is_exit, ahead)
     slips = [(move + turn) % _MOVES for move in range(_MOVES) for turn in (0, -1, 1)]
     present = np.column_stack([~is_exit] * len(slips) + [is_exit])
 
@@ -85,6 +86,17 @@ def from_grid(
     )
     starts = kinds[row, column] == _START
     return mdp.starting(starts) if starts.any() and settings.get("start") is None else mdp
+
+
+def _refuse_mostly_exits(is_exit: np.ndarray, ahead: np.ndarray) -> None:
+    """Where numbers stand for walls or open cells, most of the map can never be entered."""
+    entered = ~is_exit
+    entered[ahead[~is_exit]] = True
+    if 2 * np.count_nonzero(entered) < len(entered):
+        raise ModelError(
+            "A number on a map is an exit, and most of this map is exits that no open cell "
+            "touches. Write . for an open cell, # for a wall and S for the start."
+        )
 
 
 def _text_of(source: PathLike) -> tuple[str, str]:

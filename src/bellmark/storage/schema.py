@@ -41,7 +41,8 @@ SCHEMA = {
         "available owner raw",
     ),
     "MDP": Saved(
-        "model.mdp:MDP", "choices transitions objective start final_values max_steps grid"
+        "model.mdp:MDP",
+        "choices transitions objective start final_values max_steps grid unpruned",
     ),
     "Objective": Saved("model.objective:Objective", "discount horizon average minimize"),
     "Policy": Saved("model.policy:Policy", "rule"),
@@ -49,7 +50,9 @@ SCHEMA = {
     "TablePolicy": Saved("model.policy:TablePolicy", "choices table learned scores"),
     "ConstantPolicy": Saved("model.policy:ConstantPolicy", "choice"),
     "FallbackPolicy": Saved("model.policy:FallbackPolicy", "first fallback"),
-    "Transitions": Saved("model.mdp:Transitions", "first next_state probability reward terminated"),
+    "Transitions": Saved(
+        "model.transitions:Transitions", "first next_state probability reward terminated"
+    ),
     # Simulators
     "Simulator": Saved(
         "model.simulator:Simulator",

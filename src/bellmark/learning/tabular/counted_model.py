@@ -54,4 +54,6 @@ def _counted_model(space: TableSpace, memory: Memory) -> MDP:
         terminated=links["terminated"],
     )
     objective = space.objective
-    return build_mdp(choices, raw, {"discount": objective.discount, "average": objective.average})
+    return build_mdp(
+        choices, raw, {"discount": objective.discount, "average": objective.average}, derived=True
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from bellmark.model.mdp import MDP, per_state
 from bellmark.model.policy import TablePolicy
 from bellmark.planning.graph import can_reach, route
+from bellmark.planning.solution import finite_size
 from bellmark.planning.solve import require_model
 from bellmark.planning.table import chosen, table_of
 
@@ -20,11 +21,13 @@ def greedy_policy(mdp: MDP, values: Any) -> TablePolicy:
     """
     require_model(mdp, "greedy_policy")
     objective, table = mdp.objective, table_of(mdp)
-    ahead = np.append(objective.sign * per_state(mdp.states, values, "values"), 0.0)
+    ahead = np.append(
+        objective.sign * per_state(mdp.states, values, "values", -objective.sign * np.inf), 0.0
+    )
     scores = table.backup(ahead)
     pairs = table.best(scores)
     if objective.discount == 1 and objective.horizon is None and not objective.average:
-        ties = scores >= chosen(scores, pairs)[table.owner] - _TIE * np.abs(ahead).max()
+        ties = scores >= chosen(scores, pairs)[table.owner] - _TIE * finite_size(ahead)
         onward = route(table, can_reach(table.rows.take(pairs), pairs < 0), ties)
         pairs = np.where(onward >= 0, onward, pairs)
     return TablePolicy(mdp.choices, pairs[:-1])

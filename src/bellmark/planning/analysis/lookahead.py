@@ -100,7 +100,7 @@ def _surroundings(
             listing.explore(report, until=len(listing.states))
         at_edge = True
         listing.explore(report)
-    return build_mdp(*listing.table(), settings)
+    return build_mdp(*listing.table(), settings, derived=True)
 
 
 def _search(mdp: MDP, state: Any, depth: int, leaf: Any) -> Lookahead:
@@ -119,6 +119,7 @@ def _search(mdp: MDP, state: Any, depth: int, leaf: Any) -> Lookahead:
     scores = table.reward[own] + table.discount * table.rows.take(own).expect(values)
     worth = dict(zip(map(choices.action_of, own), (sign * scores + 0.0).tolist(), strict=True))
     if not worth:
-        return Lookahead(None, 0.0, worth, depth)
+        stuck = mdp.infeasible[mdp.states.position(state)]
+        return Lookahead(None, -sign * np.inf if stuck else 0.0, worth, depth)
     best = choices.action_of(own[scores.argmax()])
     return Lookahead(best, worth[best], worth, depth)

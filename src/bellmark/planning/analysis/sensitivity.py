@@ -18,8 +18,9 @@ from bellmark.model.policy import TablePolicy
 from bellmark.model.result import Chart, Description, Result, ResultTable, labelled
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
 from bellmark.planning.methods import PolicyIteration
-from bellmark.planning.solution import Solution
+from bellmark.planning.solution import Solution, finite_size
 from bellmark.planning.solve import solve
+from bellmark.planning.table import table_of
 
 MAX_BREAKPOINTS = 1000
 _RESOLUTION = 1e-8  # of the range
@@ -90,8 +91,10 @@ def sensitivity(
 ) -> Sensitivity:
     """Where the best policy of `build(x)` changes as `x` runs from `low` to `high`.
 
-    If `x` moves rewards in proportion, every change is found. Otherwise a policy may give way and
-    return, and that is missed if both happen between two of the evenly spaced `samples`.
+    The policy is checked at evenly spaced `samples`, and more closely wherever two actions come
+    near each other.
+
+        sensitivity(lambda discount: problems.bridge(discount=discount), 0, 0.99).breakpoints
     """
     low, high = check_number("low", low), check_number("high", high)
     if not callable(build) or not low < high:
@@ -105,34 +108,33 @@ def sensitivity(
             error.message = Message(f"At {x:g}:", error.message)
             raise
 
-    reached, edges, policies = low, [low], [best_at(low).policy]
+    def scan(start: float, end: float, first: Solution, last: Solution, doubtful: bool) -> None:
+        """Add the changes up to `end`. The latest policy is the best at `start`."""
+        same = _is_best(policies[-1], last)
+        if end - start > finest and (doubtful or not same):
+            middle = best_at(x := (start + end) / 2)
+            if same and _stay_apart(first, middle, last) and _is_best(policies[-1], middle):
+                return
+            doubtful = same or end - start > (high - low) / samples / 4
+            scan(start, x, first, middle, doubtful)
+            scan(x, end, middle, last, doubtful)
+        elif not same and end - edges[-1] <= 4 * finest:  # that policy was best only in a tie
+            policies[-1] = last.policy
+        elif not same:
+            edges.append((start + end) / 2)
+            policies.append(last.policy)
+            if len(edges) > MAX_BREAKPOINTS + 1:
+                raise ModelError(
+                    f"The policy changes over {MAX_BREAKPOINTS:,} times between {low:g} and "
+                    f"{end:g}. Give a narrower range."
+                )
+
+    samples, last = check_count("samples", samples, 2, 10**6), best_at(low)
+    edges, policies = [low], [last.policy]
     with progress("Varying", high - low) as report:
-        for sample in np.linspace(low, high, check_count("samples", samples, 2, 10**6))[
-            1:
-        ].tolist():
-            at_sample = best_at(sample)
-            while not _is_best(policies[-1], at_sample):
-                beyond, rival = sample, at_sample
-                while beyond - reached > finest:
-                    middle = best_at(x := (reached + beyond) / 2)
-                    if _is_best(policies[-1], middle):
-                        reached = x
-                    else:
-                        beyond, rival = x, middle
-                if beyond - edges[-1] <= 4 * finest:  # that policy was best only in a tie
-                    policies[-1] = rival.policy
-                else:
-                    edges.append((reached + beyond) / 2)
-                    policies.append(rival.policy)
-                if len(edges) > MAX_BREAKPOINTS + 1:
-                    raise ModelError(
-                        f"The policy changes over {MAX_BREAKPOINTS:,} times between {low:g} and "
-                        f"{beyond:g}. Give a narrower range."
-                    )
-                report((reached := beyond) - low)
-                if reached == sample:
-                    break
-            reached = sample
+        for start, end in pairwise(np.linspace(low, high, samples).tolist()):
+            scan(start, end, last, last := best_at(end), True)
+            report(end - low)
     return Sensitivity(low, high, tuple(edges[1:]), tuple(policies))
 
 
@@ -140,9 +142,41 @@ def _is_best(policy: TablePolicy, best: Solution) -> bool:
     def worth(result: Solution | Evaluation) -> Any:
         return next(x for x in (result.gains, result.stage_values, result.values) if x is not None)
 
+    if np.array_equal(policy.table, best.policy.table) and _same_pairs(policy, best.policy):
+        return True
     try:
         own = evaluate_exactly(best.mdp, policy)
     except BellmarkError:  # this model lacks one of its actions, or it takes too long to end
         return False
-    loss = best.mdp.objective.sign * (worth(best) - worth(own))
-    return bool(loss.max() <= 2 * best.error_bound + _TIE * np.abs(worth(best)).max())
+    finite = np.isfinite(worth(best))
+    loss = best.mdp.objective.sign * (worth(best)[finite] - worth(own)[finite])
+    return bool(loss.max(initial=0.0) <= 2 * best.error_bound + _TIE * finite_size(worth(best)))
+
+
+def _same_pairs(one: TablePolicy, other: TablePolicy) -> bool:
+    ours, theirs = one.choices, other.choices
+    layouts = [(ours.first_pair, theirs.first_pair), (ours.pair_action, theirs.pair_action)]
+    labels = (ours.states, ours.actions) == (theirs.states, theirs.actions)
+    return labels and all(np.array_equal(*each) for each in layouts)
+
+
+def _stay_apart(*three: Solution) -> bool:
+    """Whether every action trails the best by more than its lag bends, at three even points."""
+    if not all(_same_pairs(three[0].policy, each.policy) for each in three[1:]):
+        return True
+    lags = [_lags(each) for each in three]
+    if len({lag.shape for lag in lags}) > 1:  # the horizon is what varies
+        return True
+    noise = max(8 * each.error_bound + 1e3 * _TIE * finite_size(each.values) for each in three)
+    with np.errstate(invalid="ignore", over="ignore"):
+        bend = np.abs(lags[0] - 2 * lags[1] + lags[2])
+        return not (2 * bend > np.min(lags, axis=0) + noise).any()
+
+
+def _lags(best: Solution) -> np.ndarray:
+    """How far each pair falls short of its state's best, at each stage."""
+    table, sign, choices = table_of(best.mdp), best.mdp.objective.sign, best.mdp.choices
+    ahead = [best.values] if best.stage_values is None else best.stage_values[1:]
+    scores = np.array([table.backup(np.append(sign * values, 0.0)) for values in ahead])
+    with np.errstate(invalid="ignore"):
+        return choices.reduce(np.maximum, scores)[:, choices.pair_state] - scores

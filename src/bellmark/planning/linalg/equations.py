@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.base.errors import ConvergenceError
+from bellmark.planning.graph import can_reach
 from bellmark.planning.linalg.elimination import Factors, Ordered, minimum_degree_order
 from bellmark.planning.linalg.krylov import Steps, bicgstab, centre, dot, sweeps
 from bellmark.planning.linalg.multigrid import Multigrid
 from bellmark.planning.linalg.paths import is_deterministic, path_sums
 from bellmark.planning.linalg.race import CALL, Race, Trial
 from bellmark.planning.linalg.rows import Product, Rows, frozen
-from bellmark.planning.table import ModelTable
+from bellmark.planning.table import ModelTable, penalties
 
 SMALL = 128
 """Up to this many states, exact elimination is quick however much it fills in."""
@@ -150,6 +151,11 @@ class Equations:
 
     def solve(self, b: np.ndarray) -> np.ndarray:
         """`x` to nearly all its digits, even where the chain takes very long to end."""
+        if not self._transposed and (huge := penalties(b)) is not None:
+            # Summed apart, their rounding stays out of the states that never come to them.
+            unit, reached = -b.min(), can_reach(self._rows, huge)
+            with np.errstate(over="ignore"):
+                return self.solve(b * ~huge) + unit * (reached * self.solve(b * huge / unit))
         if len(b) <= SMALL:
             return self._eliminate(b)
         if self._longest_stay <= _HARMLESS_STAY:

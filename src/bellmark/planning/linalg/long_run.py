@@ -8,6 +8,7 @@ from bellmark.planning.graph import closed_classes
 from bellmark.planning.linalg.equations import NEARLY_ONE, Equations, residual_of
 from bellmark.planning.linalg.krylov import centre
 from bellmark.planning.linalg.rows import Rows
+from bellmark.planning.table import penalties
 
 _FEW_STATES = 2000  # for these, elimination is as quick, and keeps the digits of a tiny gain
 
@@ -16,7 +17,7 @@ def gain_and_bias(
     chain: Rows, reward: np.ndarray, guess: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each state's long-run mean reward, and its total excess over that. `guess` is at the bias."""
-    live = chain.never_ending() if chain.size > _FEW_STATES else None
+    live = chain.never_ending() if chain.size > _FEW_STATES and penalties(reward) is None else None
     if live is not None:
         equations = Equations(chain, NEARLY_ONE, live=live)
         if (found := _poisson(equations, chain, reward, guess)) is not None:

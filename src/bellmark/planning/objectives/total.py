@@ -1,23 +1,29 @@
 """Total reward at discount 1: reduce the model to one in which every endless policy loses."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from bellmark.base.errors import ConvergenceError, ModelError
+from bellmark.base.errors import ConvergenceError, ModelError, brief
+from bellmark.base.messages import Remedy
 from bellmark.model.mdp import MDP
 from bellmark.planning.bellman import Answer
-from bellmark.planning.graph import end_components, search_back
+from bellmark.planning.graph import end_components, surely_ending
 from bellmark.planning.methods import nearly_undiscounted
 from bellmark.planning.objectives.average import best_gain
 from bellmark.planning.objectives.quotient import Quotient
 from bellmark.planning.table import ModelTable
 
-_REMEDY = "Give a discount below 1, a horizon, or average=True."
+_REMEDY = Remedy(
+    "Give a {discount} below 1, a {horizon}, or {average}.", discount=..., horizon=..., average=True
+)
 
 
-def best_total(mdp: MDP, table: ModelTable, method: Callable[[ModelTable], Answer]) -> Answer:
-    """Loops that pay nothing are merged away. Any other that does not lose is refused."""
+def best_total(
+    mdp: MDP, table: ModelTable, method: Callable[..., Answer], guess: np.ndarray | None
+) -> Answer:
+    """Loops that pay nothing are merged away. Any other loop that does not lose is refused."""
     goes_on, quotient, merged = table.goes_on, None, np.arange(table.size)
     if (goes_on & (table.reward == 0)).any():
         components = end_components(table, goes_on & (table.reward == 0))
@@ -26,19 +32,42 @@ def best_total(mdp: MDP, table: ModelTable, method: Callable[[ModelTable], Answe
     may_gain = (goes_on & (table.reward > 0)).any()
     if quotient is not None:
         table, merged = quotient.table, quotient.merged
+        guess = None if guess is None else guess[np.unique(merged, return_index=True)[1]]
+    method = partial(method, guess=guess)
 
     def first_of(faulty: np.ndarray) -> str:
-        return f"state {mdp.states[int(faulty[merged].argmax())]!r}"
+        return f"state {brief(mdp.states[int(faulty[merged].argmax())])}"
 
     if may_gain:
         _refuse_gaining_loops(table, first_of, mdp.objective.sign)
-    trapped = search_back(table.rows, table.owner, table.counts == 0)[0] < 0
-    if trapped.any():
+    kept = surely_ending(table)
+    answer = method(table) if kept.all() else _round_traps(table, kept, method)
+    return answer if quotient is None else quotient.expand(answer)
+
+
+def _round_traps(
+    table: ModelTable, kept: np.ndarray, method: Callable[[ModelTable], Answer]
+) -> Answer:
+    """Every policy loses without limit from a state that has none of the `kept` pairs."""
+    answer = Answer(np.zeros(table.size), np.full(table.size, -1), 0.0, "graph search")
+    if kept.any():
+        answer = method(table.only(kept)).among(kept)
+    trapped = (answer.pairs < 0) & (table.counts > 0)
+    pairs = np.where(trapped, table.best(table.reward), answer.pairs)
+    return answer._replace(values=np.where(trapped, -np.inf, answer.values), pairs=pairs)
+
+
+def refuse_trapped_start(mdp: MDP, values: np.ndarray) -> None:
+    """A model that may start anywhere has no start to speak of, unless it is all traps."""
+    starts, live = mdp.start > 0, mdp.choices.counts > 0
+    trapped = starts & np.isinf(values[:-1])
+    if trapped.any() and (trapped[starts].all() or not starts[live].all()):
         raise ModelError(
-            f"The value of {first_of(trapped)} is {-mdp.objective.sign * np.inf:+}: from there no "
-            f"policy ever ends, and the total keeps getting worse. Add a way out. Or: {_REMEDY}"
+            f"The value of the start {brief(mdp.states[int(trapped.argmax())])} is "
+            f"{-mdp.objective.sign * np.inf:+}: from there every policy may go on for ever, while "
+            "the total keeps getting worse. Add a way out, or change the objective.",
+            _REMEDY,
         )
-    return method(table) if quotient is None else quotient.expand(method(table))
 
 
 def _refuse_gaining_loops(
@@ -55,17 +84,20 @@ def _refuse_gaining_loops(
     if (gains > doubt).any():
         raise ModelError(
             f"The value of {first_of(gains > doubt)} is {sign * np.inf:+}: a policy can go round "
-            f"for ever, and gain each time. {_REMEDY}"
+            f"for ever, and gain each time.",
+            _REMEDY,
         )
     if (balanced := (member > 0) & (gains >= -doubt)).any():
         if doubt > 1e-6 * np.abs(loops.reward).max():
             raise ConvergenceError(
                 f"float64 cannot tell whether going round from {first_of(balanced)} for ever "
-                f"gains or loses. {_REMEDY}"
+                f"gains or loses.",
+                _REMEDY,
             )
         raise ModelError(
             f"The total from {first_of(balanced)} has no limit: a policy can go round for ever, "
-            f"with gains and losses that cancel. {_REMEDY}"
+            f"with gains and losses that cancel.",
+            _REMEDY,
         )
 
 

@@ -26,13 +26,14 @@ def adaptive(
     table: ModelTable, aim: float, values: np.ndarray | None = None, average: bool = False
 ) -> Answer:
     operator = TableOperator(table)
+    values = None if values is None else values * (table.counts > 0)
     exact = None if operator.shared or average else acyclic_values(table)
     rounds = InexactPolicyIteration(operator, aim, values if exact is None else exact, average)
     total = table.discount == 1 and not average
     race = rounds.race
     if exact is not None:
         race.steps["sweep in topological order"] += 1
-    elif total:
+    elif total and values is None:
         # A policy that is greedy for rough values may take all but for ever to end.
         direct = route(table, table.counts == 0)
         equations = Equations(table.rows.take(direct), 1.0, race)

@@ -1,0 +1,116 @@
+"""A table of outcomes, and what follows from where they lead."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark._jit import lean_kernel
+from bellmark.model.choices import Choices, offsets
+
+_LEAST_OUTCOMES, _SAMPLE, _MOST_LEFT = 20_000, 500, 0.75
+
+
+class Transitions(NamedTuple):
+    """Pair `p` owns outcomes `first[p]` to `first[p + 1]` of the other four arrays.
+
+    In an `MDP` each pair's probabilities are positive and sum to 1, and `terminated` is true
+    wherever the next state is terminal. A next state may appear twice, with different rewards.
+    """
+
+    first: np.ndarray  # int64
+    next_state: np.ndarray  # int32
+    probability: np.ndarray  # float64
+    reward: np.ndarray  # float64, as the user gave it: a cost under `minimize`
+    terminated: np.ndarray  # bool
+
+    def of_pair(self, pair: int) -> "Transitions":
+        begin, end = self.first[pair : pair + 2]
+        return Transitions(np.array([0, end - begin]), *(column[begin:end] for column in self[1:]))
+
+    def keeping(self, pairs: np.ndarray) -> "Transitions":
+        """The table of the pairs in this mask."""
+        sizes = np.diff(self.first)
+        outcomes = np.repeat(pairs, sizes)
+        return Transitions(offsets(sizes[pairs]), *(column[outcomes] for column in self[1:]))
+
+
+def safe_pairs(choices: Choices, table: Transitions, allowed: np.ndarray) -> np.ndarray:
+    """The `allowed` pairs that cannot lead to a state in which no such pair is left."""
+    from scipy.sparse import csr_array
+
+    size, safe = len(choices.states), allowed.copy()
+    entries = table.terminated, np.where(table.terminated, size, table.next_state), table.first
+    sources = csr_array(entries, shape=(len(safe), size + 1)).tocsc()
+    remaining = np.bincount(choices.pair_state[safe], minlength=size)
+    drop_dead_ends(
+        sources.indptr, sources.indices, choices.pair_state, safe, remaining, np.empty(size, int)
+    )
+    return safe
+
+
+@lean_kernel
+def drop_dead_ends(
+    first_source: np.ndarray,
+    source: np.ndarray,
+    owner: np.ndarray,
+    kept: np.ndarray,
+    remaining: np.ndarray,
+    stack: np.ndarray,
+) -> None:
+    """Drop each pair that may lead to a state with no pairs `remaining`, and so on backward."""
+    count = 0
+    for state in range(len(remaining)):
+        if remaining[state] == 0:
+            stack[count] = state
+            count += 1
+    while count:
+        count -= 1
+        for entry in range(first_source[stack[count]], first_source[stack[count] + 1]):
+            pair = source[entry]
+            if kept[pair]:
+                kept[pair] = False
+                remaining[owner[pair]] -= 1
+                if remaining[owner[pair]] == 0:
+                    stack[count] = owner[pair]
+                    count += 1
+
+
+class Moves(NamedTuple):
+    """Outcomes that differ only in their reward, added up. An ending leads past the last state."""
+
+    first: np.ndarray
+    target: np.ndarray
+    probability: np.ndarray
+
+
+def merged_moves(table: Transitions, states: int) -> Moves | None:
+    """None unless a sample of the pairs shows that it would save much."""
+    if len(table.reward) < _LEAST_OUTCOMES:
+        return None
+    count = len(table.first) - 1
+    sample = np.unique(np.random.default_rng(0).integers(count, size=_SAMPLE))
+    outcomes = (table.first[sample + 1] - table.first[sample]).sum()
+    if len(_moves_of(table, states, sample, outcomes).target) > _MOST_LEFT * outcomes:
+        return None
+    return _moves_of(table, states, np.arange(count), len(table.reward))
+
+
+def _moves_of(table: Transitions, states: int, pairs: np.ndarray, room: int) -> Moves:
+    moves = Moves(np.zeros(len(pairs) + 1, np.int64), np.empty(room, np.int32), np.empty(room))
+    _merge(table, pairs, np.full(states + 1, -1), moves)
+    return Moves(moves.first, *(column[: moves.first[-1]].copy() for column in moves[1:]))
+
+
+@lean_kernel
+def _merge(table: Transitions, pairs: np.ndarray, last_written: np.ndarray, moves: Moves) -> None:
+    written = 0
+    for row, pair in enumerate(pairs):
+        for outcome in range(table.first[pair], table.first[pair + 1]):
+            ends = table.terminated[outcome]
+            target = len(last_written) - 1 if ends else table.next_state[outcome]
+            if last_written[target] < moves.first[row]:
+                moves.target[written], moves.probability[written] = target, 0.0
+                last_written[target] = written
+                written += 1
+            moves.probability[last_written[target]] += table.probability[outcome]
+        moves.first[row + 1] = written
