@@ -78,6 +78,8 @@ def _misspelt(word: str, known: list[str]) -> str | None:
         own, other = _difference(word, meant)
         swapped = len(own) == 2 and own == other[::-1]
         near = swapped or max(len(own), len(other)) <= max(len(meant) // 5, 1)
+        # A letter in place of a mark is a move on a board, as from "x_o" to "xo_".
+        near &= len(set(map(str.isalpha, own + other))) == 1
         if near and min(len(word), len(meant)) >= 2 and max(len(word), len(meant)) >= 3:
             shape = sorted(map(len, (own, other)))
             if not any(sorted(map(len, _difference(meant, each))) == shape for each in known):
