@@ -41,6 +41,14 @@ def test_an_infinite_value_reaches_every_table(tmp_path):
     assert ("trap", np.inf) in pl.read_parquet(tmp_path / "out.parquet").rows()
 
 
+def test_a_study_of_policies_that_never_end_says_so():
+    study = bm.compare(bm.problems.cliff(), bm.Sarsa(alpha=0.1), steps=5, seeds=2, points=2)
+    assert json.loads(dumps(study))["summary"][0]["mean_infinite"] == -1
+    ax = bm.plot.curves(study, Figure().add_subplot())
+    assert [text.get_text() for text in ax.texts] == ["−∞"]
+    assert ax.get_xlim()[1] >= 5
+
+
 def test_an_infinite_value_is_drawn_beyond_the_scale():
     assert (Scale(0, 1).rgb(np.array([-np.inf, 0])) == [INFINITE[0], RAMP[0]]).all()
     assert (Scale(0, 1, minimize=True).rgb(np.array([np.inf])) == INFINITE[0]).all()

@@ -59,7 +59,14 @@ def with_signs(fields: Mapping[Any, Any]) -> dict[Any, Any]:
     signed = {}
     for name, field in fields.items():
         signed[name] = field
-        numbers = np.asarray(field) if isinstance(field, float | np.ndarray) else np.empty(0)
-        if numbers.dtype.kind == "f" and np.isinf(numbers).any():
+        if np.isinf(numbers := _floats(field)).any():
             signed[f"{name}_infinite"] = np.isposinf(numbers) * 1 - np.isneginf(numbers)
     return signed
+
+
+def _floats(field: Any) -> np.ndarray:
+    """A number, or a list, array or series of them. Anything else has none."""
+    if isinstance(field, list) and all(isinstance(each, float | None) for each in field):
+        return np.array(field, float)
+    numbers = np.asarray(field if isinstance(field, float) or hasattr(field, "dtype") else ())
+    return numbers if numbers.dtype.kind == "f" else np.empty(0)

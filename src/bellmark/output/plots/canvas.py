@@ -60,15 +60,17 @@ def special_key(ax: Axes, scale: Scale, values: np.ndarray) -> None:
         )
 
 
-def mark_infinite(ax: Axes, xs: np.ndarray, heights: np.ndarray) -> None:
+def mark_infinite(ax: Axes, xs: np.ndarray, heights: np.ndarray, colour: Any = INK) -> None:
     """Triangles on the edge of the axes, which point to the heights beyond it."""
-    for height, edge, marker, side in (-np.inf, 0, "v", "bottom"), (np.inf, 1, "^", "top"):
+    ax.update_datalim(np.c_[xs, xs], updatey=False)  # it spans the points that have no height
+    for height, edge, marker in (-np.inf, 0, "v"), (np.inf, 1, "^"):
         if len(at := xs[heights == height]):
-            style: Any = {"transform": ax.get_xaxis_transform(), "color": INK, "clip_on": False}
-            ax.plot(at, [edge] * len(at), marker, **style)
-            place = at[0], edge + (0.02 if side == "bottom" else -0.02)
-            ax.text(*place, _infinity(height), ha="center", va=side, **style)
-            ax.margins(y=0.12)
+            style: Any = {"transform": ax.get_xaxis_transform(), "color": colour, "clip_on": False}
+            ax.plot(at, [edge] * len(at), marker, scaley=False, **style)
+            if _infinity(height) not in (each.get_text() for each in ax.texts):
+                ax.text(1.01, edge, _infinity(height), va="center", transform=ax.transAxes)
+            ax.margins(y=0.1)
+    ax.autoscale_view()
 
 
 def _infinity(value: float) -> str:

@@ -12,6 +12,7 @@ from matplotlib.text import Text
 
 from bellmark.base import words
 from bellmark.base.errors import ModelError
+from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP
 from bellmark.model.result import View, as_result
 from bellmark.output.colours import INK
@@ -42,16 +43,18 @@ def draw_graph(view: View, ax: Axes | None) -> Axes:
             f"{mdp!r}. Use values or policy."
         )
     ax, choices, table = canvas.axes(ax), mdp.choices, mdp.transitions
-    count, colours = len(mdp.states), canvas.distinct_colours(len(choices.actions))
+    count, actions = len(mdp.states), Labels(words.in_order(choices.actions))
+    colours = canvas.action_colours(actions)
     # Points are complex numbers, which makes turning them a product.
     centres = -np.exp(-2j * np.pi * np.arange(count) / count)
     radius = min(0.2, 1.3 / count)
+    owners = np.repeat(np.arange(choices.pair_count), np.diff(table.first)).tolist()
     labels: list[tuple[Text, np.ndarray]] = []
     drawn: dict[tuple[int, int], int] = defaultdict(int)
-    for row, pair in enumerate(np.repeat(np.arange(choices.pair_count), np.diff(table.first))):
+    for row, pair in enumerate(owners):
         source, target = int(choices.pair_state[pair]), int(table.next_state[row])
         taken = view.pairs is None or view.pairs[source] == pair
-        colour = (*colours[choices.pair_action[pair], :3], 1.0 if taken else 0.3)
+        colour = (*colours[actions.position(choices.action_of(pair)), :3], 1.0 if taken else 0.3)
         points = _curve(centres[source], centres[target], radius, drawn[source, target])
         drawn[source, target] += 1
         _arrow(ax, points, colour, 0.7 + 1.5 * table.probability[row])
@@ -62,8 +65,8 @@ def draw_graph(view: View, ax: Axes | None) -> Axes:
             backing = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour, "lw": 0.6}
             text = _write(ax, points[0], said, bbox=backing, color=INK if taken else "#777777")
             labels.append((text, _CUBIC @ points))
-    for centre, state, actions in zip(centres, mdp.states, choices.counts, strict=True):
-        fill = "#f6f4ee" if actions else "#c8c8c8"
+    for centre, state, offered in zip(centres, mdp.states, choices.counts, strict=True):
+        fill = "#f6f4ee" if offered else "#c8c8c8"
         ax.add_patch(Circle(_xy(centre), radius, facecolor=fill, edgecolor=INK, zorder=3))
         name = canvas.text(state, 14)
         _write(ax, centre, name, size=max(5, min(11, 330 * radius / max(len(name), 4))), color=INK)
@@ -71,7 +74,7 @@ def draw_graph(view: View, ax: Axes | None) -> Axes:
     ax.autoscale_view()
     ax.set_aspect("equal")
     ax.set_axis_off()
-    canvas.action_key(ax, list(map(words.label, choices.actions)), colours)
+    canvas.action_key(ax, actions, colours)
     return ax
 
 

@@ -51,6 +51,7 @@ def draw_lines(chart: Lines, ax: Axes) -> Axes:
         x, y = line.x[read], np.where(np.isinf(line.y), np.nan, line.y)[read]
         style: Any = {"marker": "o", "markersize": 4 if len(x) <= 12 else 1.5}
         drawn += ax.plot(x, y, _DASHES[at // 4 % 4 * (len(lines) > 8)], color=colour, **style)
+        canvas.mark_infinite(ax, x, line.y[read], colour)
         if line.low is not None and line.high is not None:
             ax.fill_between(x, line.low[read], line.high[read], color=colour, alpha=0.2, lw=0)
     if len(lines) > 1 or (lines and lines[0].name):
@@ -58,8 +59,10 @@ def draw_lines(chart: Lines, ax: Axes) -> Axes:
         names = [canvas.text(line.name, 60) for line in lines[:_MOST_NAMED]]
         ax.legend(drawn[:_MOST_NAMED], names, frameon=False, fontsize="small", **beside)
     broken = any(np.isinf(line.y).any() for line in lines)
-    why = "\nA line breaks where a policy never ends" * broken
+    why = "\nA triangle marks where a policy never ends" * broken
     ax.set_title(canvas.text(chart.title, 70) + why, fontsize="medium")
+    if not any(np.isfinite(line.y).any() for line in lines):
+        ax.set_yticks([])
     if chart.measure in ("gap", "regret", "error"):  # these are judged by how near 0 they are
         ax.update_datalim([(0, 0)], updatex=False)
         ax.autoscale_view()

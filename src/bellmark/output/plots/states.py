@@ -152,8 +152,6 @@ def _points(ax: Axes, plane: Plane, heights: np.ndarray, colours: Any, name: str
     finite = np.where(np.isfinite(heights), heights, np.nan)
     ax.scatter(xs, finite, _size(len(xs)), color=colours, linewidths=0)
     canvas.mark_infinite(ax, xs, heights)
-    ax.update_datalim([(xs.min(), 0), (xs.max(), 0)], updatey=False)  # states with no value too
-    ax.autoscale_view()
     canvas.tidy(ax, axis.name, name)
 
 
