@@ -14,15 +14,6 @@ NA,go,end,1,2
 LOG = "episode,state,action,reward,done\n1,a,x,1,no\n1,b,y,2,yes\n2,a,y,3,no\n2,b,x,4,yes\n"
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(text, name="file.csv"):
-        (tmp_path / name).write_bytes(text.encode())
-        return tmp_path / name
-
-    return save
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -98,7 +89,7 @@ def test_every_form_of_log_gives_the_same_steps(saved, text):
 
 def test_a_log_in_which_nothing_ends_is_questioned_at_discount_1(saved):
     with pytest.raises(bm.ModelError, match="ending or a cut-off"):
-        bm.from_log(saved(LOG.replace("yes", "no")), discount=1)
+        bm.estimate(bm.from_log(saved(LOG.replace("yes", "no")), discount=1))
 
 
 def test_a_binned_policy_takes_raw_values():
@@ -122,13 +113,6 @@ def test_each_number_of_a_list_is_binned(tmp_path, name):
     signs = [tuple("[0, inf)" if x >= 0 else "[-inf, 0)" for x in each) for each in observed]
     assert log.states.take(log.state) == signs
     assert log.states.find(observed[0]) == log.state[0]
-
-
-@pytest.mark.parametrize("in_file", [False, True])
-def test_bins_are_suggested_once(saved, caplog, in_file):
-    rows = pd.DataFrame({"s": [at / 7 for at in range(200)], "a": "x", "r": 1})
-    bm.from_log(saved(rows.to_csv(index=False)) if in_file else rows, discount=0.5)
-    assert caplog.text.count("bins={'s': 5}") == 1
 
 
 @pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])

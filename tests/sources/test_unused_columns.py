@@ -90,4 +90,4 @@ def test_next_states_show_that_rows_are_interleaved():
         bm.from_log(rows | {"pump": "pqpqpq"}, discount=1, ends="terminated")
     assert len(bm.from_log(rows | {"operator_id": "ppqqpq"}, discount=0.9)) == 6
     log = bm.from_log(rows | {"pump": "pqpqpq"}, columns={"episode": "pump"}, discount=0.9)
-    assert log.states.take(log.began) == ["a", "d"]
+    assert log.states.take(log.state[log.begins]) == ["a", "d"]

@@ -12,8 +12,8 @@ from bellmark.model.log import Log
 from bellmark.sources.logs.log import Ends, Meaning, Timing, read_log
 from bellmark.sources.reader.columns import LOG, TABLE, Columns, role_of
 from bellmark.sources.reader.formats import Cells
-from bellmark.sources.reader.naming import Bins
 from bellmark.sources.reader.sheet import Findings, Reading, open_source, read_sheet
+from bellmark.sources.reader.states import Bins
 from bellmark.sources.table import Outcomes, open_table, read_table
 
 Kind = Literal["table", "log"]

@@ -2,8 +2,8 @@
 
 import difflib
 import re
-import unicodedata
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -17,9 +17,13 @@ from bellmark.model.labels import Labels, hashable
 from bellmark.model.log import Log, number_keys
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.policy import TablePolicy
-from bellmark.sources.reader.columns import POLICY, Columns, plain
-from bellmark.sources.reader.naming import match_labels, read_labels
-from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
+from bellmark.model.states import StateSpace
+from bellmark.sources.reader.columns import POLICY, Columns, names_present, plain, role_of
+from bellmark.sources.reader.formats import Cells
+from bellmark.sources.reader.naming import read_labels
+from bellmark.sources.reader.sheet import Findings, Reading, Sheet, open_source, read_sheet
+from bellmark.sources.reader.spelling import folded, match_labels, respelled
+from bellmark.sources.reader.states import read_states
 from bellmark.sources.reader.values import numbers, spread
 
 _MOST_ENTRIES = 2**28
@@ -41,14 +45,20 @@ def read_policy(
     other arguments are as for `from_table`.
     """
     findings = Findings()
-    opened = read_sheet(source, POLICY, Reading(columns, sheet, encoding, decimal), findings)
     known = getattr(problem, "choices", None)
-    states, state = _respell(opened, "state", getattr(known, "states", None))
-    actions, action = _respell(opened, "action", getattr(known, "actions", None))
+    space = problem.state_space if getattr(problem, "state_names", ()) else None
+    opened = _open(source, Reading(columns, sheet, encoding, decimal), space, findings)
+    states, (state, _) = read_states(opened, space)
+    actions, action = read_labels(opened, "action")
+    if known is not None:
+        action, actions = _respell(opened, "action", action, actions, known.actions)
+        if not states.names:
+            state, states = _respell(opened, "state", state, states, known.states)
     findings.notes.clear()  # a result's values beside its policy need no remark
     if isinstance(known, Choices):
-        _check_states(opened, states, state, known)
-        shared = spread(np.array([each in known.states for each in states], bool), state, False)
+        familiar = match_labels(states, known.states) >= 0
+        _check_states(opened, states, state, familiar, known)
+        shared = spread(familiar, state, False)
         _check_actions(opened, actions, np.where(shared, action, -1), problem)
     acting = action >= 0
     if plain(opened.header("action")) == "advisedaction":
@@ -102,41 +112,43 @@ def _column(sheet: Sheet, role: str, default: float, acting: np.ndarray) -> np.n
     return np.where(acting & sound, values, 0)
 
 
-def _respell(sheet: Sheet, role: str, known: Labels | None) -> tuple[Labels, np.ndarray]:
-    """The labels of `role` and each row's position, written as in `known` where that is clear."""
-    labels, (codes,) = read_labels(sheet, role)
-    if known is None:
-        return labels, codes
+def _open(source: Any, reading: Reading, space: StateSpace | None, findings: Findings) -> Sheet:
+    """With no column headed "state", its parts are the problem's, or all before the action."""
+    cells = source if isinstance(source, Cells) else open_source(source, [POLICY], reading)
+    headers, given = cells.headers or [], dict(reading.columns or {})
+    roles = [role_of(name, POLICY) for name in headers]
+    if "state" not in {*given, *map(plain, headers)}:
+        names = (
+            [f"state_{n}" if f"state_{n}" in headers else n for n in space.names] if space else []
+        )
+        parts = names_present({"state": names}, headers).get("state")
+        if not parts and "action" in roles:
+            exact = [at for at, name in enumerate(headers) if name in ("action", "advised_action")]
+            before = headers[: exact[0] if exact else roles.index("action")]
+            parts = [name for name in before if name not in ("", "stage", "advice")]
+            if "state" in roles:  # a column such as "condition" is the whole state if it can be
+                alone = cells.body.select(str(roles.index("state"))).head(1000).collect()
+                parts = parts if alone.is_duplicated().any() and len(parts) > 1 else None
+        given |= {"state": parts} if parts else {}
+    return read_sheet(cells, POLICY, replace(reading, columns=given), findings)
+
+
+def _respell(
+    sheet: Sheet, role: str, codes: np.ndarray, labels: Labels, known: Labels
+) -> tuple[np.ndarray, Labels]:
     if sheet.cells.typed and not all(label in known for label in labels):
         # A result's frame shows labels of mixed types as text, where "1" may be the number.
         shown = Labels(map(hashable, label_series(known).to_list()))
         if all(label in shown for label in labels):
-            return type(known)(known[shown.position(label)] for label in labels), codes
-    positions = match_labels(labels, known)
-    if (positions < 0).any() and sheet.roles[role][0] not in sheet.cells.as_json:
-        alike: dict[str, int] = {}
-        for at, key in enumerate(map(_folded, known)):
-            alike[key] = -1 if key in alike else at
-        for at in np.flatnonzero(positions < 0).tolist():
-            positions[at] = alike.get(_folded(labels[at]), -1)
-    respelled = [
-        label if at < 0 or label in known else known[at]
-        for label, at in zip(labels, positions.tolist(), strict=True)
-    ]
-    merged = type(labels)(dict.fromkeys(respelled))
-    return merged, spread(np.array(list(map(merged.find, respelled)), np.int32), codes, -1)
+            return codes, type(known)(known[shown.position(label)] for label in labels)
+    return respelled(codes, labels, known, exact=sheet.roles[role][0] in sheet.cells.as_json)
 
 
-def _folded(label: Any) -> str:
-    """`label` without its case, the spacing between its words, or a closing full stop."""
-    text = unicodedata.normalize("NFKC", str(label)).casefold()
-    return re.sub(r"(?<=[^\W\d_])(?:[\s_]+|-(?!\d)|\.$)|(?<=,) |'", "", text)
-
-
-def _check_states(sheet: Sheet, states: Labels, state: np.ndarray, known: Choices) -> None:
+def _check_states(
+    sheet: Sheet, states: Labels, state: np.ndarray, familiar: np.ndarray, known: Choices
+) -> None:
     """A policy may cover more states than the problem, but not a misspelling of one it lacks."""
-    strangers = list(islice((at for at, each in enumerate(states) if each not in known.states), 20))
-    if strangers:
+    if strangers := np.flatnonzero(~familiar)[:20].tolist():
         live = known.states.take(np.flatnonzero(known.counts))
         lacking = [each for each in live if each not in states]
         for at in strangers:
@@ -163,7 +175,7 @@ def _check_actions(sheet: Sheet, actions: Labels, action: np.ndarray, problem: A
 def _closest(label: Any, known: Iterable[Any]) -> list[Any]:
     """The one of `known` that `label` could be a slip for, if any. Another number is no slip."""
     digits = partial(re.findall, r"[1-9]\d*")
-    texts = {_folded(each): each for each in islice(known, 2000)}
-    wanted = _folded(label)
+    texts = {folded(each): each for each in islice(known, 2000)}
+    wanted = folded(label)
     rivals = [text for text in texts if digits(text) == digits(wanted)]
     return [texts[text] for text in difflib.get_close_matches(wanted, rivals, n=1, cutoff=0.65)]

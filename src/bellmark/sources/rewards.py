@@ -10,8 +10,10 @@ import numpy as np
 from bellmark.model.labels import Labels
 from bellmark.sources.reader.columns import REWARDS, count_known, names_present
 from bellmark.sources.reader.formats import open_cells
-from bellmark.sources.reader.naming import match_labels, read_labels
+from bellmark.sources.reader.naming import read_labels
 from bellmark.sources.reader.sheet import Sheet, read_sheet
+from bellmark.sources.reader.spelling import match_labels
+from bellmark.sources.reader.states import read_states
 from bellmark.sources.reader.values import numbers, spread
 
 _REWARD_ALONE = replace(REWARDS, required=("reward",), optional=())
@@ -31,11 +33,11 @@ def read_rewards(
     sheet = _open(_listed(source, states), table)
     sheet.check_costs(minimize)
     roles = [role for role in ("state", "action", "next_state") if role in sheet.roles]
-    named, (state, next_state) = read_labels(sheet, "state", "next_state")
+    named, (state, next_state) = read_states(sheet, states.space if states.names else None)
     in_model = match_labels(named, states)
     given = {"state": spread(in_model, state, -1), "next_state": spread(in_model, next_state, -1)}
     if "action" in roles:
-        named_actions, (action,) = read_labels(sheet, "action")
+        named_actions, action = read_labels(sheet, "action")
         given["action"] = spread(match_labels(named_actions, actions), action, -1)
     sizes = [len(actions if role == "action" else states) + 1 for role in roles]
     keys = np.ravel_multi_index(tuple(given[role] + 1 for role in roles), sizes)

@@ -15,8 +15,10 @@ from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Objective, Settings
 from bellmark.sources.exits import add_exits
 from bellmark.sources.reader.columns import TABLE, Columns
-from bellmark.sources.reader.naming import lookalikes, read_labels
+from bellmark.sources.reader.naming import read_labels
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
+from bellmark.sources.reader.spelling import lookalikes
+from bellmark.sources.reader.states import read_states
 from bellmark.sources.reader.values import flags, numbers
 from bellmark.sources.rewards import read_rewards
 
@@ -68,8 +70,8 @@ class Outcomes:
 
 def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Outcomes:
     """Make sense of `sheet`, adding whatever is wrong to its findings."""
-    states, (state, next_state) = read_labels(sheet, "state", "next_state")
-    actions, (action,) = read_labels(sheet, "action")
+    states, (state, next_state) = read_states(sheet)
+    actions, action = read_labels(sheet, "action")
     probability, spoiled = numbers(sheet, sheet.roles["probability"][0])
     rows = {"state": state, "action": action, "next_state": next_state, "probability": probability}
     # A row with a state and no outcome says that the state is terminal.

@@ -20,7 +20,7 @@ def arrange(sheet: Sheet) -> tuple[np.ndarray | slice, np.ndarray]:
     """The order in which the rows happened and, in that order, which of them begin an episode."""
     episode = np.zeros(len(sheet), np.int32)
     if "episode" in sheet.roles:
-        _, (episode,) = read_labels(sheet, "episode")
+        _, episode = read_labels(sheet, "episode")
         sheet.fault(episode < 0, f"the {sheet.header('episode')} is missing. Fill it in.")
     order = _sorted_by([episode])
     counter = None

@@ -1,34 +1,34 @@
 """Logs given as a table of steps."""
 
-import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, brief
+from bellmark.base.messages import Remedy
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log
 from bellmark.model.objective import Settings
 from bellmark.sources.logs.episodes import arrange, skipped_steps
 from bellmark.sources.logs.unused import ask_about_links, ask_if_a_table, ask_if_interleaved
 from bellmark.sources.reader.columns import LOG, Columns, plain
-from bellmark.sources.reader.naming import (
-    Bins,
-    is_missing_word,
-    lookalikes,
-    match_labels,
-    read_labels,
-)
+from bellmark.sources.reader.naming import is_missing_word, read_labels
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
+from bellmark.sources.reader.spelling import lookalikes, match_labels
+from bellmark.sources.reader.states import (
+    Bins,
+    binned,
+    binned_positions,
+    number_states,
+    read_columns,
+)
 from bellmark.sources.reader.values import flags, numbers, spread
 
 Ends = Literal["terminated", "truncated"]
 Timing = Literal["before", "after", "reward-after"]
 
-_CONTINUOUS = 50
-_FRACTION = re.compile(r"\(?-?\d+[.,]\d*[1-9]")
 _TIMING_QUESTION = (
     "Which row owns the action and reward? Give timing='before' if they follow the row's state, "
     "timing='after' if they led to it, or timing='reward-after' if only the reward did."
@@ -69,7 +69,7 @@ def from_log(
     log = read_log(opened, meaning, settings)
     findings.settle()
     assert log is not None
-    log.check_endings()
+    log.check_endings(valuing=False)
     return log
 
 
@@ -119,17 +119,23 @@ class _Rows:
 def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     """Make sense of `sheet`, adding whatever is wrong to its findings. None if it has no steps."""
     sheet.check_costs(settings.get("minimize"))
-    states, (state, next_state) = read_labels(sheet, "state", "next_state", bins=meaning.bins)
-    actions, (action,) = read_labels(sheet, "action")
+    bins = binned_positions(sheet, meaning.bins or {})
+    parts = read_columns(sheet, numeric=bins)
+    parts = [
+        binned(sheet, each, bins[each.position]) if each.position in bins else each
+        for each in parts
+    ]
+    states, (state, next_state) = number_states(sheet, parts)
+    actions, action = read_labels(sheet, "action")
     reward, reported = numbers(sheet, sheet.roles["reward"][0])
     if reported.any():
         reward = np.where(reported, 0, reward)
     sheet.fault(np.isinf(reward), f"the {sheet.header('reward')} is infinite. Give a number.")
     if not meaning.exact_labels:
-        _check_spelling(sheet, "state", states, state, next_state)
-        _check_spelling(sheet, "action", actions, action)
-    if not meaning.bins:
-        _suggest_bins(sheet, states)
+        for part in parts:
+            if part.labels is not None:
+                _check_spelling(sheet, part.position, part.labels, part.cells)
+        _check_spelling(sheet, sheet.roles["action"][0], actions, action)
     terminated, truncated = flags(sheet, "terminated"), flags(sheet, "truncated")
     if "terminated" in sheet.roles and "done" in plain(sheet.header("terminated")):
         terminated = terminated & ~truncated  # "done" is set by a time limit too
@@ -273,32 +279,21 @@ def _link(sheet: Sheet, rows: _Rows, states: Labels, meaning: Meaning) -> None:
         rows.terminated = rows.terminated | (rows.last & ~rows.truncated)
 
 
-def _suggest_bins(sheet: Sheet, states: Labels) -> None:
-    if len(states) < max(_CONTINUOUS, len(sheet) / 30):
-        return
-    positions, some = sheet.roles["state"], states[:1000]
-    columns = zip(*some, strict=True) if len(positions) > 1 else [some]
-    for at, parts in zip(positions, columns, strict=True):
-        if sum(bool(_FRACTION.match(str(part))) for part in set(parts)) >= _CONTINUOUS:
-            sheet.note(
-                f"{sheet.headers[at]!r} seems continuous, so few rows share a state. For advice, "
-                f"give bins={{{sheet.headers[at]!r}: 5}}."
-            )
-
-
-def _check_spelling(sheet: Sheet, role: str, labels: Labels, *columns: np.ndarray) -> None:
-    if sheet.roles[role][0] in sheet.cells.as_json:
+def _check_spelling(sheet: Sheet, position: int, labels: Labels, cells: Any) -> None:
+    """`cells` has the positions among `labels` in one column, or in two end to end."""
+    if position in sheet.cells.as_json:
         return
     for group in lookalikes(labels, numerals=False)[:100]:
-        uses = {
-            each: np.flatnonzero(np.logical_or.reduce([column == each for column in columns]))
-            for each in group
-        }
+        uses = {each: np.flatnonzero(np.asarray(cells) == each) for each in group}
         *rare, usual = sorted(group, key=lambda each: len(uses[each]))
         for each in rare:
-            if len(str(labels[each])) > 1 or each not in columns[0]:
+            if len(str(labels[each])) > 1 or uses[each][0] >= len(sheet):
                 sheet.fault(
-                    uses[each][:1],
-                    f"the {role} {labels[each]!r} looks like {labels[usual]!r}. Spell them alike, "
-                    "or give exact_labels=True if they differ.",
+                    np.sort(uses[each] % len(sheet))[:1],
+                    f"the {sheet.headers[position]} {brief(labels[each])} looks like "
+                    f"{brief(labels[usual])}.",
+                    Remedy(
+                        "Spell them alike, or give {exact_labels} if they differ.",
+                        exact_labels=True,
+                    ),
                 )

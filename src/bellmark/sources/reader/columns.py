@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from bellmark.base.errors import ModelError
+from bellmark.base.messages import Remedy
 
 Columns = Mapping[str, str | Sequence[str] | None]
 """From our name for a column to the user's. None says to do without it."""
@@ -31,6 +32,7 @@ _NAMES = {
     "time": "date datetime timestamp ts",
 }
 _TWO_OR_MORE = ("state", "action", "next_state", "time")
+_NO_PART = ("", "state", "action", "reward", "date", "datetime", "timestamp")
 JSON_MARK = "json_labels"
 """A column of this name lists the columns whose labels are written as JSON."""
 
@@ -39,11 +41,13 @@ JSON_MARK = "json_labels"
 class FileKind:
     """The columns that one kind of file has."""
 
-    kind: str
+    name: str
     required: tuple[str, ...]
     optional: tuple[str, ...]
     unheaded: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     """For each width, the columns of a file with no header."""
+    measured: bool = False
+    """Whether its states are observed, and so may be real numbers or have blanks."""
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -67,6 +71,7 @@ LOG = FileKind(
     "log",
     ("state", "action", "reward"),
     ("next_state", "terminated", "truncated", "episode", "step", "time"),
+    measured=True,
 )
 POLICY = FileKind("policy", ("state", "action"), ("probability", "stage"))
 
@@ -82,19 +87,38 @@ def names_cost(header: str) -> bool:
     return _bare(header) in _COSTS.split()
 
 
-def role_of(header: str, layout: FileKind) -> str | None:
+def role_of(header: str, kind: FileKind) -> str | None:
     """The role that `header` is a common name for."""
     for name in (plain(header), _bare(header)):
-        for role in layout.roles:
+        for role in kind.roles:
             if name in (plain(role), *_NAMES.get(role, "").split()):
                 return role
     return None
 
 
-def count_known(row: Sequence[str], layout: FileKind, columns: Columns) -> int:
+def part_names(positions: Sequence[int], headers: Sequence[str]) -> tuple[str, ...]:
+    """What the state's columns call its parts. One that only says "state" gives no name."""
+    names = [headers[at] for at in positions]
+    if len(names) == 1 and (role_of(names[0], POLICY) == "state" or _is_made_up(names[0])):
+        return ()
+    taken = {*headers, "state"}  # `part_headers` gives a prefix to a name that would clash
+    bare = [name.removeprefix("state_") for name in names]
+    names = [
+        b if b in taken or b.startswith("next_") else n for n, b in zip(names, bare, strict=True)
+    ]
+    if len(set(names)) < len(names):
+        raise ModelError(f"The state's columns are {_quoted(names)}. Give each once.")
+    return tuple(name or f"column_{at + 1}" for name, at in zip(names, positions, strict=True))
+
+
+def _is_made_up(header: str) -> bool:
+    return bool(re.fullmatch(r"(column_\d+)?", header))
+
+
+def count_known(row: Sequence[str], kind: FileKind, columns: Columns) -> int:
     """How many columns `row` would identify if it were the header."""
     given = {plain(name) for names in columns.values() for name in _listed(names)}
-    known = {plain(cell) if plain(cell) in given else role_of(cell, layout) for cell in row}
+    known = {plain(cell) if plain(cell) in given else role_of(cell, kind) for cell in row}
     return len(known - {None})
 
 
@@ -109,66 +133,78 @@ def names_present(columns: Columns, headers: Sequence[str]) -> Columns:
 
 
 def assign(
-    headers: Sequence[str], layout: FileKind, columns: Columns, source: str
+    headers: Sequence[str], kind: FileKind, columns: Columns, source: str
 ) -> dict[str, list[int]]:
     """The positions of the columns that play each role."""
-    for role in columns.keys() - layout.roles:
+    for role in columns.keys() - kind.roles:
         raise ModelError(
-            f"A {layout.kind} has no column for {role!r}. In columns=, map from "
-            f"{', '.join(layout.roles)} to the names in {source}."
+            f"A {kind.name} has no column for {role!r}.",
+            Remedy("In {columns}, map from {} to your names.", ", ".join(kind.roles), columns=...),
         )
     roles = {
         role: [position_of(name, headers, source) for name in _listed(names)]
         for role, names in columns.items()
     }
-    for role in layout.roles:
+    for role in kind.roles:
         if role not in roles:
             taken = {position for positions in roles.values() for position in positions}
             free = {at: name for at, name in enumerate(headers) if at not in taken}
             state = [headers[at] for at in roles.get("state", [])]
             found = _successors(state, free) if role == "next_state" else []
-            roles[role] = found or _recognise(role, free, layout, source)
+            roles[role] = found or _recognise(role, free, kind, source)
         if len(roles[role]) > 1 and role not in (*_TWO_OR_MORE, "episode"):
-            raise ModelError(f"The {role} is one column. Name just one in columns=.")
-    missing = [role for role in layout.required if not roles[role]]
+            one = Remedy("Name just one in {columns}.", columns=...)
+            raise ModelError(f"The {role} is one column.", one)
+    missing = [role for role in kind.required if not roles[role]]
     if missing:
         raise ModelError(
-            f"{source} has no column for the {' or '.join(missing)} of a {layout.kind}. "
-            f"Its columns are {_quoted(headers)}. Say which is which, as in "
-            f"columns={{{missing[0]!r}: NAME}}."
+            f"{source} has no column for the {' or '.join(missing)} of a {kind.name}. "
+            f"Its columns are {_quoted(headers)}.",
+            Remedy("Say which is which, as in {columns}.", columns={missing[0]: ...}),
         )
-    return {role: roles[role] for role in layout.roles if roles[role]}
+    return {role: roles[role] for role in kind.roles if roles[role]}
 
 
-def _recognise(role: str, free: dict[int, str], layout: FileKind, source: str) -> list[int]:
-    found = [at for at, name in free.items() if role_of(name, layout) == role]
+def _recognise(role: str, free: dict[int, str], kind: FileKind, source: str) -> list[int]:
+    found = [at for at, name in free.items() if role_of(name, kind) == role]
     if role == "time":
         return sorted(found, key=lambda at: _bare(free[at]) != "date")
+    if role == "state" and all(_bare(free[at]) != "state" for at in found):
+        if (twinned := with_twins(free)) and set(found) <= set(twinned):
+            return twinned
     if role == "state" and not found:
-        parts = [at for at, name in free.items() if _is_state_part(name, layout)]
+        parts = [at for at, name in free.items() if _is_state_part(name, kind)]
         # state_1 and state_2 may be a state and the next one.
         return parts if len(parts) > 1 and {free[at][-1] for at in parts} != {"1", "2"} else []
     found = [at for at in found if _bare(free[at]) == plain(role)] or found
     if len(found) > 1:
         raise ModelError(
-            f"In {source}, the {role} could be any of {_quoted([free[at] for at in found])}. "
-            f"Give the columns different names, and choose with columns={{{role!r}: NAME}}."
+            f"In {source}, the {role} could be any of {_quoted([free[at] for at in found])}.",
+            Remedy("Give them different names, and choose with {columns}.", columns={role: ...}),
         )
     return found
 
 
-def _is_state_part(header: str, layout: FileKind) -> bool:
+def with_twins(headers: dict[int, str]) -> list[int]:
+    """The columns that are parts of a state, to judge by a `next_age` beside `age`."""
+    names = set(map(plain, headers.values()))
+    parts = {at: plain(name) for at, name in headers.items() if _bare(name) not in _NO_PART}
+    return [at for at, name in parts.items() if {f"next{name}", f"{name}next"} & names]
+
+
+def _is_state_part(header: str, kind: FileKind) -> bool:
     prefixed = re.match(r"(state|obs|observation)[ _.]\w", header, re.IGNORECASE)
-    return bool(prefixed) and not role_of(header, layout) and "next" not in plain(header)
+    return bool(prefixed) and not role_of(header, kind) and "next" not in plain(header)
 
 
 def _successors(state: list[str], free: dict[int, str]) -> list[int]:
     """The columns named after those of the state, as `next_age` is after `age`."""
-    positions = {plain(name): at for at, name in free.items()}
+    exact = {name: at for at, name in free.items()}
+    positions = {plain(name): at for name, at in exact.items()}
     for pattern in ("next{}", "{}next", "new{}", "{}after", "{}prime"):
         names = [pattern.format(plain(name)) for name in state]
         if all(name in positions for name in names):
-            return [positions[name] for name in names]
+            return [exact.get(f"next_{a}", positions[b]) for a, b in zip(state, names, strict=True)]
     return []
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from bellmark.base.errors import ModelError
+from bellmark.base.messages import Message, Remedy
 from bellmark.model.objective import Settings, states_objective, with_defaults
 from bellmark.sources.reader.columns import (
     JSON_MARK,
@@ -18,6 +19,7 @@ from bellmark.sources.reader.columns import (
     assign,
     count_known,
     names_cost,
+    part_names,
 )
 from bellmark.sources.reader.formats import OVERFLOW, Cells, open_cells, unreadable
 
@@ -41,7 +43,7 @@ class Reading:
         if self.decimal not in (None, ".", ","):
             raise ModelError(f"decimal is '.' or ',', not {self.decimal!r}.")
         if not isinstance(self.columns, Mapping | None):
-            raise ModelError("columns maps our names to yours, as in {'state': 'condition'}.")
+            raise ModelError(Remedy("Map our names to yours: {columns}.", columns={"state": ...}))
 
 
 @dataclass
@@ -57,7 +59,8 @@ class Findings:
         if self.faults:
             more = len(self.faults[_RAISED:]) + self.unlisted
             rest = [f"There are {more:,} more faults, which `bellmark check` lists."] * (more > 0)
-            raise ModelError("\n".join(self.faults[:_RAISED] + rest))
+            lines = [*dict.fromkeys(self.faults[:_RAISED]), *rest]
+            raise ModelError(*[each for line in lines for each in ("\n", line)][1:])
         for note in self.notes:
             logging.getLogger("bellmark").warning(note)
 
@@ -67,6 +70,7 @@ class Sheet:
     """The rows of a source that are not empty, in the columns that have a role."""
 
     cells: Cells
+    kind: FileKind
     reading: Reading
     headers: list[str]
     roles: dict[str, list[int]]
@@ -84,6 +88,10 @@ class Sheet:
         used = {at for positions in self.roles.values() for at in positions}
         names = [name for at, name in enumerate(self.headers) if at not in used]
         return [name for name in names if name not in ("", JSON_MARK)]
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return part_names(self.roles.get("state", ()), self.headers)
 
     @property
     def has_costs(self) -> bool:
@@ -104,16 +112,22 @@ class Sheet:
     def place(self, row: int) -> str:
         return f"{self.name}, row {self.row_number(row)}"
 
-    def fault(self, rows: np.ndarray, problem: str | Callable[[int], str]) -> None:
+    def fault(
+        self, rows: np.ndarray, problem: str | Callable[[int], str], *remedies: Remedy
+    ) -> None:
         """Record `problem` for each of `rows`, which are positions or a mask."""
         rows = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
         for row in rows[:_LISTED].tolist():
             said = problem if isinstance(problem, str) else problem(row)
-            self.findings.faults.append(f"In {self.place(row)}, {said}")
+            self.findings.faults.append(Message(f"In {self.place(row)}, {said}", *remedies))
         self.findings.unlisted += len(rows[_LISTED:])
 
-    def note(self, text: str) -> None:
-        self.findings.notes.append(f"In {self.name}, {text}")
+    def refuse(self, problem: str, *remedies: Remedy) -> None:
+        """Record a fault of the whole. It comes first, since its answer may settle the others."""
+        self.findings.faults.insert(0, Message(f"In {self.name}, {problem}", *remedies))
+
+    def note(self, text: str, *remedies: Remedy) -> None:
+        self.findings.notes.append(Message(f"In {self.name}, {text}", *remedies))
 
     def keep(self, mask: np.ndarray) -> None:
         if not mask.all():
@@ -133,29 +147,29 @@ class Sheet:
             return
         header = self.header("reward")
         if "reward" in (self.reading.columns or {}):
-            self.note(f"{header!r} is maximised. Give minimize=True if less is better.")
+            less = Remedy("Give {minimize} if less is better.", minimize=True)
+            self.note(f"{header!r} is maximised.", less)
         else:
-            self.findings.faults.append(
-                f"In {self.name}, the column {header!r} seems to hold costs. Give minimize=True, "
-                f"or columns={{'reward': {header!r}}} if more is better."
-            )
+            ways = "Give {minimize}, or {columns} if more is better."
+            remedy = Remedy(ways, minimize=True, columns={"reward": header})
+            self.refuse(f"the column {header!r} seems to hold costs.", remedy)
 
 
-def open_source(source: Any, layouts: list[FileKind], reading: Reading) -> Cells:
-    """The cells of `source`, whose header is the row that best fits one of `layouts`."""
+def open_source(source: Any, kinds: list[FileKind], reading: Reading) -> Cells:
+    """The cells of `source`, whose header is the row that best fits one of `kinds`."""
 
     def score(row: list[str]) -> int:
-        return max(count_known(row, layout, reading.columns or {}) for layout in layouts)
+        return max(count_known(row, kind, reading.columns or {}) for kind in kinds)
 
     return open_cells(source, score, reading.encoding, reading.sheet)
 
 
-def read_sheet(source: Any, layout: FileKind, reading: Reading, findings: Findings) -> Sheet:
-    """Read `source`, or the cells already opened from it, as a file of the given layout."""
-    cells = source if isinstance(source, Cells) else open_source(source, [layout], reading)
+def read_sheet(source: Any, kind: FileKind, reading: Reading, findings: Findings) -> Sheet:
+    """Read `source`, or the cells already opened from it, as a file of the given kind."""
+    cells = source if isinstance(source, Cells) else open_source(source, [kind], reading)
     findings.notes += cells.notes
     try:
-        sheet = _load(cells, layout, reading, findings)
+        sheet = _load(cells, kind, reading, findings)
     except (pl.exceptions.PolarsError, UnicodeError) as error:
         raise unreadable(cells.name, error) from None
     sheet.keep(~_blank_rows(sheet.data))
@@ -172,13 +186,15 @@ def read_sheet(source: Any, layout: FileKind, reading: Reading, findings: Findin
         )
     if JSON_MARK in sheet.headers:
         marked = str(sheet.column(sheet.headers.index(JSON_MARK))[0]).split()
-        cells.as_json |= {at for at, name in enumerate(sheet.headers) if name in marked}
+        cells.as_json |= {
+            at for at, name in enumerate(sheet.headers) if "_".join(name.split()) in marked
+        }
     if sheet.unused:
         sheet.note(f"these columns are not used: {', '.join(map(repr, sheet.unused[:20]))}.")
     return sheet
 
 
-def _load(cells: Cells, layout: FileKind, reading: Reading, findings: Findings) -> Sheet:
+def _load(cells: Cells, kind: FileKind, reading: Reading, findings: Findings) -> Sheet:
     sample, columns = cells.body.head(_SAMPLE).collect(), dict(reading.columns or {})
     headers = cells.headers
     if headers is None:
@@ -186,50 +202,49 @@ def _load(cells: Cells, layout: FileKind, reading: Reading, findings: Findings) 
         filled = [at for at, name in enumerate(names) if not is_blank(sample[name]).all()]
         headers = [f"column_{at + 1}" if at in filled else "" for at in range(len(names))]
         if not any(columns.values()):
-            if len(filled) not in layout.unheaded:
+            if len(filled) not in kind.unheaded:
                 raise ModelError(
-                    f"{cells.name} has no header row that names the columns of a {layout.kind} "
-                    f"({', '.join(layout.required)}). Add one, or give columns= as in "
-                    "{'state': 'column_1'}."
+                    f"{cells.name} has no header row that names the columns of a {kind.name} "
+                    f"({', '.join(kind.required)}).",
+                    Remedy("Add one, or give {columns}.", columns={"state": "column_1"}),
                 )
-            named = zip(layout.unheaded[len(filled)], filter(None, headers), strict=True)
+            named = zip(kind.unheaded[len(filled)], filter(None, headers), strict=True)
             columns = {**dict(named), **columns}
     # Headers are quoted in messages, where a control character could drive the terminal.
     headers = ["".join(c if c.isprintable() else " " for c in name) for name in headers]
-    roles = assign(headers, layout, columns, cells.name)
+    roles = assign(headers, kind, columns, cells.name)
     wanted = {str(at): role for role, positions in roles.items() for at in positions}
     wanted |= {str(at): name for at, name in enumerate(headers) if name == JSON_MARK}
-    if cells.separator is None:
-        data = cells.body.select(list(wanted)).collect()
-    else:
-        # Where the decimal mark may be a comma, 1.500 cannot be read without the other cells.
-        commas = any(
-            sample[name].str.contains(",").any() for name in wanted if wanted[name] in NUMBER_ROLES
-        )
-        points = reading.decimal == "." or not (reading.decimal or commas or cells.separator == ";")
-        data = _parse(cells.body, sample, wanted, points)
-    return Sheet(cells, reading, headers, roles, data, findings)
+    sheet = Sheet(cells, kind, reading, headers, roles, pl.DataFrame(), findings)
+    sheet.data = (
+        cells.body.select(list(wanted)).collect() if cells.typed else _parse(sheet, sample, wanted)
+    )
+    return sheet
 
 
-def _parse(
-    body: pl.LazyFrame, sample: pl.DataFrame, roles: dict[str, str], points: bool
-) -> pl.DataFrame:
-    """Read a text file in one pass, turning clean columns into numbers as it goes.
+def _parse(sheet: Sheet, sample: pl.DataFrame, roles: dict[str, str]) -> pl.DataFrame:
+    """Read text in one pass, turning clean columns into numbers as it goes.
 
     `sample` suggests which columns are clean, and any that turn out not to be are read again.
     """
     category = pl.Categorical(pl.Categories.random())
-    # Categories are slow to make where there are very many, and a state's columns must be alike.
     states = [name for name, role in roles.items() if role in ("state", "next_state")]
-    varied = any(sample[name].n_unique() > 0.95 * _SAMPLE for name in states)
-    as_text = (*NUMBER_ROLES, "time", *(("state", "next_state") if varied else ()))
+    real = [name for name, role in roles.items() if role in NUMBER_ROLES]
+    if sheet.kind.measured or sheet.state_names:
+        real += [name for name in states if sample[name].str.contains(r"[.,]\d").any()]
+    mark = _plain_mark(sheet, sample.select(real))
+    # Categories are slow to make where there are very many, and a state's columns must be alike.
+    varied = [name for name in states if sample[name].n_unique() > 0.95 * _SAMPLE]
+    as_text = [*real, *(states if varied and len(states) <= 2 else varied)]
     parsed, lost = {}, {}
     for name, role in roles.items():
         text = pl.col(name)
-        parsed[name] = text if role in as_text else text.cast(category)
-        if role in NUMBER_ROLES and points:
-            number = text.cast(pl.Float64, strict=False)
+        parsed[name] = text if name in as_text or role == "time" else text.cast(category)
+        if name in real and mark:
+            digits = text if mark == "." else text.str.replace_many([".", ","], ["?", "."])
+            number = digits.cast(pl.Float64, strict=False)
             changed = number.is_null()
+            changed &= ~text.is_in(["NA", "None", "null"]) if name in states else True
         else:
             number = text.cast(pl.Int64, strict=False)
             padded = text.str.starts_with("0") & (text.str.len_bytes() > 1)
@@ -238,12 +253,26 @@ def _parse(
         changed &= text.is_not_null()
         if not sample.select(changed.any()).item():
             lost[f"lost {name}"], parsed[name] = changed, number
-    data = body.select(OVERFLOW, **parsed, **lost).with_columns(
-        pl.col(OVERFLOW).str.strip_chars().str.len_bytes().cast(pl.Boolean).replace(False, None)
-    )
-    table = data.collect(engine="streaming")
+    if OVERFLOW in sample.columns:
+        filled = pl.col(OVERFLOW).str.strip_chars().str.len_bytes().cast(pl.Boolean)
+        parsed[OVERFLOW] = filled.replace(False, None)
+    table = sheet.cells.body.select(**parsed, **lost).collect(engine="streaming")
     again = [name for name in roles if f"lost {name}" in lost and table[f"lost {name}"].any()]
-    return table.drop(lost).with_columns(body.select(again).collect() if again else [])
+    return table.drop(lost).with_columns(sheet.cells.body.select(again).collect() if again else [])
+
+
+def _plain_mark(sheet: Sheet, sample: pl.DataFrame) -> str | None:
+    """The decimal mark, unless 1.500 cannot be read without looking at every other cell."""
+
+    def found(pattern: str) -> bool:
+        return any(column.str.contains(pattern).any() for column in sample)
+
+    if sheet.reading.decimal:
+        return sheet.reading.decimal
+    if not found(r"\d,\d"):
+        return "." if sheet.cells.separator != ";" or found(r"\.(\d\d?|\d{4,})$") else None
+    many = len(sample) == _SAMPLE and sheet.cells.separator == ";"
+    return "," if many and found(r",(\d\d?|\d{4,})$") else None
 
 
 def is_blank(column: pl.Series) -> np.ndarray:

@@ -8,11 +8,11 @@ import polars as pl
 from dateutil.parser import parse
 
 from bellmark._jit import lean_kernel, prefetch, wide
-from bellmark.base.messages import Message, Remedy, Setting
+from bellmark.base.messages import Remedy, Setting
 from bellmark.model.log import number_keys
 from bellmark.sources.reader.sheet import NUMBER_ROLES, Sheet
 
-_MANY_ROWS = 1_000_000
+_MANY_ROWS, _MANY_VALUES = 1_000_000, 20
 MISSING = ("", "na", "n/a", "nan", "none", "null", "-", "–", "—")
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai", "verdadero")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso")
@@ -36,18 +36,42 @@ def numbers(sheet: Sheet, position: int) -> tuple[np.ndarray, np.ndarray]:
         if marks == {"."} or (marks == {","} and sheet.cells.separator):
             (mark,) = marks
     values = comma.fill_null(point) if mark == "," else point.fill_null(comma)
+    marks_given = (Setting("decimal", each) for each in ".,")
     doubted = spread(unclear.to_numpy() & (mark is None), codes, False)
     sheet.fault(
         doubted,
         lambda row: (
             f"the {header} {column[row]!r} could be {point[int(codes[row])]:g} or "
-            f"{comma[int(codes[row])]:g}. Say which mark starts the decimals, with decimal='.' "
-            "or decimal=','."
+            f"{comma[int(codes[row])]:g}."
         ),
+        Remedy("Say which mark starts the decimals: {} or {}.", *marks_given),
     )
     wrong = spread((values.is_null() & ~text.is_in(MISSING)).to_numpy(), codes, False)
     sheet.fault(wrong, lambda row: f"the {header} is {_shown(column[row])}. Give a number.")
     return spread(values.to_numpy(), codes, np.nan), wrong | doubted
+
+
+def are_numbers(sheet: Sheet, position: int, named: bool) -> bool:
+    """Whether a column of text measures something, though it may have blanks or a few slips."""
+    column = sheet.column(position)
+    if not isinstance(column.dtype, pl.String | pl.Categorical):
+        return False
+    head = column.head(_MANY_ROWS // 10).cast(pl.String).drop_nulls().unique(maintain_order=True)
+    text, point, comma = _readings(head.head(2000)).get_columns()
+    given = ~text.is_in(MISSING)
+    number = (point.fill_null(comma).is_not_null() & ~text.str.contains(r"^[-+]?0\d|/")).filter(
+        given
+    )
+    decimals, many = text.str.contains(r"[.,]\d").any(), len(number) >= _MANY_VALUES
+    if not named:  # "1,2" may be a cell of a grid, and "NA" a state among numbered ones
+        paired = sheet.reading.decimal is None and sheet.cells.separator != ";"
+        if not decimals or (paired and not many and text.str.contains(",").any()):
+            return False
+    if sheet.cells.typed and not many:
+        return False
+    if many and decimals and sheet.kind.measured:
+        return bool(number.sum() > 0.9 * len(number))
+    return bool(len(number) and number.all() and not text.str.contains(r"^-?\d+$").all())
 
 
 def flags(sheet: Sheet, role: str) -> np.ndarray:
@@ -112,12 +136,9 @@ def _dates(sheet: Sheet, header: str, texts: pl.Series) -> pl.Series:
     best, *others = sorted((each + of_day for each in readings), key=pl.Series.null_count)
     differing = (each for each in others if not (each.has_nulls() or each.equals(best)))
     if any((each.rank() != best.rank()).any() for each in differing):
-        sheet.findings.faults.append(
-            Message(
-                f"In {sheet.name}, dates such as {texts[0]!r} in {header!r} could have the day or "
-                "the month first.",
-                Remedy("Give {} or {}.", Setting("day_first", True), Setting("day_first", False)),
-            )
+        sheet.refuse(
+            f"dates such as {texts[0]!r} in {header!r} could have the day or the month first.",
+            Remedy("Give {} or {}.", Setting("day_first", True), Setting("day_first", False)),
         )
     return best
 
