@@ -18,7 +18,7 @@ from bellmark.model.log import Log, number_keys
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.policy import TablePolicy
 from bellmark.model.states import StateSpace
-from bellmark.sources.reader.columns import POLICY, Columns, names_present, plain, role_of
+from bellmark.sources.reader.columns import POLICY, Columns, header_for, plain, role_of
 from bellmark.sources.reader.formats import Cells
 from bellmark.sources.reader.naming import read_labels
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet, open_source, read_sheet
@@ -118,18 +118,15 @@ def _open(source: Any, reading: Reading, space: StateSpace | None, findings: Fin
     headers, given = cells.headers or [], dict(reading.columns or {})
     roles = [role_of(name, POLICY) for name in headers]
     if "state" not in {*given, *map(plain, headers)}:
-        names = (
-            [f"state_{n}" if f"state_{n}" in headers else n for n in space.names] if space else []
-        )
-        parts = names_present({"state": names}, headers).get("state")
-        if not parts and "action" in roles:
+        parts: Any = [header_for(name, headers) for name in (space.names if space else ())]
+        if not (parts and all(parts)) and "action" in roles:
             exact = [at for at, name in enumerate(headers) if name in ("action", "advised_action")]
             before = headers[: exact[0] if exact else roles.index("action")]
             parts = [name for name in before if name not in ("", "stage", "advice")]
             if "state" in roles:  # a column such as "condition" is the whole state if it can be
                 alone = cells.body.select(str(roles.index("state"))).head(1000).collect()
                 parts = parts if alone.is_duplicated().any() and len(parts) > 1 else None
-        given |= {"state": parts} if parts else {}
+        given |= {"state": parts} if parts and all(parts) else {}
     return read_sheet(cells, POLICY, replace(reading, columns=given), findings)
 
 

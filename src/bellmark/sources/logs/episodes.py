@@ -16,12 +16,18 @@ _LEAST_DATE = 19_000_000
 """Dates pass this however they are numbered: as 20250131, or in seconds or less since 1970."""
 
 
-def arrange(sheet: Sheet) -> tuple[np.ndarray | slice, np.ndarray]:
+def read_owners(sheet: Sheet) -> np.ndarray | None:
+    """A number for each row's value in the episode column, if there is one."""
+    if "episode" not in sheet.roles:
+        return None
+    _, owner = read_labels(sheet, "episode")
+    sheet.fault(owner < 0, f"the {sheet.header('episode')} is missing. Fill it in.")
+    return owner
+
+
+def arrange(sheet: Sheet, owner: np.ndarray | None) -> tuple[np.ndarray | slice, np.ndarray]:
     """The order in which the rows happened and, in that order, which of them begin an episode."""
-    episode = np.zeros(len(sheet), np.int32)
-    if "episode" in sheet.roles:
-        _, episode = read_labels(sheet, "episode")
-        sheet.fault(episode < 0, f"the {sheet.header('episode')} is missing. Fill it in.")
+    episode = np.zeros(len(sheet), np.int32) if owner is None else owner
     order = _sorted_by([episode])
     counter = None
     if "step" in sheet.roles:

@@ -10,8 +10,9 @@ from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log
-from bellmark.model.objective import Settings
-from bellmark.sources.logs.episodes import arrange, skipped_steps
+from bellmark.model.objective import Objective, Settings
+from bellmark.sources.logs.episodes import arrange, read_owners, skipped_steps
+from bellmark.sources.logs.offers import read_available, read_propensity
 from bellmark.sources.logs.unused import ask_about_links, ask_if_a_table, ask_if_interleaved
 from bellmark.sources.reader.columns import LOG, Columns, plain
 from bellmark.sources.reader.naming import is_missing_word, read_labels
@@ -19,6 +20,7 @@ from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
 from bellmark.sources.reader.spelling import lookalikes, match_labels
 from bellmark.sources.reader.states import (
     Bins,
+    Column,
     binned,
     binned_positions,
     number_states,
@@ -102,6 +104,8 @@ class _Rows:
     terminated: np.ndarray
     truncated: np.ndarray
     last: np.ndarray
+    chosen: np.ndarray | None = None
+    """The source row of each action, where that is not the row of its state."""
 
     @property
     def first(self) -> np.ndarray:
@@ -109,7 +113,8 @@ class _Rows:
 
     def keep(self, rows: np.ndarray | slice) -> None:
         for each in fields(self):
-            setattr(self, each.name, getattr(self, each.name)[rows])
+            if (column := getattr(self, each.name)) is not None:
+                setattr(self, each.name, column[rows])
 
     def pull_back(self, name: str, absent: float) -> None:
         """Move each cell of a column to the row before it in its episode."""
@@ -121,11 +126,10 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     sheet.check_costs(settings.get("minimize"))
     bins = binned_positions(sheet, meaning.bins or {})
     parts = read_columns(sheet, numeric=bins)
-    parts = [
-        binned(sheet, each, bins[each.position]) if each.position in bins else each
-        for each in parts
-    ]
-    states, (state, next_state) = number_states(sheet, parts)
+    raw, (state, next_state) = number_states(sheet, parts)
+    states, bin_of = (
+        _bin_states(sheet, parts, bins, raw, np.append(state, next_state)) if bins else (raw, None)
+    )
     actions, action = read_labels(sheet, "action")
     reward, reported = numbers(sheet, sheet.roles["reward"][0])
     if reported.any():
@@ -141,11 +145,18 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
         terminated = terminated & ~truncated  # "done" is set by a time limit too
     unrewarded = np.isnan(reward)
     if unrewarded.any():
-        action = np.where(unrewarded & spread(is_missing_word(actions), action, False), -1, action)
+        never_paid = np.bincount(action[~unrewarded & (action >= 0)], minlength=len(actions)) == 0
+        action = np.where(spread(is_missing_word(actions) & never_paid, action, False), -1, action)
 
-    order, begins = arrange(sheet)
-    ask_about_links(sheet, order, begins, terminated | truncated)
-    ask_if_interleaved(sheet, order, state, next_state)
+    owner, alone = read_owners(sheet), Objective.of(settings).one_step
+    if alone and not {"episode", "step"} & sheet.roles.keys():
+        order: np.ndarray | slice = slice(None)
+        begins = np.arange(len(sheet)) == 0
+    else:
+        order, begins = arrange(sheet, owner)
+    if not alone:
+        ask_about_links(sheet, order, begins, terminated | truncated)
+        ask_if_interleaved(sheet, order, state, next_state)
     ask_if_a_table(sheet, state, action)
     source = np.arange(len(sheet), dtype=np.int32)
     rows = _Rows(source, state, action, reward, next_state, terminated, truncated, begins)
@@ -155,18 +166,39 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     gaps = np.roll(skipped_steps(sheet, order, begins), -1) & ~rows.last
     _cut(sheet, rows, gaps, "the step counter skips")
     _align(sheet, rows, actions, meaning.timing)
-    _link(sheet, rows, states, meaning)
+    _link(sheet, rows, states, bin_of, meaning)
 
     empties = {"state": rows.state < 0, "action": rows.action < 0, "reward": np.isnan(rows.reward)}
-    for role, empty in empties.items():
-        sheet.fault(rows.source[empty], f"the {sheet.header(role)} is missing. Fill it in.")
+    for role in filter(sheet.roles.get, empties):
+        sheet.fault(rows.source[empties[role]], f"the {sheet.header(role)} is missing. Fill it in.")
     if sheet.findings.faults:
         rows.keep((rows.state >= 0) & (rows.action >= 0))
     if not len(rows.state):
         sheet.findings.faults.append(f"{sheet.name} has no complete steps. Give at least one.")
         return None
-    steps = {name: getattr(rows, name) for name in ("state", "action", "reward", "next_state")}
-    return Log.of(states, actions, settings, **steps, terminated=rows.terminated, last=rows.last)
+    names = ("state", "action", "reward", "next_state", "terminated", "last")
+    steps = {name: getattr(rows, name) for name in names}
+    chosen = rows.source if rows.chosen is None else rows.chosen
+    steps["owner"] = owner = None if owner is None else np.maximum(owner[rows.source], 0)
+    if "propensity" in sheet.roles:
+        steps["propensity"] = read_propensity(sheet, actions, rows.action, chosen, owner)
+    if "available" in sheet.roles:
+        actions, steps["available"] = read_available(sheet, actions, rows.action, chosen)
+    if bin_of is not None:
+        steps["raw"] = raw, rows.state, rows.next_state
+        steps |= {"state": bin_of[rows.state], "next_state": bin_of[rows.next_state]}
+    return Log.of(states, actions, settings, **steps)
+
+
+def _bin_states(
+    sheet: Sheet, parts: list[Column], bins: dict[int, Any], raw: Labels, codes: np.ndarray
+) -> tuple[Labels, np.ndarray]:
+    """The binned states, and the position among them of each raw one. That of -1 is -1."""
+    parts = [binned(sheet, p, bins[p.position]) if p.position in bins else p for p in parts]
+    states, positions = number_states(sheet, parts)
+    bin_of = np.full(len(raw) + 1, -1, np.int32)
+    bin_of[codes] = positions.ravel()
+    return states, bin_of
 
 
 def _end_at_flags(rows: _Rows) -> None:
@@ -205,10 +237,15 @@ def _align(sheet: Sheet, rows: _Rows, actions: Labels, timing: Timing | None) ->
         rows.pull_back("reward", np.nan)
         if timing == "after":
             rows.pull_back("action", -1)
+            rows.chosen = np.roll(rows.source, -1)
         rows.action = np.where(rows.last, -1, rows.action)
     closing = rows.last & (rows.action < 0) & (rows.state >= 0)
     if closing.any():
         closing &= (np.nan_to_num(rows.reward) == 0) & (rows.next_state < 0)
+        if timing == "before" and closing.sum() < rows.last.sum():
+            # Where other episodes end on a whole step, this may be one whose action is missing.
+            acted = np.isin(rows.state, rows.state[rows.action >= 0])
+            closing &= ~rows.first & (np.isnan(rows.reward) | ~acted)
         # Such a row only shows where the step before it led.
         before = np.roll(closing & ~rows.first, -1)
         for name in ("terminated", "truncated"):
@@ -248,8 +285,14 @@ def _tell_timing(sheet: Sheet, rows: _Rows, actions: Labels) -> Timing:
     return "before"
 
 
-def _link(sheet: Sheet, rows: _Rows, states: Labels, meaning: Meaning) -> None:
+def _link(
+    sheet: Sheet, rows: _Rows, states: Labels, bin_of: np.ndarray | None, meaning: Meaning
+) -> None:
     """Fill in the next states, and mark the endings."""
+
+    def shown(positions: np.ndarray) -> np.ndarray:
+        return positions if bin_of is None else bin_of[positions]
+
     following = np.roll(rows.state, -1)
     rows.next_state = np.where((rows.next_state < 0) & ~rows.last, following, rows.next_state)
     if meaning.terminal is not None:
@@ -259,10 +302,10 @@ def _link(sheet: Sheet, rows: _Rows, states: Labels, meaning: Meaning) -> None:
         positions = match_labels(names, states)
         for name in names.take(np.flatnonzero(positions < 0)):
             states.position(name)
-        reached = np.isin(rows.next_state, positions)
+        reached = np.isin(shown(rows.next_state), positions)
         rows.terminated, rows.last = rows.terminated | reached, rows.last | reached
         # What is logged after the end, in the terminal state itself, is not a step.
-        after = np.isin(rows.state, positions)
+        after = np.isin(shown(rows.state), positions)
         sheet.fault(
             rows.source[after & (np.nan_to_num(rows.reward) != 0)],
             "a reward is earned in a terminal state. Mark this row as terminated in a column, or "
@@ -270,7 +313,7 @@ def _link(sheet: Sheet, rows: _Rows, states: Labels, meaning: Meaning) -> None:
         )
         following = following[~after]
         rows.keep(~after)
-    jumps = (rows.next_state != following) & (following >= 0) & ~rows.last
+    jumps = (shown(rows.next_state) != shown(following)) & (following >= 0) & ~rows.last
     if "episode" in sheet.roles or "step" in sheet.roles:
         _cut(sheet, rows, jumps, "the next state is not the state on the following row")
     else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from bellmark.base.errors import ModelError
-from bellmark.base.messages import Remedy
+from bellmark.base.messages import Remedy, Setting
 
 Columns = Mapping[str, str | Sequence[str] | None]
 """From our name for a column to the user's. None says to do without it."""
@@ -30,6 +30,8 @@ _NAMES = {
     "trial run runid session sessionid",
     "step": "t timestep stepnumber stepid stepindex",
     "time": "date datetime timestamp ts",
+    "propensity": "propensities propensityscore pscore actionprob actionprobability",
+    "available": "availableactions actionsavailable",
 }
 _TWO_OR_MORE = ("state", "action", "next_state", "time")
 _NO_PART = ("", "state", "action", "reward", "date", "datetime", "timestamp")
@@ -70,9 +72,10 @@ REWARDS = FileKind(
 LOG = FileKind(
     "log",
     ("state", "action", "reward"),
-    ("next_state", "terminated", "truncated", "episode", "step", "time"),
+    ("next_state", "terminated", "truncated", "episode", "step", "time", "propensity", "available"),
     measured=True,
 )
+CASES = FileKind("table of cases", (), ("state", "available"), measured=True)
 POLICY = FileKind("policy", ("state", "action"), ("probability", "stage"))
 
 
@@ -156,6 +159,21 @@ def assign(
             one = Remedy("Name just one in {columns}.", columns=...)
             raise ModelError(f"The {role} is one column.", one)
     missing = [role for role in kind.required if not roles[role]]
+    taken = {position for positions in roles.values() for position in positions}
+    others = [
+        name for at, name in enumerate(headers) if at not in taken and name not in ("", JSON_MARK)
+    ]
+    if missing == ["state"] and kind.measured and not roles["next_state"]:
+        if others and "state" not in columns:
+            raise ModelError(
+                f"{source} has no column called state.",
+                Remedy(
+                    "Name those that were known when the action was chosen, from {}, or give {}.",
+                    Setting("columns", {"state": others[:30]}),
+                    Setting("columns", {"state": None}),
+                ),
+            )
+        missing = []
     if missing:
         raise ModelError(
             f"{source} has no column for the {' or '.join(missing)} of a {kind.name}. "
@@ -217,6 +235,12 @@ def position_of(name: str, headers: Sequence[str], source: str) -> int:
         if found:
             raise ModelError(f"{source} has {len(found)} columns named {name!r}. Rename one.")
     raise ModelError(f"{source} has no column {name!r}. Choose from {_quoted(headers)}.")
+
+
+def header_for(part: str, headers: Sequence[str]) -> str | None:
+    """The header of the column that holds a part of the state, if there is one."""
+    spelled = ((spell, name) for spell in (str, plain, _bare) for name in (f"state_{part}", part))
+    return next((h for spell, name in spelled for h in headers if spell(h) == spell(name)), None)
 
 
 def _bare(header: str) -> str:

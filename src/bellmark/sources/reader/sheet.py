@@ -13,6 +13,7 @@ from bellmark.base.errors import ModelError
 from bellmark.base.messages import Message, Remedy
 from bellmark.model.objective import Settings, states_objective, with_defaults
 from bellmark.sources.reader.columns import (
+    CASES,
     JSON_MARK,
     Columns,
     FileKind,
@@ -23,7 +24,7 @@ from bellmark.sources.reader.columns import (
 )
 from bellmark.sources.reader.formats import OVERFLOW, Cells, open_cells, unreadable
 
-NUMBER_ROLES = ("probability", "reward", "start_probability")
+NUMBER_ROLES = ("probability", "reward", "start_probability", "propensity")
 REMARK = r"(?i)^\s*([#*©†]+ |(sources?|notes?|generated|exported|printed|created|updated)\b.* )"
 """How a line of text under a table may begin."""
 _LISTED, _RAISED, _SAMPLE, _MOST_REMARKS = 1000, 10, 200, 20
@@ -106,6 +107,17 @@ class Sheet:
     def header(self, role: str) -> str:
         return ", ".join(self.headers[at] for at in self.roles[role])
 
+    def to_frame(self) -> pl.DataFrame:
+        """The columns that were loaded, under their own headers."""
+        columns: dict[str, pl.Series] = {}
+        for at, header in enumerate(self.headers):
+            column = self.column(at)
+            if column.dtype == pl.Categorical and not self.cells.typed:
+                column = column.cast(pl.String)
+            if header or not is_blank(column).all():
+                columns[header if header and header not in columns else f"column_{at + 1}"] = column
+        return pl.DataFrame(columns)
+
     def row_number(self, row: int) -> int:
         return self.cells.first_row + int(row if self.kept is None else self.kept[row])
 
@@ -172,7 +184,8 @@ def read_sheet(source: Any, kind: FileKind, reading: Reading, findings: Findings
         sheet = _load(cells, kind, reading, findings)
     except (pl.exceptions.PolarsError, UnicodeError) as error:
         raise unreadable(cells.name, error) from None
-    sheet.keep(~_blank_rows(sheet.data))
+    if kind != CASES or not cells.typed:  # a frame of cases gets an answer for each row
+        sheet.keep(~_blank_rows(sheet.data))
     if not cells.typed:
         _drop_remarks(sheet)
         _drop_total(sheet)
@@ -189,7 +202,7 @@ def read_sheet(source: Any, kind: FileKind, reading: Reading, findings: Findings
         cells.as_json |= {
             at for at, name in enumerate(sheet.headers) if "_".join(name.split()) in marked
         }
-    if sheet.unused:
+    if sheet.unused and kind != CASES:
         sheet.note(f"these columns are not used: {', '.join(map(repr, sheet.unused[:20]))}.")
     return sheet
 
@@ -215,6 +228,8 @@ def _load(cells: Cells, kind: FileKind, reading: Reading, findings: Findings) ->
     roles = assign(headers, kind, columns, cells.name)
     wanted = {str(at): role for role, positions in roles.items() for at in positions}
     wanted |= {str(at): name for at, name in enumerate(headers) if name == JSON_MARK}
+    if kind == CASES:
+        wanted = {str(at): "other" for at in range(len(headers))} | wanted
     sheet = Sheet(cells, kind, reading, headers, roles, pl.DataFrame(), findings)
     sheet.data = (
         cells.body.select(list(wanted)).collect() if cells.typed else _parse(sheet, sample, wanted)
@@ -228,7 +243,7 @@ def _parse(sheet: Sheet, sample: pl.DataFrame, roles: dict[str, str]) -> pl.Data
     `sample` suggests which columns are clean, and any that turn out not to be are read again.
     """
     category = pl.Categorical(pl.Categories.random())
-    states = [name for name, role in roles.items() if role in ("state", "next_state")]
+    states = [name for name, role in roles.items() if role in ("state", "next_state", "other")]
     real = [name for name, role in roles.items() if role in NUMBER_ROLES]
     if sheet.kind.measured or sheet.state_names:
         real += [name for name in states if sample[name].str.contains(r"[.,]\d").any()]
@@ -309,11 +324,13 @@ def _drop_remarks(sheet: Sheet) -> None:
 
 def _drop_total(sheet: Sheet) -> None:
     """Leave out a last row that sums the others."""
-    if len(sheet) < 2 or "action" not in sheet.roles:
+    if len(sheet) < 2:
         return
     last = sheet.data.tail(1)
     words = {str(cell).strip(" :").lower() for cell in last.row(0)}
-    idle = is_blank(last[str(sheet.roles["action"][0])])[0]
+    idle = sheet.kind == CASES or any(
+        is_blank(last[str(at)])[0] for at in sheet.roles.get("action", ())
+    )
     if idle and words & {"total", "totals", "sum", "grand total"}:
         sheet.note(f"row {sheet.row_number(len(sheet) - 1)} is a total, and is left out.")
         sheet.keep(np.arange(len(sheet)) < len(sheet) - 1)
