@@ -47,7 +47,8 @@ class Layout:
 
     @functools.cached_property
     def size(self) -> int:
-        return sum(child.size for child in self.children) or math.prod(self.shape)
+        nests = self.form in ("tuple", "dict")
+        return sum(child.size for child in self.children) if nests else math.prod(self.shape)
 
     @functools.cached_property
     def is_flat(self) -> bool:
@@ -55,7 +56,7 @@ class Layout:
 
     def paths(self) -> list[tuple[Any, ...]]:
         """The keys or positions that lead to each part."""
-        if not self.children:
+        if self.form in ("value", "array"):
             return list(np.ndindex(self.shape))
         keys = self.keys or range(len(self.children))
         pairs = zip(keys, self.children, strict=True)

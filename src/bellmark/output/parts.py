@@ -11,8 +11,13 @@ from bellmark.model.result import ResultTable
 _PREFIXES = {"state": "", "next_state": "next_"}
 
 
-def with_parts(table: ResultTable, keep_whole: Callable[[Labels], object]) -> ResultTable:
-    """`table` with its states spread over columns, after the whole ones where those are kept."""
+def with_parts(
+    table: ResultTable, keep_whole: Callable[[Labels], object], as_cells: bool = False
+) -> ResultTable:
+    """`table` with its states spread over columns, after the whole ones where those are kept.
+
+    `as_cells` makes a blank part an empty cell, where it would otherwise be the label None.
+    """
     spread, parts = ResultTable(), {}
     for name, column in table.items():
         named = name in _PREFIXES and isinstance(column, tuple) and column[0].names
@@ -21,11 +26,26 @@ def with_parts(table: ResultTable, keep_whole: Callable[[Labels], object]) -> Re
         if named:
             states, rows = column
             if id(states) not in parts:
-                parts[id(states)] = [part_of(states, at) for at in range(len(states.names))]
+                parts[id(states)] = [
+                    _column(states, at, as_cells) for at in range(len(states.names))
+                ]
             headers = part_headers(states.names, table)
             for header, (values, places) in zip(headers, parts[id(states)], strict=True):
-                spread[_PREFIXES[name] + header] = values, np.append(places, -1)[rows]
+                cells = np.append(places, np.nan if values is None else -1)[rows]
+                spread[_PREFIXES[name] + header] = cells if values is None else (values, cells)
     return spread
+
+
+def _column(states: Labels, at: int, as_cells: bool) -> tuple[Labels | None, np.ndarray]:
+    """`part_of`, or with no labels the numbers themselves, since real ones seldom recur."""
+    codes = states.matrix[:, at]
+    blank = np.isnan(codes) & ~states.plain
+    if states.space.parts[at].kind == "real" and as_cells:
+        return None, codes
+    values, places = part_of(states, at)
+    if as_cells and blank.any():
+        return Labels(values[:-1]), np.where(blank, -1, places)
+    return values, places
 
 
 def part_of(states: Labels, at: int) -> tuple[Labels, np.ndarray]:

@@ -61,8 +61,7 @@ def read_cases(
                 ),
             )
         given["state"] = [header for header in found.values() if header]
-        parts = [part for part in space.parts if found[part.name]]
-        space = StateSpace.of_parts(parts)
+        space = StateSpace.of_parts([part for part in space.parts if found[part.name]])
     elif "state" not in given and not any(role_of(name, CASES) == "state" for name in headers):
         others = [name for name in headers if name and not role_of(name, CASES)]
         given["state"] = others if space is None or len(space.parts) == len(others) else ["state"]
@@ -78,9 +77,8 @@ def read_cases(
         available = pl.Series("available", [*offers, None], strict=False).gather(codes)
     findings.settle()
     blank = pl.repeat(None, len(opened), dtype=pl.Float64, eager=True)
-    states = pl.DataFrame(
-        {name: read.get(name, blank) for name in names} or read, height=len(opened)
-    )
+    parts = {name: read.get(name, blank) for name in names} or read
+    states = pl.DataFrame(parts) if parts else pl.DataFrame(height=len(opened))
     if list(read) == ["state_0"]:
         states = states.rename({"state_0": "state"})
     return Cases(opened.to_frame(), states, available)

@@ -16,11 +16,11 @@ from bellmark.model.frames import label_series
 from bellmark.model.labels import Labels
 from bellmark.model.result import ResultTable, are_integers, as_result
 from bellmark.output.files.as_json import with_signs
-from bellmark.output.parts import are_integer_rows
+from bellmark.output.parts import are_integer_rows, with_parts
 from bellmark.sources.reader.columns import JSON_MARK
 from bellmark.sources.reader.formats import to_json
-from bellmark.sources.reader.naming import FORMULA, FORMULA_ERRORS, WHOLE, lookalikes
-from bellmark.sources.reader.sheet import REMARK
+from bellmark.sources.reader.naming import FORMULA, reads_back
+from bellmark.sources.reader.spelling import lookalikes
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
 
@@ -42,6 +42,8 @@ def export(thing: Any, path: PathLike) -> None:
             raise ModelError(f"Cannot export {thing!r}, which lists no states. Use save.")
         if settings.get("minimize"):  # so that the rewards are not read back as gains
             rows = ResultTable({"cost" if k == "reward" else k: v for k, v in rows.items()})
+        is_model = {"next_state", "probability"} <= rows.keys()  # where a blank cell is a lapse
+        rows = with_parts(rows, lambda states: states.plain.any(), as_cells=not is_model)
         if suffix == ".json":
             rows = ResultTable(with_signs(rows))
         table = _spelled(rows, typed=suffix in (".parquet", ".json"))
@@ -110,10 +112,7 @@ def _spell(labels: Labels, typed: bool) -> tuple[pl.Series, bool]:
         pass  # only JSON can spell a lone surrogate
     elif all(isinstance(label, str) for label in labels):
         texts = pl.Series(list(labels), dtype=pl.String)
-        changed = texts.str.contains(r"^$|^[\s'\"]|\s$|\p{Cc}|^−\d|_x[[:xdigit:]]{4}_")
-        changed |= (texts != texts.str.normalize("NFC")) | texts.is_in(FORMULA_ERRORS)
-        changed |= (texts.str.contains(WHOLE) | texts.str.contains(REMARK)) & (not typed)
-        if not changed.any() and not lookalikes(labels):
+        if reads_back(texts, typed):
             return texts, False
     elif typed and (series := label_series(labels)).dtype != pl.String and not lookalikes(labels):
         return series, False

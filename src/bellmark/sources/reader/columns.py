@@ -188,7 +188,8 @@ def _recognise(role: str, free: dict[int, str], kind: FileKind, source: str) -> 
     if role == "time":
         return sorted(found, key=lambda at: _bare(free[at]) != "date")
     if role == "state" and all(_bare(free[at]) != "state" for at in found):
-        if (twinned := with_twins(free)) and set(found) <= set(twinned):
+        twinned = with_twins(free)
+        if twinned and set(found) <= set(twinned):
             return twinned
     if role == "state" and not found:
         parts = [at for at, name in free.items() if _is_state_part(name, kind)]

@@ -10,10 +10,9 @@ import polars as pl
 from bellmark.base.errors import ModelError
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.log import number_keys
-from bellmark.sources.reader.sheet import Sheet
-from bellmark.sources.reader.spelling import lookalikes as lookalikes
-from bellmark.sources.reader.spelling import match_labels
-from bellmark.sources.reader.values import MISSING, distinct, spread
+from bellmark.sources.reader.sheet import REMARK, Sheet
+from bellmark.sources.reader.spelling import lookalikes, match_labels
+from bellmark.sources.reader.values import MISSING, distinct, loose_numbers, spread
 
 FORMULA = r"\s*[=+\-@＝＋－＠]"
 """Text that starts like this is written with an apostrophe in front, to keep it from being run."""
@@ -111,6 +110,15 @@ def _from_text(values: pl.Series, leading: int, typed: bool) -> list[Any]:
     if whole.head(leading).null_count() > texts.head(leading).null_count():
         return texts.to_list()
     return [text if number is None else number for text, number in zip(texts, whole, strict=True)]
+
+
+def reads_back(texts: pl.Series, typed: bool) -> bool:
+    """Whether labels that are these `texts` come back the same from plain cells."""
+    changed = texts.str.contains(r"^$|^[\s'\"]|\s$|\p{Cc}|^−\d|_x[[:xdigit:]]{4}_")
+    changed |= (texts != texts.str.normalize("NFC")) | texts.is_in(FORMULA_ERRORS)
+    changed |= (texts.str.contains(WHOLE) | texts.str.contains(REMARK)) & (not typed)
+    numeric = loose_numbers(texts.head(2000)).is_not_null()
+    return not (changed.any() or numeric.sum() > len(numeric) / 3 or lookalikes(Labels(texts)))
 
 
 def _from_json(sheet: Sheet, position: int, values: pl.Series) -> list[Any]:

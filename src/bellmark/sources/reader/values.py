@@ -74,6 +74,12 @@ def are_numbers(sheet: Sheet, position: int, named: bool) -> bool:
     return bool(len(number) and number.all() and not text.str.contains(r"^-?\d+$").all())
 
 
+def loose_numbers(texts: pl.Series) -> pl.Series:
+    """Each cell's value with either decimal mark, for telling what a column holds."""
+    _, point, comma = _readings(texts).get_columns()
+    return point.fill_null(comma)
+
+
 def flags(sheet: Sheet, role: str) -> np.ndarray:
     """A column of true and false. It is false where it is empty or absent."""
     if role not in sheet.roles:
