@@ -54,12 +54,13 @@ def test_a_file_is_known_by_what_it_holds(bellmark, name, text, flags, value):
 def test_the_readers_options_are_flags(bellmark):
     text = "Größe;Alter;Wahl;Gewinn\n1,5;7;a;2,5\n8,5;7;b;1\n9,5;7;b;1\n"
     Path("log.csv").write_bytes(text.encode("cp1252"))
-    result = bellmark.json(
-        "show log.csv --discount 0.9 --encoding cp1252 --column state=Größe,Alter --decimal , "
+    log = (
+        "log.csv --discount 0.9 --encoding cp1252 --column state=Größe,Alter --decimal , "
         "--column action=Wahl --column reward=Gewinn --bins Größe=5.0 --ends terminated"
     )
+    result, model = bellmark.json(f"show {log}"), bellmark.json(f"estimate {log}")
     assert [row["reward"] for row in result["rows"]] == [2.5, 1, 1]
-    assert len({str(row["state"]) for row in result["rows"]}) == 2
+    assert len(model["states"]) == 2
     assert result["rows"][-1]["terminated"]
 
 

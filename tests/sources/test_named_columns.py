@@ -18,7 +18,9 @@ def wide_rows(count=400, seed=0):
     rows["age"] = pd.array(rng.integers(20, 24, count), "Int64")
     rows["tier"] = rng.choice(["basic", "pro"], count)
     rows[PARTS] = rows[PARTS].mask(rng.random((count, 3)) < 0.2)
-    return rows.assign(action=rng.choice(["none", "call"], count), reward=rng.integers(9, size=count))
+    return rows.assign(
+        action=rng.choice(["none", "call"], count), reward=rng.integers(9, size=count)
+    )
 
 
 WAYS = {
@@ -63,7 +65,7 @@ def test_a_word_among_measurements_is_refused_by_row(saved):
 
 
 def test_codes_are_not_taken_for_numbers(saved):
-    path = saved('zip,cell,a,r\n01234,1/2,x,1\n99999,2/4,x,1\n')
+    path = saved("zip,cell,a,r\n01234,1/2,x,1\n99999,2/4,x,1\n")
     log = bm.from_log(path, columns={"state": ["zip", "cell"]}, discount=0.9)
     assert log.states == (("01234", "1/2"), ("99999", "2/4"))
 
