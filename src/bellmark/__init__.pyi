@@ -9,7 +9,7 @@ from .model.policy import Policy as Policy
 from .model.simulator import Simulator as Simulator
 from .sources.arrays import from_arrays as from_arrays
 from .sources.grid import from_grid as from_grid
-from .sources.gym import from_gymnasium as from_gymnasium
+from .sources.gym.source import from_gymnasium as from_gymnasium
 from .sources.simulator import from_simulator as from_simulator
 from .planning.evaluation import Evaluation as Evaluation
 from .planning.methods import LinearProgram as LinearProgram

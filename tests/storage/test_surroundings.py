@@ -40,13 +40,15 @@ config = Config(X)
 def step(): return config.cost
 """,
     "attribute": """
-class Shop:
+class Base:
+    def step(self): return self.cost
+class Shop(Base):
     def __init__(self): self.price, self.calls, self.born = X, 0, uuid.uuid4()
     @property
     def cost(self): return self.price
     def step(self):
         self.calls += 1
-        return self.cost
+        return super().step()
 step = Shop().step
 """,
 }

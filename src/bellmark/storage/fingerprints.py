@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.model.simulator import Simulator
 from bellmark.storage.codec import Encoder
 from bellmark.storage.recipes import recipe_for
 
@@ -32,7 +33,8 @@ class Describer(Encoder):
         return digest.hexdigest()
 
     def form(self, value: Any, field: str) -> Any:
-        recipe = recipe_for(value)
+        # A Gymnasium environment counts as code, since even a stock one may be edited.
+        recipe = None if isinstance(value, Simulator) and value.hidden_state else recipe_for(value)
         return self.object(value, *recipe) if recipe else super().form(value, field)
 
     def foreign(self, value: Any, field: str) -> Any:

@@ -60,7 +60,7 @@ SCHEMA = {
     ),
     "ControlProblem": Saved("storage.recipes:control_problem", _REMADE),
     "GhostMaze": Saved("storage.recipes:ghost_maze", f"maze {_REMADE}"),
-    "GymSimulator": Saved("storage.recipes:gym_simulator", f"options {_REMADE}"),
+    "GymSimulator": Saved("sources.gym.simulator:stock_simulator", f"options {_REMADE}"),
     "Maze": Saved("problems.ghost_maze_rules:Maze", "layout chase"),
     "MazeFeatures": Saved("problems.ghost_maze_features:MazeFeatures", "maze"),
     "MazeVector": Saved("storage.recipes:maze_vector", "maze"),

@@ -20,7 +20,8 @@ from bellmark.storage.fingerprints import Describer
 
 _MOST_OBJECTS = 20_000
 _FEW = 100  # so many items are told apart, since the code may change some and only read others
-_CALLED_UNNAMED = {"__call__", "__getitem__", "__getattr__", "action_masks"}
+_CALLED_UNNAMED = {"__call__", "__getitem__", "__getattr__", "reset", "step", "action_masks"}
+_ONLY_DRAWING = {"render", "render_mode"}
 _OPAQUE = type, ModuleType, random.Random, np.random.RandomState, np.random.Generator
 Parts = Iterator[tuple[str, Any]]
 
@@ -30,12 +31,10 @@ def surroundings(code: Iterable[Any]) -> dict[str, str]:
 
     Of a user's objects and modules, only the attributes that some of the code names count.
     """
-    survey, known = _Survey(list(code)), 0
+    digests: dict[str, Any] = {}
     with warnings.catch_warnings(action="ignore"):
-        while known < (known := len(survey.names) + len(survey.packages)):
-            digests: dict[str, Any] = {}
-            for name, digest in survey.digests():
-                digests.setdefault(name, hashlib.sha256()).update(digest.encode())
+        for name, digest in _Survey(list(code)).digests():
+            digests.setdefault(name, hashlib.sha256()).update(digest.encode())
     return {str(name): each.hexdigest()[:16] for name, each in digests.items()}
 
 
@@ -48,6 +47,8 @@ class _Survey:
         self.roots, self.names = roots, set(_CALLED_UNNAMED)
         self.packages = {_package(getattr(root, "__func__", root)) for root in roots}
         """Those that are the user's own, though they may be installed among the libraries."""
+        self.owners: list[tuple[str, Any, set[str]]] = []
+        """The user's objects that were met, each with its attributes that no code has named."""
         for kind in (kind for root in roots for kind in type(root).__mro__):
             if self._is_users(kind):  # Bellmark may call any public method
                 self.names.update(k for k, x in vars(kind).items() if callable(x) and k[0] != "_")
@@ -55,7 +56,7 @@ class _Survey:
     def digests(self) -> Iterator[tuple[str, str]]:
         waiting = deque((getattr(x, "__name__", type(x).__name__), x) for x in self.roots)
         seen: dict[int, Any] = {}
-        while waiting and len(seen) < _MOST_OBJECTS:
+        while len(seen) < _MOST_OBJECTS and (waiting := waiting or deque(self._attributes())):
             name, value = waiting.popleft()
             with contextlib.suppress(Exception):  # what refuses to be looked at is passed over
                 describer, items = Describer(), _items(value)
@@ -83,9 +84,13 @@ class _Survey:
         elif isinstance(thing, property | functools.cached_property):
             yield name, thing.fget if isinstance(thing, property) else thing.func
         elif self._is_users(thing):
-            yield from self._attributes(name, thing)
+            unnamed = set(dir(thing)) - _ONLY_DRAWING - {"__init__", "__class__"}
+            self.owners.append((name, thing, unnamed))
+            if isinstance(thing, type):
+                yield name, thing.__init__  # type: ignore[misc]
         elif _package(thing) == "bellmark":
-            yield from ((key, each) for key, each in vars(thing).items() if callable(each))
+            held = vars(thing).items()  # of Bellmark's own, only the code that it holds
+            yield from ((k, x) for k, x in held if callable(x) or hasattr(type(x), "unwrapped"))
         elif hasattr(type(thing), "__dlpack__"):  # an array of any library
             array = np.asarray(thing)
             yield _Whole(name), array.tolist() if array.dtype.hasobject else array
@@ -97,27 +102,34 @@ class _Survey:
         code = function.__code__
         for variable, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # it has no value yet
-                yield variable, cell.cell_contents
+                if variable != "__class__":
+                    yield variable, cell.cell_contents
         if not self._is_users(function):
             return
         yield f"code of {code.co_name}", code
-        yield f"defaults of {code.co_name}", [function.__defaults__, function.__kwdefaults__]
+        for default in *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values():
+            yield f"defaults of {code.co_name}", default
         for operation, name in _names_in(code):
             if operation == "LOAD_GLOBAL":
                 yield name, function.__globals__.get(name)
             elif operation == "IMPORT_NAME":
                 yield f"module {name}", sys.modules.get(name)
-            else:
+            elif operation.startswith(("LOAD", "IMPORT")):
                 self.names.add(name)
-                if operation == "LOAD_CONST":  # it may name a file
+                if operation == "LOAD_CONST":  # text may name an attribute, or a file
                     yield f"code of {code.co_name}", name
 
-    def _attributes(self, name: str, thing: Any) -> Parts:
-        made = {"__init__", "__post_init__"} if isinstance(thing, type) else set()
-        for attribute in sorted((self.names | made).intersection(dir(thing))):
-            found = inspect.getattr_static(thing, attribute, None)
-            is_slot = inspect.ismemberdescriptor(found)
-            yield f"{name}.{attribute}", getattr(thing, attribute, None) if is_slot else found
+    def _attributes(self) -> Parts:
+        """Those that have been named since the last call, with any that they override."""
+        for name, thing, unnamed in self.owners:
+            for attribute in sorted(unnamed & self.names):
+                found = inspect.getattr_static(thing, attribute, None)
+                is_slot = inspect.ismemberdescriptor(found)
+                yield f"{name}.{attribute}", getattr(thing, attribute, None) if is_slot else found
+                for kind in type(thing).__mro__[1:]:
+                    if isinstance(inherited := vars(kind).get(attribute), FunctionType):
+                        yield attribute, inherited
+            unnamed -= self.names
 
     def _is_users(self, thing: Any) -> bool:
         package = _package(thing)

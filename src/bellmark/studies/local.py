@@ -34,24 +34,23 @@ class Local(Threads):
     def __init__(self, plan: Plan) -> None:
         super().__init__(Daemons(), plan)
         self._calls_back = calls_back(plan)
-        self._threaded = not self._calls_back
+        self._one_at_a_time = self._calls_back
         self._helped, self._may_ask = False, cores() > 1
         # A daemon process, such as a pool's worker, may have no children.
         self._may_spawn = self._may_ask and not multiprocessing.current_process().daemon
         # Trying the user's code must come before any run, so that it never runs twice at once.
         self._identity = identity_of(plan) if self._calls_back and self._may_spawn else None
         self._own: Pending | None = None
-        self._turn = threading.Lock()
         self._remote: set[Pending] = set()
         self._helpers: Processes | None = None
         self._greeting: Future[None] | None = None
 
     @property
     def count(self) -> int:
-        return cores() if self._threaded or self._helped else 1
+        return cores() if self._helped or not self._one_at_a_time else 1
 
     def expect(self, seconds: float) -> None:
-        if self._may_ask and not self._threaded and seconds > _SECONDS_FOR_PROCESSES:
+        if self._may_ask and self._one_at_a_time and seconds > _SECONDS_FOR_PROCESSES:
             self._may_ask = False
             if self._may_spawn:
                 self._start_helpers()
@@ -72,17 +71,11 @@ class Local(Threads):
 
     def submit(self, trials: list[Trial], again: bool) -> Pending:
         if self._helpers is None or not self._helped or self._own is None or self._own.done():
-            self._own = self.executor.submit(self._in_turn, trials)
+            self._own = self.executor.submit(self.attempt, trials)
             return self._own
         future = self._helpers.submit(trials, again)
         self._remote.add(future)
         return future
-
-    def _in_turn(self, trials: list[Trial]) -> Report:
-        if self._threaded:
-            return self.attempt(trials)
-        with self._turn:
-            return self.attempt(trials)
 
     def result(self, future: Pending) -> Report | None:
         if future in self._remote:
@@ -93,7 +86,7 @@ class Local(Threads):
         report = future.result()
         if report is not None and self._may_ask and not self._calls_back:
             per_point = report.busy_seconds / (len(report.outcomes) * self.plan.points)
-            self._threaded = per_point > _GIL_SECONDS * cores()
+            self._one_at_a_time = per_point <= _GIL_SECONDS * cores()
         return report
 
     def close(self) -> None:

@@ -45,13 +45,17 @@ class Threads:
 
     def __init__(self, executor: Executor, plan: Plan) -> None:
         self.executor, self.plan, self.stop = executor, plan, threading.Event()
+        self._turn = threading.Lock()
+        self._one_at_a_time = getattr(plan.problem, "hidden_state", False)
+        """Runs here share the user's one environment."""
 
     @property
     def count(self) -> int:
         return getattr(self.executor, "_max_workers", None) or cores()
 
     def attempt(self, trials: list[Trial]) -> Report:
-        return _timed(self.plan, trials, self.stop.is_set)
+        with self._turn if self._one_at_a_time else contextlib.nullcontext():
+            return _timed(self.plan, trials, self.stop.is_set)
 
     def submit(self, trials: list[Trial], again: bool) -> Pending:
         return self.executor.submit(self.attempt, trials)

@@ -1,0 +1,1 @@
+"""Gymnasium environments, as models where that is safe and as simulators otherwise."""

@@ -1,0 +1,278 @@
+"""Stepping the environment that the user built, and others like it where several are needed."""
+
+import contextlib
+import copy
+import inspect
+import random
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice, repeat
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces, wrappers
+from gymnasium.envs.toy_text import TaxiEnv
+
+from bellmark.base.errors import ModelError, brief
+from bellmark.model.labels import hashable
+from bellmark.sources.gym.spaces import action_parts, actions_of, labeller, mask_over, parts_of
+from bellmark.storage.identity import Identity
+
+STOCK_PACKAGES = ("gymnasium.envs.toy_text.", "gymnasium.envs.classic_control.")
+"""These draw only from `np_random`, import nothing further and open no file."""
+_BOOKKEEPERS = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit)
+_TRIAL_STEPS = 200
+_TURNS_BEFORE_A_SPARE = 3
+_SPREAD = 0x2360ED051FC65DA44385DF649FCCF645  # PCG's own multiplier takes 64 bits to 128
+
+
+def layers_of(env: gym.Env) -> list[Any]:
+    """The wrappers, outermost first, and then the environment itself."""
+    return [env, *layers_of(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+def only_keeps_books(wrapper: gym.Wrapper) -> bool:
+    """Whether it changes nothing, but for a time limit, which is kept separately."""
+    return type(wrapper) in _BOOKKEEPERS and not vars(wrapper).keys() & {"step", "reset"}
+
+
+def is_taxi(core: Any) -> bool:
+    """Its mask only marks the moves that are useless. They are allowed, as its table shows."""
+    return getattr(getattr(core, "action_mask", None), "__module__", "") == TaxiEnv.__module__
+
+
+def _timers(env: gym.Env) -> list[wrappers.TimeLimit]:
+    return [layer for layer in layers_of(env) if isinstance(layer, wrappers.TimeLimit)]
+
+
+class Environment:
+    """One environment, at which drivers take turns. `make` gives another, if the user said how."""
+
+    def __init__(self, env: gym.Env, make: Callable[[], gym.Env] | None = None) -> None:
+        self.time_limit = min((timer._max_episode_steps for timer in _timers(env)), default=None)
+        self.given, self.make = env, make
+        self.env = env.unwrapped if all(map(only_keeps_books, layers_of(env)[:-1])) else env
+        self.lock, self.driver = threading.RLock(), object()
+        self.example: Any = None
+        """A first state, once there has been one."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (_made, (self.make,)) if self.make else (Environment, (self.given,))
+
+    def spare(self) -> "Environment":
+        if self.make is None:
+            return Environment(copy.deepcopy(self.given))
+        spare = _made(self.make)
+        if spare.env.unwrapped is self.env.unwrapped:
+            raise ModelError("The function gave the same environment twice. Make a new one in it.")
+        weakref.finalize(spare, spare.given.close)
+        return spare
+
+    def has_spares(self) -> bool:
+        with self.lock:
+            try:
+                spare = self.spare()
+            except Exception:  # an environment may refuse to be copied in any way it likes
+                return False
+            return self.make is not None or self.matches(spare)
+
+    def matches(self, other: "Environment") -> bool:
+        """Whether `other` reads the same data and takes the same steps, and owes nothing to this.
+
+        This one is stepped in between, so a copy that still reads the original gives itself away.
+        """
+
+        def trial(one: Environment, between: Iterator[Any]) -> str:
+            return repr(list(islice(zip(_wander(one, 0), between, strict=False), _TRIAL_STEPS)))
+
+        with self.lock, _same_global_draws():
+            own = Identity({"env": [self.env.step]}, partial(trial, self, repeat(None))).record()
+            meddling = (None for _ in _wander(self, 1))
+            try:
+                theirs = Identity({"env": [other.env.step]}, partial(trial, other, meddling))
+            except Exception:
+                return False
+        return not theirs.differences(own)
+
+
+def _made(make: Callable[[], gym.Env]) -> Environment:
+    return Environment(make(), make)
+
+
+def _wander(environment: Environment, seed: int) -> Iterator[Any]:
+    """What comes of acting at random. An environment that uses global generators repeats too."""
+    driver, rng = Driver(environment), np.random.default_rng(seed)
+    actions, over = actions_of(environment.env.action_space), True
+    while True:
+        np.random.seed(draw := int(rng.integers(2**31)))  # noqa: NPY002
+        random.seed(draw)
+        mask = driver.mask()
+        offered = range(len(actions)) if mask is None else np.flatnonzero(mask)
+        if over or not len(offered):
+            yield driver.reset(rng), driver.mask()
+            over = False
+        else:
+            outcome = driver.step(None, actions[rng.choice(offered)], rng)
+            yield outcome
+            over = outcome[2] or outcome[3]
+
+
+@contextlib.contextmanager
+def _same_global_draws() -> Iterator[None]:
+    before = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])  # noqa: NPY002
+
+
+class Driver:
+    """Steps an environment through a simulator's two functions.
+
+    An episode follows from one draw and its actions. So if another driver has had a turn since
+    the last step, this one finds its place again by replaying them.
+    """
+
+    def __init__(self, environment: Environment, untimed: bool = False) -> None:
+        self.untimed, self.turns = untimed, 0
+        self.rng = np.random.Generator(np.random.PCG64(0))
+        self.actions: list[Any] = []
+        self.draw = 0
+        self.state: Any = None
+        self.flags: Any = None
+        self.label: Callable[[Any], Any] | None = None
+        self._drive(environment)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Driver, (self.environment, self.untimed)
+
+    def _drive(self, environment: Environment) -> None:
+        self.environment = environment
+        self.env = env = environment.env
+        layers, space = layers_of(env), env.action_space
+        self.lifted = _timers(env) if self.untimed else []
+        self.dtype = None if isinstance(space, spaces.Discrete) else space.dtype
+        self.sizes = list(map(len, action_parts(space)))
+        self.ask_mask = next((x.action_masks for x in layers if hasattr(x, "action_masks")), None)
+        self.taxi = layers[-1] if is_taxi(layers[-1]) else None
+        # Seeding takes longer than a short episode, and only other code might need it.
+        self.is_stock = type(env.unwrapped).__module__.startswith(STOCK_PACKAGES) and all(
+            type(wrapper).__module__.startswith("gymnasium.") for wrapper in layers[:-1]
+        )
+
+    def reset(self, rng: np.random.Generator) -> Any:
+        self.draw, self.actions = rng.bit_generator.random_raw(), []
+        with self.environment.lock:
+            self.state = self.environment.example = self._begin()
+        return self.state
+
+    def step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, ...]:
+        with self.environment.lock:
+            if self.environment.driver is not self:
+                self._find_place()
+            outcome = self._move(action)
+        self.actions.append(action)
+        self.state = outcome[0]
+        return outcome
+
+    def mask(self) -> np.ndarray | None:
+        return None if self.flags is None else mask_over(self.sizes, self.flags)
+
+    def _begin(self) -> Any:
+        env, start = self.env, {"state": self.draw * _SPREAD % 2**128, "inc": 1}
+        self.rng.bit_generator.state = {
+            "bit_generator": "PCG64", "state": start, "has_uint32": 0, "uinteger": 0,
+        }  # fmt: skip
+        if self.environment.driver is not self:
+            self.environment.driver, env.np_random = self, self.rng
+            for layer in layers_of(env):  # for action_space.sample() and the like
+                for name in "action_space", "observation_space":
+                    for space in parts_of(getattr(layer, name, None)):
+                        space._np_random = self.rng
+        first: Any = _reset(env, None if self.is_stock else self.draw >> 33)
+        if self.label is None:
+            self.label = labeller(env.observation_space, first[0])
+        return self._observe(*first)
+
+    def _move(self, action: Any) -> tuple[Any, ...]:
+        env = self.env
+        if self.dtype is not None:
+            action = np.array(action, self.dtype)
+        result = _untimed_step(env, action, self.lifted) if self.lifted else env.step(action)
+        try:
+            observation, reward, terminated, truncated, info = result
+        except (TypeError, ValueError):
+            raise ModelError(
+                f"The environment's step gave {brief(result)}. It must give "
+                "(observation, reward, terminated, truncated, info)."
+            ) from None
+        return self._observe(observation, info, terminated), reward, terminated, truncated
+
+    def _observe(self, observation: Any, info: Any, ended: Any = False) -> Any:
+        if self.ask_mask is not None and not ended:
+            self.flags = self.ask_mask()
+        elif isinstance(observation, dict) and "action_mask" in observation:
+            self.flags = observation["action_mask"]
+        else:
+            self.flags = info.get("action_mask") if isinstance(info, dict) else None
+            if (taxi := self.taxi) and (
+                self.is_stock or np.array_equal(self.flags, taxi.action_mask(taxi.s))
+            ):
+                self.flags = None
+        try:
+            return self.label(observation)  # type: ignore[misc]
+        except TypeError:
+            return hashable(observation)
+
+    def _find_place(self) -> None:
+        if self.label is None:
+            raise ModelError("An environment must be reset before its first step.")
+        self.turns += 1
+        if self.turns == _TURNS_BEFORE_A_SPARE and self.environment.has_spares():
+            self._drive(self.environment.spare())
+        state = self._begin()
+        for action in self.actions:
+            state, _, ended, _ = self._move(action)
+            if ended:
+                break
+        if repr(state) != repr(self.state):
+            raise ModelError(
+                "Two runs share this environment, and its seed does not repeat an episode, so they "
+                "cannot take turns. Give from_gymnasium a function that makes one."
+            )
+
+
+def _reset(env: gym.Env, seed: int | None) -> Any:
+    try:
+        first: Any = env.reset(seed=seed)
+    except gym.error.DependencyNotInstalled as error:
+        raise ModelError(f"The environment cannot start: {error}") from error
+    except TypeError as error:
+        for layer in layers_of(env):
+            if not inspect.signature(layer.reset).parameters.keys() - {"options"}:
+                raise ModelError(
+                    f"The reset of {type(layer).__name__} takes no seed. Define it as "
+                    "reset(self, *, seed=None, options=None), giving (observation, info)."
+                ) from error
+        raise
+    if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
+        raise ModelError(
+            f"The environment's reset gave {brief(first)}. It must give (observation, info)."
+        )
+    return first
+
+
+def _untimed_step(env: gym.Env, action: Any, timers: list[wrappers.TimeLimit]) -> Any:
+    limits = [timer._max_episode_steps for timer in timers]
+    try:
+        for timer in timers:
+            timer._max_episode_steps = sys.maxsize
+        return env.step(action)
+    finally:
+        for timer, limit in zip(timers, limits, strict=True):
+            timer._max_episode_steps = limit
