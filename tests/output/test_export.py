@@ -62,3 +62,29 @@ def test_exported_costs_are_not_maximised_by_an_oversight(tmp_path, read):
     with pytest.raises(bm.ModelError, match="minimize=True"):
         read(path, discount=0.95)
     assert read(path, discount=0.95, minimize=True).to_frame().equals(thing.to_frame())
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json"])
+@pytest.mark.parametrize(
+    ("states", "names"),
+    [
+        ([((1, 2), 3), ((2, 2), 0)], ["x", "y", "fuel"]),
+        ([(1, 2), (3, 4)], ["action", "stage"]),
+        ([(("a", 1), ("b", 2)), (("a", 2), ("b", 2))], None),
+        ([("\udc80", 1), ("b", 2)], ["a\udc80", "b"]),
+    ],
+)
+def test_named_states_and_infeasible_actions_read_back(tmp_path, suffix, states, names):
+    def outcomes(state, action):
+        yield 1, states[action], 1 if state == states[1] else -float("inf")
+
+    model = bm.from_function(
+        outcomes, states=states, actions=[0, 1], discount=0.5, state_names=names
+    )
+    bm.export(model, path := tmp_path / f"out.{suffix}")
+    assert list(map(bm.solve(bm.from_table(path, discount=0.5)).value, states)) == [
+        -float("inf"),
+        2,
+    ]
+    bm.export(bm.solve(model), path)
+    assert bm.read_policy(path).action(states[1]) == 1

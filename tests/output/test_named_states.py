@@ -4,6 +4,7 @@ import itertools
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
 
@@ -36,12 +37,16 @@ def ax():
     return Figure().add_subplot()
 
 
-def test_tables_have_a_column_for_each_part(best):
+def test_tables_have_a_column_for_each_part(best, tmp_path):
     lines = [line.split() for line in str(bm.summarize(best)).splitlines()]
     assert ["stock", "due", "date", "state_value", "action", "value"] in lines
     assert ["1", "2", "1", "1", "242"] in lines
     row = json.loads(dumps(best.fields()))["states"][11]
     assert (row["state"], row["stock"], row["due date"], row["state_value"]) == ([1, 2, 1], 1, 2, 1)
+    bm.export(best, tmp_path / "out.csv")
+    written = pl.read_csv(tmp_path / "out.csv")
+    assert written.columns == ["stock", "due date", "state_value", "action", "value"]
+    assert written.row(11) == pytest.approx((1, 2, 1, 1, 242))
 
 
 def test_a_state_with_no_parts_keeps_its_name():

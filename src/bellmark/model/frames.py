@@ -39,9 +39,10 @@ def frame(**columns: Any) -> "pl.DataFrame":
 
 def part_headers(names: Sequence[str], others: Iterable[str]) -> list[str]:
     """A part called as one of the `others` is, such as "value", is headed "state_value"."""
-    taken = {*others, "state"}
+    taken = {*others, "state", "stage"}
     return [
-        f"state_{name}" if name in taken or name.startswith("next_") else name for name in names
+        f"state_{name}" if name in taken or name.startswith("next_") else name
+        for name in map(encodable, names)
     ]
 
 

@@ -117,8 +117,8 @@ class Labels(Sequence[Any]):
         if type(label) not in _PLAIN and has_names(label) and self.names:
             try:  # by name, since its parts may come in another order
                 return self._find_as_it_is(hashable(self.space.laid_out(label)))
-            except Misfit:
-                return None
+            except Misfit:  # the names of nested parts are not a named tuple's own
+                return None if self.space.layout.is_flat else self._find_as_it_is(hashable(label))
         found = self._find_as_it_is(label)
         if found is None and (hasattr(label, "shape") or isinstance(label, (*CONTAINERS, set))):
             # An environment's arrays are labelled flat, and a simulator's keep their shape.

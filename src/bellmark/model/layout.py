@@ -82,7 +82,7 @@ class Layout:
         return array.ravel()
 
     def _members(self, state: Any) -> Sequence[Any]:
-        if self.form == "dict" and _is_frozen_dict(state):
+        if self.keys and _is_frozen_dict(state) and {*dict(state)} == {*self.keys}:
             state = dict(state)
         if self.keys and (named := by_name(state, self.keys)) is not None:
             return named

@@ -40,7 +40,7 @@ def _column(states: Labels, at: int, as_cells: bool) -> tuple[Labels | None, np.
     """`part_of`, or with no labels the numbers themselves, since real ones seldom recur."""
     codes = states.matrix[:, at]
     blank = np.isnan(codes) & ~states.plain
-    if states.space.parts[at].kind == "real" and as_cells:
+    if states.space.parts[at].kind == "real" and as_cells and not np.isinf(codes).any():
         return None, codes
     values, places = part_of(states, at)
     if as_cells and blank.any():

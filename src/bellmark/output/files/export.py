@@ -14,6 +14,7 @@ from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
 from bellmark.model.frames import label_series
 from bellmark.model.labels import Labels
+from bellmark.model.layout import VALUE
 from bellmark.model.result import ResultTable, are_integers, as_result
 from bellmark.output.files.as_json import with_signs
 from bellmark.output.parts import are_integer_rows, with_parts
@@ -43,9 +44,12 @@ def export(thing: Any, path: PathLike) -> None:
         if settings.get("minimize"):  # so that the rewards are not read back as gains
             rows = ResultTable({"cost" if k == "reward" else k: v for k, v in rows.items()})
         is_model = {"next_state", "probability"} <= rows.keys()  # where a blank cell is a lapse
-        rows = with_parts(rows, lambda states: states.plain.any(), as_cells=not is_model)
+        rows = with_parts(rows, _needs_whole, as_cells=not is_model)
         if suffix == ".json":
             rows = ResultTable(with_signs(rows))
+            for name in ("reward", "cost"):  # as text, an infeasible action reads back as one
+                if settings and rows.pop(f"{name}_infinite", None) is not None:
+                    rows[name] = pl.Series(rows[name]).cast(pl.String)
         table = _spelled(rows, typed=suffix in (".parquet", ".json"))
     check_height(path, table.height)
     # Polars is not given the file, since it does not pass on why a write failed.
@@ -76,10 +80,16 @@ def check_height(path: PathLike, rows: int) -> None:
         )
 
 
+def _needs_whole(states: Labels) -> bool:
+    """Whether their parts alone would read back as other states."""
+    nested = any(child != VALUE for child in states.space.layout.children)
+    return nested or bool(states.plain.any())
+
+
 def _spelled(rows: ResultTable, typed: bool) -> pl.DataFrame:
     """`rows`, with labels spelled so that they can be read back."""
     columns, spellings, marked = {}, {}, []
-    for name, column in zip(map(words.encodable, rows), rows.values(), strict=True):
+    for name, column in rows.items():
         columns[name] = column
         if isinstance(column, tuple):
             labels, positions = column[0], pl.Series(column[1])

@@ -28,7 +28,8 @@ _CUBIC = np.vander(_ALONG, 4, increasing=True) * np.vander(1 - _ALONG, 4) * (1, 
 def graph(model: Any, ax: Axes | None = None) -> Axes:
     """States in a ring, with an arrow for each outcome, marked with its probability and reward.
 
-    Given a solution, the actions that it does not take are faint.
+    Given a solution, the actions that it does not take are faint. A terminal state is grey, and one
+    with no feasible action is red.
     """
     return draw_graph(as_result(model).view(), ax)
 
@@ -65,8 +66,8 @@ def draw_graph(view: View, ax: Axes | None) -> Axes:
             backing = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour, "lw": 0.6}
             text = _write(ax, points[0], said, bbox=backing, color=INK if taken else "#777777")
             labels.append((text, _CUBIC @ points))
-    for centre, state, offered in zip(centres, mdp.states, choices.counts, strict=True):
-        fill = "#f6f4ee" if offered else "#c8c8c8"
+    fills = np.select([mdp.infeasible, mdp.terminal], ["#e0846c", "#c8c8c8"], "#f6f4ee")
+    for centre, state, fill in zip(centres, mdp.states, fills, strict=True):
         ax.add_patch(Circle(_xy(centre), radius, facecolor=fill, edgecolor=INK, zorder=3))
         name = canvas.text(state, 14)
         _write(ax, centre, name, size=max(5, min(11, 330 * radius / max(len(name), 4))), color=INK)

@@ -39,7 +39,8 @@ class Lookahead(Result):
         return self._named("action value depth") | {"action_values": self.tabulate()}
 
     def describe(self) -> Description:
-        best = "none: the state is terminal" if self.action is None else words.label(self.action)
+        why = "none is feasible" if np.isinf(self.value) else "none: the state is terminal"
+        best = why if self.action is None else words.label(self.action)
         facts = {"Best action": best, "Value": words.number(self.value, 7)}
         return Description("Lookahead", facts | {"Depth": f"{self.depth:,}"}, {"": self.tabulate()})
 
