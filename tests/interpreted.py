@@ -6,16 +6,16 @@ import ctypes
 
 import numpy as np
 
-from bellmark.learning import loop
-from bellmark.learning.linear import encodings, feature_set, world
+from bellmark.environments import policies, python, rollout, wrappers
+from bellmark.learning.linear import environment, feature_set, native
 from bellmark.learning.running import session
 
 
 def interpret(monkeypatch):
-    monkeypatch.setattr(session, "advance", _uncompiled(loop.advance))
+    monkeypatch.setattr(session, "rollout", _uncompiled(rollout.rollout))
     monkeypatch.setattr(feature_set, "_score", _uncompiled(feature_set._score))
-    monkeypatch.setattr(encodings, "call_native", _call_native)
-    for module in (world, encodings):
+    monkeypatch.setattr(native, "call_native", _call_native)
+    for module in (environment, native, policies, python, wrappers):
         monkeypatch.setattr(module, "call_python", _call_python)
 
 

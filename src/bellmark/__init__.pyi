@@ -39,7 +39,7 @@ from .learning.schedules import InverseVisits as InverseVisits
 from .learning.schedules import Linear as Linear
 from .learning.schedules import Polynomial as Polynomial
 from .learning.schedules import RescaledLinear as RescaledLinear
-from .learning.simulate import simulate as simulate
+from .environments.simulate import simulate as simulate
 from .learning.learners.double_q import DoubleQLearning as DoubleQLearning
 from .learning.learners.dyna_q import DynaQ as DynaQ
 from .offline.estimate import estimate as estimate

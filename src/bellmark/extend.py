@@ -1,8 +1,8 @@
 """What it takes to write a learner of your own. See docs/architecture.md."""
 
 from bellmark._jit import record, struct
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent, Target
-from bellmark.learning.loop import Step
 from bellmark.learning.loop_learner import ActiveLearner, LoopLearner, TemporalDifference
 from bellmark.learning.space import Space
 

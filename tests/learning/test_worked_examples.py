@@ -29,7 +29,7 @@ def test_direct_evaluation_of_four_episodes(first_visit):
 
 
 def test_two_steps_of_td_with_their_numbers():
-    log = log_of("B east C -2, C east D -2", "A exit x 0")
+    log = log_of("B east C -2, C east D -2")
     run = bm.learn(log, bm.TD(alpha=0.5, initial={"D": 8}), explain=True)
     assert [run.value(state) for state in "BCD"] == [-1, 3, 8]
     assert list(map(str, run.trace[:2])) == [

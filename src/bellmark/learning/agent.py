@@ -6,7 +6,6 @@ import numpy as np
 
 from bellmark._jit import record, struct
 from bellmark.base.random import Random
-from bellmark.learning.loop import NONE
 
 ENTRY = struct(
     state=np.int64,
@@ -24,7 +23,7 @@ ENTRY = struct(
 
 
 class Values(Protocol):
-    """A `record` that holds a value function. States and pairs are numbered by the world."""
+    """A `record` that holds a value function. States and pairs are numbered by the environment."""
 
     @property
     def part(self) -> int:
@@ -43,6 +42,9 @@ class Values(Protocol):
 
     def greedy(self, state: int, rng: Random) -> int:
         """A pair of highest value, with ties broken at random."""
+
+    def place(self, state: int) -> int:
+        """The number under which the state's identity is kept."""
 
     def key(self, state: int, pair: int) -> int:
         """Where the value is stored, for keeping other facts about it."""
@@ -72,11 +74,6 @@ class Agent(NamedTuple):
     clock: np.ndarray
     journal: np.ndarray
     """The first updates, for `explain`. It is empty if they are not wanted."""
-
-    def act(self, state: int) -> int:
-        clock = self.clock[0]
-        pair, clock.promised = clock.promised, NONE
-        return pair if pair != NONE else self.explorer.choose(self, state)
 
     def promise(self, state: int) -> int:
         """Choose the next action now, for a target that depends on it."""

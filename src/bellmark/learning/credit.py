@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from bellmark._jit import record, struct
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent, Target
-from bellmark.learning.loop import Step
 
 FAINTEST_TRACE = 1e-6
 """A trace below this is dropped, so that a step costs time only for the live ones."""

@@ -1,9 +1,10 @@
 """What a run has learned, in the user's terms."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import Actions, Policy, TablePolicy, actions_in, stage_row
+from bellmark.model.policy import Policy, TablePolicy, stage_row
 from bellmark.model.result import ResultTable, View
 
 
@@ -52,7 +53,7 @@ class Estimates(ABC):
         pairs = None if self.per_state else self.policy.likeliest(choices, stage)
         later = (self.value(state, stage) for state in choices.states)
         values = np.fromiter(later, float) if stage else self.values_at(choices.states)
-        return View(title, problem, choices, values, pairs, partial(self.q, stage=stage))
+        return View(title, problem, choices, values, pairs, functools.partial(self.q, stage=stage))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,20 +68,28 @@ class TableEstimates(Estimates):
     per_state: bool = False
     followed: Policy | None = None
     """The policy whose values these are, if `per_state`."""
-    fallback: Actions | None = None
-    """The actions of states that a simulator never showed."""
+    partial: bool = False
+    """Whether the problem may have states that are not listed, since learning never met them."""
     gain: float | None = None
 
     @cached_property
-    def best_pairs(self) -> np.ndarray:
+    def _scores(self) -> np.ndarray:
         # An action never tried has no evidence behind it, so it ranks below any that was.
-        return self.choices.best_pairs(np.where(self.visits > 0, self.sign * self.table, -np.inf))
+        return np.where(self.visits > 0, self.sign * self.table, -np.inf)
+
+    @cached_property
+    def best_pairs(self) -> np.ndarray:
+        return self.choices.best_pairs(self._scores)
 
     @cached_property
     def policy(self) -> Policy:
-        if self.followed is not None:
-            return self.followed
-        return TablePolicy(self.choices, self.best_pairs, self.fallback is not None)
+        return self._greedy if self.followed is None else self.followed
+
+    @cached_property
+    def _greedy(self) -> TablePolicy:
+        if self.per_state:  # it serves only to find states
+            return TablePolicy(self.choices, self.choices.first_pair[:-1], self.partial)
+        return TablePolicy(self.choices, self.best_pairs, self.partial, self._scores)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -95,21 +104,15 @@ class TableEstimates(Estimates):
         return visits if self.per_state else self.choices.reduce(np.add, visits)
 
     def value(self, state: Any, stage: int = 0) -> float:
-        if self._never_shown(state):
-            return 0.0
-        position = self.choices.states.position(state)
+        position = self._greedy.position(state)
         return float(self.values[stage_row(stage, len(self.table)), position])
 
     def q(self, state: Any, action: Any, stage: int = 0) -> float:
         if self.per_state:
             raise ModelError("This learner has only state values. For q, use Sarsa or QLearning.")
-        if self._never_shown(state) and action in actions_in(self.fallback or (), state):
-            return 0.0
+        self._greedy.position(state)
         pair = self.choices.pair(state, action)
         return float(self.table[stage_row(stage, len(self.table)), pair])
-
-    def _never_shown(self, state: Any) -> bool:
-        return self.fallback is not None and state not in self.choices.states
 
     def values_at(self, states: Labels) -> np.ndarray:
         return self.values[0] if states is self.choices.states else super().values_at(states)
@@ -120,7 +123,7 @@ class TableEstimates(Estimates):
         unseen = (visits == 0) & (choices.counts > 0)
         pairs = None if self.per_state else np.where(unseen, -1, self.best_pairs[row])
         values = np.where(unseen, np.nan, self.values[row])
-        return View(title, problem, choices, values, pairs, partial(self.q, stage=stage))
+        return View(title, problem, choices, values, pairs, functools.partial(self.q, stage=stage))
 
     def tabulate(self) -> ResultTable:
         choices, (stages, count) = self.choices, self.values.shape

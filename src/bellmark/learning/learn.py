@@ -9,13 +9,13 @@ from bellmark.base.errors import ModelError, check_count
 from bellmark.base.files import PathLike
 from bellmark.base.interrupts import Interrupted, held_interrupts
 from bellmark.base.progress import progress
+from bellmark.environments.log import joined, replayed_episodes
 from bellmark.learning.explain import DEFAULT_UPDATES, MAX_UPDATES
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem, Totals
 from bellmark.learning.run import Run
 from bellmark.learning.running.curve import Curve, keeping_stride
 from bellmark.learning.running.identity import checkpoint_of
 from bellmark.learning.running.training import NOTHING, Training
-from bellmark.learning.worlds.log import joined, replayed_episodes
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, PolicyLike, TablePolicy, as_policy

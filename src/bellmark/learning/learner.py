@@ -5,15 +5,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from bellmark.environments.adapt import Problem
+from bellmark.environments.protocol import UNLIMITED
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.explain import Trace
-from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy
 from bellmark.model.simulator import Simulator
-
-Problem = MDP | Simulator | Log
-UNLIMITED = 2**62
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,11 @@ class Job:
     """The policy to follow, in place of the learner's own choices."""
     explain: int = 0
     """How many updates to show."""
+
+    @property
+    def expected_steps(self) -> int:
+        """Roughly, for deciding whether to compile."""
+        return self.steps if self.steps < UNLIMITED else 100 * self.episodes
 
 
 class Totals(NamedTuple):

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
 from bellmark.base.errors import ModelError, check_count, check_number
+from bellmark.base.messages import Remedy
+from bellmark.environments.adapt import is_compiled
+from bellmark.environments.protocol import UNLIMITED
 from bellmark.learning.agent import Agent
 from bellmark.learning.credit import OneStep, Outlook, Traced, n_step
 from bellmark.learning.estimates import Estimates
-from bellmark.learning.exploration.dithering import EpsilonExplorer, EpsilonGreedy
+from bellmark.learning.exploration.dithering import EpsilonGreedy
 from bellmark.learning.exploration.novelty import Novelty
 from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.learner import Job, Learner, Problem, Session
@@ -22,8 +25,6 @@ from bellmark.learning.schedules import Polynomial, Schedule, as_formula
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import Scheduled
 from bellmark.learning.tabular.space import Initial, TableSpace
-from bellmark.model.dynamics import CompiledSimulator
-from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.simulator import Simulator
 
@@ -54,24 +55,24 @@ class LoopLearner(Learner):
 
     def start(self, problem: Problem, job: Job) -> Session:
         self.check(problem, job)
-        return LoopSession(self, self.space(problem, job))
+        space = self.space(problem, job)
+        if space.adapter.dictates and job.policy is not None:
+            raise ModelError(
+                Remedy("A log's actions are already taken, so leave out {policy}.", policy=...),
+                "To value another policy on it, use evaluate.",
+            )
+        if self.passive and not space.adapter.dictates and job.policy is None:
+            raise ModelError(
+                f"{type(self).__name__} learns the value of a given policy.",
+                Remedy("Give {policy}, or use QLearning to find the best one.", policy=...),
+            )
+        return LoopSession(self, space)
 
     def check(self, problem: Problem, job: Job) -> None:
-        name, on_log = type(self).__name__, isinstance(problem, Log)
         if problem.objective.average and not self.serves_average:
             raise ModelError(
-                f"{name} cannot learn the average reward. Use RLearning or ModelBased, "
-                "or give a discount."
-            )
-        if on_log and job.policy is not None:
-            raise ModelError(
-                "A log's actions are already taken, so leave out policy. "
-                "To value another policy on it, use evaluate(log, policy)."
-            )
-        if self.passive and not on_log and job.policy is None:
-            raise ModelError(
-                f"{name} learns the value of a given policy. Give policy=, or use QLearning "
-                "to find the best one."
+                f"{type(self).__name__} cannot learn the average reward.",
+                Remedy("Use RLearning or ModelBased, or give {discount}.", discount=0.95),
             )
 
     def space(self, problem: Problem, job: Job) -> Space:
@@ -89,6 +90,12 @@ class LoopLearner(Learner):
 
     def explorer(self, space: Space) -> Any:
         return space.follower()
+
+    def patience(self, space: Space) -> int:
+        """How soon an episode may be cut, in case it is in a trap. That can use up a budget of
+        steps but not one of episodes, whose episodes are therefore left whole.
+        """
+        return patience(space.adapter) if space.job.episodes == UNLIMITED else UNLIMITED
 
     def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
         return space.estimates(agent)
@@ -129,13 +136,16 @@ class ActiveLearner(LoopLearner):
         return EpsilonGreedy(Polynomial(0.25)) if self.on_policy else Novelty()
 
     def explorer(self, space: Space) -> Any:
-        if (follower := space.follower()) is not None:
-            return follower
-        explorer = self.strategy(space).explorer(space)
+        follower = space.follower()
+        return self.strategy(space).explorer(space) if follower is None else follower
+
+    def patience(self, space: Space) -> int:
+        if space.job.policy is not None:
+            return super().patience(space)
+        if self.strategy(space).escapes_traps:
+            return UNLIMITED
         by_default = self.epsilon is None and self.exploration is None
-        if by_default and isinstance(explorer, EpsilonExplorer):
-            return explorer._replace(patience=patience(space.problem))
-        return explorer
+        return patience(space.adapter) if by_default else super().patience(space)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,8 +187,8 @@ class TemporalDifference(LoopLearner):
         )
 
     def default_steps(self, problem: MDP | Simulator) -> int:
-        compiled = isinstance(problem, MDP | CompiledSimulator)
-        return 1_000_000 if compiled and self.features else super().default_steps(problem)
+        quick = self.features is not None and is_compiled(problem)
+        return 1_000_000 if quick else super().default_steps(problem)
 
     @abstractmethod
     def outlook(self, space: Space) -> Outlook: ...

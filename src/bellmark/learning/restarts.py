@@ -5,31 +5,29 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from bellmark._jit import inline
-from bellmark.learning.learner import UNLIMITED, Problem
-from bellmark.learning.worlds.model import model_host
-from bellmark.model.log import Log
+from bellmark.environments.protocol import UNLIMITED, Adapter
 from bellmark.model.mdp import MDP
 
 _traps: WeakKeyDictionary[MDP, bool] = WeakKeyDictionary()
 
 
-def foresight(discount: float) -> int:
-    """Little beyond this many steps counts at the start, and some states are seen only early on."""
-    return max(1000, round(20 / (1 - discount)))
+def restart_after(adapter: Adapter, surely: bool = False) -> int:
+    """The step at which episodes are cut: early, if they can never end or that is `surely` wanted.
+
+    Little beyond the discount's reach counts at the start, and some states are seen only early on.
+    """
+    discount, limit = adapter.objective.discount, adapter.time_limit
+    if discount < 1 and _is_open_ended(adapter) and (surely or adapter.can_end is False):
+        return min(limit, max(1000, round(20 / (1 - discount))))
+    return limit
 
 
-def restart_after(problem: Problem) -> int:
-    """The step at which every learner cuts an episode of a model that has no endings."""
-    if _is_open_ended(problem) and isinstance(problem, MDP) and not model_host(problem).can_end:
-        return foresight(problem.discount)
-    return UNLIMITED
-
-
-def patience(problem: Problem) -> int:
+def patience(adapter: Adapter) -> int:
     """The earliest cut, for an explorer that cannot tell a trap from a long episode."""
-    if _is_open_ended(problem) and (not isinstance(problem, MDP) or _has_trap(problem)):
-        return max(100, round(5 / (1 - problem.objective.discount)))
-    return UNLIMITED
+    objective = adapter.objective
+    if not _is_open_ended(adapter) or objective.average or not _may_have_trap(adapter):
+        return UNLIMITED
+    return 1000 if objective.discount == 1 else max(100, round(5 / (1 - objective.discount)))
 
 
 @inline
@@ -39,16 +37,16 @@ def outlasts(age: int, shortest: int, episodes: int) -> bool:
     return age >= shortest and age >= shortest * (number & -number)
 
 
-def _is_open_ended(problem: Problem) -> bool:
-    if isinstance(problem, Log):
-        return False
-    return problem.discount < 1 and not (problem.max_steps or problem.objective.horizon)
+def _is_open_ended(adapter: Adapter) -> bool:
+    return not (adapter.dictates or adapter.problem.max_steps or adapter.objective.horizon)
 
 
-def _has_trap(mdp: MDP) -> bool:
-    """Whether episodes end, but not from every state."""
-    if mdp not in _traps:  # a study asks for every seed
-        _traps[mdp] = bool(model_host(mdp).can_end) and not _can_always_end(mdp)
+def _may_have_trap(adapter: Adapter) -> bool:
+    """Whether episodes end, but not from every state. Only a model can rule that out."""
+    if not adapter.can_end:
+        return adapter.can_end is None
+    if (mdp := adapter.problem) not in _traps:  # a study asks for every seed
+        _traps[mdp] = not _can_always_end(mdp)
     return _traps[mdp]
 
 

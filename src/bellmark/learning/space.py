@@ -1,46 +1,60 @@
-"""How a problem looks to the learning loop: a world, and values over its states and pairs."""
+"""How a problem looks to a learner: an environment, and values over its states and pairs."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
+from bellmark.environments.adapt import adapt
+from bellmark.environments.policies import Chooser, chooser_for
+from bellmark.environments.protocol import Environment
+from bellmark.environments.wrappers import limited
 from bellmark.learning.agent import Agent, Values
 from bellmark.learning.credit import Traces
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.explain import Update
+from bellmark.learning.exploration.following import Bystander, Follower
 from bellmark.learning.learner import Job, Problem
-from bellmark.learning.loop import Rule, World
+from bellmark.learning.loop import Rule
 from bellmark.learning.restarts import restart_after
-from bellmark.model.log import Log
-from bellmark.model.policy import Policy, TablePolicy
+from bellmark.model.policy import Policy
 
 
 class Space(ABC):
     """Makes the parts of an agent that depend on how values are stored."""
 
-    def __init__(self, problem: Problem, job: Job, per_state: bool) -> None:
+    numbers_per_state = 1
+    """How many of the values' places each of the adapter's states has; 0 for a simulator's one."""
+
+    def __init__(self, problem: Problem, job: Job, per_state: bool, generalising: bool) -> None:
         self.problem, self.job, self.objective = problem, job, problem.objective
         self.per_state = per_state
-        self.restart_after = restart_after(problem)
-        """The step at which learning cuts an episode, if that is before the time limit."""
+        self.adapter = adapt(problem, job.seed, steps=job.expected_steps, generalising=generalising)
         self.memory = 1024
         """How many things a rule may remember. It doubles when the rule runs out of room."""
-        self.callbacks: list[Any] = []
-        """Python functions that the loop calls, held here to keep them alive."""
 
     @cached_property
     def followed(self) -> Policy | None:
         """The given policy, or the behaviour in a log."""
-        if not isinstance(self.problem, Log):
-            return self.job.policy
-        choices = self.problem.choices
-        counts = np.bincount(self.problem.pair, minlength=choices.pair_count)
-        return TablePolicy(choices, counts / choices.reduce(np.add, counts)[choices.pair_state])
+        return self.adapter.behaviour() or self.job.policy
+
+    @cached_property
+    def _chooser(self) -> Chooser:
+        return chooser_for(self.job.policy, self.adapter)
+
+    def limited(self) -> Environment:
+        return limited(self.adapter, restart_after(self.adapter))
+
+    def follower(self) -> Any | None:
+        """The explorer to use where a log or a given policy picks the actions, else None."""
+        if self.adapter.dictates:
+            return Bystander()
+        if self.job.policy is None:
+            return None
+        return Follower(self.adapter.environment(), self._chooser, self.numbers_per_state)
 
     @abstractmethod
-    def world(self) -> World: ...
+    def environment(self) -> Any:
+        """One whose states and pairs are those of `values`. It need only reset and step."""
 
     @abstractmethod
     def values(self) -> Values:
@@ -51,10 +65,6 @@ class Space(ABC):
 
     @abstractmethod
     def default_step_size(self) -> Any: ...
-
-    @abstractmethod
-    def follower(self) -> Any | None:
-        """The explorer to use where a log or a given policy picks the actions, else None."""
 
     @abstractmethod
     def estimates(self, agent: Agent) -> Estimates: ...
@@ -71,12 +81,13 @@ class Space(ABC):
         """An update of the last step, with anything more to say. Its value changed by `moved`."""
         return update
 
-    def make_room(self) -> bool:
-        """Grow if the world is not ready. If this gives True, the parts must be made again."""
-        return False
+    def make_room(self) -> None:
+        """After a `Pause`. The parts must then be made again."""
+        self.adapter.make_room()
 
-    @abstractmethod
-    def snapshot(self) -> dict[str, Any]: ...
+    def snapshot(self) -> dict[str, Any]:
+        return {"adapter": self.adapter.snapshot()}
 
-    @abstractmethod
-    def restore(self, snapshot: dict[str, Any]) -> None: ...
+    def restore(self, snapshot: dict[str, Any]) -> bool:
+        """False if the episode that was under way is lost."""
+        return self.adapter.restore(snapshot["adapter"])

@@ -2,35 +2,43 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bellmark._jit import lean_kernel
-from bellmark.base.errors import ModelError
+from bellmark._jit import lean_kernel, record
+from bellmark.base.errors import ModelError, brief
 from bellmark.base.random import Random
 from bellmark.model.labels import Labels
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.simulator import Simulator
+from bellmark.model.states import StateSpace
 
 
-class Dynamics(Protocol):
+@record
+class Dynamics(NamedTuple):
     """A `record` of rules over a state held in a float64 vector. Actions are positions.
 
-    The record itself never changes, so threads and parallel worlds can share it.
+    The record itself never changes, so threads and copies of an environment can share it.
     """
 
     def reset(self, state: np.ndarray, rng: Random) -> None:
         """Fill `state` with the start of an episode."""
 
-    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool]:
-        """Move `state` on in place. Gives the reward and whether the episode terminated."""
+    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool, bool]:
+        """Move `state` on in place. Gives the reward, `terminated` and `truncated`."""
+        raise NotImplementedError
 
-    def allows(self, state: np.ndarray, action: int) -> bool:
-        """Whether `action` is available."""
+    def available(self, state: np.ndarray, actions: np.ndarray) -> int:
+        """Put the available ones at the front of `actions`, and say how many there are."""
+        for action in range(len(actions)):
+            actions[action] = action
+        return len(actions)
 
     def won(self, state: np.ndarray) -> bool:
         """Whether an episode that ended in `state` was a win."""
+        return False
 
 
 def _as_tuple(vector: np.ndarray) -> Any:
@@ -48,7 +56,7 @@ class Engine:
     The label of a state is its vector as a tuple, unless `label` and `vector` say otherwise.
     """
 
-    dynamics: Dynamics
+    dynamics: Any
     actions: Labels
     low: np.ndarray
     high: np.ndarray
@@ -56,11 +64,34 @@ class Engine:
     label: Callable[[np.ndarray], Any] = _as_tuple
     vector: Callable[[Any], np.ndarray] = _as_vector
     continuous: bool = True
+    plain: bool = True
+    """Whether the vector is just the state's numbers, as features and networks read them."""
+    space: StateSpace | None = None
+    """Where it gives the vectors, so that many states need no Python object each."""
+    time_limit: int | None = None
+    """Where the rules have one."""
+
+    def bound(self, generator: np.random.Generator) -> Any:
+        """`dynamics` for one run. A user's own code draws from `generator`."""
+        return self.dynamics
+
+    def check(self, vector: np.ndarray) -> None:
+        """A chance to compare compiled code with its source, on a state that a run has reached."""
+
+    def labels(self, vectors: np.ndarray) -> Labels:
+        return (
+            Labels(vectors.copy(), self.space) if self.space else Labels(map(self.label, vectors))
+        )
+
+    def vectors(self, states: Labels) -> np.ndarray:
+        if self.space and states.given_space and states.space.parts == self.space.parts:
+            return states.matrix
+        return np.array(list(map(self.checked_vector, states))).reshape(-1, len(self.low))
 
     def checked_vector(self, state: Any) -> np.ndarray:
         vector = self.vector(state)
         if vector.shape != self.low.shape:
-            raise ModelError(f"A state here has {len(self.low)} numbers, unlike {state!r}.")
+            raise ModelError(f"A state here has {len(self.low)} numbers, unlike {brief(state)}.")
         return vector
 
     def reset(self, rng: np.random.Generator) -> Any:
@@ -70,13 +101,16 @@ class Engine:
 
     def step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, float, bool]:
         vector, position = self.checked_vector(state), self.actions.position(action, "action")
-        reward, terminated = _step(self.dynamics, vector, position, _borrow(rng))
+        reward, terminated, _ = _step(self.dynamics, vector, position, _borrow(rng))
         return self.label(vector), reward, terminated
 
+    def offers(self, vector: np.ndarray) -> np.ndarray:
+        """The positions of the available actions."""
+        positions = np.empty(len(self.actions), np.int32)
+        return positions[: _available(self.dynamics, vector, positions)]
+
     def available(self, state: Any) -> list[Any]:
-        allowed = np.empty(len(self.actions), np.bool_)
-        _allowed(self.dynamics, self.checked_vector(state), allowed)
-        return self.actions.take(np.flatnonzero(allowed))
+        return self.actions.take(self.offers(self.checked_vector(state)))
 
     def won(self, state: Any) -> bool:
         return _won(self.dynamics, self.checked_vector(state))
@@ -107,6 +141,21 @@ class CompiledSimulator(Simulator):
     def continuous(self) -> bool:
         return self.engine.continuous
 
+    @property
+    def own_limit(self) -> bool:
+        return self.max_steps == self.engine.time_limit
+
+    @cached_property
+    def state_space(self) -> StateSpace:
+        space = self.engine.space or super().state_space
+        return space.named(self.given_names) if self.given_names else space
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.engine.low, self.engine.high
+
+    def engine_for(self, steps: int) -> Engine:
+        return self.engine
+
     def _starting_from(self, start: Any) -> Self:
         raise ModelError(f"The rules of {self.name} fix where it starts. Leave out start.")
 
@@ -121,14 +170,15 @@ def _reset(dynamics: Dynamics, state: np.ndarray, rng: Random) -> None:
 
 
 @lean_kernel
-def _step(dynamics: Dynamics, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool]:
+def _step(
+    dynamics: Dynamics, state: np.ndarray, action: int, rng: Random
+) -> tuple[float, bool, bool]:
     return dynamics.step(state, action, rng)
 
 
 @lean_kernel
-def _allowed(dynamics: Dynamics, state: np.ndarray, allowed: np.ndarray) -> None:
-    for action in range(len(allowed)):
-        allowed[action] = dynamics.allows(state, action)
+def _available(dynamics: Dynamics, state: np.ndarray, actions: np.ndarray) -> int:
+    return dynamics.available(state, actions)
 
 
 @lean_kernel

@@ -4,15 +4,17 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, brief
 from bellmark.model.labels import as_label, detached
 from bellmark.model.objective import Objective, Settings, time_limit
 from bellmark.model.policy import Actions, Policy, actions_in
 from bellmark.model.result import Description, Result
+from bellmark.model.states import StateSpace, checked_names
 
 Reset = Callable[[np.random.Generator], Any]
 Step = Callable[[Any, Any, np.random.Generator], tuple[Any, ...]]
@@ -34,6 +36,8 @@ class Simulator(Result):
     won: Callable[[Any], bool] | None = None
     """Whether an episode that ended in a given state was a win, where there is such a thing."""
     name: str = "custom"
+    given_names: tuple[str, ...] | None = None
+    """Those of the state's parts, where the states do not carry them."""
     hidden_state: ClassVar[bool] = False
     """Whether `step` goes on from a state of its own, whichever state is passed."""
 
@@ -51,6 +55,48 @@ class Simulator(Result):
         """Whether states are known to be real numbers, which no table can list."""
         return False
 
+    @property
+    def own_limit(self) -> bool:
+        """Whether `max_steps` is one of the problem's rules, and not a cap put on it."""
+        return False
+
+    @property
+    def forkable(self) -> bool:
+        """Whether `fork` can give several that are stepped side by side."""
+        return True
+
+    @cached_property
+    def state_space(self) -> StateSpace:
+        """The parts of a first state, within whatever `bounds` the simulator states."""
+        space = StateSpace.of([self.first_state()], self.given_names)
+        bounds = self.bounds()
+        return space.within(*bounds if bounds and len(bounds[0]) == len(space.parts) else ())
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        """Those of the state's parts; none for plain labels."""
+        return self.given_names or self.state_space.names
+
+    def first_state(self) -> Any:
+        """Some state that an episode may begin in."""
+        return self.fork().reset(np.random.default_rng(0))
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The least and greatest of each number in a state, where that is stated."""
+        return None
+
+    def levels(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The first value and the count of values of each number, where all are merely names."""
+        return None
+
+    def mask(self) -> np.ndarray | None:
+        """A flag for each action that is allowed just now, where the state does not settle that."""
+        return None
+
+    def engine_for(self, steps: int) -> Any:
+        """An `Engine` that runs this simulator compiled, if one is worth having for `steps`."""
+        return None
+
     def actions(self, state: Any) -> tuple[Any, ...]:
         """The actions available in `state`: none if it is terminal."""
         return actions_in(self.available, state)
@@ -61,8 +107,10 @@ class Simulator(Result):
             return self.final_values(state)
         return self.final_values.get(as_label(state), 0.0) if self.final_values else 0.0
 
-    def fork(self) -> Self:
-        """A simulator for one run to use alone. It differs only if this one has hidden state."""
+    def fork(self, spare: bool = False) -> Self:
+        """A simulator for one run to use, or a `spare` to step beside it. It differs from this one
+        only if there is hidden state.
+        """
         return self
 
     def take_step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, ...]:
@@ -75,9 +123,9 @@ class Simulator(Result):
         except (TypeError, ValueError):
             pass
         raise ModelError(
-            f"In state {state!r}, action {action!r}, the simulator's step gave {result!r}. "
-            "It must give (next_state, reward, terminated), with a finite reward, and may add "
-            "truncated. Those last two are True or False."
+            f"In state {brief(state)}, action {brief(action)}, the simulator's step gave "
+            f"{brief(result)}. It must give (next_state, reward, terminated), with a finite "
+            "reward, and may add truncated. Those last two are True or False."
         )
 
     def replace(self, **changes: Unpack[Settings]) -> Self:
@@ -86,12 +134,16 @@ class Simulator(Result):
         start, final = changes.get("start"), changes.get("final_values", self.final_values)
         if not (final is None or callable(final) or isinstance(final, Mapping)):
             raise ModelError("A simulator's final_values must be a mapping or a function.")
+        names = changes.get("state_names")
         changed = dataclasses.replace(
             self,
             objective=objective,
             max_steps=time_limit(changes, self.max_steps),
             final_values=final if objective.horizon else None,
+            given_names=self.given_names if names is None else checked_names(names),
         )
+        if names is not None:
+            changed.state_space  # noqa: B018 - refuses names that do not fit
         return changed if start is None else changed._starting_from(start)
 
     def _starting_from(self, start: Any) -> Self:

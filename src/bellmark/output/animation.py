@@ -15,7 +15,7 @@ from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
 from bellmark.base.messages import Remedy
-from bellmark.learning.simulate import simulate
+from bellmark.environments.simulate import simulate
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy

@@ -5,7 +5,7 @@ Gymnasium's versions, so a policy learned here acts on Gymnasium's observations 
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from bellmark.base.random import Random
 from bellmark.model.dynamics import CompiledSimulator, Dynamics, Engine
 from bellmark.model.labels import Labels
 from bellmark.model.objective import Settings, with_defaults
+from bellmark.model.parts import Part
+from bellmark.model.states import StateSpace
 
 GRAVITY = 9.8
 TRACK_END, FALLEN = 2.4, math.radians(12)
@@ -27,8 +29,8 @@ def cart_pole(**settings: Unpack[Settings]) -> CompiledSimulator:
     A state is the cart's position and velocity, then the pole's angle and its rate. The rules
     limit neither rate, so their bounds are those met in practice. Discount 0.99.
     """
-    high = np.array([TRACK_END, 3.0, FALLEN, 3.5])
-    return _problem("cart_pole", CartPole(), 2, (-high, high), 500, settings, winnable=False)
+    parts = _symmetric(position=TRACK_END, velocity=3.0, angle=FALLEN, spin=3.5)
+    return _problem("cart_pole", CartPole(), 2, parts, 500, settings, winnable=False)
 
 
 def mountain_car(**settings: Unpack[Settings]) -> CompiledSimulator:
@@ -36,8 +38,8 @@ def mountain_car(**settings: Unpack[Settings]) -> CompiledSimulator:
 
     A state is position and velocity. Each step pays −1, up to 200 steps. Discount 0.99.
     """
-    bounds = np.array([[LEFT_WALL, -TOP_SPEED], [RIGHT_WALL, TOP_SPEED]])
-    return _problem("mountain_car", MountainCar(), 3, tuple(bounds), 200, settings, winnable=True)
+    parts = [Part("position", "real", LEFT_WALL, RIGHT_WALL), *_symmetric(velocity=TOP_SPEED)]
+    return _problem("mountain_car", MountainCar(), 3, parts, 200, settings, winnable=True)
 
 
 def acrobot(**settings: Unpack[Settings]) -> CompiledSimulator:
@@ -46,15 +48,20 @@ def acrobot(**settings: Unpack[Settings]) -> CompiledSimulator:
     A state is the cosine and sine of each joint's angle, then the two rates. Each step but the
     last pays −1, up to 500 steps. Discount 0.99.
     """
-    high = np.array([1.0, 1.0, 1.0, 1.0, *TOP_SPINS])
-    return _problem("acrobot", Acrobot(), 3, (-high, high), 500, settings, winnable=True)
+    parts = _symmetric(cos_shoulder=1.0, sin_shoulder=1.0, cos_elbow=1.0, sin_elbow=1.0)
+    parts += _symmetric(shoulder_spin=TOP_SPINS[0], elbow_spin=TOP_SPINS[1])
+    return _problem("acrobot", Acrobot(), 3, parts, 500, settings, winnable=True)
+
+
+def _symmetric(**reaches: float) -> list[Part]:
+    return [Part(name, "real", -reach, reach) for name, reach in reaches.items()]
 
 
 def _problem(
     name: str,
     dynamics: Dynamics,
     actions: int,
-    bounds: Sequence[np.ndarray],
+    parts: Sequence[Part],
     max_steps: int,
     settings: Settings,
     *,
@@ -63,7 +70,8 @@ def _problem(
     if settings.get("horizon") is None:
         settings = with_defaults(settings, {"max_steps": max_steps})
     settings = with_defaults(settings, {"discount": 0.99})
-    engine = Engine(dynamics, Labels(range(actions)), bounds[0], bounds[1])
+    space, labels = StateSpace.of_parts(parts), Labels(range(actions))
+    engine = Engine(dynamics, labels, space.low, space.high, space=space, time_limit=max_steps)
     problem = CompiledSimulator.of(engine, settings, winnable=winnable, name=name)
     return dataclasses.replace(problem, available=tuple(engine.actions))
 
@@ -79,14 +87,14 @@ def _clamp(value: float, low: float, high: float) -> float:
 
 
 @record
-class CartPole(NamedTuple):
+class CartPole(Dynamics):
     """Barto, Sutton and Anderson (1983), without friction, in Euler steps."""
 
     def reset(self, state: np.ndarray, rng: Random) -> None:
         for entry in range(4):
             state[entry] = _around_zero(0.05, rng)
 
-    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool]:
+    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool, bool]:
         seconds, half_length, total_mass, pole_mass = 0.02, 0.5, 1.1, 0.1
         velocity, spin = state[1], state[3]
         sine, cosine = math.sin(state[2]), math.cos(state[2])
@@ -97,31 +105,22 @@ class CartPole(NamedTuple):
         state[1] += seconds * (push - lever * tipping * cosine)
         state[2] += seconds * spin
         state[3] += seconds * tipping
-        return 1.0, abs(state[0]) > TRACK_END or abs(state[2]) > FALLEN
-
-    def allows(self, state: np.ndarray, action: int) -> bool:
-        return True
-
-    def won(self, state: np.ndarray) -> bool:
-        return False
+        return 1.0, abs(state[0]) > TRACK_END or abs(state[2]) > FALLEN, False
 
 
 @record
-class MountainCar(NamedTuple):
+class MountainCar(Dynamics):
     """Moore (1990), as in Sutton and Barto's Example 10.1."""
 
     def reset(self, state: np.ndarray, rng: Random) -> None:
         state[0], state[1] = -0.5 + _around_zero(0.1, rng), 0.0
 
-    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool]:
+    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool, bool]:
         pull = 0.001 * (action - 1) - 0.0025 * math.cos(3.0 * state[0])
         velocity = _clamp(state[1] + pull, -TOP_SPEED, TOP_SPEED)
         state[0] = _clamp(state[0] + velocity, LEFT_WALL, RIGHT_WALL)
         state[1] = max(velocity, 0.0) if state[0] == LEFT_WALL else velocity
-        return -1.0, self.won(state)
-
-    def allows(self, state: np.ndarray, action: int) -> bool:
-        return True
+        return -1.0, self.won(state), False
 
     def won(self, state: np.ndarray) -> bool:
         return state[0] >= FLAG and state[1] >= 0.0
@@ -132,14 +131,14 @@ Joints = tuple[float, float, float, float]
 
 
 @record
-class Acrobot(NamedTuple):
+class Acrobot(Dynamics):
     """Sutton (1996): two links of unit length, mass and moment, in Runge-Kutta steps."""
 
     def reset(self, state: np.ndarray, rng: Random) -> None:
         shoulder, elbow = _around_zero(0.1, rng), _around_zero(0.1, rng)
         _observe((shoulder, elbow, _around_zero(0.1, rng), _around_zero(0.1, rng)), state)
 
-    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool]:
+    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool, bool]:
         seconds, torque = 0.2, action - 1.0
         now = math.atan2(state[1], state[0]), math.atan2(state[3], state[2]), state[4], state[5]
         first = _rates(now, torque)
@@ -149,10 +148,7 @@ class Acrobot(NamedTuple):
         blend = _moved(_moved(_moved(first, second, 2.0), third, 2.0), fourth, 1.0)
         _observe(_moved(now, blend, seconds / 6), state)
         above = self.won(state)
-        return (0.0 if above else -1.0), above
-
-    def allows(self, state: np.ndarray, action: int) -> bool:
-        return True
+        return (0.0 if above else -1.0), above, False
 
     def won(self, state: np.ndarray) -> bool:
         return -state[0] - (state[0] * state[2] - state[1] * state[3]) > 1.0

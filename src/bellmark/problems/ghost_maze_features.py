@@ -8,11 +8,12 @@ import numpy as np
 
 from bellmark._jit import inline, record, struct
 from bellmark.base.errors import ModelError
+from bellmark.environments.protocol import Adapter
 from bellmark.learning.linear.feature_set import FeatureSet, active_features
 from bellmark.learning.linear.slots import Slots
-from bellmark.learning.linear.venues import Venue
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.labels import Labels
+from bellmark.model.states import StateSpace
 from bellmark.problems.ghost_maze_forecast import FAR, Forecast, Walk, new_forecast, new_walk
 from bellmark.problems.ghost_maze_rules import (
     CELL,
@@ -82,7 +83,7 @@ class MazeEncoder(NamedTuple):
         bait = _nearness(least.capsule) * threat * (scared == 0)
         first, last = slots.pairs(slot)
         for pair in range(first, last):
-            direction = slots.rows[pair].action
+            direction = slots.row(slot, pair).action
             move = self.prospects[direction]
             amounts = (
                 1.0,
@@ -154,8 +155,8 @@ class MazeFeatures(FeatureSet):
 
     of_state: ClassVar[bool] = False
 
-    def fitted(self, venue: Venue) -> Self:
-        if not isinstance(maze := getattr(venue.problem, "maze", None), Maze):
+    def fitted(self, adapter: Adapter) -> Self:
+        if not isinstance(maze := getattr(adapter.problem, "maze", None), Maze):
             raise ModelError("These features are for a ghost maze. Use bm.features or a function.")
         return dataclasses.replace(self, maze=maze)
 
@@ -163,8 +164,8 @@ class MazeFeatures(FeatureSet):
     def dimensions(self) -> int:
         return len(self.maze.high)
 
-    def vector(self, state: Any) -> np.ndarray:
-        return self.maze.vector(state)
+    def vectors(self, states: Any, space: StateSpace | None = None) -> np.ndarray:
+        return np.array(list(map(self.maze.vector, self.maze.space.each(states))))
 
     def names(self) -> tuple[str, ...]:
         return NAMES

@@ -88,8 +88,9 @@ def ghost_maze(
     """
     text, name = read_layout(layout)
     maze = Maze(text, check_number("chase", chase, 0, 1))
-    high, actions = np.array(maze.high, np.float64), Labels(DIRECTIONS)
-    engine = Engine(maze.rules, actions, 0 * high, high, maze.label, maze.vector, continuous=False)
+    space, actions = maze.space, Labels(DIRECTIONS)
+    labelling = space.low, space.high, maze.label, maze.vector
+    engine = Engine(maze.rules, actions, *labelling, continuous=False, space=space)
     if settings.get("horizon") is None:
         settings = with_defaults(settings, {"max_steps": max(1000, 10 * len(maze.offsets))})
     game = GhostMaze.of(

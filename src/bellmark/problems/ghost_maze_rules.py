@@ -13,10 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import record, struct
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, brief
+from bellmark.base.messages import Remedy
 from bellmark.base.random import Random
 from bellmark.model.choices import freeze
 from bellmark.model.grid import DIRECTIONS
+from bellmark.model.parts import Part
+from bellmark.model.states import StateSpace
 
 MOVE, FOOD, WIN, DEATH, GHOST = -1.0, 10.0, 500.0, -500.0, 200.0
 SCARED_MOVES = 40
@@ -47,6 +50,13 @@ class MazeRules(NamedTuple):
         playing = state[FOOD_LEFT] > 0 and state[CAUGHT] == 0
         return playing and self.neighbours[int(state[PLAYER]), action] != WALL
 
+    def available(self, state: np.ndarray, actions: np.ndarray) -> int:
+        count = 0
+        for action in range(4):
+            actions[count] = action
+            count += self.allows(state, action)
+        return count
+
     def won(self, state: np.ndarray) -> bool:
         return state[FOOD_LEFT] == 0
 
@@ -57,12 +67,12 @@ class MazeRules(NamedTuple):
         """Whether `cell` still has its food or capsule."""
         return (int(state[self.first_word() + cell // _BITS]) >> (cell % _BITS)) & 1 == 1
 
-    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool]:
+    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool, bool]:
         if self.allows(state, action):
             state[PLAYER] = self.neighbours[int(state[PLAYER]), action]
         reward = MOVE + self.eat(state)
         if self.won(state):
-            return reward + WIN, True
+            return reward + WIN, True, False
         for ghost in range(FIRST_GHOST, self.first_word(), GHOST_SIZE):
             reward += self.meet(state, ghost)
         for ghost in range(FIRST_GHOST, self.first_word(), GHOST_SIZE):
@@ -71,7 +81,7 @@ class MazeRules(NamedTuple):
                 self.move(state, ghost, rng)
                 reward += self.meet(state, ghost)
             state[ghost + SCARED] = max(state[ghost + SCARED] - 1, 0)
-        return reward + DEATH * state[CAUGHT], state[CAUGHT] != 0
+        return reward + DEATH * state[CAUGHT], state[CAUGHT] != 0, False
 
     def eat(self, state: np.ndarray) -> float:
         cell = int(state[PLAYER])
@@ -153,6 +163,14 @@ class Maze:
         return last, start[FOOD_LEFT], 1, *ghost * rules.ghosts, *start[rules.first_word() :]
 
     @cached_property
+    def space(self) -> StateSpace:
+        ghosts, ghost = range(1, self.rules.ghosts + 1), ("cell", "heading", "scared")
+        names = ["player", "food_left", "caught", *(f"ghost{n}_{x}" for n in ghosts for x in ghost)]
+        names += (f"items{n + 1}" for n in range(len(self.high) - len(names)))
+        pairs = zip(names, self.high, strict=True)
+        return StateSpace.of_parts([Part(name, "integer", 0, high) for name, high in pairs])
+
+    @cached_property
     def _moves(self) -> list[tuple[str, ...]]:
         rows = self.rules.neighbours.tolist()
         return [tuple(d for d, to in zip(DIRECTIONS, r, strict=True) if to != WALL) for r in rows]
@@ -168,8 +186,9 @@ class Maze:
         except TypeError:
             pass
         raise ModelError(
-            f"{state!r} is no state of this maze. Use one from its reset or step. A policy serves "
-            "the layout that it was learned in: learn in another with initial=run.weights."
+            f"{brief(state)} is no state of this maze. Use one from its reset or step. A policy "
+            "serves the layout that it was learned in.",
+            Remedy("To learn in another, give {initial} the run's weights.", initial=...),
         )
 
     def vector(self, state: Any) -> np.ndarray:

@@ -22,8 +22,9 @@ _NEURAL = (
     "max_actions"
 )
 _EVALUATION = "interval success_rate episodes capped mdp values gains stage_values never_ends trace"
-_LINEAR = "vector sign available per_state followed features"
-_REMADE = "objective max_steps final_values name"
+_LINEAR = "vector sign available per_state followed stages features"
+_INPUTS = "actions available reals codes levels space"
+_REMADE = "objective max_steps final_values name given_names"
 
 SCHEMA = {
     # Problems and policies
@@ -56,14 +57,13 @@ SCHEMA = {
     # Simulators
     "Simulator": Saved(
         "model.simulator:Simulator",
-        "reset step available objective max_steps final_values won name",
+        "reset step available objective max_steps final_values won name given_names",
     ),
     "ControlProblem": Saved("storage.recipes:control_problem", _REMADE),
     "GhostMaze": Saved("storage.recipes:ghost_maze", f"maze {_REMADE}"),
     "GymSimulator": Saved("sources.gym.simulator:stock_simulator", f"options {_REMADE}"),
     "Maze": Saved("problems.ghost_maze_rules:Maze", "layout chase"),
     "MazeFeatures": Saved("problems.ghost_maze_features:MazeFeatures", "maze"),
-    "MazeVector": Saved("storage.recipes:maze_vector", "maze"),
     # Planning
     "Evaluation": Saved("planning.evaluation:Evaluation", _EVALUATION),
     "LinearProgram": Saved("planning.methods:LinearProgram", ""),
@@ -124,27 +124,22 @@ SCHEMA = {
     ),
     "GreedyPolicy": Saved("learning.linear.estimates:GreedyPolicy", "estimates"),
     "Job": Saved("learning.learner:Job", "seed steps episodes policy explain"),
-    "ListedEncoding": Saved(
-        "learning.neural.encoding:ListedEncoding", "actions reals codes levels choices rows"
-    ),
+    "ListedInputs": Saved("learning.neural.inputs:ListedInputs", f"{_INPUTS} rows"),
     "NetworkEstimates": Saved("learning.neural.estimates:NetworkEstimates", "network sign"),
     "NetworkPolicy": Saved(
-        "learning.neural.estimates:NetworkPolicy", "encoding shape numbers horizon"
+        "learning.neural.estimates:NetworkPolicy", "inputs shape numbers horizon"
     ),
     "Numbers": Saved("learning.neural.network:Numbers", "weights centre spread scale"),
-    "NumericEncoding": Saved(
-        "learning.neural.encoding:NumericEncoding",
-        "actions reals codes levels available words ranges vector",
-    ),
+    "NumericInputs": Saved("learning.neural.inputs:NumericInputs", f"{_INPUTS} ranges"),
     "Run": Saved("learning.run:Run", "problem learner job estimates curve trace snapshot"),
-    "SetEstimates": Saved("learning.linear.estimates:SetEstimates", f"{_LINEAR} actions"),
+    "SetEstimates": Saved("learning.linear.estimates:SetEstimates", f"{_LINEAR} actions space"),
     "Shape": Saved(
         "learning.neural.network:Shape",
         "reals codes levels actions hidden dueling action_input network",
     ),
     "TableEstimates": Saved(
         "learning.estimates:TableEstimates",
-        "choices table visits sign per_state followed fallback gain",
+        "choices table visits sign per_state followed partial gain",
     ),
     "Totals": Saved("learning.learner:Totals", "steps episodes reward finished_reward"),
     "Trace": Saved("learning.explain:Trace", "*"),  # a tuple's items

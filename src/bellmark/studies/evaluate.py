@@ -8,10 +8,13 @@ import numpy as np
 
 from bellmark.base.errors import check_count, counted
 from bellmark.base.interval import Interval
-from bellmark.base.progress import progress
+from bellmark.base.random import seeded
+from bellmark.environments.adapt import adapt
+from bellmark.environments.following import Trajectory
+from bellmark.environments.policies import chooser_for
+from bellmark.environments.returns import play_episodes
 from bellmark.learning.learn import check_problem
 from bellmark.learning.learner import Problem
-from bellmark.learning.rollouts import play_episode
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, PolicyLike, as_policy
@@ -91,29 +94,21 @@ def step_cap(simulator: Simulator) -> int:
 
 def _by_rollouts(simulator: Simulator, policy: Policy, episodes: int, seed: int) -> Rollouts:
     cap, objective = step_cap(simulator), simulator.objective
-    simulator = simulator.fork().replace(max_steps=cap)
-    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_STREAM,)))
-    values, scores, wins, capped = np.zeros(episodes), np.zeros(episodes), 0, 0
-    with progress("Evaluating", episodes) as report:
-        for episode in range(episodes):
-            rewards, move = [], None
-            for move in play_episode(simulator, policy, rng):
-                rewards.append(move.reward)
-            if move is None:
-                continue
-            paid = np.array(rewards, np.float64)
-            scores[episode], capped = paid.sum(), capped + move.truncated
-            if not objective.average:
-                values[episode] = (paid * objective.discount ** np.arange(len(paid))).sum()
-            elif not move.terminated:  # after an ending nothing is earned, for ever
-                values[episode] = paid[len(paid) // 10 :].mean()  # the start is not typical
-            wins += bool(move.terminated and simulator.won and simulator.won(move.next_state))
-            report(episode + 1)
+    stream = np.random.SeedSequence(seed, spawn_key=(_STREAM,))
+    adapter = adapt(simulator, stream, steps=episodes * min(cap, 1000))
+    trajectory = Trajectory(adapter, chooser_for(policy, adapter), cap, seeded(seed, _STREAM))
+    played = play_episodes(trajectory, episodes, warm_up=cap // 10)
+    values, steps, ended = played["value"], played["steps"], played["terminated"]
+    if objective.average:  # the start is not typical, and after an ending nothing is earned
+        late = steps > cap // 5
+        earned, steps = played["score"] - late * played["early"], steps - late * (cap // 10)
+        values = np.where(ended, 0.0, earned / np.maximum(steps, 1))
+    capped = ~ended & (played["steps"] == cap) & (not simulator.own_limit)
     return Rollouts(
-        Interval.of_mean(values),
-        success_rate=wins / episodes if simulator.won else None,
+        Interval.of_mean(objective.sign * values + 0.0),
+        success_rate=float(played["won"].mean()) if simulator.won else None,
         episodes=episodes,
-        capped=int(capped),
-        score=Interval.of_mean(scores),
+        capped=int(capped.sum()),
+        score=Interval.of_mean(objective.sign * played["score"] + 0.0),
         step_cap=cap,
     )

@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import bellmark as bm
-from bellmark.learning.linear.encodings import CalledEncoding
 from bellmark.model.policy import uniform_policy
 
 ACTIONS, DISCOUNT, ALPHA = ("left", "right"), 0.9, 0.05
@@ -199,9 +198,8 @@ def test_overflow_is_never_returned(steps):
         bm.learn(walk(), learner, steps=steps)
 
 
-def test_weights_are_added_as_actions_and_names_turn_up(monkeypatch):
+def test_weights_are_added_as_actions_and_names_turn_up():
     """Only the newest action leads on, so trying the problem at random meets few of them."""
-    monkeypatch.setattr(CalledEncoding, "_LEAST_ENTRIES", 8)
     ladder = bm.from_simulator(
         lambda rng: 1,
         lambda state, action, rng: (state + 1, state, action != state),
@@ -262,9 +260,13 @@ def test_the_function_always_gets_the_kind_of_state_that_it_learned_on(kind):
     assert seen == {type(state)}
 
 
-def test_a_horizon_is_refused():
-    with pytest.raises(bm.ModelError, match="put the stage in the state"):
-        bm.learn(walk(horizon=3), bm.QLearning(features=of_pair))
+def test_each_stage_of_a_horizon_has_weights_of_its_own():
+    steady = bm.from_simulator(lambda rng: 0, lambda *_: (0, 2, False), ["go"], horizon=3)
+    run = bm.learn(steady, bm.QLearning(features=lambda s, a: {"one": 1}, alpha=1), episodes=3)
+    assert run.weights == {("one", "stage 0"): 6, ("one", "stage 1"): 4, ("one", "stage 2"): 2}
+    assert [run.value(0, stage) for stage in range(3)] == [6, 4, 2]
+    again = bm.QLearning(features=run.learner.features, initial=run.weights, alpha=0)
+    assert bm.learn(steady, again, steps=1).weights == run.weights
 
 
 def test_features_start_an_endless_model_over_as_a_table_does():

@@ -227,7 +227,7 @@ def test_what_cannot_be_served_is_refused():
         (mdp, {"policy": bm.solve(mdp).policy}, "its own actions"),
         (mdp, {"explain": True}, "no single updates"),
         (words, {}, "'new' has none"),
-        (growing, {}, r"cannot read the state \(0, 1\)"),
+        (growing, {}, r"\(0, 1\) is not a state"),
     ]:
         with pytest.raises(bm.ModelError, match=message):
             bm.learn(problem, bm.PQN(), **more)

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from bellmark.learning.neural.encoding import ListedEncoding
 from bellmark.learning.neural.fitting import predict
+from bellmark.learning.neural.inputs import ListedInputs
 from bellmark.learning.neural.network import Numbers, Shape, action_values
-from bellmark.learning.neural.play import Tape
-from bellmark.learning.neural.replay import Priorities, look_ahead
+from bellmark.learning.neural.replay import Priorities, Tape, look_ahead
 from bellmark.learning.neural.scaling import Scaler
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
@@ -83,6 +82,6 @@ def test_running_moments_equal_those_of_all_the_steps():
 def test_every_state_of_a_model_gets_its_own_codes(states):
     labels = Labels(states)
     choices = Choices.of(labels, Labels([0]), np.arange(len(labels)), np.zeros(len(labels)))
-    encoding = ListedEncoding.of(choices)
-    assert len(np.unique(encoding.rows[:, encoding.reals :], axis=0)) == len(labels)
-    assert encoding.levels <= 600
+    inputs = ListedInputs.of(choices)
+    assert len(np.unique(inputs.rows[:, inputs.reals :], axis=0)) == len(labels)
+    assert inputs.levels <= 600

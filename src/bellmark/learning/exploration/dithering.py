@@ -8,9 +8,8 @@ import numpy as np
 
 from bellmark._jit import inline, record_like
 from bellmark.learning.agent import Agent
-from bellmark.learning.exploration.strategy import Exploration, Explorer
-from bellmark.learning.learner import UNLIMITED
-from bellmark.learning.restarts import outlasts
+from bellmark.learning.exploration.explorer import Explorer
+from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.schedules import PER_VISIT, Formula, Schedule, as_formula
 from bellmark.learning.space import Space
 
@@ -30,10 +29,6 @@ def _now(formula: Formula, agent: Agent, state: int) -> float:
 @record_like(Explorer)
 class EpsilonExplorer(NamedTuple):
     epsilon: Formula
-    patience: int = UNLIMITED
-
-    def gives_up(self, agent: Agent, state: int, age: int) -> bool:
-        return outlasts(age, self.patience, agent.clock[0].episodes)
 
     def choose(self, agent: Agent, state: int) -> int:
         if agent.rng.uniform() >= _now(self.epsilon, agent, state):

@@ -1,17 +1,17 @@
-"""Acting by a given policy, or leaving it to the world."""
+"""Acting by a given policy, or leaving it to the environment."""
 
 from typing import NamedTuple
 
-import numpy as np
-
 from bellmark._jit import record, record_like
+from bellmark.environments.policies import Chooser
+from bellmark.environments.protocol import Environment
 from bellmark.learning.agent import Agent
-from bellmark.learning.exploration.strategy import Explorer
+from bellmark.learning.exploration.explorer import Explorer
 
 
 @record
 class Bystander(Explorer):
-    """For a world that dictates the actions, and so ignores what is chosen."""
+    """For an environment that dictates the actions, and so ignores what is chosen."""
 
     def choose(self, agent: Agent, state: int) -> int:
         return agent.values.pairs(state)[0]
@@ -19,13 +19,13 @@ class Bystander(Explorer):
 
 @record_like(Explorer)
 class Follower(NamedTuple):
-    weights: np.ndarray
-    """The probability of each pair."""
+    environment: Environment
+    chooser: Chooser
+    numbers_per_state: int
 
     def choose(self, agent: Agent, state: int) -> int:
-        first, last = agent.values.pairs(state)
-        chosen, draw = first, agent.rng.uniform()
-        for pair in range(first, last):
-            chosen = pair if draw >= 0.0 and self.weights[pair] > 0.0 else chosen
-            draw -= self.weights[pair]
-        return chosen
+        place = agent.values.place(state)
+        if self.numbers_per_state != 1:
+            place = place // self.numbers_per_state if self.numbers_per_state else 0
+        chosen = self.chooser.choose(self.environment, place, agent.clock[0].age, agent.rng)
+        return agent.values.pairs(state)[0] + chosen

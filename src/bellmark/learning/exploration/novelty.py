@@ -1,15 +1,16 @@
 """Exploring by seeking out what has been tried least."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from bellmark._jit import record_like, struct
 from bellmark.base.errors import check_number
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent
-from bellmark.learning.exploration.strategy import Exploration, Explorer
-from bellmark.learning.loop import Step
+from bellmark.learning.exploration.explorer import Explorer
+from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.space import Space
 from bellmark.learning.tabular.space import needs_table
 from bellmark.learning.tabular.table import Table
@@ -91,6 +92,8 @@ class Novelty(Exploration):
     """
 
     share: float = 0.5
+
+    escapes_traps: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_number("share", self.share, 0, 1)

@@ -8,9 +8,10 @@ import numpy as np
 
 from bellmark._jit import call_python, record_like
 from bellmark.base.errors import ModelError, check_number
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent
-from bellmark.learning.exploration.strategy import Exploration, Explorer
-from bellmark.learning.loop import Step
+from bellmark.learning.exploration.explorer import Explorer
+from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.space import Space
 from bellmark.learning.tabular.space import needs_table
 from bellmark.learning.tabular.table import Table
@@ -72,7 +73,7 @@ class ExplorationFunction(Exploration):
         def call() -> None:
             mail[0] = check_number("The exploration function", f(mail.item(0), int(mail[1])))
 
-        space.callbacks.append(call)
+        space.adapter.callbacks.append(call)
         untried = check_number("The exploration function", f(0.0, 1))
         return Optimist(hopes, tables.table(untried), 0.0, id(call), mail)
 

@@ -1,37 +1,17 @@
 """What every way of exploring has in common."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
-from bellmark._jit import record
-from bellmark.learning.agent import Agent
-from bellmark.learning.loop import Step
 from bellmark.learning.space import Space
 
 
 class Exploration(ABC):
     """A user's choice of how to explore."""
 
+    escapes_traps: ClassVar[bool] = False
+    """Whether its explorer knows for itself when to give an episode up."""
+
     @abstractmethod
     def explorer(self, space: Space) -> Any:
         """A `record` with the methods of `Explorer`."""
-
-
-@record
-class Explorer(NamedTuple):
-    """The methods that the loop calls, with what most explorers do about them."""
-
-    def choose(self, agent: Agent, state: int) -> int:
-        """The pair to try."""
-        return agent.values.greedy(state, agent.rng)
-
-    def expected(self, agent: Agent, state: int) -> float:
-        """The mean value of what `choose` would pick."""
-        return agent.values.best(state)
-
-    def observe(self, agent: Agent, step: Step, age: int) -> None:
-        """See the `age`-th step of an episode, before the rule learns from it."""
-
-    def gives_up(self, agent: Agent, state: int, age: int) -> bool:
-        """Whether to cut the episode short after this step."""
-        return False

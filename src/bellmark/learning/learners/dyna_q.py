@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from bellmark._jit import record, wide
 from bellmark.base.errors import check_count
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent
 from bellmark.learning.credit import OneStep
 from bellmark.learning.learners.q_learning import BestNext
-from bellmark.learning.loop import Rule, Step
+from bellmark.learning.loop import Rule
 from bellmark.learning.loop_learner import ActiveLearner
 from bellmark.learning.schedules import as_formula
 from bellmark.learning.space import Space

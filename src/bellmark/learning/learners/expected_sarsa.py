@@ -5,10 +5,10 @@ from typing import Any, ClassVar, NamedTuple
 
 from bellmark._jit import record
 from bellmark.base.errors import ModelError
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent
-from bellmark.learning.exploration.strategy import Explorer
+from bellmark.learning.exploration.explorer import Explorer
 from bellmark.learning.learners.sarsa import ChosenNext
-from bellmark.learning.loop import Step
 from bellmark.learning.loop_learner import ActiveLearner, TemporalDifference
 from bellmark.learning.space import Space
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from bellmark._jit import record, struct, wide
 from bellmark.base.errors import ModelError, check_count, check_number
+from bellmark.environments.protocol import UNLIMITED, Step
 from bellmark.learning.agent import Agent
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.learner import Job, Problem
-from bellmark.learning.loop import Step
 from bellmark.learning.loop_learner import LoopLearner
 from bellmark.learning.restarts import outlasts
 from bellmark.learning.space import Space
@@ -162,6 +162,9 @@ class ModelBased(LoopLearner):
     def explorer(self, space: Space) -> Any:
         follower = space.follower()
         return Hopeful(np.zeros(1)) if follower is None else follower
+
+    def patience(self, space: Space) -> int:
+        return UNLIMITED if space.job.policy is None else super().patience(space)
 
     def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
         return planned_estimates(needs_table(space, self), rule.memory)

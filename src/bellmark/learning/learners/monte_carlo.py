@@ -6,14 +6,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from bellmark._jit import record, struct
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent, Target
-from bellmark.learning.loop import Step
 from bellmark.learning.loop_learner import ActiveLearner, LoopLearner
 from bellmark.learning.schedules import RescaledLinear, as_formula
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import Averaging, Scheduled
 from bellmark.learning.tabular.space import needs_table
-from bellmark.model.log import Log
 
 _VISIT = struct(
     state=np.int64, pair=np.int64, reward=np.float64, discount=np.float64, counts=np.bool_
@@ -68,7 +67,7 @@ class DirectEvaluation(LoopLearner):
     def rule(self, space: Space) -> WholeReturns:
         problem, tables = space.problem, needs_table(space, self)
         # Far beyond the discount's reach, waiting longer would only slow the learning.
-        endless = problem.discount == 1 or isinstance(problem, Log)
+        endless = problem.discount == 1 or space.adapter.dictates
         longest = 0 if endless else max(1000, round(10 / (1 - problem.discount)))
         episode, seen = np.zeros(space.memory, _VISIT), np.zeros(tables.size, np.bool_)
         return WholeReturns(episode, np.zeros(1, np.int64), seen, bool(self.first_visit), longest)

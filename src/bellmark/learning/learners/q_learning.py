@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bellmark._jit import record
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent
-from bellmark.learning.loop import Step
 from bellmark.learning.loop_learner import ActiveLearner, TemporalDifference
 from bellmark.learning.space import Space
 

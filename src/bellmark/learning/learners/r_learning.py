@@ -8,10 +8,10 @@ import numpy as np
 
 from bellmark._jit import record
 from bellmark.base.errors import ModelError
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent, Target
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.learner import Job, Problem
-from bellmark.learning.loop import Step
 from bellmark.learning.loop_learner import ActiveLearner
 from bellmark.learning.schedules import Formula, RescaledLinear, Schedule, as_formula
 from bellmark.learning.space import Space
@@ -57,7 +57,7 @@ class RLearning(ActiveLearner):
             raise ModelError("RLearning learns the average reward. Give the problem average=True.")
 
     def rule(self, space: Space) -> Differential:
-        _refuse_endings(needs_table(space, self).host.can_end)
+        _refuse_endings(needs_table(space, self).adapter.can_end)
         return Differential(np.zeros(1), self._beta())
 
     def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:

@@ -12,9 +12,10 @@ import numpy as np
 
 from bellmark._jit import record
 from bellmark.base.errors import ModelError, check_count, check_number
+from bellmark.environments.protocol import Adapter
 from bellmark.learning.linear.feature_set import FeatureSet, active_features
 from bellmark.learning.linear.slots import Slots
-from bellmark.learning.linear.venues import ListedVenue, Venue
+from bellmark.learning.numbers import is_number, numbers_in
 
 MAX_TERMS = 100_000
 _TRIAL_STEPS, _UNBOUNDED = 3_000, 1e30
@@ -46,21 +47,26 @@ class Basis(FeatureSet):
     def __post_init__(self) -> None:
         for name in ("low", "high"):
             if (bound := getattr(self, name)) is not None:
-                numbers = tuple(_numbers(bound, name).tolist())
+                numbers = tuple(check_number(name, each) for each in np.ravel(bound).tolist())
                 object.__setattr__(self, name, numbers if np.ndim(bound) else numbers[0])
 
-    def fitted(self, venue: Venue) -> Self:
-        count = len(_numbers(venue.sample(1)[0], "A state"))
-        stated = venue.bounds() or (-math.inf, math.inf)
+    def fitted(self, adapter: Adapter) -> Self:
+        space = adapter.space()
+        numeric = list(map(is_number, space.parts))
+        if not (count := sum(numeric)):
+            numbers_in(adapter.sample(1), space)  # to say what is wrong
+        stated = (
+            (-math.inf, math.inf) if adapter.choices else (space.low[numeric], space.high[numeric])
+        )
         low, high = (
             _for_each_axis(fallback if given is None else given, count)
             for given, fallback in zip((self.low, self.high), stated, strict=True)
         )
         if max(-low.min(), high.max()) > _UNBOUNDED:
-            seen = np.array([_numbers(s, "A state", count) for s in venue.sample(_TRIAL_STEPS)])
+            seen = numbers_in(adapter.sample(_TRIAL_STEPS), space)
             least, most = seen.min(axis=0), seen.max(axis=0)
             # A good policy often goes farther than a random one.
-            margin = 0.0 if isinstance(venue, ListedVenue) else (most - least) / 4
+            margin = 0.0 if adapter.choices else (most - least) / 4
             low = np.where(low < -_UNBOUNDED, np.minimum(least - margin, high), low)
             high = np.where(high > _UNBOUNDED, np.maximum(most + margin, low), high)
         return dataclasses.replace(self, low=low, high=high)
@@ -68,9 +74,6 @@ class Basis(FeatureSet):
     @cached_property
     def dimensions(self) -> int:
         return max(np.size(self.low), np.size(self.high))  # type: ignore[arg-type]
-
-    def vector(self, state: Any) -> np.ndarray:
-        return _numbers(state, "A state", self.dimensions)
 
     def box(self) -> Box:
         low, high = (_for_each_axis(bound, self.dimensions) for bound in (self.low, self.high))
@@ -83,25 +86,9 @@ class Basis(FeatureSet):
         """The features of `state` that are not 0, by name."""
         if self.low is None or self.high is None:
             raise ModelError("Give low and high, or use the fitted run.estimates.features.")
-        count = len(_numbers(state, "A state"))
+        count = numbers_in((state,), None).shape[1]
         low, high = (_for_each_axis(bound, count) for bound in (self.low, self.high))
         return active_features(dataclasses.replace(self, low=low, high=high), state)
-
-
-def _numbers(given: Any, name: str, count: int | None = None) -> np.ndarray:
-    try:
-        numbers = np.array(given, np.float64).ravel()
-        if len(numbers) == (count or len(numbers)) > 0 and all(
-            map(math.isfinite, numbers.tolist())
-        ):
-            return numbers
-    except (TypeError, ValueError):
-        pass
-    raise ModelError(
-        f"{name} must be {count or 'one or more'} finite numbers for these features, not "
-        f"{given!r}. For other states, give features= a function of your own, or wrap a "
-        "Gymnasium environment in gymnasium.wrappers.FlattenObservation."
-    )
 
 
 def _for_each_axis(bound: Any, count: int) -> np.ndarray:

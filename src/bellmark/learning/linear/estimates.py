@@ -8,74 +8,100 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, brief
+from bellmark.environments.policies import Chooser, asked, compiled_chooser
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.linear.feature_set import FeatureSet, Scorer
 from bellmark.learning.linear.function import FeatureFunction
+from bellmark.learning.linear.greedy import greedy_on_function, greedy_on_set
+from bellmark.learning.numbers import allowed_in, maskable, offered_in
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels, hashable, is_hashable
-from bellmark.model.policy import Actions, Policy, actions_in
+from bellmark.model.policy import Actions, Policy, stage_row
 from bellmark.model.result import ResultTable
+from bellmark.model.states import StateSpace
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LinearEstimates(Estimates):
     vector: np.ndarray
-    """The weights, in the user's terms."""
+    """The weights, in the user's terms. Each feature has one for each stage, side by side."""
     sign: float
     """-1 if the values are costs."""
     available: Actions | Choices
-    """With `Choices`, a state that is not listed has every action."""
     per_state: bool = False
     followed: Policy | None = None
     """The policy whose values these are, if `per_state`."""
+    stages: int = 1
 
     @abstractmethod
-    def scores(self, state: Any, actions: Sequence[Any]) -> list[float]:
-        """The value of each of `actions`."""
+    def rate(self, state: Any, actions: Sequence[Any], stage: int) -> list[float]:
+        """The value of each of `actions`, or NaN for one of which nothing was learned."""
 
     @abstractmethod
-    def weight_names(self) -> Sequence[Any]: ...
+    def weight_names(self) -> Sequence[Any]:
+        """Those of one stage."""
 
-    def offered(self, state: Any) -> tuple[Any, ...]:
-        choices = self.available
-        if not isinstance(choices, Choices):
-            return actions_in(choices, state)
-        return choices.available(state) if state in choices.states else tuple(choices.actions)
+    def at_stage(self, stage: int) -> np.ndarray:
+        return np.ascontiguousarray(self.vector[stage_row(stage, self.stages) :: self.stages])
 
-    def best(self, state: Any) -> tuple[Any, float]:
-        """The best action and its value. In a terminal state they are None and 0."""
-        actions = self.offered(state)[: 1 if self.per_state else None]
-        if not actions:
-            return None, 0.0
-        scores = self.scores(state, actions)
-        best = max(scores) if self.sign > 0 else min(scores)
-        return actions[scores.index(best)], best
+    def scores(self, state: Any, stage: int) -> dict[Any, float]:
+        """The value of each available action, as a reward. Any never met in learning is -inf."""
+        actions = offered_in(self.available, state)[: 1 if self.per_state else None]
+        values = self.rate(state, actions, stage) if actions else ()
+        return {
+            a: self.sign * v if v == v else -np.inf for a, v in zip(actions, values, strict=True)
+        }
+
+    def best_actions(self, states: Any, stage: int) -> list[Any]:
+        return Policy.actions(self.policy, states, stage)
 
     @cached_property
     def policy(self) -> Policy:
         return GreedyPolicy(self) if self.followed is None else self.followed
 
     def value(self, state: Any, stage: int = 0) -> float:
-        return self.best(state)[1]
+        best = max(self.scores(state, stage).values(), default=0.0)
+        return np.nan if best == -np.inf else self.sign * best + 0.0
 
     def q(self, state: Any, action: Any, stage: int = 0) -> float:
         if self.per_state:
             raise ModelError("This learner has only state values. For q, use Sarsa or QLearning.")
-        if action not in (offered := self.offered(state)):
+        if action not in (offered := offered_in(self.available, state)):
             raise ModelError(
-                f"Action {action!r} is not available in state {state!r}, which has {offered}."
+                f"Action {brief(action)} is not available in state {brief(state)}, which has "
+                f"{brief(offered)}."
             )
-        return self.scores(state, [action])[0]
+        return self.rate(state, [action], stage)[0]
 
     @cached_property
     def weights(self) -> dict[Any, float]:
-        return dict(zip(self.weight_names(), self.vector.tolist(), strict=False))
+        names = staged_names(self.weight_names(), self.stages)
+        return dict(zip(names, self.vector.tolist(), strict=False))
 
     def tabulate(self) -> ResultTable:
         """A row for each weight."""
-        count = len(names := Labels(self.weight_names()))
-        return ResultTable(feature=(names, np.arange(count)), weight=self.vector[:count])
+        count = len(self.weight_names()) * self.stages
+        number, stage = np.divmod(np.arange(count), self.stages)
+        staged = {"stage": stage} if self.stages > 1 else {}
+        return ResultTable(**self._naming(number), **staged, weight=self.vector[:count])
+
+    def _naming(self, numbers: np.ndarray) -> dict[str, Any]:
+        return {"feature": (Labels(self.weight_names()), numbers)}
+
+
+def staged_names(names: Sequence[Any], stages: int) -> list[Any]:
+    if stages == 1:
+        return list(names)
+    return [(name, f"stage {stage}") for name in names for stage in range(stages)]
+
+
+def split_stage(name: Any, stages: int) -> tuple[Any, Sequence[int]]:
+    """The feature that a weight's name speaks of, and the stages: one if it says, or else all."""
+    match name:
+        case (feature, str(text)) if stages > 1 and text.removeprefix("stage ").isdigit():
+            return feature, [stage_row(int(text.removeprefix("stage ")), stages)]
+    return name, range(stages)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -83,32 +109,36 @@ class SetEstimates(LinearEstimates):
     features: FeatureSet
     """With the ranges and sizes that were used."""
     actions: Labels
+    space: StateSpace | None = None
 
     @cached_property
     def _scorer(self) -> Scorer:
         return Scorer(self.features, len(self.actions), self.per_state)
 
-    def offered(self, state: Any) -> tuple[Any, ...]:
-        # An action that no state showed while learning has no weights, so it comes last.
-        offered = super().offered(state)
-        return tuple(filter(self.actions.__contains__, offered)) or offered
-
-    def scores(self, state: Any, actions: Sequence[Any]) -> list[float]:
+    def rate(self, state: Any, actions: Sequence[Any], stage: int) -> list[float]:
         numbers = [0] if self.per_state else list(map(self.actions.find, actions))
-        if None in numbers:
-            return [0.0] * len(actions)
-        return self._scorer(self.vector, state, numbers)  # type: ignore[arg-type]
+        allowed = np.zeros((1, len(self.actions)), np.bool_)
+        allowed[0, [number for number in numbers if number is not None]] = True
+        vectors = self.features.vectors((state,), self.space)
+        scores = self._scorer(self.at_stage(stage), vectors, allowed)[0].tolist()
+        return [np.nan if number is None else scores[number] for number in numbers]
+
+    def best_actions(self, states: Any, stage: int) -> list[Any]:
+        allowed = allowed_in(self.available, self.actions, states, self.space)
+        if not len(states) or not allowed.any(axis=1).all():  # a terminal state has no numbers
+            return super().best_actions(self.space.each(states) if self.space else states, stage)
+        vectors = self.features.vectors(states, self.space)
+        scores = self._scorer(self.sign * self.at_stage(stage), vectors, allowed)
+        return self.actions.take(np.where(allowed, scores, -np.inf).argmax(axis=1))
 
     def weight_names(self) -> list[Any]:
         return weight_names(self.features, self.actions, self.per_state)
 
-    def tabulate(self) -> ResultTable:
+    def _naming(self, numbers: np.ndarray) -> dict[str, Any]:
         if self.per_state or not self.features.of_state:
-            return super().tabulate()
-        names = Labels(self.features.names())
-        action, feature = np.divmod(np.arange(len(names) * len(self.actions)), len(names))
-        weights = self.vector[: len(action)]
-        return ResultTable(feature=(names, feature), action=(self.actions, action), weight=weights)
+            return super()._naming(numbers)
+        action, feature = np.divmod(numbers, len(names := Labels(self.features.names())))
+        return {"feature": (names, feature), "action": (self.actions, action)}
 
 
 def weight_names(features: FeatureSet, actions: Sequence[Any], per_state: bool) -> list[Any]:
@@ -126,16 +156,20 @@ class FunctionEstimates(LinearEstimates):
     """Whether the function was given tuples, so that arrays and dicts must become them."""
 
     @cached_property
-    def _function(self) -> FeatureFunction:
+    def function(self) -> FeatureFunction:
         return FeatureFunction(self.features, self.per_state)
 
-    def scores(self, state: Any, actions: Sequence[Any]) -> list[float]:
-        weights = self.weights
+    @cached_property
+    def _by_name(self) -> dict[Any, list[float]]:
+        return dict(zip(self.names, self.vector.reshape(-1, self.stages).tolist(), strict=True))
+
+    def rate(self, state: Any, actions: Sequence[Any], stage: int) -> list[float]:
+        weights, stage = self._by_name, stage_row(stage, self.stages)
         if self.takes_tuples and not is_hashable(state):
-            state = hashable(state.ravel() if isinstance(state, np.ndarray) else state)
+            state = hashable(state.ravel() if hasattr(state, "ravel") else state)
         return [
-            float(sum(weights.get(name, 0.0) * amount for name, amount in row))
-            for row in self._function.rows(state, actions)
+            float(sum(weights[name][stage] * amount for name, amount in row if name in weights))
+            for row in self.function.rows(state, actions)
         ]
 
     def weight_names(self) -> Labels:
@@ -148,14 +182,35 @@ class GreedyPolicy(Policy):
 
     estimates: LinearEstimates
 
-    def action(
-        self, state: Any, stage: int = 0, rng: np.random.Generator | None = None, mask: Any = None
-    ) -> Any:
-        return self.estimates.best(state)[0]
+    @property
+    def stages(self) -> int:  # type: ignore[override]
+        return self.estimates.stages
+
+    def preferences(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        return self.estimates.scores(state, stage)
 
     def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
-        action = self.action(state)
-        return {} if action is None and not self.estimates.offered(state) else {action: 1.0}
+        scores = self.preferences(state, stage)
+        return {max(scores, key=scores.__getitem__): 1.0} if scores else {}
+
+    def actions(self, states: Any, stage: int = 0) -> list[Any]:
+        return self.estimates.best_actions(states, stage)
+
+    def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
+        return super().allowed_by(mask, actions or maskable(self.estimates.available))
 
     def __repr__(self) -> str:
         return f"Policy(greedy, {len(self.estimates.vector):,} weights)"
+
+
+@compiled_chooser.register(GreedyPolicy)
+def _compiled(policy: GreedyPolicy, adapter: Any) -> Chooser | None:
+    learned, otherwise = policy.estimates, asked(policy, adapter)
+    weights = learned.sign * learned.vector.reshape(-1, learned.stages).T.copy()
+    if not adapter.engine.plain:
+        return None
+    if isinstance(learned, FunctionEstimates):
+        return greedy_on_function(learned.function, learned.names, weights, adapter, otherwise)
+    if isinstance(learned, SetEstimates) and learned.actions == adapter.actions:
+        return greedy_on_set(learned.features, weights, adapter, otherwise)
+    return None

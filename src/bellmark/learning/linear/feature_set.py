@@ -8,10 +8,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.environments.protocol import Adapter
 from bellmark.learning.learner import Described
 from bellmark.learning.linear.slots import Encoder, Shared, Slots, new_slots
-from bellmark.learning.linear.venues import Venue
 from bellmark.learning.linear.weights import PATIENCE
+from bellmark.learning.numbers import numbers_in
+from bellmark.model.states import StateSpace
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,16 @@ class FeatureSet(Described, ABC):
     patience: ClassVar[float] = PATIENCE
 
     @abstractmethod
-    def fitted(self, venue: Venue) -> Self:
+    def fitted(self, adapter: Adapter) -> Self:
         """The same features, with whatever the user left open taken from the problem."""
 
     @property
     @abstractmethod
     def dimensions(self) -> int: ...
 
-    @abstractmethod
-    def vector(self, state: Any) -> np.ndarray:
-        """`state` as `dimensions` numbers."""
+    def vectors(self, states: Any, space: StateSpace | None = None) -> np.ndarray:
+        """Each of `states`, which are laid out as `space` says, as `dimensions` numbers."""
+        return numbers_in(states, space, self.dimensions)
 
     @abstractmethod
     def names(self) -> Sequence[str]: ...
@@ -56,43 +58,56 @@ class FeatureSet(Described, ABC):
 
 
 class Scorer:
-    """Works out values for Python, one state at a time."""
+    """Works out values for Python."""
 
     def __init__(self, features: FeatureSet, actions: int, per_state: bool) -> None:
-        self.features, self.encoder = features, features.row_encoder(per_state)
+        self.encoder = features.row_encoder(per_state)
         self.slots = new_slots(1, actions, features.most_entries(actions), features.dimensions)
 
-    def __call__(self, weights: np.ndarray, state: Any, actions: Sequence[int]) -> list[float]:
-        scores = np.array(actions, np.float64)
-        _score(self.encoder, self.slots, weights, self.features.vector(state), scores)
-        return scores.tolist()
+    def __call__(self, weights: np.ndarray, vectors: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """The value of each allowed action in each state, and NaN for the others."""
+        scores = np.full(allowed.shape, np.nan)
+        _score(
+            self.encoder,
+            self.slots,
+            weights,
+            np.require(vectors, None, ["C", "W"]),
+            allowed,
+            scores,
+        )
+        return scores
 
 
 def active_features(features: FeatureSet, state: Any, action: int = 0) -> dict[str, float]:
     """Those that are not 0, by name."""
     scorer, names = Scorer(features, 1, per_state=True), features.names()
-    scorer(np.zeros(len(names)), state, [action])
-    entries = scorer.slots.entries[0, : scorer.slots.rows["stop"][0]]
+    scorer(np.zeros(len(names)), features.vectors((state,)), np.arange(action + 1)[None] == action)
+    entries = scorer.slots.entries[0, : scorer.slots.rows["stop"][0, 0]]
     return {names[feature]: amount for feature, amount in entries.tolist()}
 
 
-def _scores_for_actions(
-    encoder: Encoder, slots: Slots, weights: np.ndarray, vector: np.ndarray, scores: np.ndarray
+def _score_all(
+    encoder: Encoder,
+    slots: Slots,
+    weights: np.ndarray,
+    vectors: np.ndarray,
+    allowed: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
-    """`scores` comes with the number of each action, and leaves with its value."""
-    slot = slots.claim()
-    for entry in range(len(vector)):
-        slots.vectors[slot, entry] = vector[entry]
-    for action in scores:
-        slots.offer(slot, int(action))
-    encoder.encode(slots, slot)
-    for pair in range(len(scores)):
-        start, stop = slots.span(pair)
-        scores[pair] = 0.0
-        for position in range(start, stop):
-            number, amount = slots.entry(slot, pair, position)
-            scores[pair] += weights[number] * amount
+    head = slots.heads[0]
+    for at in range(len(vectors)):
+        head.actions = head.entries = 0
+        for entry in range(vectors.shape[1]):
+            slots.vectors[0, entry] = vectors[at, entry]
+        for action in range(allowed.shape[1]):
+            if allowed[at, action]:
+                slots.row(0, head.actions).action = action
+                head.actions += 1
+        if head.actions:
+            encoder.encode(slots, 0)
+        for pair in range(head.actions):
+            scores[at, slots.row(0, pair).action] = slots.dot(0, pair, weights)
 
 
 # It keeps the GIL, so threads may share a policy although they share its scratch space.
-_score = lean_kernel(_scores_for_actions, nogil=False)
+_score = lean_kernel(_score_all, nogil=False)

@@ -10,15 +10,14 @@ from bellmark.base.errors import ConvergenceError, ModelError, check_number
 from bellmark.learning.agent import Agent
 from bellmark.learning.explain import Update, shown
 from bellmark.learning.learner import Job, Problem
-from bellmark.learning.linear.encodings import encoding_for
-from bellmark.learning.linear.estimates import LinearEstimates
+from bellmark.learning.linear.environment import Featured
+from bellmark.learning.linear.estimates import LinearEstimates, split_stage, staged_names
+from bellmark.learning.linear.feature_maps import feature_map
 from bellmark.learning.linear.slots import new_slots
 from bellmark.learning.linear.traces import DutchTraces, dutch_traces
-from bellmark.learning.linear.venues import venue_for
 from bellmark.learning.linear.weights import LinearValues, Normalised, linear_values
-from bellmark.learning.linear.world import SlotWorld
 from bellmark.learning.space import Space
-from bellmark.model.labels import Labels
+from bellmark.model.labels import Labels, detached
 
 MAX_WEIGHTS, MAX_HELD_ENTRIES = 20_000_000, 100_000_000
 _RANDOM_SPREAD, _WEIGHTS_SHOWN = 0.01, 6
@@ -38,29 +37,31 @@ class LinearSpace(Space):
         held: int,
         tuned: bool,
     ) -> None:
-        super().__init__(problem, job, per_state)
-        if self.objective.horizon or (job.policy is not None and job.policy.stages > 1):
-            raise ModelError(
-                "With a horizon the best action depends on the stage, which features do not see. "
-                "Use a table, or put the stage in the state and end the episode at the last one."
-            )
+        super().__init__(problem, job, per_state, generalising=True)
         self.initial, self.held, self.tuned = initial, held, tuned
-        self.venue = venue_for(problem, job)
-        self.encoding = encoding_for(features, self.venue, per_state)
-        if isinstance(initial, Mapping):
-            self.encoding.expect(list(initial))
+        self.stages = self.objective.horizon or 1
+        self.features = feature_map(features, self.adapter, per_state)
         self._names: Sequence[Any] = ()
+        self._shown: dict[int, tuple[Any, int]] = {}
+        self._on_show = self._note_label
         self._given = self._given_weights()
         self._lay_out()
 
+    def names(self) -> list[Any]:
+        return staged_names(self.features.names(), self.stages)
+
     def _given_weights(self) -> dict[int, float]:
         """The weights that `initial` lists, by number."""
-        initial = self.initial
+        initial, stages = self.initial, self.stages
         if isinstance(initial, Mapping):
-            names = Labels(self.encoding.names())
-            listed = {names.position(name, "feature"): value for name, value in initial.items()}
+            listed, split = dict[int, Any](), [split_stage(name, stages) for name in initial]
+            self.features.expect([name for name, _ in split])
+            names = Labels(self.features.names())
+            for (name, its_stages), value in zip(split, initial.values(), strict=True):
+                first = names.position(name, "feature") * stages
+                listed |= {first + stage: value for stage in its_stages}
         elif isinstance(initial, Sequence | np.ndarray) and not isinstance(initial, str):
-            listed, count = dict(enumerate(np.ravel(initial).tolist())), len(self.encoding.names())
+            listed, count = dict(enumerate(np.ravel(initial).tolist())), len(self.names())
             if len(listed) != count:
                 raise ModelError(f"initial has {len(listed)} weights. Give {count}, or name them.")
         else:
@@ -80,28 +81,34 @@ class LinearSpace(Space):
         return np.full(size, check_number("initial", initial))
 
     def _lay_out(self) -> None:
-        venue, encoding, count = self.venue, self.encoding, self.held + 2
-        if encoding.size > MAX_WEIGHTS or count * encoding.entries > MAX_HELD_ENTRIES:
+        adapter, features, count = self.adapter, self.features, self.held + 2
+        size, choices = features.size * self.stages, adapter.choices
+        if size > MAX_WEIGHTS or count * features.entries > MAX_HELD_ENTRIES:
             raise ModelError(
-                f"The limits are {MAX_WEIGHTS:,} weights, and {MAX_HELD_ENTRIES:,} features over "
-                "the n steps that wait. Use fewer features, or a smaller n."
+                f"The limits are {MAX_WEIGHTS:,} weights over all stages, and {MAX_HELD_ENTRIES:,} "
+                "features over the n steps that wait. Use fewer features, or a smaller n."
             )
-        dimensions = venue.dimensions or encoding.dimensions
-        slots = new_slots(count, venue.stride, encoding.entries, dimensions)
-        initial = self.objective.sign * self._initial_weights(encoding.size)
+        actions = int(choices.counts.max()) if choices else adapter.action_room
+        slots = new_slots(count, actions, features.entries, adapter.rows.shape[1])
+        initial = self.objective.sign * self._initial_weights(size)
+        scales = None if features.scales is None else np.repeat(features.scales, self.stages)
         self._values = linear_values(
-            slots, initial, encoding.scales, self.objective.discount, self.tuned, encoding.patience
-        )
-        self._world = SlotWorld(
-            venue.source(slots, encoding.vector),
-            encoding.encoder(slots),
-            self._values,
-            encoding.scales is None or self.initial is not None,
-            venue.crowded,
+            slots, initial, scales, self.objective.discount, self.tuned, features.patience
         )
 
-    def world(self) -> SlotWorld:
-        return self._world
+    def environment(self) -> Featured:
+        features, values = self.features, self._values
+        measures = features.scales is None or self.initial is not None
+        on_show = id(self._on_show) if self.job.explain else 0
+        encoder = features.encoder(values.slots)
+        return Featured(self.limited(), encoder, values, self.stages, measures, on_show)
+
+    def _note_label(self) -> None:
+        """An explanation may name a state after a simulator has moved on from it."""
+        slots = self._values.slots
+        slot = int(slots.oldest())
+        stage = slots.rows["shift"][slot, 0].item() % self.stages
+        self._shown[slot] = detached(self.adapter.label(slots.heads["place"][slot])), stage
 
     def values(self) -> LinearValues:
         return self._values
@@ -112,18 +119,16 @@ class LinearSpace(Space):
     def default_step_size(self) -> Normalised:
         return Normalised(self._values.gauge)
 
-    def follower(self) -> Any | None:
-        return self.venue.follower()
-
     def estimates(self, agent: Agent) -> LinearEstimates:
         return self._checked_estimates()
 
     def _checked_estimates(self) -> LinearEstimates:
         weights = self._values.report()
-        estimates = self.encoding.estimates(
+        estimates = self.features.estimates(
             self.objective.sign * weights + 0.0,
             sign=self.objective.sign,
-            available=self.venue.available,
+            available=self.adapter.available,
+            stages=self.stages,
             per_state=self.per_state,
             followed=self.followed if self.per_state else None,
         )
@@ -139,19 +144,20 @@ class LinearSpace(Space):
             partial=estimates if finite else None,
         )
 
-    def labels(self, state: int, pair: int) -> tuple[Any, Any, None]:
-        action = self.venue.actions[self._values.slots.rows["action"][pair]]
-        return self.venue.state(state), action, None
+    def labels(self, state: int, pair: int) -> tuple[Any, Any, int | None]:
+        label, stage = self._shown.get(state, (None, 0))
+        action = self.adapter.actions[self._values.slots.rows["action"][state, pair]]
+        return label, action, stage if self.objective.horizon else None
 
     def explained(self, update: Update, state: int, pair: int, moved: float) -> Update:
         """The value moves by more than alpha times the error: the factor is its `eligibility`."""
         slots, cells, sign = self._values.slots, self._values.cells, self.objective.sign
-        _, start, stop, shift = slots.rows[pair].item()
+        _, start, stop, shift = slots.rows[state, pair].item()
         numbers = shift + slots.entries["feature"][state, start:stop][:_WEIGHTS_SHOWN]
         owed = self._values.gauge["owed"][0]
         weights = sign * (cells["weight"][numbers] + owed * cells["eligibility"][numbers])
         if len(self._names) <= numbers.max(initial=-1):
-            self._names = self.encoding.names()
+            self._names = self.names()
         listed = [
             f"w[{self._names[n]}] = {shown(w)}" for n, w in zip(numbers, weights, strict=True)
         ]
@@ -163,20 +169,19 @@ class LinearSpace(Space):
             note=", ".join(listed + ["…"] * (stop - start > _WEIGHTS_SHOWN)),
         )
 
-    def make_room(self) -> bool:
+    def make_room(self) -> None:
         if self._values.gauge["diverged"][0]:
             self._checked_estimates()
-        if not self.venue.crowded[0]:
-            return False
-        self.venue.crowded[0] = False
-        self.encoding.make_room()
+        super().make_room()
+        self.features.make_room()
         self._lay_out()
-        return True
 
     def snapshot(self) -> dict[str, Any]:
-        return {"venue": self.venue.snapshot(), "encoding": self.encoding.snapshot()}
+        own = {"features": self.features.snapshot(), "shown": list(self._shown.items())}
+        return super().snapshot() | own
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        self.venue.restore(snapshot["venue"])
-        self.encoding.restore(snapshot["encoding"])
+    def restore(self, snapshot: dict[str, Any]) -> bool:
+        whole, self._shown = super().restore(snapshot), dict(snapshot["shown"])
+        self.features.restore(snapshot["features"])
         self._lay_out()
+        return whole

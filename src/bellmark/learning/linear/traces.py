@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import record, struct
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent, Target
 from bellmark.learning.linear.weights import LinearValues
-from bellmark.learning.loop import Step
 
 _FADED, _LIFE = 1e-4, 3
 """Traces are settled when they have faded this far, and dropped at the third settlement with no
@@ -63,7 +63,7 @@ class DutchTraces(NamedTuple):
     def mark(self, state: int, pair: int, alpha: float, drift: float) -> None:
         """trace += α (1 − trace·f) f, and weight −= α drift f."""
         slots, cells, ledger = self.values.slots, self.values.cells, self.ledger[0]
-        start, stop = slots.span(pair)
+        start, stop = slots.span(state, pair)
         overlap, owed = 0.0, self.values.gauge[0].owed
         for position in range(start, stop):
             number, amount = slots.entry(state, pair, position)

@@ -60,11 +60,14 @@ class LinearValues(NamedTuple):
     def pairs(self, state: int) -> tuple[int, int]:
         return self.slots.pairs(state)
 
+    def place(self, state: int) -> int:
+        return self.slots.heads[np.uint64(state)].place
+
     def key(self, state: int, pair: int) -> int:
         return pair
 
     def value(self, state: int, pair: int) -> float:
-        start, stop = self.slots.span(pair)
+        start, stop = self.slots.span(state, pair)
         settled, traced = 0.0, 0.0
         for position in range(start, stop):
             number, amount = self.slots.entry(state, pair, position)
@@ -83,14 +86,14 @@ class LinearValues(NamedTuple):
 
     def visits(self, state: int, pair: int) -> int:
         """Those of the pair's least used weight, so one feature for each pair counts as a table."""
-        start, stop = self.slots.span(pair)
+        start, stop = self.slots.span(state, pair)
         least = max(1, int(self.gauge[0].updates))
         for position in range(start, stop):
             least = min(least, self.cells[self.slots.entry(state, pair, position)[0]].visits)
         return least
 
     def count_visit(self, state: int, pair: int) -> None:
-        gauge, (start, stop) = self.gauge[0], self.slots.span(pair)
+        gauge, (start, stop) = self.gauge[0], self.slots.span(state, pair)
         gauge.updates += 1.0
         norm, value, ripeness = 0.0, 0.0, gauge.updates**3
         haste = 1.0 / (self.patience * max(gauge.norm, 1.0))
@@ -112,7 +115,7 @@ class LinearValues(NamedTuple):
         gauge.diverged |= not abs(value) <= RUNAWAY * possible
 
     def add(self, state: int, pair: int, amount: float) -> None:
-        start, stop = self.slots.span(pair)
+        start, stop = self.slots.span(state, pair)
         for position in range(start, stop):
             number, feature = self.slots.entry(state, pair, position)
             self.cells[number].weight += amount * feature * self.cells[number].pace
@@ -124,7 +127,7 @@ class LinearValues(NamedTuple):
         """
         first, last = self.pairs(state)
         for pair in range(first, last):
-            initial, (start, stop) = 0.0, self.slots.span(pair)
+            initial, (start, stop) = 0.0, self.slots.span(state, pair)
             for position in range(start, stop):
                 number, amount = self.slots.entry(state, pair, position)
                 cell = self.cells[number]

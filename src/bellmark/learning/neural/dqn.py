@@ -1,18 +1,17 @@
 """Deep Q-learning (Mnih and others, 2015)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bellmark.base.errors import ModelError, check_number
+from bellmark.environments.adapt import Problem
 from bellmark.learning.neural.learner import MAX_ROUND, NeuralLearner
-from bellmark.learning.neural.play import Tape
-from bellmark.learning.neural.replay import Priorities, look_ahead
+from bellmark.learning.neural.replay import Priorities, Tape, look_ahead
 from bellmark.learning.neural.session import NeuralSession
-from bellmark.model.mdp import MDP
-from bellmark.model.simulator import Simulator
 
 _ROUND = 256
 _USUAL_STEPS, _USUAL_BYTES, _MAX_BYTES = 100_000, 2**30, 2**34
@@ -43,7 +42,7 @@ class DQN(NeuralLearner):
         self._whole("target_every", 2**62)
         self._whole("n", 1_000)
 
-    def session(self, problem: MDP | Simulator, seed: int) -> "DQNSession":
+    def session(self, problem: Problem, seed: int) -> "DQNSession":
         return DQNSession(self, problem, seed)
 
 
@@ -51,7 +50,7 @@ class DQNSession(NeuralSession):
     learner: DQN
     usual_round = _ROUND
 
-    def __init__(self, learner: DQN, problem: MDP | Simulator, seed: int) -> None:
+    def __init__(self, learner: DQN, problem: Problem, seed: int) -> None:
         super().__init__(learner, problem, seed)
         self.target = self.numbers.weights
         self.priorities = Priorities(self.tape_length()) if learner.prioritized else None
@@ -88,6 +87,10 @@ class DQNSession(NeuralSession):
         if steps % learner.target_every < self.round:
             self.target = weights
         return weights, moments, errors
+
+    def rearrange(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
+        super().rearrange(change)
+        self.target = change(self.target)
 
     def snapshot(self) -> dict[str, Any]:
         priorities = self.priorities and self.priorities.sizes

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ModelError
+from bellmark.environments.policies import Chooser, asked, compiled_chooser
 from bellmark.learning.estimates import Estimates
-from bellmark.learning.neural.encoding import Encoding, ListedEncoding
-from bellmark.learning.neural.network import Numbers, Shape, action_values
+from bellmark.learning.neural.greedy import greedy_network
+from bellmark.learning.neural.inputs import Inputs, ListedInputs
+from bellmark.learning.neural.network import Numbers, Shape, action_values, runs_compiled
+from bellmark.learning.numbers import allowed_in, maskable, offered_in
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
 from bellmark.model.policy import Policy, TablePolicy, stage_row
@@ -21,17 +24,17 @@ _BATCH = 4096
 class NetworkPolicy(Policy):
     """Takes the available action that the network rates highest."""
 
-    encoding: Encoding
+    inputs: Inputs
     shape: Shape
     numbers: Numbers
     horizon: int | None = None
 
     def __post_init__(self) -> None:
         # Compiled code trusts these sizes, and they may have come from a damaged file.
-        encoding, shape, (weights, centre, spread, scale) = self.encoding, self.shape, self.numbers
-        reals = encoding.reals + bool(self.horizon)
+        inputs, shape, (weights, centre, spread, scale) = self.inputs, self.shape, self.numbers
+        reals = inputs.reals + bool(self.horizon)
         if (
-            (shape.reals, shape.codes, shape.levels) != (reals, encoding.codes, encoding.levels)
+            (shape.reals, shape.codes, shape.levels) != (reals, inputs.codes, inputs.levels)
             or (centre.shape, spread.shape, scale.shape) != ((reals,), (reals,), (1,))
             or (shape.network is None and weights.shape != (shape.weight_count,))
         ):
@@ -41,17 +44,28 @@ class NetworkPolicy(Policy):
     def stages(self) -> int:  # type: ignore[override]
         return self.horizon or 1
 
-    def scores(self, state: Any, stage: int = 0) -> dict[Any, float]:
+    def preferences(self, state: Any, stage: int = 0) -> dict[Any, float]:
         """The value of each available action, as a reward. Any never met in training is -inf."""
-        offered, find = self.encoding.offered(state), self.encoding.actions.find
+        offered, find = offered_in(self.inputs.available, state), self.inputs.actions.find
         if not offered:
             return {}
-        values = self._rate(self.encoding.row(state)[None], stage)[0].tolist()
+        values = self._rate(self.inputs.encode((state,)), stage)[0].tolist()
         return {each: -np.inf if (at := find(each)) is None else values[at] for each in offered}
 
     def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
-        scores = self.scores(state, stage)
+        scores = self.preferences(state, stage)
         return {max(scores, key=scores.__getitem__): 1.0} if scores else {}
+
+    def actions(self, states: Any, stage: int = 0) -> list[Any]:
+        inputs = self.inputs
+        allowed = allowed_in(inputs.available, inputs.actions, states, inputs.space)
+        if not len(states) or not allowed.any(axis=1).all():  # a terminal state has no numbers
+            return super().actions(inputs.space.each(states) if inputs.space else states, stage)
+        values = self._rate(inputs.encode(states), stage)[:, : len(inputs.actions)]
+        return inputs.actions.take(np.where(allowed, values, -np.inf).argmax(axis=1))
+
+    def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
+        return super().allowed_by(mask, actions or maskable(self.inputs.available))
 
     def _rate(self, rows: np.ndarray, stage: int) -> np.ndarray:
         if self.horizon:
@@ -61,12 +75,12 @@ class NetworkPolicy(Policy):
     @property
     def choices(self) -> Choices | None:
         """The states and actions of the model, if it was learned on one."""
-        return self.encoding.choices if isinstance(self.encoding, ListedEncoding) else None
+        return self.inputs.available if isinstance(self.inputs, ListedInputs) else None
 
     def pair_scores(self, stages: int) -> np.ndarray:
-        """`scores` for every pair of the model, with a row for each of the first `stages`."""
-        assert isinstance(self.encoding, ListedEncoding)
-        choices, rows = self.encoding.choices, self.encoding.rows
+        """`preferences` for every pair of the model, with a row for each of the first `stages`."""
+        assert isinstance(self.inputs, ListedInputs)
+        choices, rows = self.inputs.available, self.inputs.rows
         scores = np.empty((stages, choices.pair_count))
         for stage in range(stages):
             for first in range(0, len(rows), _BATCH):
@@ -94,6 +108,15 @@ class NetworkPolicy(Policy):
         return f"Policy(a network of {len(self.numbers.weights):,} weights)"
 
 
+@compiled_chooser.register(NetworkPolicy)
+def _compiled(policy: NetworkPolicy, adapter: Any) -> Chooser | None:
+    inputs, width = policy.inputs, adapter.rows.shape[1]
+    suited = (inputs.reals, inputs.codes, inputs.actions) == (width, 0, adapter.actions)
+    if not (suited and adapter.engine.plain and runs_compiled(policy.shape)):
+        return None
+    return greedy_network(policy.shape, policy.numbers, policy.horizon, asked(policy, adapter))
+
+
 @dataclass(frozen=True, eq=False)
 class NetworkEstimates(Estimates):
     network: NetworkPolicy
@@ -105,19 +128,19 @@ class NetworkEstimates(Estimates):
         return self.network
 
     def value(self, state: Any, stage: int = 0) -> float:
-        best = max(self.network.scores(state, stage).values(), default=0.0)
+        best = max(self.network.preferences(state, stage).values(), default=0.0)
         return self._in_users_terms(best)
 
     def q(self, state: Any, action: Any, stage: int = 0) -> float:
-        scores = self.network.scores(state, stage)
+        scores = self.network.preferences(state, stage)
         if action not in scores:
             remedy = f"Choose from {Labels(scores)!r}." if scores else "The state is terminal."
             raise ModelError(f"Action {action!r} is not available in state {state!r}. {remedy}")
         return self._in_users_terms(scores[action])
 
     def _in_users_terms(self, score: float) -> float:
-        """An action never met is worth 0, as it is in a table."""
-        return 0.0 if score == -np.inf else self.sign * score + 0.0
+        """Nothing is known of an action that was never met."""
+        return np.nan if score == -np.inf else self.sign * score + 0.0
 
     def values_at(self, states: Labels) -> np.ndarray:
         choices = self.network.choices

@@ -54,11 +54,11 @@ def _apply(shape: Shape, parameters: Any, inputs: Any) -> Any:
     if shape.network is not None:
         return shape.network.apply(parameters, inputs).reshape(len(inputs), -1).astype(jnp.float32)
     for matrix, biases in parameters[:-1]:
-        units = inputs @ matrix + biases
+        units = inputs @ matrix + biases[None]
         units -= units.mean(axis=1, keepdims=True)
         variance = (units * units).mean(axis=1, keepdims=True)
         inputs = jax.nn.relu(units * jax.lax.rsqrt(variance + NORM_FLOOR))
-    outputs = inputs @ parameters[-1][0] + parameters[-1][1]
+    outputs = inputs @ parameters[-1][0] + parameters[-1][1][None]
     if shape.dueling:  # Wang and others (2016)
         advantages, value = outputs[:, :-1], outputs[:, -1:]
         return value + advantages - advantages.mean(axis=1, keepdims=True)
@@ -66,7 +66,7 @@ def _apply(shape: Shape, parameters: Any, inputs: Any) -> Any:
 
 
 def _inputs(shape: Shape, numbers: Numbers, rows: Any) -> Any:
-    reals = (rows[:, : shape.reals] - numbers.centre) / numbers.spread
+    reals = (rows[:, : shape.reals] - numbers.centre[None]) / numbers.spread[None]
     if not shape.codes:
         return reals
     ones = jax.nn.one_hot(rows[:, shape.reals :].astype(jnp.int32), shape.levels, dtype=jnp.float32)
@@ -84,12 +84,12 @@ def _chosen(shape: Shape, parameters: Any, inputs: Any, actions: Any) -> Any:
 def _values(shape: Shape, numbers: Numbers, rows: Any) -> Any:
     parameters, inputs = _unpack(shape, numbers.weights), _inputs(shape, numbers, rows)
     if not shape.action_input:
-        return numbers.scale * _apply(shape, parameters, inputs)
+        return numbers.scale[None] * _apply(shape, parameters, inputs)
 
     def of_action(action: Any) -> Any:
         return _chosen(shape, parameters, inputs, jnp.full(len(rows), action))
 
-    return numbers.scale * jax.lax.map(of_action, jnp.arange(shape.actions)).T
+    return numbers.scale[None] * jax.lax.map(of_action, jnp.arange(shape.actions)).T
 
 
 predict = jax.jit(_values, static_argnums=0)

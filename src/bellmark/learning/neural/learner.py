@@ -10,7 +10,6 @@ from typing import Any
 from bellmark.base.errors import BellmarkError, ModelError, check_count, check_number
 from bellmark.learning.learner import Job, Learner, Problem, Session
 from bellmark.learning.schedules import PER_VISIT, Schedule, as_formula
-from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.simulator import Simulator
 
@@ -48,7 +47,8 @@ class NeuralLearner(Learner):
     validation: float = 0.15
     """The share of steps spent on finding the best policy. With 0, the latest is returned."""
     max_actions: int | None = None
-    """How many different actions a simulator has, where they are a function of the state."""
+    """How many different actions a simulator has, where they are a function of the state. The
+    built-in network grows if this is left out."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.hidden, tuple | list):
@@ -79,12 +79,10 @@ class NeuralLearner(Learner):
         object.__setattr__(self, name, check_count(name, getattr(self, name), 1, high))
 
     @abstractmethod
-    def session(self, problem: MDP | Simulator, seed: int) -> Session: ...
+    def session(self, problem: Problem, seed: int) -> Session: ...
 
     def start(self, problem: Problem, job: Job) -> Session:
         name = type(self).__name__
-        if isinstance(problem, Log):
-            raise ModelError(f"{name} must choose its own actions. On a log, use recommend.")
         if problem.objective.average:
             raise ModelError(f"{name} cannot learn the average reward. Give a discount.")
         if job.policy is not None:

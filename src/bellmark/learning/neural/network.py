@@ -23,7 +23,7 @@ _COMPILED_WEIGHTS = 300_000
 
 @dataclass(frozen=True, kw_only=True)
 class Shape:
-    """All that decides what JAX compiles. `reals`, `codes` and `levels` are an `Encoding`'s."""
+    """All that decides what JAX compiles. `reals`, `codes` and `levels` are its `Inputs`'."""
 
     reals: int
     codes: int
@@ -51,6 +51,14 @@ class Shape:
     def weight_count(self) -> int:
         """Each layer of the built-in network has a row for each input, then a row of biases."""
         return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
+
+    def widened(self, weights: np.ndarray, actions: int) -> np.ndarray:
+        """The built-in network's `weights`, with zeros for more `actions`."""
+        more, sizes = actions - self.actions, self.sizes
+        if self.action_input:
+            return np.insert(weights, self.inputs * sizes[1], np.zeros(more * sizes[1]))
+        rows = len(weights) - self.outputs * np.arange(1, sizes[-2] + 2)
+        return np.insert(weights, np.repeat(rows + self.actions, more), 0)
 
     def first_weights(self, rng: np.random.Generator) -> np.ndarray:
         if self.weight_count > MAX_WEIGHTS:

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import check_number
+from bellmark.environments.adapt import Problem
 from bellmark.learning.neural.learner import NeuralLearner
-from bellmark.learning.neural.play import Tape
+from bellmark.learning.neural.replay import Tape
 from bellmark.learning.neural.session import NeuralSession
-from bellmark.model.mdp import MDP
-from bellmark.model.simulator import Simulator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +26,7 @@ class PQN(NeuralLearner):
         check_number("lam", self.lam, 0, 1)
         self._whole("epochs", 100)
 
-    def session(self, problem: MDP | Simulator, seed: int) -> "PQNSession":
+    def session(self, problem: Problem, seed: int) -> "PQNSession":
         return PQNSession(self, problem, seed)
 
 

@@ -1,11 +1,36 @@
-"""Drawing old steps from the tape."""
+"""The tape of steps, and drawing old ones from it."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.learning.neural.play import Tape
+from bellmark.learning.neural.network import Shape
 
 _SHARPNESS = 0.5
 _FLOOR = 1e-3
+
+
+class Tape(NamedTuple):
+    """A ring of steps. The copies take turns, so the steps of one lie that many apart."""
+
+    rows: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    """To be maximised: costs are negated."""
+    discounts: np.ndarray
+    """0 where the episode terminated, but not where it was truncated."""
+    next_rows: np.ndarray
+    next_allowed: np.ndarray
+    ended: np.ndarray
+    explored: np.ndarray
+
+    @classmethod
+    def blank(cls, length: int, shape: Shape) -> "Tape":
+        rows, next_rows = (np.zeros((length, shape.reals + shape.codes), np.float32) for _ in "12")
+        rewards, discounts = (np.zeros(length, np.float32) for _ in "12")
+        ended, explored = (np.zeros(length, np.bool_) for _ in "12")
+        actions, allowed = np.zeros(length, np.int32), np.zeros((length, shape.actions), np.bool_)
+        return cls(rows, actions, rewards, discounts, next_rows, allowed, ended, explored)
 
 
 def look_ahead(tape: Tape, drawn: np.ndarray, n: int, worlds: int, written: int) -> Tape:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bellmark.learning.neural.play import Tape
+from bellmark.learning.neural.replay import Tape
 
 _FURTHEST = 5.0
 """No state met so far lies more spreads than this from the centre, however rare it is."""

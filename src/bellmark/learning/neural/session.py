@@ -1,27 +1,33 @@
 """A neural run in progress: play a round, fit the network, now and then validate."""
 
+import contextlib
+import dataclasses
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from bellmark.base.errors import ConvergenceError, ModelError
+from bellmark.base.messages import Remedy
+from bellmark.environments.adapt import Problem, adapt, runs_side_by_side
+from bellmark.environments.protocol import Pause
 from bellmark.learning.learner import Session, Totals
-from bellmark.learning.neural.arenas import open_venue
 from bellmark.learning.neural.estimates import NetworkEstimates, NetworkPolicy
+from bellmark.learning.neural.inputs import Inputs, inputs_for
 from bellmark.learning.neural.learner import MAX_ACTIONS, NeuralLearner
 from bellmark.learning.neural.network import Numbers, Shape
 from bellmark.learning.neural.play import Players, Rules
 from bellmark.learning.neural.scaling import Scaler
 from bellmark.learning.neural.validation import Validator
-from bellmark.learning.restarts import foresight
-from bellmark.learning.running.session import time_limit
+from bellmark.learning.restarts import restart_after
 from bellmark.learning.schedules import Schedule, as_formula
-from bellmark.model.mdp import MDP
-from bellmark.model.simulator import Simulator
+from bellmark.model.labels import Labels
 
 _USUAL_WORLDS = 16
+_SPARE_ACTIONS = 64
+"""The outputs to begin with, where actions are a function of the state and so are met in play."""
 _FIRST_ALPHA, _ALPHA_PACE = 3e-3, 30_000
 _EPSILON_PACE, _LEAST_EPSILON = 15_000, 0.1
 _AVERAGED_PART = 0.03
@@ -33,19 +39,27 @@ class NeuralSession(Session):
 
     usual_round: int
 
-    def __init__(self, learner: NeuralLearner, problem: MDP | Simulator, seed: int) -> None:
+    def __init__(self, learner: NeuralLearner, problem: Problem, seed: int) -> None:
         self.learner, self.objective = learner, problem.objective
         self.rng = np.random.default_rng(seed)
-        self.worlds = learner.worlds or (1 if type(problem) is Simulator else _USUAL_WORLDS)
+        self.worlds = learner.worlds or (_USUAL_WORLDS if runs_side_by_side(problem) else 1)
         turns = math.ceil((learner.fit_every or self.usual_round) / self.worlds)
         self.round = self.first_round = turns * self.worlds
-        self.venue = open_venue(problem, self.worlds + 1, seed, learner.max_actions)
+        copies = range(self.worlds + 1)
+        self.adapter = adapter = adapt(problem, [seed, 1], copies=len(copies), generalising=True)
+        if adapter.dictates:
+            name = type(learner).__name__
+            raise ModelError(f"{name} must choose its own actions. On a log, use recommend.")
+        self._read_through(inputs_for(adapter))
+        if callable(adapter.available):
+            first = len(problem.actions(adapter.sample(1)[0]))
+            adapter.reserve_actions(learner.max_actions or max(_SPARE_ACTIONS, 2 * first))
         self.shape = shape = self._shape()
-        discount, horizon = problem.discount, problem.objective.horizon or 0
-        self.rules = Rules(discount, self.objective.sign, horizon, _episode_limit(problem))
-        arena, worlds = self.venue.arena, range(self.worlds + 1)
-        self.players = Players(arena, worlds[:-1], shape, self.tape_length(), seed)
-        judges = Players(arena, worlds[-1:], shape, 1, seed)
+        # Each copy takes few steps, so one that is stuck would stay so for the whole run.
+        horizon, limit = problem.objective.horizon or 0, restart_after(adapter, surely=True)
+        self.rules = Rules(problem.discount, self.objective.sign, horizon, limit)
+        self.players = Players(adapter, copies[:-1], shape, self.tape_length(), seed)
+        judges = Players(adapter, copies[-1:], shape, 1, seed)
         self.validator = Validator(judges, self.rules, learner.validation)
         self.scaler = Scaler(shape.reals)
         weights, ones = self._first_weights(), np.ones(shape.reals, np.float32)
@@ -67,15 +81,19 @@ class NeuralSession(Session):
         """How many steps to play before the next fit."""
         return self.first_round
 
+    def _read_through(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self.adapter.observe_through(inputs.encode, inputs.reals + inputs.codes)
+
     def _shape(self) -> Shape:
-        learner, encoding = self.learner, self.venue.encoding()
-        if self.venue.outputs > MAX_ACTIONS:
+        learner, inputs = self.learner, self.inputs
+        if len(self.adapter.actions) > MAX_ACTIONS:
             raise ModelError(f"A network rates up to {MAX_ACTIONS:,} actions. Offer fewer.")
         return Shape(
-            reals=encoding.reals + bool(self.objective.horizon),
-            codes=encoding.codes,
-            levels=encoding.levels,
-            actions=self.venue.outputs,
+            reals=inputs.reals + bool(self.objective.horizon),
+            codes=inputs.codes,
+            levels=inputs.levels,
+            actions=self.adapter.action_room,
             hidden=learner.hidden,
             dueling=bool(learner.dueling),
             action_input=bool(learner.action_input),
@@ -90,21 +108,50 @@ class NeuralSession(Session):
         return first_custom_weights(self.shape, int(self.rng.integers(2**31)))
 
     def advance(self, steps: int, episodes: int) -> Totals:
-        players, validator = self.players, self.validator
         while (totals := self._totals()).steps < steps and totals.episodes < episodes:
-            more_steps, more_episodes = steps - totals.steps, episodes - totals.episodes
-            if validator.candidate is not None:
-                validator.play(more_steps, more_episodes)
+            with contextlib.suppress(Pause):
+                self._play(steps - totals.steps, episodes - totals.episodes)
                 continue
-            rules = self.rules.exploring(self.epsilon, self.learner.hold)
-            in_round = min(more_steps, self.round - players.steps % self.round)
-            players.play(self.numbers, rules, in_round, more_episodes)
-            if players.steps % self.round == 0:
-                self._learn()
-                self.round = self.next_round()
-                if validator.consider(self._averaged(), players.steps) and self.worlds == 1:
-                    players.abandon_episode()  # the trial may move the same hidden state
+            self.adapter.make_room()
+            self._widen()
         return totals
+
+    def _play(self, steps: int, episodes: int) -> None:
+        players, validator = self.players, self.validator
+        if validator.candidate is not None:
+            return validator.play(steps, episodes)
+        rules = self.rules.exploring(self.epsilon, self.learner.hold)
+        in_round = min(steps, self.round - players.steps % self.round)
+        players.play(self.numbers, rules, in_round, episodes)
+        if players.steps % self.round == 0:
+            self._learn()
+            self.round = self.next_round()
+            if validator.consider(self._averaged(), players.steps) and self.worlds == 1:
+                players.abandon_episodes()  # the trial may move the same hidden state
+
+    def _widen(self) -> None:
+        """Give the network an output for each action that the adapter has room for."""
+        narrow, shape, validator = self.shape, self._shape(), self.validator
+        if shape.actions == narrow.actions:
+            return
+        if self.learner.max_actions or shape.network is not None:
+            raise ModelError(
+                f"The network has room for {narrow.actions} actions, and more have turned up.",
+                Remedy("Give {max_actions} the number in all states together.", max_actions=...),
+            )
+        self.shape = shape
+        self.rearrange(lambda weights: narrow.widened(weights, shape.actions))
+        self.players.widen(shape)
+        validator.players.widen(shape)
+
+    def rearrange(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Apply `change` to every array that is laid out as the weights are."""
+        validator, (count, *moments) = self.validator, self.moments
+        self.numbers, validator.candidate, validator.kept = (  # type: ignore[assignment]
+            each and each._replace(weights=change(each.weights))
+            for each in (self.numbers, validator.candidate, validator.kept)
+        )
+        self.average, self.moments = change(self.average), (count, *map(change, moments))  # type: ignore[assignment]
 
     def _totals(self) -> Totals:
         tallies = self.players.tally, self.validator.players.tally
@@ -159,12 +206,16 @@ class NeuralSession(Session):
 
     def estimates(self) -> NetworkEstimates:
         numbers = self.validator.best(self._averaged(), self.players.steps)
-        policy = NetworkPolicy(self.venue.encoding(), self.shape, numbers, self.objective.horizon)
+        inputs = dataclasses.replace(self.inputs, actions=Labels(self.adapter.actions))
+        policy = NetworkPolicy(inputs, self.shape, numbers, self.objective.horizon)
         return NetworkEstimates(policy, self.objective.sign)
 
     def snapshot(self) -> dict[str, Any]:
         return {
-            **{name: getattr(self, name).snapshot() for name in ("venue", "players", "validator")},
+            **{
+                part: getattr(self, part).snapshot() for part in ("adapter", "players", "validator")
+            },
+            "inputs": self.inputs if self.adapter.choices else None,
             "network": [list(self.numbers), list(self.moments), self.average],
             "scaler": [self.scaler.count, self.scaler.moments],
             "exploration": [self.epsilon, self.informed_steps],
@@ -172,20 +223,19 @@ class NeuralSession(Session):
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        for name in ("venue", "players", "validator"):
-            getattr(self, name).restore(snapshot[name])
+        if snapshot["inputs"] is not None:
+            self._read_through(snapshot["inputs"])
+        self.adapter.reserve_actions(snapshot["players"]["allowed"].shape[1])
+        whole = self.adapter.restore(snapshot["adapter"])
+        self._widen()
+        self.players.restore(snapshot["players"])
+        self.validator.restore(snapshot["validator"])
+        if not whole:
+            self.players.abandon_episodes()
+            self.validator.players.abandon_episodes()
         self.round = self.next_round()
         numbers, moments, self.average = snapshot["network"]
         self.numbers, self.moments = Numbers(*numbers), tuple(moments)
         self.scaler.count, self.scaler.moments[:] = snapshot["scaler"]
         self.epsilon, self.informed_steps = snapshot["exploration"]
         self.rng.bit_generator.state = snapshot["draw"]
-
-
-def _episode_limit(problem: MDP | Simulator) -> int:
-    """With no stated limit, a world starts again once the discount has made the rest worthless:
-    each world takes few steps, so one that is stuck would stay so for the whole run.
-    """
-    if problem.max_steps or problem.objective.horizon or problem.discount == 1:
-        return time_limit(problem)
-    return min(time_limit(problem), foresight(problem.discount))

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from bellmark.environments.protocol import NONE
 from bellmark.learning.neural.network import Numbers
 from bellmark.learning.neural.play import Players, Rules
 
@@ -30,7 +31,7 @@ _SAVED = (
 
 
 class Validator:
-    """Holds trials in a world of its own, using about `share` of all steps.
+    """Holds trials in a copy of its own, using about `share` of all steps.
 
     A trial sets a bar one standard error below its mean discounted return. The latest policy to
     clear the highest bar is kept: later ones have learned more, so luck should not unseat them.
@@ -76,7 +77,10 @@ class Validator:
         left = self.steps_before + self.length - players.steps
         within = (min(steps, left), episodes) if left > 0 else (steps, 1)
         players.play(self.candidate, self.rules._replace(time_limit=limit), *within)
-        if players.steps - self.steps_before < self.length or players.seats.places[0]["age"]:
+        if (
+            players.steps - self.steps_before < self.length
+            or players.seats.clocks["state"][0] != NONE
+        ):
             return
         unfinished = limit < self.rules.time_limit and players.tally["cuts"] > 0
         count = players.episodes - self.episodes_before

@@ -1,5 +1,6 @@
 """A run in progress on the compiled loop."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import astuple
 from typing import Any
@@ -7,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.random import seeded
+from bellmark.environments.protocol import NONE, Pause
+from bellmark.environments.rollout import new_clocks, rollout
 from bellmark.learning.agent import ENTRY, Agent
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.explain import Trace, Update
-from bellmark.learning.learner import UNLIMITED, Problem, Session, Totals
-from bellmark.learning.loop import CLOCK, NONE, advance
+from bellmark.learning.learner import Session, Totals
+from bellmark.learning.loop import Learning
 from bellmark.learning.space import Space
-from bellmark.model.log import Log
-from bellmark.model.mdp import MDP
 
 
 class LoopSession(Session):
@@ -22,21 +23,20 @@ class LoopSession(Session):
 
     def __init__(self, learner: Any, space: Space) -> None:
         self.learner, self.space, self.updates = learner, space, list[Update]()
-        self.time_limit = min(time_limit(space.problem), space.restart_after)
         self._make_parts()
-        self.clock["state"] = self.clock["promised"] = NONE
 
     def _make_parts(self) -> None:
         learner, space = self.learner, self.space
-        self.world, self.rule = space.world(), space.guarded(learner.rule(space))
+        self.environment, self.rule = space.environment(), space.guarded(learner.rule(space))
         self.agent = Agent(
             space.values(),
             learner.explorer(space),
             learner.step_size(space),
             seeded(space.job.seed),
-            np.zeros(1, CLOCK),
+            new_clocks(),
             np.zeros(space.job.explain, ENTRY),
         )
+        self.actor = Learning(self.agent, self.rule, learner.patience(space))
         self.clock = self.agent.clock[0]
 
     def advance(self, steps: int, episodes: int) -> Totals:
@@ -44,14 +44,21 @@ class LoopSession(Session):
             # While explaining, go step by step: the loop's numbers may soon mean other states.
             explaining = len(self.updates) < len(self.agent.journal)
             until = totals.steps + 1 if explaining else steps
-            roomy = advance(self.world, self.agent, self.rule, self.time_limit, until, episodes)
+            agent, roomy = self.agent, None
+            with contextlib.suppress(Pause):
+                roomy = rollout(
+                    self.environment, self.actor, agent.clock, agent.rng, until, episodes
+                )
             if explaining:
-                entries = self.agent.journal[len(self.updates) : self.clock["noted"]]
+                entries = agent.journal[len(self.updates) : self.clock["noted"]]
                 self.updates += (self._update(until, entry) for entry in entries)
-            if not roomy:
+            if roomy is None:
+                self.space.make_room()
+            elif not roomy:
                 self.space.memory *= 2
-            if self.space.make_room() or not roomy:
+            if not roomy:
                 self._load(self._arrays())
+        self.space.adapter.check()
         return totals
 
     def _totals(self) -> Totals:
@@ -87,10 +94,13 @@ class LoopSession(Session):
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        self.space.restore(snapshot["space"])
+        whole = self.space.restore(snapshot["space"])
         self.space.memory = snapshot["memory"]
         self.updates = [Update(*fields) for fields in snapshot["updates"]]
         self._load(snapshot["arrays"])
+        if not whole:
+            self.clock["banked"] += self.clock["earned"]
+            self.clock["state"], self.clock["promised"], self.clock["earned"] = NONE, NONE, 0.0
 
     def _arrays(self) -> dict[str, np.ndarray]:
         named = [*_changing_arrays("rule", self.rule), *_changing_arrays("agent", self.agent)]
@@ -108,16 +118,5 @@ def _changing_arrays(name: str, part: Any) -> Iterator[tuple[str, np.ndarray]]:
     if isinstance(part, np.ndarray) and part.flags.writeable:
         yield name, part
     for field in getattr(part, "_fields", ()):
-        yield from _changing_arrays(f"{name}.{field}", getattr(part, field))
-
-
-def time_limit(problem: Problem) -> int:
-    """The step at which an episode is cut. There always is one, so that no run gets stuck."""
-    if isinstance(problem, Log):
-        return UNLIMITED
-    objective = problem.objective
-    if problem.max_steps or objective.horizon:
-        return problem.max_steps or UNLIMITED
-    states = len(problem.states) if isinstance(problem, MDP) else 0
-    foresight = 0 if objective.discount == 1 else round(20 / (1 - objective.discount))
-    return min(max(100_000, 100 * states, foresight), UNLIMITED)
+        if field not in ("environment", "chooser"):  # the adapter makes these again
+            yield from _changing_arrays(f"{name}.{field}", getattr(part, field))

@@ -9,7 +9,6 @@ import numpy as np
 from bellmark.base.errors import ModelError
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem, Totals
-from bellmark.model.simulator import Simulator
 
 _SLICE_SECONDS = 0.05
 NOTHING = Totals(0, 0, 0.0, 0.0)
@@ -34,7 +33,6 @@ class Training:
         self.marks, self.totals = marks(job, origin, points), origin
         self.recorded: list[Totals] = []
         self.estimates: list[Estimates | None] = []
-        self._first_slice = 1 if isinstance(problem, Simulator) else 256
 
     @property
     def finished(self) -> bool:
@@ -42,7 +40,7 @@ class Training:
 
     def slices(self) -> Iterator[Totals]:
         """Spend the budget. At each yield the session is between steps, and can be saved."""
-        advance, clock, size = self.session.advance, time.perf_counter, self._first_slice
+        advance, clock, size = self.session.advance, time.perf_counter, 1
         while not self.finished:
             steps, episodes = self.marks[len(self.recorded)]
             totals, before = self.totals, self.totals.steps
@@ -74,7 +72,7 @@ class Training:
         """Put the learner's state back, unless another version of Bellmark laid it out."""
         try:
             self.session.restore(snapshot)
-            fits = _layout(self.session.snapshot()) == _layout(snapshot)
+            fits = _fits(self.session.snapshot(), snapshot)
         except ModelError:
             raise
         except (LookupError, TypeError, ValueError):
@@ -95,7 +93,8 @@ def marks(job: Job, origin: Totals, points: int) -> list[tuple[int, int]]:
     return [(job.steps, mark) if by_episodes else (mark, UNLIMITED) for mark in spaced]
 
 
-def _layout(part: Any) -> Any:
-    if isinstance(part, dict):
-        return {name: _layout(each) for name, each in part.items()}
-    return part.dtype.names if isinstance(part, np.ndarray) else None
+def _fits(own: Any, saved: Any) -> bool:
+    """Whether the arrays that both hold have the same fields."""
+    if isinstance(own, dict) and isinstance(saved, dict):
+        return all(_fits(own[name], saved[name]) for name in own.keys() & saved.keys())
+    return not isinstance(own, np.ndarray) or own.dtype.names == saved.dtype.names

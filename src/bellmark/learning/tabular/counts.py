@@ -6,8 +6,8 @@ import numpy as np
 
 from bellmark._jit import record, struct
 from bellmark.base.random import Random
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Target, Values
-from bellmark.learning.loop import Step
 from bellmark.learning.tabular.space import TableSpace
 
 MAX_PLANNING = 100_000

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import record
+from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent
-from bellmark.learning.loop import Rule, Step
-from bellmark.model.choices import Choices
+from bellmark.learning.loop import Rule
 
 
 @record
@@ -29,10 +29,12 @@ class Idling(NamedTuple):
 
 
 def value_idle_pairs(
-    idling: Idling, choices: Choices, values: np.ndarray, visits: np.ndarray
+    idling: Idling, first_pair: np.ndarray, values: np.ndarray, visits: np.ndarray
 ) -> None:
     """Idling once loses nothing: raise it to the best value, but for a hair that breaks the tie."""
     idle = np.flatnonzero((visits > 0) & ~idling.useful)
     if len(idle):
-        best = choices.reduce(np.maximum, values[: choices.pair_count])[choices.pair_state[idle]]
+        first = np.unique(first_pair)
+        best = np.maximum.reduceat(values[: first[-1]], first[:-1])
+        best = best[np.searchsorted(first, idle, "right") - 1]
         values[idle] = np.maximum(values[idle], np.nextafter(best, -np.inf))

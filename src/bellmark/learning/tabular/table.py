@@ -53,6 +53,9 @@ class Table(NamedTuple):
     def pairs(self, state: int) -> tuple[int, int]:
         return self.first_pair[np.uint64(state)], self.first_pair[np.uint64(state + 1)]
 
+    def place(self, state: int) -> int:
+        return state
+
     def key(self, state: int, pair: int) -> int:
         return pair
 
@@ -138,6 +141,9 @@ class StateTable(NamedTuple):
 
     def pairs(self, state: int) -> tuple[int, int]:
         return self.first_pair[state], self.first_pair[state + 1]
+
+    def place(self, state: int) -> int:
+        return state
 
     def key(self, state: int, pair: int) -> int:
         return state

@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark._jit import call_python, record
-from bellmark._jit_user import call_native
+from bellmark._jit import record
 from bellmark.base.errors import ModelError
+from bellmark.environments.protocol import Adapter, Pause
+from bellmark.environments.simulator import SimulatorAdapter
 from bellmark.learning.linear.estimates import (
     FunctionEstimates,
     LinearEstimates,
@@ -18,23 +20,20 @@ from bellmark.learning.linear.estimates import (
 )
 from bellmark.learning.linear.feature_set import FeatureSet
 from bellmark.learning.linear.function import FeatureFunction, Row
-from bellmark.learning.linear.native import compiled_features
+from bellmark.learning.linear.native import CalledRows, compiled_features
 from bellmark.learning.linear.slots import Encoder, Slots
-from bellmark.learning.linear.venues import CompiledVenue, ListedVenue, Vector, Venue
 from bellmark.learning.linear.weights import PATIENCE
-from bellmark.model.choices import offsets
+from bellmark.model.choices import Choices, offsets
 from bellmark.model.labels import Labels, is_hashable
 
 MAX_LISTED_ENTRIES = 100_000_000
 
 
-class Encoding(ABC):
+class FeatureMap(ABC):
     """`size` is the room for weights, and `entries` that for the features of one state."""
 
     size: int
     entries: int
-    dimensions = 0
-    vector: Vector | None = None
     scales: np.ndarray | None = None
     patience = PATIENCE
 
@@ -52,7 +51,7 @@ class Encoding(ABC):
         """Make a place for any of `names` that could still turn up."""
 
     def make_room(self) -> None:  # noqa: B027
-        """Enlarge `size` and `entries` if they are running out."""
+        """Enlarge `size` and `entries` if they have run out."""
 
     def snapshot(self) -> dict[str, Any]:
         return {}
@@ -61,49 +60,51 @@ class Encoding(ABC):
         self.make_room()
 
 
-def encoding_for(features: Any, venue: Venue, per_state: bool) -> Encoding:
+def feature_map(features: Any, adapter: Adapter, per_state: bool) -> FeatureMap:
     if isinstance(features, FeatureSet):
-        return SetEncoding(features.fitted(venue), venue, per_state)
+        return SetMap(features.fitted(adapter), adapter, per_state)
     function = FeatureFunction(features, per_state)
-    if isinstance(venue, ListedVenue):
-        return ListedEncoding(function, venue)
-    return CalledEncoding(function, venue)
+    if adapter.choices is not None:
+        return ListedMap(function, adapter, adapter.choices)
+    return CalledMap(function, adapter)
 
 
-class SetEncoding(Encoding):
-    def __init__(self, features: FeatureSet, venue: Venue, per_state: bool) -> None:
+class SetMap(FeatureMap):
+    def __init__(self, features: FeatureSet, adapter: Adapter, per_state: bool) -> None:
         if per_state and not features.of_state:
             raise ModelError(f"{features!r} describes actions. Use it with Sarsa or QLearning.")
-        self.features, self.venue, self.per_state = features, venue, per_state
-        self.vector, self.dimensions = features.vector, features.dimensions
-        self.scales, self.entries = features.scales(), features.most_entries(venue.stride)
-        self.patience = features.patience
-        if venue.grows:
-            venue.sample(1_000)  # to meet most of the actions
+        self.features, self.adapter, self.per_state = features, adapter, per_state
+        self.space, self.scales, self.patience = (
+            adapter.space(),
+            features.scales(),
+            features.patience,
+        )
+        adapter.observe_through(partial(features.vectors, space=self.space), features.dimensions)
         self.make_room()
 
     def encoder(self, slots: Slots) -> Encoder:
         return self.features.row_encoder(self.per_state)
 
     def names(self) -> list[Any]:
-        return weight_names(self.features, self.venue.actions, self.per_state)
+        return weight_names(self.features, self.adapter.actions, self.per_state)
 
     def make_room(self) -> None:
-        self.venue.make_room()
-        per_action = self.features.of_state and not self.per_state
-        self.size = len(self.features.scales()) * (self.venue.action_room if per_action else 1)
+        features, room = self.features, self.adapter.action_room
+        per_action = features.of_state and not self.per_state
+        self.size = len(features.scales()) * (room if per_action else 1)
+        self.entries = features.most_entries(room)
 
     def estimates(self, weights: np.ndarray, **common: Any) -> SetEstimates:
-        actions = Labels(self.venue.actions)
-        return SetEstimates(features=self.features, actions=actions, vector=weights, **common)
+        common |= {"actions": Labels(self.adapter.actions), "space": self.space}
+        return SetEstimates(features=self.features, vector=weights, **common)
 
 
-class FunctionEncoding(Encoding):
+class FunctionMap(FeatureMap):
     """Numbers the names as they turn up."""
 
-    def __init__(self, function: FeatureFunction, venue: Venue) -> None:
-        self.function, self.numbers = function, dict[Any, int]()
-        self.example = venue.sample(1)[0]
+    def __init__(self, function: FeatureFunction, adapter: Adapter) -> None:
+        self.function, self.adapter, self.numbers = function, adapter, dict[Any, int]()
+        self.example = adapter.sample(1)[0]
 
     def numbered(self, row: Row) -> list[tuple[int, float]]:
         numbers = self.numbers
@@ -118,7 +119,7 @@ class FunctionEncoding(Encoding):
         return FunctionEstimates(
             features=function,
             names=names,
-            vector=weights[: len(names)].copy(),
+            vector=weights[: len(names) * common["stages"]].copy(),
             takes_tuples=isinstance(self.example, tuple) and is_hashable(self.example),
             **common,
         )
@@ -132,20 +133,19 @@ class ListedRows(NamedTuple):
     amounts: np.ndarray
 
     def encode(self, slots: Slots, slot: int) -> None:
-        first, last = slots.pairs(slot)
-        shift = self.first_pair[slots.heads[slot].place] - first
-        for pair in range(first, last):
+        shift = self.first_pair[slots.heads[slot].place]
+        for pair in range(slots.heads[slot].actions):
             for entry in range(self.first_entry[pair + shift], self.first_entry[pair + shift + 1]):
                 slots.put(slot, self.features[entry], self.amounts[entry])
             slots.close(slot, pair)
 
 
-class ListedEncoding(FunctionEncoding):
+class ListedMap(FunctionMap):
     """The function is called once for each pair of a model or log, before learning."""
 
-    def __init__(self, function: FeatureFunction, venue: ListedVenue) -> None:
-        super().__init__(function, venue)
-        choices, counts, features, amounts = venue.choices, [], array("q"), array("d")
+    def __init__(self, function: FeatureFunction, adapter: Adapter, choices: Choices) -> None:
+        super().__init__(function, adapter)
+        counts, features, amounts = [], array("q"), array("d")
         for place in np.flatnonzero(choices.counts).tolist():
             actions = tuple(map(choices.action_of, choices.pairs(place)))
             for entries in map(self.numbered, function.rows(choices.states[place], actions)):
@@ -165,44 +165,18 @@ class ListedEncoding(FunctionEncoding):
         return self.rows
 
 
-@record
-class CalledRows(NamedTuple):
-    """Calls the compiled function if there is one. If it fails, Python does better or says why."""
-
-    native: int
-    numbers: np.ndarray
-    """For each action, the weights of the compiled function's results."""
-    results: np.ndarray
-    in_python: int
-
-    def encode(self, slots: Slots, slot: int) -> None:
-        if self.native == 0 or not self.encode_natively(slots, slot):
-            call_python(self.in_python)
-
-    def encode_natively(self, slots: Slots, slot: int) -> bool:
-        first, last = slots.pairs(slot)
-        for pair in range(first, last):
-            action = slots.rows[pair].action
-            if not call_native(self.native, slots.vectors[slot], action, self.results):
-                return False
-            for position in range(len(self.results)):
-                slots.put(slot, self.numbers[action, position], self.results[position])
-            slots.close(slot, pair)
-        return True
-
-
-class CalledEncoding(FunctionEncoding):
+class CalledMap(FunctionMap):
     """The function is called at each step of a simulator."""
 
-    _LEAST_ENTRIES = 2_048
+    adapter: SimulatorAdapter
 
-    def __init__(self, function: FeatureFunction, venue: Venue) -> None:
-        super().__init__(function, venue)
-        self.venue, self.size, self.entries, self._callback = venue, 0, 0, self._encode
-        rows = function.rows(self.example, venue.problem.actions(self.example))
+    def __init__(self, function: FeatureFunction, adapter: Any) -> None:
+        super().__init__(function, adapter)
+        self.size, self.entries, self._callback = 1, 1, self._encode
+        rows = function.rows(self.example, adapter.problem.actions(self.example))
         self.most = sum(len(self.numbered(row)) for row in rows)
         self.native, self.native_numbers = None, np.zeros((0, 0), np.int64)
-        if isinstance(venue, CompiledVenue) and (compiled := compiled_features(function, venue)):
+        if adapter.compiled and (compiled := compiled_features(function, adapter)):
             self.native, names = compiled
             self.expect([name for of_action in names for name in of_action])
             self.native_numbers = np.array([[self.numbers[n] for n in each] for each in names])
@@ -215,38 +189,29 @@ class CalledEncoding(FunctionEncoding):
         return CalledRows(address, numbers, np.zeros(numbers.shape[1]), id(self._callback))
 
     def _encode(self) -> None:
-        slots, venue = self.slots, self.venue
-        slot = slots.newest.item()
-        pairs = slice(slot * slots.stride, slot * slots.stride + slots.heads.item(slot)[0])
-        actions = [row[0] for row in slots.rows[pairs].tolist()]
+        slots, adapter = self.slots, self.adapter
+        slot, offered = slots.oldest(), adapter.offered(0)
         rows, entries = [], list[tuple[int, float]]()
-        described = self.function.rows(venue.state(slot), [venue.actions[a] for a in actions])
-        for action, row in zip(actions, described, strict=True):
+        actions = adapter.offers[0, : len(offered)].tolist()
+        for action, row in zip(actions, self.function.rows(adapter.label(0), offered), strict=True):
             start = len(entries)
             entries += self.numbered(row)
             rows.append((action, start, len(entries), 0))
         self.most = max(self.most, len(entries))
         if self.most > self.entries or len(self.numbers) > self.size:
-            raise ModelError(
-                f"State {venue.state(slot)!r} has many times more features than any before it. "
-                "Give each state a similar number."
-            )
-        slots.rows[pairs], slots.entries[slot, : len(entries)] = rows, entries
-        if self._is_crowded():
-            venue.crowded[0] = True
+            raise Pause
+        slots.rows[slot, : len(rows)], slots.entries[slot, : len(entries)] = rows, entries
+        slots.heads["entries"][slot] = len(entries)
 
     def expect(self, names: Sequence[Any]) -> None:
         self.numbered([(name, 0.0) for name in names])
         self.make_room()
 
-    def _is_crowded(self) -> bool:
-        # One step can show two states, and every feature of both may be new.
-        return 4 * self.most > self.entries or len(self.numbers) + 2 * self.entries > self.size
-
     def make_room(self) -> None:
-        if self._is_crowded() or not self.size:
-            self.entries = max(self.entries, self._LEAST_ENTRIES, 8 * self.most)
-            self.size = max(self.size, 2 * len(self.numbers) + 2 * self.entries + 256)
+        if self.most > self.entries:
+            self.entries = 2 * self.most
+        if len(self.numbers) > self.size:
+            self.size = 2 * len(self.numbers)
 
     def snapshot(self) -> dict[str, Any]:
         return {"names": self.names(), "room": [self.most, self.entries, self.size]}

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from bellmark._jit import record, struct, wide
+from bellmark._jit import record_like, struct, wide
 from bellmark.base.errors import ModelError
 from bellmark.base.random import Random
-from bellmark.learning.loop import NONE, Step
-from bellmark.learning.worlds.host import Host
+from bellmark.environments.listed import Listed, ListedAdapter
+from bellmark.environments.protocol import NONE, UNLIMITED, Step
+from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log
 from bellmark.model.objective import Settings
+from bellmark.model.policy import TablePolicy
 
 _ROW = struct(
     reward=np.float64,
@@ -26,46 +28,87 @@ _ROW = struct(
 )
 
 
-@record
-class LogWorld(NamedTuple):
+@record_like(Listed)
+class LogEnvironment(NamedTuple):
+    first_pair: np.ndarray
+    pair_action: np.ndarray
     rows: np.ndarray
+    steps: np.ndarray
     cursor: np.ndarray
     """The row of the last step."""
     discount: float
 
-    def ready(self) -> bool:
-        return True
-
-    def begin(self, rng: Random) -> int:
+    def reset(self, copy: int, rng: Random) -> int:
         # A horizon may have ended the last episode before its record did.
-        while not self.rows[self.cursor[0]].last:
+        while not self.steps[self.cursor[0]].last:
             self.cursor[0] += 1
-        if self.cursor[0] == len(self.rows) - 1:
+        if self.cursor[0] == len(self.steps) - 1:
             self.cursor[0] = -1
-        return wide(self.rows[self.cursor[0] + 1].state)
+        return wide(self.steps[self.cursor[0] + 1].state)
 
-    def step(self, state: int, pair: int, out_of_time: bool, rng: Random) -> Step:
+    def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
         self.cursor[0] += 1
-        row = self.rows[self.cursor[0]]
+        row = self.steps[self.cursor[0]]
         ended = row.terminated
         discount, cut = 0.0 if ended else self.discount, row.last and not ended
         taken, next_state = wide(row.pair), wide(row.next_state)
         return Step(state, taken, row.reward, next_state, discount, ended, cut, wide(row.next_pair))
 
 
-class LogHost(Host):
-    dictates = True
+class LogAdapter(ListedAdapter):
+    """Where values are shared between states, so that `generalising`, more actions are on offer."""
 
-    def __init__(self, log: Log) -> None:
-        self.cursor = np.array([-1])
-        world = LogWorld(_usable_rows(log), self.cursor, log.discount)
-        super().__init__(world, log.choices, None, bool(log.terminated.any()))
+    dictates = True
+    time_limit = UNLIMITED
+
+    def __init__(self, log: Log, generalising: bool) -> None:
+        super().__init__(log, _widened(log) if generalising else log.choices)
+        pair = log.pair
+        if generalising:
+            pair = np.searchsorted(_keys(self.choices), _keys(log.choices))[pair]
+        self.steps, self.cursor = _usable_steps(log, pair), np.array([-1])
+        # Nothing follows a state that was never acted in, just as in the model that the log gives.
+        dead_ends = not log.objective.average and (
+            log.choices.counts[self.steps["next_state"]] == 0
+        )
+        self.can_end = bool(log.terminated.any() or np.any(dead_ends))
+
+    def environment(self) -> LogEnvironment:
+        return LogEnvironment(*self.listed(), self.steps, self.cursor, self.objective.discount)
+
+    def behaviour(self) -> TablePolicy:
+        choices = self.problem.choices
+        counts = np.bincount(self.problem.pair, minlength=choices.pair_count)
+        return TablePolicy(choices, counts / choices.reduce(np.add, counts)[choices.pair_state])
 
     def snapshot(self) -> dict[str, Any]:
         return {"cursor": self.cursor}
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
+    def restore(self, snapshot: dict[str, Any]) -> bool:
         self.cursor[:] = snapshot["cursor"]
+        return True
+
+
+def _keys(choices: Choices) -> np.ndarray:
+    return choices.pair_state.astype(np.int64) * len(choices.actions) + choices.pair_action
+
+
+def _widened(log: Log) -> Choices:
+    """A state offers the actions logged in it, unless it has none or the states are continuous.
+
+    Then the log cannot tell what was available, and the state offers every action.
+    """
+    choices, count = log.choices, len(log.choices.actions)
+    reals = log.states.matrix[:, [part.kind == "real" for part in log.states.space.parts]]
+    open_ended = np.zeros(len(log.states), np.bool_)
+    open_ended[log.next_state[~log.terminated & (log.next_state >= 0)]] = True
+    if (reals % 1 > 0).any():
+        open_ended |= choices.counts > 0
+    else:
+        open_ended &= choices.counts == 0
+    added = np.flatnonzero(open_ended)[:, None] * count + np.arange(count)
+    keys = np.union1d(_keys(choices), added)
+    return Choices.of(log.states, choices.actions, *np.divmod(keys, count))
 
 
 def replayed_episodes(log: Log) -> int:
@@ -81,16 +124,16 @@ def _usable(log: Log) -> np.ndarray:
     return usable
 
 
-def _usable_rows(log: Log) -> np.ndarray:
+def _usable_steps(log: Log, pair: np.ndarray) -> np.ndarray:
     usable, last = _usable(log), log.terminated | log.truncated
     # Where the record stops, the next action is one that was logged in that state, if any was.
     logged = np.full(len(log.states) + 1, NONE, np.int32)
-    logged[log.state] = log.pair
+    logged[log.state] = pair
     rows = np.zeros(len(log), _ROW)
     rows["reward"], rows["terminated"] = log.objective.sign * log.reward, log.terminated
-    rows["state"], rows["pair"] = log.state, log.pair
+    rows["state"], rows["pair"] = log.state, pair
     rows["next_state"] = np.where(log.next_state < 0, log.state, log.next_state)
-    rows["next_pair"] = np.where(last, logged[log.next_state], np.roll(log.pair, -1))
+    rows["next_pair"] = np.where(last, logged[log.next_state], np.roll(pair, -1))
     rows["last"] = last | ~np.roll(usable, -1)
     return rows if usable.all() else rows[usable]
 
@@ -110,7 +153,7 @@ def joined(first: Log, second: Log) -> Log:
         return np.concatenate([of(log) for log in logs])
 
     return Log.of(
-        states,
+        states.named(first.state_names or None),
         actions,
         cast(Settings, dataclasses.asdict(first.objective)),
         state=column(lambda log: renumbered(states, log.states, log.state)),

@@ -5,11 +5,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from bellmark._jit import inline, lean_kernel, prefetch, record, struct, wide
+from bellmark._jit import inline, lean_kernel, prefetch, record_like, struct, wide
 from bellmark.base.errors import ModelError
 from bellmark.base.random import Random
-from bellmark.learning.loop import NONE, Step
-from bellmark.learning.worlds.host import Host
+from bellmark.environments.listed import Listed, ListedAdapter
+from bellmark.environments.protocol import NONE, Step
 from bellmark.model.mdp import MDP, Transitions
 
 # Walker's alias method: pick one of a pair's slots evenly, then keep it or take its alias.
@@ -36,20 +36,20 @@ def _draw(slots: np.ndarray, first: int, last: int, rng: Random) -> np.uint64:
     return alias + (slot - alias) * np.uint64((bits & _LOW_HALF) < slots[slot].keep)
 
 
-@record
-class ModelWorld(NamedTuple):
+@record_like(Listed)
+class ModelEnvironment(NamedTuple):
+    first_pair: np.ndarray
+    pair_action: np.ndarray
+    rows: np.ndarray
     first_slot: np.ndarray
     slots: np.ndarray
     starts: np.ndarray
     discount: float
 
-    def ready(self) -> bool:
-        return True
-
-    def begin(self, rng: Random) -> int:
+    def reset(self, copy: int, rng: Random) -> int:
         return wide(self.starts[_draw(self.starts, 0, len(self.starts), rng)].next_state)
 
-    def step(self, state: int, pair: int, out_of_time: bool, rng: Random) -> Step:
+    def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
         first, last = self.first_slot[np.uint64(pair)], self.first_slot[np.uint64(pair + 1)]
         outcome = self.slots[_draw(self.slots, first, last, rng)]
         if len(self.slots) > _CACHED_SLOTS:
@@ -57,23 +57,28 @@ class ModelWorld(NamedTuple):
             for ahead in range(0, 12, 2):
                 prefetch(self.slots, outcome.next_slot + ahead)
         ended = outcome.terminated
-        discount = 0.0 if ended else self.discount
-        next_state, cut = wide(outcome.next_state), out_of_time and not ended
-        return Step(state, pair, outcome.reward, next_state, discount, ended, cut, NONE)
+        next_state, discount = wide(outcome.next_state), 0.0 if ended else self.discount
+        return Step(state, pair, outcome.reward, next_state, discount, ended, False, NONE)
 
 
-_hosts: WeakKeyDictionary[MDP, tuple[ModelWorld, bool]] = WeakKeyDictionary()
+_prepared: WeakKeyDictionary[MDP, tuple[np.ndarray, np.ndarray, bool]] = WeakKeyDictionary()
 
 
-def model_host(mdp: MDP) -> Host:
-    if mdp not in _hosts:
-        world = _model_world(mdp)
-        _hosts[mdp] = world, bool(world.slots["terminated"].any())
-    world, can_end = _hosts[mdp]
-    return Host(world, mdp.choices, mdp.final_values, can_end)
+class ModelAdapter(ListedAdapter):
+    problem: MDP
+
+    def __init__(self, mdp: MDP) -> None:
+        super().__init__(mdp, mdp.choices)
+        if mdp not in _prepared:
+            _prepared[mdp] = _prepare(mdp)
+        self.slots, self.starts, self.can_end = _prepared[mdp]
+
+    def environment(self) -> ModelEnvironment:
+        draws = self.problem.transitions.first, self.slots, self.starts
+        return ModelEnvironment(*self.listed(), *draws, self.objective.discount)
 
 
-def _model_world(mdp: MDP) -> ModelWorld:
+def _prepare(mdp: MDP) -> tuple[np.ndarray, np.ndarray, bool]:
     begins = np.flatnonzero((mdp.start > 0) & (mdp.choices.counts > 0))
     if not len(begins):
         raise ModelError("The start is a terminal state, so nothing happens. Start elsewhere.")
@@ -83,7 +88,7 @@ def _model_world(mdp: MDP) -> ModelWorld:
     _copy_outcomes(
         table, mdp.choices.first_pair, mdp.objective.sign, not mdp.objective.horizon, slots
     )
-    return ModelWorld(table.first, slots, starts, mdp.discount)
+    return slots, starts, bool(slots["terminated"].any())
 
 
 def _slots(first: np.ndarray | None, weights: np.ndarray) -> np.ndarray:

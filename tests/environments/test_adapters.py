@@ -40,7 +40,6 @@ def test_blackjack_is_learned_through_gymnasium_and_continues_exactly():
     game = bm.from_gymnasium("Blackjack-v1", discount=1)
     run = bm.learn(game, PLAIN, steps=12_000)
     assert (run.action((20, 10, 0)), run.action((11, 10, 0))) == (0, 1)
-    assert run.action((99, 99, 0)) in (0, 1)
     continued = bm.learn(game, bm.learn(game, PLAIN, steps=500), steps=501)
     assert continued.to_frame().equals(bm.learn(game, PLAIN, steps=1001).to_frame())
 

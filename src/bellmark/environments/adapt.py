@@ -1,0 +1,42 @@
+"""The one place that asks what kind of problem there is to act in."""
+
+from typing import Any
+
+from bellmark.environments.log import LogAdapter
+from bellmark.environments.model import ModelAdapter
+from bellmark.environments.protocol import Adapter
+from bellmark.environments.python import PythonAdapter
+from bellmark.environments.simulator import CompiledAdapter
+from bellmark.model.dynamics import CompiledSimulator
+from bellmark.model.log import Log
+from bellmark.model.mdp import MDP
+from bellmark.model.simulator import Simulator
+
+Problem = MDP | Simulator | Log
+
+
+def adapt(
+    problem: Problem, seed: Any = 0, *, steps: int = 0, copies: int = 1, generalising: bool = False
+) -> Adapter:
+    """An adapter for about so many `steps`, in so many `copies` side by side.
+
+    Features and networks are `generalising`: they read a state's numbers, not just which it is.
+    """
+    if isinstance(problem, Log):
+        return LogAdapter(problem, generalising)
+    if isinstance(problem, MDP):
+        return ModelAdapter(problem)
+    engine = problem.engine_for(steps)
+    if engine is not None and (engine.plain or not generalising):
+        return CompiledAdapter(problem, engine, seed, copies, steps)
+    return PythonAdapter(problem, seed, copies)
+
+
+def is_compiled(problem: Problem) -> bool:
+    """Whether steps are compiled however few are wanted, unlike those of a user's own code."""
+    return isinstance(problem, MDP | Log | CompiledSimulator)
+
+
+def runs_side_by_side(problem: Problem) -> bool:
+    """Whether copies are known to leave each other alone. A user's functions may share a state."""
+    return is_compiled(problem) or (problem.hidden_state and problem.forkable)  # type: ignore[union-attr]

@@ -1,0 +1,79 @@
+"""What each of many episodes of a policy earns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark._jit import record, struct
+from bellmark.base.progress import progress
+from bellmark.environments.following import Trajectory
+from bellmark.environments.protocol import UNLIMITED, Environment, Step
+
+_EPISODE = struct(
+    value=np.float64,  # the discounted return
+    score=np.float64,  # the plain sum of the rewards
+    early=np.float64,  # the part of that from the first `warm_up` steps
+    discount=np.float64,
+    steps=np.int64,
+    skipped=np.int64,  # earlier episodes that were over before they began
+    terminated=np.bool_,
+    won=np.bool_,
+)
+
+
+@record
+class Returns(NamedTuple):
+    episodes: np.ndarray
+    clocks: np.ndarray
+    skipped: np.ndarray
+    finished: np.ndarray
+    warm_up: int
+
+    def before(self, environment: Environment, state: int, pair: int, stage: int) -> None:
+        pass
+
+    def gives_up(self, state: int) -> bool:
+        return state < len(self.finished) and self.finished[state]
+
+    def after(self, environment: Environment, step: Step, age: int) -> None:
+        episode = self.episodes[self.clocks[0].episodes]
+        if age == 1:
+            episode.discount, episode.skipped = 1.0, self.skipped[0]
+        episode.value += episode.discount * step.reward
+        episode.score += step.reward
+        episode.discount *= step.discount
+        episode.steps, episode.terminated = age, step.terminated
+        if age <= self.warm_up:
+            episode.early = episode.score
+        if step.terminated:
+            episode.won = environment.won(step.next_state)
+
+
+def play_episodes(
+    trajectory: Trajectory,
+    count: int,
+    warm_up: int = 0,
+    finished: np.ndarray | None = None,
+    most: int = UNLIMITED,
+) -> np.ndarray:
+    """A row for each of `count` episodes, in rewards to be maximised.
+
+    Nothing more is paid from a `finished` state of a model, so episodes stop there. All play stops
+    once an episode has taken the `most` steps.
+    """
+    played, skipped = np.zeros(count, _EPISODE), trajectory.adapter.skipped
+    finished = np.array([] if finished is None else finished, np.bool_)
+    returns = Returns(played, trajectory.clocks, skipped, finished, warm_up)
+    with progress("Playing episodes", count) as report:
+        while (first := trajectory.episodes) < count:
+            trajectory.advance(returns, UNLIMITED, count)
+            if played[first]["steps"] >= most:
+                break
+            report(trajectory.episodes)
+    if not skipped[0]:
+        return played
+    # Those that began in a terminal state earned nothing, and take the place of the last ones.
+    episodes, places = np.zeros(count, _EPISODE), np.arange(count) + played["skipped"]
+    episodes["terminated"] = True
+    episodes[places[places < count]] = played[places < count]
+    return episodes

@@ -1,0 +1,134 @@
+"""`simulate`: a log of a policy at work."""
+
+import dataclasses
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from bellmark._jit import record, struct
+from bellmark.base.errors import ModelError, brief, check_count
+from bellmark.base.messages import Remedy
+from bellmark.base.progress import progress
+from bellmark.base.random import seeded
+from bellmark.environments.adapt import adapt
+from bellmark.environments.following import SLICE, Trajectory
+from bellmark.environments.numbering import Numbering, numbered
+from bellmark.environments.policies import chooser_for
+from bellmark.environments.protocol import UNLIMITED, Environment, Step
+from bellmark.model.labels import Labels, hashable
+from bellmark.model.log import Log
+from bellmark.model.mdp import MDP
+from bellmark.model.objective import Settings
+from bellmark.model.policy import PolicyLike, as_policy
+from bellmark.model.simulator import Simulator
+
+MAX_ROWS = 100_000_000
+_ROW = struct(
+    reward=np.float64,
+    state=np.int32,
+    action=np.int32,
+    next_state=np.int32,
+    terminated=np.bool_,
+    last=np.bool_,
+)
+
+
+@record
+class Logger(NamedTuple):
+    """Writes a slice of steps in `page`. A `numbering` of no width is for states that have one."""
+
+    page: np.ndarray
+    clocks: np.ndarray
+    numbering: Numbering
+
+    def number(self, environment: Environment, state: int) -> int:
+        numbering = self.numbering
+        if not numbering.rows.shape[1]:
+            return state
+        environment.observe(state, numbering.rows[numbering.size[0]])
+        return numbering.add()
+
+    def before(self, environment: Environment, state: int, pair: int, stage: int) -> None:
+        steps = self.clocks[0].steps
+        row, earlier = self.page[steps % SLICE], self.page[(steps - 1) % SLICE]
+        row.state = earlier.next_state if stage else self.number(environment, state)
+        row.action = environment.action(state, pair)
+
+    def gives_up(self, state: int) -> bool:
+        return False
+
+    def after(self, environment: Environment, step: Step, age: int) -> None:
+        row = self.page[self.clocks[0].steps % SLICE]
+        row.reward, row.next_state = step.reward, self.number(environment, step.next_state)
+        row.terminated, row.last = step.terminated, step.terminated or step.truncated
+
+
+def simulate(
+    problem: MDP | Simulator,
+    policy: PolicyLike | None = None,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+) -> Log:
+    """Follow `policy` (by default, act at random) for `episodes` or `steps`, and log it all.
+
+    An episode is cut at the problem's `max_steps`, or else after 100,000 steps or more.
+
+    >>> import bellmark as bm
+    >>> len(bm.simulate(bm.problems.grid_4x3(), steps=500, seed=1))
+    500
+    """
+    if not isinstance(problem, MDP | Simulator):
+        raise ModelError(f"simulate needs an MDP or a Simulator, not {brief(problem)}.")
+    if episodes is None and steps is None:
+        raise ModelError(
+            Remedy("Say how much to simulate, with {episodes} or {steps}.", episodes=..., steps=...)
+        )
+    rng = seeded(seed)
+    steps = MAX_ROWS + 1 if steps is None else check_count("steps", steps, 1, MAX_ROWS)
+    episodes = UNLIMITED if episodes is None else check_count("episodes", episodes, 1, MAX_ROWS)
+    adapter: Any = adapt(problem, int(seed), steps=min(steps, 100 * episodes))
+    bounded = problem.max_steps or problem.objective.horizon or adapter.can_end is not False
+    if steps > MAX_ROWS and not bounded:
+        raise ModelError(
+            "This problem never ends.",
+            Remedy("Give {steps}, or cut its episodes with {max_steps}.", steps=..., max_steps=...),
+        )
+    if adapter.choices is None:
+        adapter.observe_identities(endings=True)
+    chooser = chooser_for(None if policy is None else as_policy(policy), adapter)
+    trajectory = Trajectory(adapter, chooser, adapter.time_limit, rng)
+    rows, identities = _logged(trajectory, steps, episodes)
+    states = adapter.choices.states if adapter.choices else adapter.labels_of(identities)
+    if not (adapter.compiled or states.names):  # NumPy's numbers become Python's
+        states = Labels(map(hashable, states))
+    columns: Any = {name: rows[name] for name in rows.dtype.names or () if name != "reward"}
+    return Log.of(
+        states,
+        Labels(adapter.actions),
+        cast(Settings, dataclasses.asdict(problem.objective)),
+        reward=problem.objective.sign * rows["reward"],
+        **columns,
+    )
+
+
+def _logged(trajectory: Trajectory, steps: int, episodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, and what identifies each of a simulator's states."""
+    width = trajectory.adapter.rows.shape[1]
+    page, pages = np.empty(SLICE, _ROW), list[np.ndarray]()
+    numbering, _ = numbered(np.zeros((0, width)))
+    with progress("Simulating", min(steps, episodes)) as report:
+        while (done := trajectory.steps) < steps and trajectory.episodes < episodes:
+            needed = len(numbering.known) + 2 * min(steps - done, SLICE)
+            if width and needed >= len(numbering.rows):
+                numbering, _ = numbered(numbering.known, 2 * needed)
+            trajectory.advance(Logger(page, trajectory.clocks, numbering), steps, episodes)
+            pages.append(page[: trajectory.steps - done].copy())
+            report(trajectory.steps if steps < episodes else trajectory.episodes)
+    if trajectory.steps > MAX_ROWS:
+        raise ModelError(
+            f"The log passed {MAX_ROWS:,} steps.",
+            Remedy("Ask for fewer, or give {max_steps}.", max_steps=...),
+        )
+    return np.concatenate(pages), numbering.known

@@ -1,0 +1,75 @@
+"""States as features and networks read them, and which actions they then have."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bellmark.base.errors import ModelError, brief
+from bellmark.base.messages import Remedy
+from bellmark.model.choices import Choices
+from bellmark.model.labels import Labels
+from bellmark.model.parts import Part
+from bellmark.model.policy import Actions, actions_in
+from bellmark.model.states import StateSpace
+
+LARGEST = 1e30
+
+
+def is_number(part: Part) -> bool:
+    return part.kind != "category" or part.levels == (False, True)
+
+
+def numbers_in(states: Any, space: StateSpace | None, count: int | None = None) -> np.ndarray:
+    """A row of `count` numbers for each state. Any other part must be the same in all states.
+
+    With no `space`, the states themselves say how they are laid out.
+    """
+    space = space or StateSpace.of(states[:1])
+    lone = type(states) is tuple and len(states) == 1
+    matrix, readable = space.row(states[0])[None] if lone else space.encode(states), True
+    if not space.is_numeric:
+        numeric = np.array(list(map(is_number, space.parts)))
+        matrix, readable = matrix[:, numeric], not matrix[:, ~numeric].any()
+    sized = matrix.shape[1] == (count or matrix.shape[1]) > 0
+    if readable and sized and np.vdot(matrix, matrix) < LARGEST**2:
+        return matrix
+    if len(matrix) > 1:  # find the one at fault
+        return np.vstack([numbers_in((state,), space, count) for state in space.each(states)])
+    raise ModelError(
+        f"A state must be {count or 'one or more'} finite numbers here, not "
+        f"{brief(space.each(states)[0])}.",
+        Remedy("For others, use a table, or give {features} a function.", features=...),
+    )
+
+
+def offered_in(available: Actions | Choices, state: Any) -> tuple[Any, ...]:
+    """With `Choices`, a state that is not listed has every action."""
+    if not isinstance(available, Choices):
+        return actions_in(available, state)
+    return available.available(state) if state in available.states else tuple(available.actions)
+
+
+def allowed_in(
+    available: Actions | Choices, actions: Labels, states: Any, space: StateSpace | None
+) -> np.ndarray:
+    """For each of many `states`, a flag for each of `actions`."""
+    if isinstance(available, Choices):
+        listed = np.zeros((len(available.states) + 1, len(actions)), np.bool_)
+        listed[available.pair_state, available.pair_action] = listed[-1] = True
+        return listed[available.states.positions(states)]
+    allowed = np.full((len(states), len(actions)), not callable(available))
+    if callable(available):
+        flags: dict[Sequence[Any], list[bool]] = {}
+        for row, state in enumerate(space.each(states) if space else states):
+            if (offered := actions_in(available, state)) not in flags:
+                flags[offered] = list(map(set(offered).__contains__, actions))
+            allowed[row] = flags[offered]
+    return allowed
+
+
+def maskable(available: Actions | Choices) -> Labels | None:
+    """The actions that a mask has a flag for, where the problem lists them."""
+    if isinstance(available, Choices):
+        return available.actions
+    return None if callable(available) else Labels(available)

@@ -1,1 +1,0 @@
-"""What a learner acts in: a model, a log or a Python simulator, behind one interface."""
