@@ -162,7 +162,7 @@ class Solution(Result):
 
     def __repr__(self) -> str:
         name = "start value" if self.gains is None else "gain"
-        return (
+        return words.printable(
             f"Solution({name} {self.start_value:.7g} ± {self.error_bound:.1e}, "
             f"{len(self.values):,} states, by {self.method})"
         )

@@ -18,7 +18,7 @@ from bellmark.learning.running.curve import earned_measure, rate
 from bellmark.model.frames import frame
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP
-from bellmark.model.result import Chart, Description, Result, ResultTable
+from bellmark.model.result import Chart, Description, Result, ResultTable, labelled
 from bellmark.studies import statistics
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Study(Result):
         finals, merits = self.final(measure), self._merits(measure)
         samples = [row[~np.isnan(row)] for row in finals]
         failed = [failure.learner for failure in self.failures]
-        columns: dict[str, Any] = {"learner": list(self.names), **self._settings()}
+        columns: dict[str, Any] = {"learner": labelled(self.names), **self._settings()}
         columns |= {
             "runs": self.finished.sum(axis=1),
             "failed": list(map(failed.count, self.names)),
@@ -137,7 +137,7 @@ class Study(Result):
         """A row for each learner and point: the mean over seeds, and its 95% interval."""
         count, centre, low, high = statistics.band(self.array(measure))
         curves = frame(
-            learner=np.repeat(self.names, count.shape[1]),
+            learner=labelled(name for name in self.names for _ in count.T),
             **{name: statistics.band(self.recorded[name])[1].ravel() for name in _COUNTS},
             runs=count.ravel(),
             mean=centre.ravel(),
@@ -259,7 +259,7 @@ class Study(Result):
             )
         others = pl.Series(
             " ".join(part for part in name.split(" ") if not part.startswith(f"{setting}="))
-            for name in self.names
+            for name in map(words.encodable, self.names)
         )
         table = self.summary(measure).with_columns(learner=others, low="mean_low", high="mean_high")
         return self._lines(table.drop_nulls(setting), setting, measure, ", at the end")
@@ -287,7 +287,7 @@ class Study(Result):
             parts.append(f"{len(self.failures):,} failed")
         if waiting := int((~self.finished).sum()) - len(self.failures):
             parts.append(f"{waiting:,} not run")
-        return f"Study({', '.join(parts)})"
+        return words.printable(f"Study({', '.join(parts)})")
 
 
 def _with_interval(row: dict[str, Any], name: str) -> str | None:

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 import tempfile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -118,8 +119,10 @@ def _spell(labels: Labels, typed: bool) -> tuple[pl.Series, bool]:
         parts = pl.DataFrame(labels.items, orient="row")
         shape = f"[{','.join(['{}'] * parts.width)}]"
         return parts.select(pl.format(shape, *parts.columns)).to_series(), True
-    elif words.encodable(text := json.dumps([*labels], ensure_ascii=False, default=str)) != text:
-        pass  # only JSON can spell a lone surrogate
+    elif re.search(
+        r"[\ud800-\udfff]|Infinity", json.dumps([*labels], ensure_ascii=False, default=str)
+    ):
+        pass  # UTF-8 has no lone surrogates, and a JSON file no infinite numbers
     elif all(isinstance(label, str) for label in labels):
         texts = pl.Series(list(labels), dtype=pl.String)
         if reads_back(texts, typed):
