@@ -1,8 +1,8 @@
 import functools
 import itertools
-import os
 import shutil
 import signal
+import sys
 import time
 
 import pytest
@@ -113,9 +113,9 @@ def test_a_changed_simulator_is_noticed(tmp_path):
         bm.learn(corridor(prize=2.0), **call)
 
 
-def priced_by_the_environment(after):
+def priced_out_of_sight(after):
     def step(age, action, rng):
-        return age + 1, float(os.environ["PRICE"]) * (age >= after), age == after
+        return age + 1, sys.price * (age >= after), age == after
 
     return bm.from_simulator(lambda rng: 0, step, [0], discount=1)
 
@@ -123,15 +123,15 @@ def priced_by_the_environment(after):
 def test_a_change_that_cannot_be_seen_is_never_answered_from_the_file(tmp_path, monkeypatch):
     def learn(after):
         call = {"steps": 701, "checkpoint": tmp_path / str(after)}
-        return bm.learn(priced_by_the_environment(after), bm.QLearning(alpha=1), **call)
+        return bm.learn(priced_out_of_sight(after), bm.QLearning(alpha=1), **call)
 
     def compare():
         call = {"steps": 701, "seeds": 2, "rollouts": 1, "checkpoint": tmp_path / "study"}
-        return bm.compare(priced_by_the_environment(700), TEXTBOOK, **call).final().mean()
+        return bm.compare(priced_out_of_sight(700), TEXTBOOK, **call).final().mean()
 
-    monkeypatch.setenv("PRICE", "1")
+    monkeypatch.setattr(sys, "price", 1, raising=False)
     assert (learn(0).value(0), learn(700).value(700), compare()) == (1, 1, 1)
-    monkeypatch.setenv("PRICE", "5")
+    monkeypatch.setattr(sys, "price", 5)
     assert (learn(700).value(700), compare()) == (5, 5)
     with pytest.raises(bm.ModelError, match="first steps"):
         learn(0)

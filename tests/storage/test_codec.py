@@ -5,7 +5,9 @@ import decimal
 import enum
 import fractions
 import json
+import typing
 import uuid
+import zoneinfo
 
 import numpy as np
 import pytest
@@ -54,6 +56,8 @@ def test_labels_keep_their_types(labels):
         datetime.date(2024, 2, 29),
         datetime.time(9, 30),
         datetime.datetime(2024, 1, 1, tzinfo=datetime.UTC),
+        datetime.datetime(2024, 10, 27, 2, 30, fold=1, tzinfo=zoneinfo.ZoneInfo("Europe/Paris")),
+        datetime.time(9, 30, tzinfo=zoneinfo.ZoneInfo("Asia/Tokyo")),
         datetime.timedelta(-3, 7, 11),
         decimal.Decimal("1.10"),
         fractions.Fraction(2, 3),
@@ -77,6 +81,18 @@ def test_a_named_tuple_keeps_its_names():
     stock = collections.namedtuple("Stock", "shelf store")(2, (5, 1))
     back = there_and_back(stock)
     assert (back, back.shelf, repr(back)) == (stock, 2, repr(stock))
+
+
+class Shelf(typing.NamedTuple):
+    full: int
+    empty: int
+
+    def size(self):
+        return self.full + self.empty
+
+
+def test_a_named_tuple_is_the_users_own_where_their_program_has_it():
+    assert there_and_back(Shelf(2, 3)).size() == 5
 
 
 def test_what_is_shared_or_frozen_stays_so():

@@ -8,7 +8,7 @@ import pytest
 from bellmark.storage.identity import Identity
 
 COMMON = """
-import collections, dataclasses, enum, functools, itertools, time, types, uuid
+import collections, dataclasses, enum, functools, os, types, uuid
 import numba, numpy as np, pandas as pd, polars as pl
 from scipy.stats import poisson
 """
@@ -31,6 +31,7 @@ WAYS = {
     "distribution": "demand = poisson(X)\ndef step(): return demand.mean()",
     "module": "import sys; me = sys.modules[__name__]; C = X\ndef step(): return me.C",
     "file": "open('costs', 'w').write('X')\ndef step(): return open('costs').read()",
+    "variable": "os.environ['COST'] = 'X'\ndef step(): return os.getenv('COST')",
     "beside a counter": "kept = {'calls': 0, 'cost': X}\ndef step(): kept['calls'] += 1",
     "slots": """
 @dataclasses.dataclass(slots=True)
@@ -57,6 +58,7 @@ step = Shop().step
 @pytest.fixture
 def identity(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COST", "")
 
     def of(source, number):
         monkeypatch.setitem(sys.modules, "shop", module := types.ModuleType("shop"))

@@ -9,7 +9,9 @@ import decimal
 import fractions
 import functools
 import json
+import sys
 import uuid
+import zoneinfo
 from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from typing import Any
@@ -21,6 +23,24 @@ from bellmark.model.layout import field_names, state_type
 from bellmark.storage.schema import SCHEMA, fields_of, maker_of, tag_of
 
 MAX_DEPTH = 100
+
+
+def _with_zone(moment: Any) -> Any:
+    """In the hour that a zone repeats, a time does not equal itself at a fixed offset."""
+    zone = getattr(moment.tzinfo, "key", None)
+    return [moment.isoformat(), zone, moment.fold] if zone else moment.isoformat()
+
+
+def _in_zone(kind: Any, content: Any) -> Any:
+    if isinstance(content, str):
+        return kind.fromisoformat(content)
+    moment = kind.fromisoformat(content[0])
+    try:
+        return moment.replace(tzinfo=zoneinfo.ZoneInfo(content[1]), fold=content[2])
+    except zoneinfo.ZoneInfoNotFoundError:  # not on this machine, so the offset must do
+        return moment
+
+
 _PLAIN = {type(None), bool, int, float, str}
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _SIMPLE: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -28,8 +48,8 @@ _SIMPLE: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     complex: ("complex", repr, complex),
     range: ("range", lambda r: [r.start, r.stop, r.step], lambda parts: range(*parts)),
     datetime.date: ("date", datetime.date.isoformat, datetime.date.fromisoformat),
-    datetime.time: ("time", datetime.time.isoformat, datetime.time.fromisoformat),
-    datetime.datetime: ("datetime", datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    datetime.time: ("time", _with_zone, functools.partial(_in_zone, datetime.time)),
+    datetime.datetime: ("datetime", _with_zone, functools.partial(_in_zone, datetime.datetime)),
     datetime.timedelta: (
         "timedelta",
         lambda span: [span.days, span.seconds, span.microseconds],
@@ -102,7 +122,9 @@ class Encoder:
         if isinstance(value, Mapping):
             return {"dict": [self._sequence(list(value)), self._sequence(list(value.values()))]}
         if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return {"named": [kind.__name__, field_names(value), self._sequence(list(value))]}
+            home = [] if kind.__module__.startswith("bellmark.") else [kind.__module__]
+            parts = self._sequence(list(value))
+            return {"named": [kind.__name__, field_names(value), parts, *home]}
         return self.foreign(value, field)
 
     def foreign(self, value: Any, field: str) -> Any:
@@ -177,7 +199,8 @@ class Decoder:
             case "scalar":
                 return np.ndarray((), _plain_type(content[0]), bytes.fromhex(content[1]))[()]
             case "named":
-                return _named_tuple(content[0], tuple(content[1]))(*self.decode(content[2]))
+                name, fields, parts, *home = content
+                return _named_tuple(name, tuple(fields), *home)._make(self.decode(parts))
         raise Unknown(f"form {form[:80]!r}")
 
 
@@ -187,7 +210,14 @@ def _plain_type(name: str) -> np.dtype:
     return dtype
 
 
+def _named_tuple(name: str, fields: tuple[str, ...], home: str = "") -> Any:
+    """The user's class if their program has it. Nothing is imported for it."""
+    own = getattr(sys.modules.get(home), "__dict__", {}).get(name)
+    fits = isinstance(own, type) and issubclass(own, tuple) and getattr(own, "_fields", 0) == fields
+    return own if fits else _stand_in(name, fields)
+
+
 @functools.lru_cache(maxsize=256)
-def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
-    """A stand-in for the user's class, whose instances are equal to theirs."""
+def _stand_in(name: str, fields: tuple[str, ...]) -> Any:
+    """Its instances are equal to those of the user's class."""
     return state_type(fields) if name == "State" else collections.namedtuple(name, fields)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, brief
 from bellmark.base.files import PathLike
 from bellmark.base.messages import Message, Remedy, Setting
 from bellmark.model.policy import Policy
@@ -56,7 +56,7 @@ def load(path: PathLike, **parts: Any) -> Any:
     thing, wanted = _read(path, parts)
     for name in parts.keys() - wanted:
         lacks = ", ".join(sorted(wanted)) or "nothing"
-        raise ModelError(f"{path} does not need {name}=. It lacks {lacks}.")
+        raise ModelError(Remedy("{} does not need {}. It lacks {}.", path, Setting(name), lacks))
     return thing
 
 
@@ -193,7 +193,11 @@ class _Reader(Decoder):
         self.parts, self.wanted = parts, set[str]()
         self.problem = parts.get("problem")
         if not isinstance(self.problem, Simulator | None):
-            raise _WrongPart(f"problem= gives back a simulator, not {self.problem!r}.")
+            raise _WrongPart(
+                Remedy(
+                    "{problem} gives back a simulator, not {}.", brief(self.problem), problem=...
+                )
+            )
 
     def build(self, tag: str, fields: dict[str, Any]) -> Any:
         if tag == "LeftOut":
@@ -221,7 +225,8 @@ class _Reader(Decoder):
     def _own_simulator(self, given: Simulator, saved: dict[str, Any]) -> Simulator:
         if (given.objective, given.max_steps) != (saved["objective"], saved["max_steps"]):
             raise _WrongPart(
-                f"The saved problem had {saved['objective']} and max_steps={saved['max_steps']}. "
-                "Give problem= the same."
+                f"The saved problem had {saved['objective']}",
+                Remedy("and {max_steps}.", max_steps=saved["max_steps"]),
+                Remedy("Give {problem} the same.", problem=...).as_command("Give the same."),
             )
         return given

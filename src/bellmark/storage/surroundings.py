@@ -5,6 +5,7 @@ import dis
 import functools
 import hashlib
 import inspect
+import os
 import random
 import sys
 import warnings
@@ -65,6 +66,8 @@ class _Survey:
                     if id(thing) not in seen:
                         seen[id(thing)] = thing
                         waiting += self._parts(name, thing)
+                if isinstance(value, str) and value in os.environ:
+                    yield f"variable {value}", os.environ[value]
                 if isinstance(value, str | Path) and Path(value).is_file():
                     with Path(value).open("rb") as file:
                         yield f"file {value}", hashlib.file_digest(file, "sha256").hexdigest()
@@ -116,7 +119,7 @@ class _Survey:
                 yield f"module {name}", sys.modules.get(name)
             elif operation.startswith(("LOAD", "IMPORT")):
                 self.names.add(name)
-                if operation == "LOAD_CONST":  # text may name an attribute, or a file
+                if operation == "LOAD_CONST":  # text may name an attribute, a variable or a file
                     yield f"code of {code.co_name}", name
 
     def _attributes(self) -> Parts:

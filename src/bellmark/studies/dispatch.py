@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import BellmarkError
+from bellmark.base.messages import Remedy
 from bellmark.studies.trials import Outcome, Plan, Trial
 from bellmark.studies.workers import Pending, Threads
 
@@ -93,8 +94,8 @@ class Dispatcher:
             report = self.workers.result(future)
         except Exception as error:
             raise BellmarkError(
-                f"The workers failed ({type(error).__name__}: {error}). With checkpoint=, the "
-                "same call goes on from the runs that ended."
+                f"The workers failed ({type(error).__name__}: {error}).",
+                Remedy("With {checkpoint}, the same call keeps the runs that end.", checkpoint=...),
             ) from error
         if report is None:
             self.running[self.workers.submit(batch, again=True)] = batch
