@@ -71,7 +71,7 @@ def test_a_log_may_have_no_state():
     assert bm.from_log(rows, horizon=1).states == ((),)
     with pytest.raises(bm.ModelError, match=r"'state': \['age'\].*'state': None"):
         bm.from_log(rows | {"age": [3, 4]}, horizon=1)
-    log = bm.from_log(rows | {"age": [3, 4]}, columns={"state": None}, discount=0.5)
+    log = bm.from_log(rows | {"age": [3, 4]}, columns={"state": None}, horizon=1)
     assert read_cases({"age": [1, 2, 3]}, log.state_space).states.shape == (3, 0)
 
 

@@ -136,7 +136,7 @@ def test_floats_of_two_widths_are_the_same_states():
 @pytest.mark.parametrize(
     "form", ["{note},0,x,{reward}", "0,x,{reward},{note}", "0,x,{reward},,{note}"]
 )
-@pytest.mark.parametrize("rows", [(700,), (700, 800), (999,)])
+@pytest.mark.parametrize("rows", [(700, 800), (999,)])
 @pytest.mark.parametrize(
     ("note", "sound"),
     [('5" pipe', True), ('"two, or\r\nthree, or, more,"', True), ('"open', False), ('"', False)],
@@ -146,7 +146,8 @@ def test_a_quote_mark_in_a_remark_loses_no_rows(saved, note, sound, rows, form, 
     header = form.replace("0,x", "s,a").format(note="note", reward="r").replace(",,note", "")
     path = saved("\r\n".join([header, *lines]) + ending)
     if sound:
-        assert bm.from_log(path, discount=0.5).reward.tolist() == list(range(1000))
+        log = bm.from_log(path, columns={"episode": None}, discount=0.5)
+        assert log.reward.tolist() == list(range(1000))
     else:
         with pytest.raises(bm.ModelError, match=f"quote mark out of place on line {rows[0] + 2}"):
             bm.from_log(path, discount=0.5)

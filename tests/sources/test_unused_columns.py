@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import bellmark as bm
@@ -22,7 +23,14 @@ def links(tmp_path, header, cells, order=range(6), **columns):
         ("pump,day", "p,1 p,2 p,3 q,1 q,2 q,3", INTERLEAVED, "episode"),
         ("pump,time", "p,1 p,3 p,5 q,2 q,4 q,6", range(6), "episode"),
         ("patient,done", "p,0 p,0 p,1 q,0 q,0 q,1", INTERLEAVED, "episode"),
-        ("period", "1 2 3 1 2 3", range(6), "step"),
+        ("truck", "p p p q q q", INTERLEAVED, "episode"),
+        ("Kunde", "1 1 1 2 2 2", range(6), "episode"),
+        (
+            "seen,ep",
+            "2025-01-03,p 2025-02-01,p 2025-02-09,p 2024-01-01,q 2024-05-01,q 2025-01-01,q",
+            BACKWARD,
+            "step",
+        ),
         ("week,episode", "1,p 2,p 3,p 1,q 2,q 3,q", BACKWARD, "step"),
     ],
 )
@@ -55,8 +63,40 @@ def test_no_question_where_the_episodes_are_plain(tmp_path, header, cells):
         ("year,quarter", "1,3 1,4 2,1 2,2 2,3 2,4"),
     ],
 )
-def test_no_question_about_one_long_story(tmp_path, header, cells):
-    assert links(tmp_path, header, cells) == list(zip("abcdef", [*"bcdef", None], strict=True))
+def test_one_long_story_with_columns_left_over_is_confirmed(tmp_path, header, cells):
+    with pytest.raises(bm.ModelError, match=r"columns={'episode': None}"):
+        links(tmp_path, header, cells)
+    story = list(zip("abcdef", [*"bcdef", None], strict=True))
+    assert links(tmp_path, header, cells, episode=None) == story
+
+
+def test_a_counter_with_any_name_can_begin_episodes(tmp_path):
+    with pytest.raises(bm.ModelError, match=r"'period'.*columns={'step': NAME}"):
+        links(tmp_path, "period", "1 2 3 1 2 3")
+    assert links(tmp_path, "period", "1 2 3 1 2 3", step="period") == APART
+
+
+def test_environments_that_take_turns_and_count_their_own_episodes():
+    rows = {"env": [0, 1] * 12, "ep": [0] * 12 + [1] * 12, "s": range(24), "a": [0] * 24}
+    with pytest.raises(bm.ModelError, match=r"'episode': \['env', 'ep'\]"):
+        bm.from_log(rows | {"r": [1] * 24}, discount=0.9)
+
+
+def test_shuffled_visits_at_uneven_times_are_asked_about():
+    rng = np.random.default_rng(0)
+    rows = {"ep": np.arange(80) // 4, "s": np.arange(80) % 3, "a": [0] * 80, "r": [1] * 80}
+    days = np.concatenate([rng.permutation([0, 7, 30, 90]) for _ in range(20)])
+    with pytest.raises(bm.ModelError, match="'Tag' seems to order the steps"):
+        bm.from_log(rows | {"Tag": days}, discount=0.9)
+    assert bm.from_log(rows | {"pulse": rng.integers(50, 99, 80)}, discount=0.9).episodes == 20
+
+
+def test_users_who_keep_one_action_are_asked_about_though_rows_are_not_linked():
+    rng, user = np.random.default_rng(0), np.arange(300) % 50
+    rows = {"reward": rng.normal(size=300), "who": user, "state": ["a"] * 300}
+    with pytest.raises(bm.ModelError, match=r"columns={'episode': 'who'}"):
+        bm.from_log(rows | {"action": rng.integers(2, size=50)[user]}, horizon=1)
+    assert len(bm.from_log(rows | {"action": rng.integers(2, size=300)}, horizon=1)) == 300
 
 
 @pytest.mark.parametrize("name", ["seed", "patient_id"])

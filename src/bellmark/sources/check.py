@@ -7,11 +7,15 @@ from typing import Any, Literal
 import numpy as np
 
 from bellmark.base.errors import ModelError
+from bellmark.base.messages import Remedy
+from bellmark.model.endings import slips
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log
-from bellmark.sources.logs.log import Ends, Meaning, Timing, read_log
+from bellmark.sources.logs.endings import Ends
+from bellmark.sources.logs.log import Meaning, read_log
+from bellmark.sources.logs.rows import Timing
+from bellmark.sources.reader.cells import Cells
 from bellmark.sources.reader.columns import LOG, TABLE, Columns, role_of
-from bellmark.sources.reader.formats import Cells
 from bellmark.sources.reader.sheet import Findings, Reading, open_source, read_sheet
 from bellmark.sources.reader.states import Bins
 from bellmark.sources.table import Outcomes, open_table, read_table
@@ -79,6 +83,7 @@ def check(
     ends: Ends | None = None,
     terminal: Iterable[Hashable] | None = None,
     timing: Timing | None = None,
+    reset_rows: bool | None = None,
     exact_labels: bool = False,
     minimize: bool | None = None,
     sheet: str | None = None,
@@ -94,7 +99,7 @@ def check(
     if kind not in (None, "table", "log"):
         raise ModelError(f"kind is 'table' or 'log', not {kind!r}.")
     reading = Reading(columns, sheet, encoding, decimal, day_first)
-    meaning = Meaning(bins, ends, terminal, timing, exact_labels)
+    meaning = Meaning(bins, ends, terminal, timing, reset_rows, exact_labels)
     findings = Findings()
     account = Account(str(source)[:200], kind, notes=findings.notes, faults=findings.faults)
     try:
@@ -112,19 +117,23 @@ def check(
         }
         minimize = opened.settings({"minimize": minimize}).get("minimize")
         if minimize is None and opened.has_costs:
-            opened.note(f"{opened.header('reward')!r} seems to hold costs: give minimize=True.")
+            costs = f"{opened.header('reward')!r} seems to hold costs."
+            opened.note(costs, Remedy("Give {minimize}.", minimize=True))
             minimize = True
         if account.kind == "table":
-            account.facts = _table_facts(read_table(opened, rewards, minimize))
+            table = read_table(opened, rewards, terminal, minimize)
+            account.facts = _table_facts(table)
+            if not findings.faults:
+                findings.faults += slips(table.choices, table.raw, table.declared)
         elif log := read_log(opened, meaning, {"discount": 0.5, "minimize": minimize}):
             account.facts = _log_facts(log)
             if not log.terminated.any():
                 opened.note(
-                    "nothing ends: every episode is taken as cut off. If their last rows are "
-                    "endings, give ends='terminated'."
+                    "nothing ends: every episode is taken as cut off.",
+                    Remedy("If their last rows are endings, give {ends}.", ends="terminated"),
                 )
     except ModelError as error:
-        findings.faults.append(str(error))
+        findings.faults.append(error.message)
     if findings.unlisted:
         findings.faults.append(f"There are {findings.unlisted:,} more faults of these kinds.")
     return account

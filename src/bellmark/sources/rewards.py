@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.messages import Remedy
 from bellmark.model.labels import Labels
 from bellmark.sources.reader.columns import REWARDS, count_known, names_present
 from bellmark.sources.reader.formats import open_cells
@@ -92,8 +93,25 @@ def read_rewards(
     return look_up(wanted), own
 
 
+def refuse_reward_sources(sheet: Sheet) -> None:
+    """Rewards come from a column or from a second source, and not from both or neither."""
+    if "reward" in sheet.roles:
+        ways = Remedy(
+            "Leave out {rewards}, or give {columns}.", rewards=..., columns={"reward": None}
+        )
+        return sheet.refuse(
+            f"{sheet.header('reward')!r} has rewards, and so has a second source.", ways
+        )
+    ways = Remedy(
+        "Name it with {columns}, or give {rewards}.", columns={"reward": ...}, rewards=...
+    )
+    sheet.refuse("there is no column for the reward.", ways)
+
+
 def _listed(source: Any, states: Labels) -> Any:
     """A mapping to rewards as columns. Its keys are states, or else pairs or transitions."""
+    if hasattr(source, "iloc") and source.ndim == 1:
+        source = source.to_dict() if source.index.is_unique else source
     if not (isinstance(source, Mapping) and all(isinstance(x, Real) for x in source.values())):
         return source
     sizes = {len(key) if isinstance(key, tuple) and key not in states else 0 for key in source}

@@ -1,6 +1,6 @@
 """Models given as a table of outcomes."""
 
-import difflib
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
@@ -17,10 +17,10 @@ from bellmark.sources.exits import add_exits
 from bellmark.sources.reader.columns import TABLE, Columns
 from bellmark.sources.reader.naming import read_labels
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
-from bellmark.sources.reader.spelling import lookalikes
+from bellmark.sources.reader.spelling import lookalikes, named_states
 from bellmark.sources.reader.states import read_states
-from bellmark.sources.reader.values import flags, numbers
-from bellmark.sources.rewards import read_rewards
+from bellmark.sources.reader.values import flags, numbers, spread
+from bellmark.sources.rewards import read_rewards, refuse_reward_sources
 
 
 def from_table(
@@ -28,6 +28,7 @@ def from_table(
     *,
     columns: Columns | None = None,
     rewards: Any = None,
+    terminal: Iterable[Hashable] | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -38,14 +39,18 @@ def from_table(
     `source` is a data frame or the path of a CSV, TSV, xlsx, Parquet or JSON file. `columns` maps
     those names to its own. `rewards` is a second source, with a reward per state, pair or
     transition. `sheet`, `encoding` and `decimal` (the mark, "." or ",") settle what the file
-    leaves open. A state with no rows of its own is terminal.
+    leaves open. A state with no rows of its own is terminal, but one that looks like a slip for
+    another must be listed in `terminal`.
+
+        from_table("machine.csv", columns={"state": "wear", "reward": "profit"}, discount=0.95)
     """
     findings = Findings()
     opened = open_table(source, Reading(columns, sheet, encoding, decimal), rewards, findings)
     settings = opened.settings(settings)
-    table = read_table(opened, rewards, settings.get("minimize"))
+    table = read_table(opened, rewards, terminal, settings.get("minimize"))
     findings.settle()
-    model = build_mdp(table.choices, table.raw, settings)
+    declared = table.choices.states.take(np.flatnonzero(table.declared))
+    model = build_mdp(table.choices, table.raw, settings, terminal=declared)
     return model if settings.get("start") is not None else model.starting(table.start)
 
 
@@ -65,10 +70,12 @@ class Outcomes:
     raw: Transitions
     terminal: np.ndarray
     """Which states end the episode, whether or not they pay on the way out."""
+    declared: np.ndarray
+    """Which states the user has said do so."""
     start: np.ndarray
 
 
-def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Outcomes:
+def read_table(sheet: Sheet, rewards: Any, endings: Any, minimize: bool | None) -> Outcomes:
     """Make sense of `sheet`, adding whatever is wrong to its findings."""
     states, (state, next_state) = read_states(sheet)
     actions, action = read_labels(sheet, "action")
@@ -77,13 +84,19 @@ def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Outcomes:
     # A row with a state and no outcome says that the state is terminal.
     bare = (state >= 0) & (action < 0) & (next_state < 0) & ~(probability > 0)
     possible = ~bare & (probability != 0)
+    declared = np.zeros(len(states), np.bool_)
+    if endings is not None:
+        declared[named_states(endings, states)] = True
+        possible &= ~spread(declared, state, False)
+        rows["probability"] = probability = np.where(possible, probability, 0)
+    declared[state[bare]] = True
     empties = {"state": state < 0, "action": (action < 0) & possible}
     empties["next_state"] = (next_state < 0) & possible
     empties["probability"] = np.isnan(probability) & possible & ~spoiled
 
     sheet.check_costs(minimize)
     if ("reward" in sheet.roles) == (rewards is not None):
-        sheet.findings.faults.append(_reward_sources_fault(sheet))
+        refuse_reward_sources(sheet)
     reward, own_reward = np.zeros(len(sheet)), np.zeros(len(states))
     if "reward" in sheet.roles:
         reward, wrong = numbers(sheet, sheet.roles["reward"][0])
@@ -106,7 +119,7 @@ def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Outcomes:
             rewards, sheet, states, actions, rows, used, terminal, minimize
         )
     if sheet.roles["state"][0] not in sheet.cells.as_json:
-        _check_spelling(sheet, states, rows, possible, state[bare])
+        _check_spelling(sheet, states, rows, possible, declared)
     rows |= {"reward": reward, "terminated": flags(sheet, "terminated")}
 
     # `build_mdp` drops impossible outcomes in place, which is quicker than copying the rest here.
@@ -127,19 +140,7 @@ def read_table(sheet: Sheet, rewards: Any, minimize: bool | None) -> Outcomes:
 
     faults = find_faults(choices, raw, Objective(1.0, minimize=bool(minimize)), locate)
     sheet.findings.faults += islice(faults, 1000)
-    return Outcomes(choices, raw, terminal, _start(sheet, state, terminal))
-
-
-def _reward_sources_fault(sheet: Sheet) -> str:
-    if "reward" in sheet.roles:
-        return (
-            f"{sheet.name} has rewards in {sheet.header('reward')!r}, and rewards= gives others. "
-            "Leave out rewards=, or set the column aside with columns={'reward': None}."
-        )
-    return (
-        f"{sheet.name} has no column for the reward. Name it with columns={{'reward': NAME}}, "
-        "or give a second file with rewards=."
-    )
+    return Outcomes(choices, raw, terminal, declared, _start(sheet, state, terminal))
 
 
 def _scale_percentages(raw: Transitions) -> None:
@@ -185,17 +186,10 @@ def _check_spelling(
         if offered[rare]:
             meant = bool(offered[rare] & offered[usual] or np.isin(group, next_state).all())
         else:
-            meant = group[rare] in declared or not offered[usual]
+            meant = declared[group[rare]] or not offered[usual]
         if not meant:
             sheet.fault(
                 uses[rare][:1],
                 f"the state {states[group[rare]]!r} looks like {states[group[usual]]!r} but "
                 "lacks its actions. Spell them alike, or give them clearly different names.",
             )
-    if len(states) <= 2000:
-        acting = np.isin(np.arange(len(states)), state)
-        words = [each for each in states.take(np.flatnonzero(acting)) if isinstance(each, str)]
-        for ending in states.take(np.flatnonzero(~acting)[:20]):
-            if isinstance(ending, str) and ending.isalpha():
-                for word in difflib.get_close_matches(ending, words, n=1, cutoff=0.75):
-                    sheet.note(f"{ending!r} has no rows, so it is terminal. Is it {word!r}?")

@@ -5,13 +5,15 @@ import re
 import numpy as np
 import polars as pl
 
+from bellmark.base.messages import Remedy, Setting
+from bellmark.sources.reader.dates import moments
 from bellmark.sources.reader.naming import read_labels
 from bellmark.sources.reader.sheet import Sheet
-from bellmark.sources.reader.values import moments
 
 _TIME_OF_DAY = re.compile(r"\s*(1899-12-3\d )?\d+:\d")
 """A workbook gives a time with no date the last days of 1899."""
 _VAGUE = re.compile(r"(?i)(t|time)\s*([(\[].*)?")
+_NO_TIME = Setting("columns", {"time": None})
 _LEAST_DATE = 19_000_000
 """Dates pass this however they are numbered: as 20250131, or in seconds or less since 1970."""
 
@@ -53,8 +55,10 @@ def arrange(sheet: Sheet, owner: np.ndarray | None) -> tuple[np.ndarray | slice,
             np.arange(len(sheet))[order][wrong],
             lambda row: (
                 f"step {counter[row]:g} neither follows the step before it nor starts again from "
-                f"{steps.min():g}. Remove a repeated row, or give each episode its own name in a "
-                "column, and name that with columns={'episode': NAME}."
+                f"{steps.min():g}. Remove a repeated row,"
+            ),
+            Remedy(
+                "or name a column that tells episodes apart: {columns}.", columns={"episode": ...}
             ),
         )
         begins |= back
@@ -78,9 +82,9 @@ def _order_in_time(
     order, rows = _sorted_by([episode, *times]), np.arange(len(sheet))
     moved = rows[order] != rows[filed]
     if moved.any() and _passes_midnight(sheet, times[0][filed], episode[filed]):
-        sheet.findings.faults.append(
-            f"In {sheet.name}, {sheet.header('time')!r} has no dates, and seems to run past "
-            "midnight. Add the dates, or give columns={'time': None} if the rows are in order."
+        sheet.refuse(
+            f"{sheet.header('time')!r} has no dates, and seems to run past midnight.",
+            Remedy("Add the dates, or give {} if the rows are in order.", _NO_TIME),
         )
     elif moved.any() and not _ask_if_it_orders(sheet, "time", times[0], episode, filed):
         sheet.note(f"the rows are put in order of {sheet.header('time')!r}.")
@@ -88,9 +92,12 @@ def _order_in_time(
         shuffled = np.isin(episode[order], episode[order][moved])
         sheet.fault(
             rows[order][_ties([episode, *times], order) & shuffled],
-            f"the {sheet.header('time')} is the same as on another row, so their order is unknown. "
-            "Sort the rows, name the episodes with columns={'episode': NAME}, or give "
-            "columns={'time': None} if the rows are already in order.",
+            f"the {sheet.header('time')} is the same as on another row, so their order is unknown.",
+            Remedy(
+                "Sort the rows, name the episodes with {}, or give {} if the rows are in order.",
+                Setting("columns", {"episode": ...}),
+                _NO_TIME,
+            ),
         )
     return order
 
@@ -110,11 +117,9 @@ def _ask_if_it_orders(
     spacing = np.diff(keys[_sorted_by([episode, keys])])[within]
     if np.isclose(spacing, np.median(spacing)).mean() > 0.9:  # a shuffled counter
         return False
-    sheet.findings.faults.append(
-        f"In {sheet.name}, {header!r} goes up and down within an episode. If it gives the order "
-        f"of the rows, give columns={{{role!r}: {header!r}}}, and otherwise "
-        f"columns={{{role!r}: None}}."
-    )
+    ways = (Setting("columns", {role: each}) for each in (header, None))
+    remedy = Remedy("If it gives the order of the rows, give {}, and otherwise {}.", *ways)
+    sheet.refuse(f"{header!r} goes up and down within an episode.", remedy)
     return True
 
 

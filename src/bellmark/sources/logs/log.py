@@ -1,8 +1,8 @@
 """Logs given as a table of steps."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, fields
-from typing import Any, Literal, Unpack
+from dataclasses import dataclass
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -11,13 +11,26 @@ from bellmark.base.messages import Remedy
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log
 from bellmark.model.objective import Objective, Settings
+from bellmark.sources.logs.endings import (
+    Ends,
+    ask_about_stops,
+    drop_reset_rows,
+    forget_resets,
+    settle_time_limit,
+)
 from bellmark.sources.logs.episodes import arrange, read_owners, skipped_steps
 from bellmark.sources.logs.offers import read_available, read_propensity
-from bellmark.sources.logs.unused import ask_about_links, ask_if_a_table, ask_if_interleaved
-from bellmark.sources.reader.columns import LOG, Columns, plain
+from bellmark.sources.logs.rows import LogRows, Timing, align, cut, end_at_flags, link
+from bellmark.sources.logs.unused import (
+    ask_about_links,
+    ask_about_owners,
+    ask_if_a_table,
+    ask_if_interleaved,
+)
+from bellmark.sources.reader.columns import LOG, Columns
 from bellmark.sources.reader.naming import is_missing_word, read_labels
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
-from bellmark.sources.reader.spelling import lookalikes, match_labels
+from bellmark.sources.reader.spelling import lookalikes
 from bellmark.sources.reader.states import (
     Bins,
     Column,
@@ -28,14 +41,6 @@ from bellmark.sources.reader.states import (
 )
 from bellmark.sources.reader.values import flags, numbers, spread
 
-Ends = Literal["terminated", "truncated"]
-Timing = Literal["before", "after", "reward-after"]
-
-_TIMING_QUESTION = (
-    "Which row owns the action and reward? Give timing='before' if they follow the row's state, "
-    "timing='after' if they led to it, or timing='reward-after' if only the reward did."
-)
-
 
 def from_log(
     source: Any,
@@ -45,6 +50,7 @@ def from_log(
     ends: Ends | None = None,
     terminal: Iterable[Hashable] | None = None,
     timing: Timing | None = None,
+    reset_rows: bool | None = None,
     exact_labels: bool = False,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -54,19 +60,24 @@ def from_log(
 ) -> Log:
     """A log from rows of `[episode,] state, action, reward[, next_state, terminated, truncated]`.
 
-    `source`, `columns`, `sheet`, `encoding` and `decimal` are as for `from_table`. A `step` or
-    `time` column orders the rows. `bins` maps a continuous column of the state to a number of
-    bins or to their edges.
+    `source`, `columns`, `sheet`, `encoding` and `decimal` are as for `from_table`. The state may
+    be many columns, of numbers or categories and with blanks, or none. `propensity` is the chance
+    that the action had, and `available` lists those on offer. A `step` or `time` column orders the
+    rows, and `day_first` says how to read a date such as 01/02/2025. `bins` maps a column of the
+    state to a number of bins or to their edges.
 
     An episode's last row is a cut-off unless a column says otherwise, or it reaches one of the
     `terminal` states, or `ends="terminated"`. With `timing="after"` a row's action and reward are
-    those that led to its state; with `"reward-after"` only the reward is. Labels that differ only
-    in case are refused as slips unless `exact_labels` is true.
+    those that led to its state; with `"reward-after"` only the reward is. `reset_rows` says that
+    the row after an episode's last is only a vector environment's reset. Labels that differ only
+    in case are refused as slips unless `exact_labels` is true. Where the rows go against a
+    default, the error asks for one of these.
+
+        from_log("care.csv", columns={"state": ["risk", "age"], "episode": "patient"}, discount=0.9)
     """
-    meaning, findings = Meaning(bins, ends, terminal, timing, exact_labels), Findings()
-    opened = read_sheet(
-        source, LOG, Reading(columns, sheet, encoding, decimal, day_first), findings
-    )
+    meaning, findings = Meaning(bins, ends, terminal, timing, reset_rows, exact_labels), Findings()
+    reading = Reading(columns, sheet, encoding, decimal, day_first)
+    opened = read_sheet(source, LOG, reading, findings)
     settings = opened.settings(settings)
     log = read_log(opened, meaning, settings)
     findings.settle()
@@ -83,6 +94,7 @@ class Meaning:
     ends: Ends | None = None
     terminal: Iterable[Hashable] | None = None
     timing: Timing | None = None
+    reset_rows: bool | None = None
     exact_labels: bool = False
 
     def __post_init__(self) -> None:
@@ -92,81 +104,26 @@ class Meaning:
             raise ModelError(f"timing is 'before', 'after' or 'reward-after', not {self.timing!r}.")
 
 
-@dataclass
-class _Rows:
-    """The log's rows in the order in which they happened. -1 and NaN mark empty cells."""
-
-    source: np.ndarray
-    state: np.ndarray
-    action: np.ndarray
-    reward: np.ndarray
-    next_state: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
-    last: np.ndarray
-    chosen: np.ndarray | None = None
-    """The source row of each action, where that is not the row of its state."""
-
-    @property
-    def first(self) -> np.ndarray:
-        return np.roll(self.last, 1)
-
-    def keep(self, rows: np.ndarray | slice) -> None:
-        for each in fields(self):
-            if (column := getattr(self, each.name)) is not None:
-                setattr(self, each.name, column[rows])
-
-    def pull_back(self, name: str, absent: float) -> None:
-        """Move each cell of a column to the row before it in its episode."""
-        setattr(self, name, np.where(self.last, absent, np.roll(getattr(self, name), -1)))
-
-
 def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     """Make sense of `sheet`, adding whatever is wrong to its findings. None if it has no steps."""
     sheet.check_costs(settings.get("minimize"))
     bins = binned_positions(sheet, meaning.bins or {})
     parts = read_columns(sheet, numeric=bins)
     raw, (state, next_state) = number_states(sheet, parts)
-    states, bin_of = (
-        _bin_states(sheet, parts, bins, raw, np.append(state, next_state)) if bins else (raw, None)
-    )
+    states, bin_of = raw, None
+    if bins:
+        states, bin_of = _bin_states(sheet, parts, bins, raw, np.append(state, next_state))
     actions, action = read_labels(sheet, "action")
-    reward, reported = numbers(sheet, sheet.roles["reward"][0])
-    if reported.any():
-        reward = np.where(reported, 0, reward)
-    sheet.fault(np.isinf(reward), f"the {sheet.header('reward')} is infinite. Give a number.")
     if not meaning.exact_labels:
         for part in parts:
             if part.labels is not None:
                 _check_spelling(sheet, part.position, part.labels, part.cells)
         _check_spelling(sheet, sheet.roles["action"][0], actions, action)
-    terminated, truncated = flags(sheet, "terminated"), flags(sheet, "truncated")
-    if "terminated" in sheet.roles and "done" in plain(sheet.header("terminated")):
-        terminated = terminated & ~truncated  # "done" is set by a time limit too
-    unrewarded = np.isnan(reward)
-    if unrewarded.any():
-        never_paid = np.bincount(action[~unrewarded & (action >= 0)], minlength=len(actions)) == 0
-        action = np.where(spread(is_missing_word(actions) & never_paid, action, False), -1, action)
-
-    owner, alone = read_owners(sheet), Objective.of(settings).one_step
-    if alone and not {"episode", "step"} & sheet.roles.keys():
-        order: np.ndarray | slice = slice(None)
-        begins = np.arange(len(sheet)) == 0
-    else:
-        order, begins = arrange(sheet, owner)
-    if not alone:
-        ask_about_links(sheet, order, begins, terminated | truncated)
-        ask_if_interleaved(sheet, order, state, next_state)
-    ask_if_a_table(sheet, state, action)
-    source = np.arange(len(sheet), dtype=np.int32)
-    rows = _Rows(source, state, action, reward, next_state, terminated, truncated, begins)
-    rows.keep(order)
-    rows.last = np.roll(begins, -1)
-    _end_at_flags(rows)
-    gaps = np.roll(skipped_steps(sheet, order, begins), -1) & ~rows.last
-    _cut(sheet, rows, gaps, "the step counter skips")
-    _align(sheet, rows, actions, meaning.timing)
-    _link(sheet, rows, states, bin_of, meaning)
+    objective, owner = Objective.of(settings), read_owners(sheet)
+    rows = _in_order(sheet, state, actions, action, next_state, owner, objective)
+    drop_reset_rows(sheet, rows, meaning.reset_rows)
+    align(sheet, rows, actions, meaning.timing, objective.one_step)
+    link(sheet, rows, states, bin_of, meaning.terminal)
 
     empties = {"state": rows.state < 0, "action": rows.action < 0, "reward": np.isnan(rows.reward)}
     for role in filter(sheet.roles.get, empties):
@@ -176,6 +133,14 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     if not len(rows.state):
         sheet.findings.faults.append(f"{sheet.name} has no complete steps. Give at least one.")
         return None
+    if not objective.one_step and not sheet.findings.faults:
+        forget_resets(sheet, rows)
+        settle_time_limit(sheet, rows, raw, meaning.ends, objective.horizon)
+        if meaning.ends is None and meaning.terminal is None:
+            ask_about_stops(sheet, rows, raw, actions, objective.horizon)
+    if meaning.ends == "terminated":
+        rows.terminated = rows.terminated | (rows.last & ~rows.truncated)
+
     names = ("state", "action", "reward", "next_state", "terminated", "last")
     steps = {name: getattr(rows, name) for name in names}
     chosen = rows.source if rows.chosen is None else rows.chosen
@@ -190,6 +155,44 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     return Log.of(states, actions, settings, **steps)
 
 
+def _in_order(
+    sheet: Sheet,
+    state: np.ndarray,
+    actions: Labels,
+    action: np.ndarray,
+    next_state: np.ndarray,
+    owner: np.ndarray | None,
+    objective: Objective,
+) -> LogRows:
+    """The rows as they happened, divided into episodes."""
+    reward, reported = numbers(sheet, sheet.roles["reward"][0])
+    if reported.any():
+        reward = np.where(reported, 0, reward)
+    sheet.fault(np.isinf(reward), f"the {sheet.header('reward')} is infinite. Give a number.")
+    if (unrewarded := np.isnan(reward)).any():  # a word such as NA may stand for no action
+        never_paid = np.bincount(action[~unrewarded & (action >= 0)], minlength=len(actions)) == 0
+        action = np.where(spread(is_missing_word(actions) & never_paid, action, False), -1, action)
+    terminated, truncated = flags(sheet, "terminated"), flags(sheet, "truncated")
+    order: np.ndarray | slice = slice(None)
+    begins = np.arange(len(sheet)) == 0
+    if not objective.one_step or {"episode", "step"} & sheet.roles.keys():
+        order, begins = arrange(sheet, owner)
+    if objective.one_step:
+        ask_about_owners(sheet, action)
+    else:
+        ask_about_links(sheet, order, begins, terminated | truncated)
+        ask_if_interleaved(sheet, order, state, next_state)
+    ask_if_a_table(sheet, state, action)
+    source = np.arange(len(sheet), dtype=np.int32)
+    rows = LogRows(source, state, action, reward, next_state, terminated, truncated, begins)
+    rows.keep(order)
+    rows.last = np.roll(begins, -1)
+    end_at_flags(rows)
+    gaps = np.roll(skipped_steps(sheet, order, begins), -1) & ~rows.last
+    cut(sheet, rows, gaps, "the step counter skips")
+    return rows
+
+
 def _bin_states(
     sheet: Sheet, parts: list[Column], bins: dict[int, Any], raw: Labels, codes: np.ndarray
 ) -> tuple[Labels, np.ndarray]:
@@ -199,127 +202,6 @@ def _bin_states(
     bin_of = np.full(len(raw) + 1, -1, np.int32)
     bin_of[codes] = positions.ravel()
     return states, bin_of
-
-
-def _end_at_flags(rows: _Rows) -> None:
-    """An episode stops at a flag, or at a row after it that only shows the state reached."""
-    flagged = rows.terminated | rows.truncated
-    idle = rows.action < 0
-    if idle.any():
-        flagged &= ~np.roll(idle & (rows.last | flagged), -1)
-    rows.last = rows.last | flagged
-
-
-def _cut(sheet: Sheet, rows: _Rows, breaks: np.ndarray, reason: str) -> None:
-    if breaks.any():
-        row = sheet.row_number(rows.source[breaks.argmax()])
-        more = f" and {breaks.sum() - 1:,} more" * bool(breaks.sum() > 1)
-        sheet.note(f"{reason} after row {row}{more}, so the record is taken as cut off there.")
-        rows.last, rows.truncated = rows.last | breaks, rows.truncated | breaks
-
-
-def _align(sheet: Sheet, rows: _Rows, actions: Labels, timing: Timing | None) -> None:
-    """Put each action and reward on the row of the state in which the action was taken."""
-    timing = timing or _tell_timing(sheet, rows, actions)
-    if timing != "before" and "next_state" in sheet.roles:
-        raise ModelError(
-            f"In {sheet.name}, each row has its {sheet.header('next_state')!r}, so it is a whole "
-            "step. Leave out timing=, or set that column aside with columns={'next_state': None}."
-        )
-    if timing != "before":
-        unowned = rows.first & (np.nan_to_num(rows.reward) != 0)
-        if unowned.any():
-            sheet.note(
-                f"{unowned.sum():,} rewards, the first on row "
-                f"{sheet.row_number(rows.source[unowned.argmax()])}, come before any logged state "
-                "and are left out."
-            )
-        rows.pull_back("reward", np.nan)
-        if timing == "after":
-            rows.pull_back("action", -1)
-            rows.chosen = np.roll(rows.source, -1)
-        rows.action = np.where(rows.last, -1, rows.action)
-    closing = rows.last & (rows.action < 0) & (rows.state >= 0)
-    if closing.any():
-        closing &= (np.nan_to_num(rows.reward) == 0) & (rows.next_state < 0)
-        if timing == "before" and closing.sum() < rows.last.sum():
-            # Where other episodes end on a whole step, this may be one whose action is missing.
-            acted = np.isin(rows.state, rows.state[rows.action >= 0])
-            closing &= ~rows.first & (np.isnan(rows.reward) | ~acted)
-        # Such a row only shows where the step before it led.
-        before = np.roll(closing & ~rows.first, -1)
-        for name in ("terminated", "truncated"):
-            column = getattr(rows, name)
-            setattr(rows, name, column | (before & np.roll(column, -1)))
-        unsaid = before & (rows.next_state < 0)
-        rows.next_state = np.where(unsaid, np.roll(rows.state, -1), rows.next_state)
-        rows.last = rows.last | before
-        rows.keep(~closing)
-
-
-def _tell_timing(sheet: Sheet, rows: _Rows, actions: Labels) -> Timing:
-    """The only timing that fits the empty cells at the ends of episodes, or a question."""
-    if "next_state" in sheet.roles:
-        return "before"
-    first, last = rows.first & ~rows.last, rows.last & ~rows.first
-    if not first.any():
-        return "before"
-    opening, unpaid = rows.action[first], np.nan_to_num(rows.reward[first]) == 0
-    if (opening < 0).all() and unpaid.all():
-        sheet.note("each action and reward is taken to have led to the state on its row.")
-        return "after"
-    if np.isnan(rows.reward[first]).all() and len(opening) > 1:
-        sheet.note("each reward is taken to belong to the action on the row before it.")
-        return "reward-after"
-    doubt = None
-    if (rows.action[last] < 0).all() and np.nan_to_num(rows.reward[last]).any():
-        doubt = "episodes end on a row with a reward but no action"
-    elif unpaid.all() and (opening == opening[0]).all():
-        word = actions[opening[0]]
-        filler = str(word).lower() in ("none", "na", "null", "-", "-1", "start", "reset", "init")
-        if filler and not (rows.action[~rows.first] == opening[0]).any():
-            doubt = f"the action {word!r} only ever opens an episode, and earns nothing"
-    if doubt:
-        sheet.findings.faults.append(f"In {sheet.name}, {doubt}. {_TIMING_QUESTION}")
-        return "reward-after"
-    return "before"
-
-
-def _link(
-    sheet: Sheet, rows: _Rows, states: Labels, bin_of: np.ndarray | None, meaning: Meaning
-) -> None:
-    """Fill in the next states, and mark the endings."""
-
-    def shown(positions: np.ndarray) -> np.ndarray:
-        return positions if bin_of is None else bin_of[positions]
-
-    following = np.roll(rows.state, -1)
-    rows.next_state = np.where((rows.next_state < 0) & ~rows.last, following, rows.next_state)
-    if meaning.terminal is not None:
-        given: Any = meaning.terminal
-        lone = isinstance(given, str) or not np.iterable(given)
-        names = Labels([given] if lone or (isinstance(given, tuple) and given in states) else given)
-        positions = match_labels(names, states)
-        for name in names.take(np.flatnonzero(positions < 0)):
-            states.position(name)
-        reached = np.isin(shown(rows.next_state), positions)
-        rows.terminated, rows.last = rows.terminated | reached, rows.last | reached
-        # What is logged after the end, in the terminal state itself, is not a step.
-        after = np.isin(shown(rows.state), positions)
-        sheet.fault(
-            rows.source[after & (np.nan_to_num(rows.reward) != 0)],
-            "a reward is earned in a terminal state. Mark this row as terminated in a column, or "
-            "give ends='terminated' in place of terminal=.",
-        )
-        following = following[~after]
-        rows.keep(~after)
-    jumps = (shown(rows.next_state) != shown(following)) & (following >= 0) & ~rows.last
-    if "episode" in sheet.roles or "step" in sheet.roles:
-        _cut(sheet, rows, jumps, "the next state is not the state on the following row")
-    else:
-        rows.last = rows.last | jumps
-    if meaning.ends == "terminated":
-        rows.terminated = rows.terminated | (rows.last & ~rows.truncated)
 
 
 def _check_spelling(sheet: Sheet, position: int, labels: Labels, cells: Any) -> None:

@@ -1,25 +1,20 @@
 """Questions about a log's unused columns, where one may change what its rows mean."""
 
-import re
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
+from bellmark.base.errors import brief
+from bellmark.base.messages import Remedy, Setting
 from bellmark.model.mdp import ROUNDING
-from bellmark.sources.reader.columns import plain
-from bellmark.sources.reader.formats import unreadable
+from bellmark.sources.reader.cells import unreadable
+from bellmark.sources.reader.columns import INDEX
 from bellmark.sources.reader.sheet import Sheet
 from bellmark.sources.reader.values import distinct
 
 _SAMPLE = 20_000
-_NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])id)$|[a-z](Id|ID)$")
-_NAMES_AN_OWNER = re.compile(
-    "(machine|unit|asset|device|vehicle|serial|patient|subject|participant|customer|user|player"
-    "|game|case|run|seed)(id|no|nr|number|name)?"
-)
-_NAMES_A_COUNTER = re.compile(
-    "(year|quarter|month|week|day|hour|period|stage|turn|round|cycle|visit|move)(no|nr|number)?"
-)
+_MANY_OWNERS = 20
 
 
 def ask_about_links(
@@ -29,30 +24,56 @@ def ask_about_links(
 
     `order` and `begins` are those of `arrange`, and `flagged` marks the rows that end an episode.
     """
-    if not sheet.unused or {"step", "next_state"} & sheet.roles.keys():
+    if not sheet.spare or "next_state" in sheet.roles:
         return
-    rows = np.arange(len(sheet))[order]
-    places = np.flatnonzero(rows < _SAMPLE)
-    rows, episode = rows[places], np.cumsum(begins)[places]
-    linked = (np.diff(places) == 1) & (np.diff(episode) == 0) & ~flagged[rows[:-1]]
-    columns = _unused_columns(sheet, rows)
-    counters = [name for name in columns if _NAMES_A_COUNTER.fullmatch(plain(name))]
-    clock = [sheet.column(at).gather(rows) for at in sheet.roles.get("time", [])]
-    clock = clock or [columns[name] for name in counters]
-    given = sheet.reading.columns or {}
-
-    for name in (name for name in columns if name not in counters and "episode" not in given):
-        if "episode" in sheet.roles:
-            if _reuses_episodes(name, columns[name], rows, linked):
-                own = sheet.header("episode")
+    rows, given = np.arange(len(sheet))[order], sheet.reading.columns or {}
+    if not begins[1:].any():
+        # Only their order links the rows, so any column that changes along it may divide them.
+        for name, column in () if "episode" in given else _spare_columns(sheet, rows):
+            divides = (column.ne_missing(column.shift()).to_numpy()[1:] & ~flagged[rows[:-1]]).any()
+            if divides and ("episode" not in sheet.roles or 2 * column.n_unique() <= len(rows)):
+                return _ask_whose(sheet, name)
+    elif "step" not in sheet.roles:
+        places = np.flatnonzero(rows < _SAMPLE)
+        rows, episode = rows[places], np.cumsum(begins)[places]
+        linked = (np.diff(places) == 1) & (np.diff(episode) == 0) & ~flagged[rows[:-1]]
+        for name, column in _spare_columns(sheet, rows):
+            own = sheet.header("episode") if "episode" in sheet.roles else None
+            if own and "episode" not in given and _reuses_episodes(column, rows, episode, linked):
                 return _ask(sheet, name, "tell episodes apart", "episode", [name, own], own)
-        elif _owns_rows(name, columns[name], clock, rows, linked):
-            return _ask(sheet, name, "tell episodes apart", "episode", name, None)
-    if not {*sheet.roles, *given} & {"step", "time"} and len(counters) == 1:
-        (name,) = counters
-        counts = _numbers(columns[name])
-        if _counts_steps(counts, episode if "episode" in sheet.roles else None, linked):
-            _ask(sheet, name, "count the steps of an episode", "step", name, None)
+            if not {*sheet.roles, *given} & {"step", "time"} and _is_clock(column, episode, linked):
+                return _ask(sheet, name, "order the steps of an episode", "step", name, None)
+
+
+def _ask_whose(sheet: Sheet, name: str) -> None:
+    own = [sheet.headers[at] for at in sheet.roles.get("episode", [])]
+    names = brief(list(sheet.spare.values()))[1:-1]
+    sheet.refuse(
+        f"only their order links the rows, and columns are left over: {names}.",
+        Remedy(
+            "If one says whose row it is, name it, as in {}. If one counts each episode's steps, "
+            "give {}. If the rows are one story, give {}.",
+            Setting("columns", {"episode": [name, *own] if own else name}),
+            Setting("columns", {"step": ...}),
+            Setting("columns", {"episode": None}),
+        ),
+    )
+
+
+def ask_about_owners(sheet: Sheet, action: np.ndarray) -> None:
+    """Where each user keeps to one action, their rows are not independent trials of it."""
+    if "episode" in {*sheet.roles, *(sheet.reading.columns or {})}:
+        return
+    rows = np.flatnonzero(action[:_SAMPLE] >= 0)
+    shares = np.bincount(action[rows]) / max(len(rows), 1)
+    for name, column in _spare_columns(sheet, rows):
+        owner = distinct(column)[0] + 1
+        together = np.argsort(owner, kind="stable")
+        same = (np.diff(owner[together]) == 0) & (owner[together][1:] > 0)
+        changes = np.diff(action[rows][together])[same] != 0
+        many = np.sum(np.bincount(owner) > 1) >= max(_MANY_OWNERS, 2 * len(shares))
+        if many and changes.mean() < 0.2 * (1 - shares @ shares):
+            return _ask(sheet, name, "say whose row it is", "episode", name, None)
 
 
 def ask_if_interleaved(
@@ -60,7 +81,7 @@ def ask_if_interleaved(
 ) -> None:
     """Next states show whose the rows are: each is the state on its owner's next row."""
     settled = "episode" in {*sheet.roles, *(sheet.reading.columns or {})}
-    if settled or not sheet.unused or "next_state" not in sheet.roles:
+    if settled or not sheet.spare or "next_state" not in sheet.roles:
         return
     rows = np.arange(len(sheet))[order]
     rows = rows[rows < _SAMPLE]
@@ -72,7 +93,7 @@ def ask_if_interleaved(
         return float(broken.mean()) if 2 * len(broken) >= len(rows) else 1.0
 
     if breaks(np.zeros(len(rows))) > 0.2:
-        for name, column in _unused_columns(sheet, rows).items():
+        for name, column in _spare_columns(sheet, rows):
             owner = distinct(column)[0]
             if breaks(owner) < 0.05 and np.count_nonzero(np.diff(owner)) > owner.max() + 1:
                 return _ask(sheet, name, "tell episodes apart", "episode", name, None)
@@ -81,81 +102,74 @@ def ask_if_interleaved(
 def ask_if_a_table(sheet: Sheet, state: np.ndarray, action: np.ndarray) -> None:
     """A transition table has every column of a log, but its rows are not equally common."""
     settled = {*sheet.roles, *(sheet.reading.columns or {})} & {"episode", "step", "time"}
-    if settled or not sheet.unused or "next_state" not in sheet.roles or len(sheet) > _SAMPLE:
+    if settled or not sheet.spare or "next_state" not in sheet.roles or len(sheet) > _SAMPLE:
         return
     rows = np.flatnonzero((state >= 0) & (action >= 0))
     _, pair = np.unique(np.stack([state[rows], action[rows]]), axis=1, return_inverse=True)
-    for name, column in _unused_columns(sheet, rows).items():
+    for name, column in _spare_columns(sheet, rows):
         shares = _numbers(column)
         whole = abs(np.bincount(pair, shares) - 1) <= ROUNDING
         if whole.all() and ((shares > 0) & (shares < 1)).any():
-            sheet.findings.faults.append(
-                f"In {sheet.name}, the column {name!r} sums to 1 for each state and action, as "
-                "in a transition table. If it is one, solve it as a table, with "
-                f"columns={{'probability': {name!r}}}. If it is a log, give "
-                "columns={'episode': None}."
+            ways = Setting("columns", {"probability": name}), Setting("columns", {"episode": None})
+            sheet.refuse(
+                f"the column {name!r} sums to 1 for each state and action.",
+                Remedy(
+                    "If this is a transition table, read it as one with {}. For a log, give {}.",
+                    *ways,
+                ),
             )
 
 
-def _unused_columns(sheet: Sheet, rows: np.ndarray) -> dict[str, pl.Series]:
+def _spare_columns(sheet: Sheet, rows: np.ndarray) -> Iterator[tuple[str, pl.Series]]:
+    """The columns with no role, but for a frame's index where it only numbers the rows."""
     filed = rows if sheet.kept is None else sheet.kept[rows]
-    try:
-        sample = sheet.cells.body.head(int(filed.max(initial=0)) + 1).collect()[filed]
-    except pl.exceptions.PolarsError as error:
-        raise unreadable(sheet.name, error) from None
-    columns = {name: sample[str(sheet.headers.index(name))] for name in sheet.unused}
-    return {
-        name: column
-        for name, column in columns.items()
-        if not (column.dtype.is_object() or column.dtype.is_nested() or column.dtype == pl.Binary)
-    }
+    cells, spare = sheet.cells.body.head(int(filed.max(initial=0)) + 1), list(sheet.spare.items())
+    for batch in spare[:1], spare[1:]:  # the first is often enough
+        try:
+            sample = cells.select(str(at) for at, _ in batch).collect()
+        except pl.exceptions.PolarsError as error:
+            raise unreadable(sheet.name, error) from None
+        for (_, name), column in zip(batch, sample, strict=True):
+            plain = not (column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary))
+            if name == INDEX and plain:
+                counts = _numbers(column.drop_nulls())
+                ordered = {"step", "time"} & sheet.roles.keys() or (np.diff(counts) > 0).all()
+                plain = not ordered or bool(np.isnan(counts).any())
+            if plain:
+                yield name, column.gather(filed)
 
 
 def _numbers(column: pl.Series) -> np.ndarray:
     return column.cast(pl.String).str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
 
 
-def _owns_rows(
-    name: str, column: pl.Series, clock: list[pl.Series], rows: np.ndarray, linked: np.ndarray
+def _reuses_episodes(
+    column: pl.Series, rows: np.ndarray, episode: np.ndarray, linked: np.ndarray
 ) -> bool:
-    owner, owners = distinct(column)
-    changes = np.diff(owner) != 0
-    if len(owners) > len(owner) / 2 or not (changes & linked).any():
-        return False
-    if _NAMES_AN_ID.search(name) or _NAMES_AN_OWNER.fullmatch(plain(name)):
-        return True
-    filed_together = np.count_nonzero(np.diff(owner[rows.argsort()])) < len(owners)
-    if filed_together and changes.sum() >= len(owners):  # ordering by time has mixed them
-        return True
-    return bool(clock) and _different(*clock) < _different(*clock, column) == len(column)
-
-
-def _reuses_episodes(name: str, column: pl.Series, rows: np.ndarray, linked: np.ndarray) -> bool:
     """Whether episodes are numbered afresh for each value of `column`, as for each seed."""
-    changes, seams = (np.diff(distinct(column)[0]) != 0)[linked], (np.diff(rows) != 1)[linked]
+    value, values = distinct(column)
+    changes, seams = (np.diff(value) != 0)[linked], (np.diff(rows) != 1)[linked]
     at_seams = np.array_equal(changes, seams) and 2 * seams.sum() < len(seams)
-    return bool(changes.any() and (at_seams or _NAMES_AN_OWNER.fullmatch(plain(name))))
+    filed, count = value[rows.argsort()], len(values)
+    in_turn = 1 < count < len(rows) / episode.max() / 2 and (filed[count:] == filed[:-count]).all()
+    return bool(changes.any() and (at_seams or in_turn))
 
 
-def _counts_steps(counts: np.ndarray, episode: np.ndarray | None, linked: np.ndarray) -> bool:
-    """Whether `counts` is a counter that the present order of the rows goes against."""
-    rises, after = np.diff(counts)[linked], counts[1:][linked]
-    if not (rises < 0).any() or np.isnan(counts).any():
+def _is_clock(column: pl.Series, episode: np.ndarray, linked: np.ndarray) -> bool:
+    """Whether `column` has dates or counts that the present order of the rows goes against."""
+    iso = column.dtype == pl.String and column.str.contains(r"^\d{4}-\d\d-\d\d").all()
+    dated = iso or column.dtype in (pl.Date, pl.Datetime)
+    counts = column.rank("dense").cast(pl.Float64).to_numpy() if dated else _numbers(column)
+    if linked.sum() < 4 or np.isnan(counts).any() or (np.diff(counts)[linked] < 0).mean() < 1 / 3:
         return False
-    if episode is None:
-        return bool((after[rises <= 0] == counts.min()).all() and (rises == 1).mean() > 0.5)
-    once_each = _different(pl.Series(episode), pl.Series(counts)) == len(counts)
-    return once_each and bool((rises < 0).mean() > 1 / 3)
-
-
-def _different(*columns: pl.Series) -> int:
-    return pl.DataFrame({str(at): column for at, column in enumerate(columns)}).n_unique()
+    spacing = np.diff(counts[np.lexsort((counts, episode))])[np.diff(episode) == 0]
+    # Values that recur between episodes would now and then recur within one, unless they count.
+    sizes, shares = np.bincount(episode), np.unique(counts, return_counts=True)[1]
+    repeats_due = (sizes @ (sizes - 1)) / 2 * (shares @ (shares - 1)) / len(counts) ** 2
+    return bool(spacing.all() and (dated or np.ptp(spacing) == 0 or repeats_due > np.log(1000)))
 
 
 def _ask(sheet: Sheet, name: str, purpose: str, role: str, yes: object, no: object) -> None:
-    """The question comes first, since its answer may settle the other faults."""
-    sheet.findings.faults.insert(
-        0,
-        f"In {sheet.name}, the column {name!r} seems to {purpose}. If it does, give "
-        f"columns={{{role!r}: {yes!r}}}, and otherwise columns={{{role!r}: {no!r}}}.",
-    )
+    ways = (Setting("columns", {role: each}) for each in (yes, no))
+    remedy = Remedy("If it does, give {}, and otherwise {}.", *ways)
+    sheet.refuse(f"the column {name!r} seems to {purpose}.", remedy)

@@ -15,17 +15,20 @@ Columns = Mapping[str, str | Sequence[str] | None]
 _COSTS = "cost costs loss penalty"
 _NAMES = {
     "state": "s st from source origin idstatefrom statefrom fromstate currentstate sourcestate "
-    "startstate stateid statename states obs observation condition",
+    "startstate stateid statename states obs observation observations "
+    "condition",
     "action": "a at act idaction actionid actionname actions actiontaken decision choice treatment "
     "advisedaction",
     "next_state": "sp sprime snext st1 to target destination idstateto stateto tostate newstate "
-    "statenext stateprime targetstate endstate successor next nextobs nextobservation nextstateid",
+    "statenext stateprime targetstate endstate successor next nextobs nextobservation nextstateid "
+    "nextobservations nextstates newobs",
     "probability": "p pr prob proba probabilities chance percent transitionprobability "
     "transitionprob",
     "reward": f"r rt rew rewards payoff profit immediatereward {_COSTS}",
     "terminated": "done dones terminal terminals terminates termination isterminal isdone ended "
-    "isterminated finished gameover",
-    "truncated": "truncation istruncated timeout timeouts cutoff censored",
+    "isterminated finished gameover terminations terminateds",
+    "truncated": "truncation istruncated timeout timeouts cutoff censored truncations truncateds "
+    "timelimittruncated",
     "episode": "ep epid epsid episodeid episodenumber episodeindex trajectory trajectoryid traj "
     "trial run runid session sessionid",
     "step": "t timestep stepnumber stepid stepindex",
@@ -35,6 +38,8 @@ _NAMES = {
 }
 _TWO_OR_MORE = ("state", "action", "next_state", "time")
 _NO_PART = ("", "state", "action", "reward", "date", "datetime", "timestamp")
+INDEX = "index"
+"""The header given to a frame's index that has none."""
 JSON_MARK = "json_labels"
 """A column of this name lists the columns whose labels are written as JSON."""
 
@@ -115,7 +120,7 @@ def part_names(positions: Sequence[int], headers: Sequence[str]) -> tuple[str, .
 
 
 def _is_made_up(header: str) -> bool:
-    return bool(re.fullmatch(r"(column_\d+)?", header))
+    return bool(re.fullmatch(rf"(column_\d+|{INDEX})?", header))
 
 
 def count_known(row: Sequence[str], kind: FileKind, columns: Columns) -> int:
@@ -161,7 +166,9 @@ def assign(
     missing = [role for role in kind.required if not roles[role]]
     taken = {position for positions in roles.values() for position in positions}
     others = [
-        name for at, name in enumerate(headers) if at not in taken and name not in ("", JSON_MARK)
+        name
+        for at, name in enumerate(headers)
+        if at not in taken and name not in ("", INDEX, JSON_MARK)
     ]
     if missing == ["state"] and kind.measured and not roles["next_state"]:
         if others and "state" not in columns:
@@ -191,6 +198,8 @@ def _recognise(role: str, free: dict[int, str], kind: FileKind, source: str) -> 
         twinned = with_twins(free)
         if twinned and set(found) <= set(twinned):
             return twinned
+    if role == "state" and not found and not kind.measured and INDEX in free.values():
+        found = [at for at, name in free.items() if name == INDEX]
     if role == "state" and not found:
         parts = [at for at, name in free.items() if _is_state_part(name, kind)]
         # state_1 and state_2 may be a state and the next one.

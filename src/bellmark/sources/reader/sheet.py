@@ -12,8 +12,10 @@ import polars as pl
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Message, Remedy
 from bellmark.model.objective import Settings, states_objective, with_defaults
+from bellmark.sources.reader.cells import OVERFLOW, Cells, unreadable
 from bellmark.sources.reader.columns import (
     CASES,
+    INDEX,
     JSON_MARK,
     Columns,
     FileKind,
@@ -22,7 +24,7 @@ from bellmark.sources.reader.columns import (
     names_cost,
     part_names,
 )
-from bellmark.sources.reader.formats import OVERFLOW, Cells, open_cells, unreadable
+from bellmark.sources.reader.formats import open_cells
 
 NUMBER_ROLES = ("probability", "reward", "start_probability", "propensity")
 REMARK = r"(?i)^\s*([#*©†]+ |(sources?|notes?|generated|exported|printed|created|updated)\b.* )"
@@ -85,10 +87,11 @@ class Sheet:
         return self.cells.name
 
     @property
-    def unused(self) -> list[str]:
+    def spare(self) -> dict[int, str]:
+        """The columns that have no role."""
         used = {at for positions in self.roles.values() for at in positions}
-        names = [name for at, name in enumerate(self.headers) if at not in used]
-        return [name for name in names if name not in ("", JSON_MARK)]
+        named = ((at, name) for at, name in enumerate(self.headers) if name not in ("", JSON_MARK))
+        return {at: name for at, name in named if at not in used}
 
     @property
     def state_names(self) -> tuple[str, ...]:
@@ -118,8 +121,8 @@ class Sheet:
                 columns[header if header and header not in columns else f"column_{at + 1}"] = column
         return pl.DataFrame(columns)
 
-    def row_number(self, row: int) -> int:
-        return self.cells.first_row + int(row if self.kept is None else self.kept[row])
+    def row_number(self, row: Any) -> Any:
+        return self.cells.first_row + (row if self.kept is None else self.kept[row])
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {self.row_number(row)}"
@@ -191,6 +194,10 @@ def read_sheet(source: Any, kind: FileKind, reading: Reading, findings: Findings
         _drop_total(sheet)
     if not len(sheet):
         raise ModelError(f"{cells.name} has no rows below its header. Give at least one.")
+    for (at, problem), rows in cells.spoilt.items():
+        if str(at) in sheet.data.columns and (kind != CASES or at not in sheet.spare):
+            numbers = sheet.row_number(np.arange(len(sheet)))
+            sheet.fault(np.isin(numbers, rows), f"the {sheet.headers[at]} {problem}")
     if OVERFLOW in sheet.data.columns:
         sheet.fault(
             ~is_blank(sheet.data[OVERFLOW]),
@@ -202,8 +209,8 @@ def read_sheet(source: Any, kind: FileKind, reading: Reading, findings: Findings
         cells.as_json |= {
             at for at, name in enumerate(sheet.headers) if "_".join(name.split()) in marked
         }
-    if sheet.unused and kind != CASES:
-        sheet.note(f"these columns are not used: {', '.join(map(repr, sheet.unused[:20]))}.")
+    if kind != CASES and (unused := [name for name in sheet.spare.values() if name != INDEX]):
+        sheet.note(f"these columns are not used: {', '.join(map(repr, unused[:20]))}.")
     return sheet
 
 
@@ -225,6 +232,8 @@ def _load(cells: Cells, kind: FileKind, reading: Reading, findings: Findings) ->
             columns = {**dict(named), **columns}
     # Headers are quoted in messages, where a control character could drive the terminal.
     headers = ["".join(c if c.isprintable() else " " for c in name) for name in headers]
+    if headers and not is_blank(sample["0"]).all():  # as pandas writes an index with no name
+        headers[0] = re.sub(r"^(Unnamed: 0)?$", INDEX, headers[0])
     roles = assign(headers, kind, columns, cells.name)
     wanted = {str(at): role for role, positions in roles.items() for at in positions}
     wanted |= {str(at): name for at, name in enumerate(headers) if name == JSON_MARK}
@@ -313,7 +322,9 @@ def _drop_remarks(sheet: Sheet) -> None:
         cells = [cell for cell in sheet.data.row(row) if cell is not None and str(cell).strip()]
         text = cells[0] if len(cells) == 1 and isinstance(cells[0], str) else ""
         seen = pl.any_horizontal((pl.all().cast(pl.String) == text).any())
-        if " " not in text.strip() or sheet.data.head(row).select(seen).item():
+        if text.strip() == "```":  # the fence around a table that was pasted from a page
+            first = row
+        elif " " not in text.strip() or sheet.data.head(row).select(seen).item():
             break
         if re.match(REMARK, text) or sheet.row_number(row) > sheet.row_number(row - 1) + 1:
             first = row

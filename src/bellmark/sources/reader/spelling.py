@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from bellmark.base.errors import ModelError
 from bellmark.model.frames import label_series
 from bellmark.model.labels import Labels
 from bellmark.sources.reader.values import spread
@@ -62,6 +63,16 @@ def match_labels(found: Labels, known: Labels, exact: bool = True) -> np.ndarray
                 alike[key] = -1 if key in alike else at
             positions[strangers] = [alike.get(spell(each), -1) for each in found.take(strangers)]
     return positions.astype(np.int32)
+
+
+def named_states(given: Any, states: Labels) -> np.ndarray:
+    """The positions of a collection of states, or of just one, which may be typed as text."""
+    lone = isinstance(given, str) or not np.iterable(given)
+    names = Labels([given] if lone or (isinstance(given, tuple) and given in states) else given)
+    positions = match_labels(names, states)
+    for name in names.take(np.flatnonzero(positions < 0)):
+        raise ModelError(states.unknown(name))
+    return positions
 
 
 def respelled(

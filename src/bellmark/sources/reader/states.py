@@ -20,6 +20,8 @@ from bellmark.sources.reader.sheet import Sheet, is_blank
 from bellmark.sources.reader.spelling import respelled
 from bellmark.sources.reader.values import are_numbers, distinct, numbers, spread
 
+_LIST = r"^[\[(][-+\d.e,\s]+[,\s][-+\d.e,\s]+[\])]$"
+
 Bins = Mapping[str, int | Sequence[float]]
 """For a column's name, how many bins to make or the edges between them."""
 
@@ -75,7 +77,7 @@ def _columns(
         cells = [each.cast(pl.String).cast(pl.Float64) for each in cells]
     if measured and kinds and all(kind.is_numeric() for kind in kinds):
         yield Column(name, at, _joined(cells))
-    elif measured and (lists := _lists(cells, as_json and numeric)):
+    elif measured and (lists := _lists(cells, numeric)):
         yield from (Column(name and f"{name}_{n}", at, each) for n, each in enumerate(lists))
     elif numeric or (measured and not as_json and are_numbers(sheet, at, bool(name))):
         yield Column(name, at, _joined([pl.Series(numbers(sheet, each)[0]) for each in positions]))
@@ -96,11 +98,16 @@ def _joined(cells: list[pl.Series]) -> pl.Series:
     return whole.cast(pl.Int64) if exact else whole
 
 
-def _lists(cells: list[pl.Series], as_json: bool) -> list[pl.Series]:
+def _lists(cells: list[pl.Series], numeric: bool) -> list[pl.Series]:
     """Cells that each hold equally many numbers, as that many columns."""
     try:
-        if as_json:
-            cells = [each.cast(pl.String).str.json_decode(pl.List(pl.Float64)) for each in cells]
+        if isinstance(cells[0].dtype, pl.String | pl.Categorical):  # as a list or array is printed
+            head = cells[0].drop_nulls().head(200).cast(pl.String)
+            real = numeric or head.str.contains(r"\.").any()
+            if not (real and len(head) and head.str.contains(_LIST).all()):
+                return []
+            texts = (each.cast(pl.String).str.extract_all(r"[^\[\](),\s]+") for each in cells)
+            cells = [each.cast(pl.List(pl.Float64)) for each in texts]
         lists = [each.arr.to_list() if each.dtype == pl.Array else each for each in cells]
         sizes = {size for each in lists for size in each.list.len().drop_nulls().unique()}
     except pl.exceptions.PolarsError:

@@ -1,0 +1,164 @@
+"""A log is asked about where its rows go against the way it is read, and only there."""
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+
+import bellmark as bm
+
+HEADERS = ["episode", "state", "action", "reward", "next_state", "terminated", "truncated"]
+
+
+def corridor(limit=6, episodes=200, seed=1):
+    """From 1 a step costs 1, and reaching 4 pays 10 and ends."""
+    rng, rows = np.random.default_rng(seed), []
+    for episode in range(episodes):
+        state = 1
+        for step in range(limit):
+            action = int(rng.random() < 0.6)
+            after = max(0, state + 2 * action - 1)
+            end = after == 4
+            rows.append((episode, state, action, 11 * end - 1, after, end, step == limit - 1))
+            if end:
+                break
+            state = after
+    return pd.DataFrame(rows, columns=HEADERS)
+
+
+def customers(leaving, episodes=200, seed=0, real=False):
+    """Each is followed for a random time, and leaves with a chance that depends on the action."""
+    rng, rows = np.random.default_rng(seed), []
+    for episode in range(episodes):
+        for step in range(rng.integers(1, 15)):
+            action = int(rng.random() < 0.2 + step / 25)
+            rows.append((episode, rng.random() if real else min(step, 3), action, 1.0))
+            if rng.random() < leaving[action]:
+                break
+    return pd.DataFrame(rows, columns=HEADERS[:4])
+
+
+@pytest.mark.parametrize("real", [False, True])
+@pytest.mark.parametrize("leaving", [(0, 1), (0.4, 0)])
+def test_episodes_that_stop_at_an_action_are_asked_about(leaving, real):
+    rows = customers(leaving, real=real)
+    with pytest.raises(bm.ModelError, match=f"after the action {np.argmax(leaving)}.*ends="):
+        bm.from_log(rows, discount=0.9)
+    for ends, count in ("terminated", 200), ("truncated", 0):
+        assert bm.from_log(rows, ends=ends, discount=0.9).terminated.sum() == count
+
+
+def test_episodes_that_stop_at_a_step_whose_sequel_is_never_shown():
+    with pytest.raises(bm.ModelError, match="in state 3"):
+        bm.from_log(corridor()[HEADERS[:4]], discount=0.9)
+    for kept in HEADERS[:5], HEADERS[1:5]:  # state 4 is never left, which says as much
+        assert len(bm.from_log(corridor()[kept], discount=0.9)) == len(corridor())
+
+
+def test_cut_offs_by_the_clock_are_not_asked_about():
+    for seed in range(20):
+        rows = customers((0, 0), 40 * (1 + seed % 4), seed, real=seed % 2)
+        assert not bm.from_log(rows, discount=0.9).terminated.any()
+    steps = bm.simulate(bm.problems.garnet(20, 3, 2, max_steps=9), steps=3000, seed=0).to_frame()
+    steps = steps.select(HEADERS[1:5])
+    for rows in steps, steps.sample(fraction=1, shuffle=True, seed=0):
+        assert len(bm.from_log(rows, discount=0.9)) == 3000
+
+
+@pytest.mark.parametrize("limit", [5, 6])
+@pytest.mark.parametrize("header", ["done", "terminated", "finished"])
+def test_one_flag_for_endings_and_time_limits(header, limit):
+    true = corridor(limit)
+    rows = true[HEADERS[:5]].assign(**{header: true.terminated | true.truncated})
+    with pytest.raises(bm.ModelError, match=f"reaches {limit} steps"):
+        bm.from_log(rows, discount=0.9)
+    cut = bm.from_log(rows, ends="truncated", discount=0.9)
+    assert cut.terminated.tolist() == true.terminated.tolist()
+    for said in {"ends": "terminated", "discount": 0.9}, {"horizon": limit}:
+        assert bm.from_log(rows, **said).terminated.sum() == 200
+
+
+def test_endings_that_all_fall_at_one_step_unless_the_state_explains_it():
+    step, rng = np.arange(60) % 3, np.random.default_rng(0)
+    rows = {
+        "x": rng.random(60),
+        "stage": step,
+        "action": step * 0,
+        "reward": step,
+        "done": step == 2,
+    }
+    with pytest.raises(bm.ModelError, match="time limit"):
+        bm.from_log(rows, columns={"state": "x", "episode": None}, discount=0.9)
+    assert bm.from_log(rows, columns={"state": ["x", "stage"]}, discount=1).episodes == 20
+
+
+def test_true_endings_are_not_asked_about():
+    for seed in range(20):
+        rows = corridor(10_000, 30 * (1 + seed % 4), seed).drop(columns="truncated")
+        assert bm.from_log(rows, discount=1).terminated.sum() == rows.terminated.sum()
+
+
+@pytest.mark.parametrize("limit_sets_it", [False, True])
+def test_an_ending_on_the_last_allowed_step_is_an_ending(limit_sets_it):
+    true = corridor(5)
+    rows = true.assign(done=true.terminated | (true.truncated & limit_sets_it))
+    log = bm.from_log(rows.drop(columns="terminated"), discount=0.9)
+    assert log.terminated.tolist() == true.terminated.tolist()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "id observations actions rewards next_observations terminations truncations",
+        "id observations actions rewards next_observations terminals timeouts",
+        "eps_id obs actions rewards new_obs terminateds truncateds",
+    ],
+)
+def test_the_column_names_of_minari_d4rl_and_rllib(names):
+    true = corridor()
+    log = bm.from_log(true.set_axis(names.split(), axis=1), discount=0.9)
+    assert log.to_frame().equals(bm.from_log(true, discount=0.9).to_frame())
+
+
+def vector_rows(name, count, mode="NextStep", **options):
+    rng, rows = np.random.default_rng(0), []
+    envs = gym.make_vec(name, count, "sync", vector_kwargs={"autoreset_mode": mode}, **options)
+    state, resetting = envs.reset(seed=0)[0], np.zeros(count, bool)
+    for _ in range(400):
+        action = rng.integers(envs.single_action_space.n, size=count)
+        after, reward, ended, cut, _ = envs.step(action)
+        rows += zip(range(count), state, action, reward, after, ended, cut, resetting, strict=True)
+        state, resetting = after, ended | cut
+    rows = pd.DataFrame(rows, columns=[*HEADERS, "resetting"])
+    return rows[HEADERS], rows.resetting
+
+
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "CartPole-v1"])
+@pytest.mark.parametrize(
+    ("count", "lacking"), [(1, []), (1, ["next_state"]), (3, []), (3, ["episode"])]
+)
+def test_the_reset_rows_of_a_vector_environment(name, count, lacking):
+    rows, resetting = vector_rows(name, count)
+    rows = rows.drop(columns=lacking)
+    with pytest.raises(bm.ModelError, match="reset_rows=True"):
+        bm.from_log(rows, discount=0.9)
+    log = bm.from_log(rows, reset_rows=True, discount=0.9)
+    assert (len(log), log.reward.sum()) == ((~resetting).sum(), rows.reward.sum())
+    assert len(bm.from_log(rows, reset_rows=False, discount=0.9)) == len(rows)
+    assert len(bm.from_log(rows[~resetting], discount=0.9)) == len(log)
+
+
+def test_a_reset_within_the_last_step_is_no_transition():
+    options = {"desc": ["SFFFG"], "is_slippery": False, "max_episode_steps": 7}
+    log = bm.from_log(vector_rows("FrozenLake-v1", 1, "SameStep", **options)[0], discount=0.9)
+    going_on = ~log.terminated & (log.next_state >= 0)
+    assert abs(log.next_state - log.state)[going_on].max() == 1
+
+
+def test_a_blank_reward_does_not_move_the_others(saved):
+    path = saved("ep,s,a,r\n1,a,x,\n1,b,y,2\n2,a,y,\n2,b,x,4\n")
+    with pytest.raises(bm.ModelError, match=r"row 2. If nothing was earned, write 0"):
+        bm.from_log(path, horizon=2)
+    with pytest.raises(bm.ModelError, match="row 2, the r is missing"):
+        bm.from_log(path, timing="before", horizon=2)
+    assert bm.from_log(path, timing="reward-after", horizon=2).reward.tolist() == [2, 4]
