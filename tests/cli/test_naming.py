@@ -51,6 +51,16 @@ def test_a_file_is_known_by_what_it_holds(bellmark, name, text, flags, value):
     assert bellmark.json(f"solve {name} {flags}")["start_value"] == pytest.approx(value)
 
 
+def test_a_reader_s_question_is_answered_with_a_flag(bellmark):
+    Path("log.csv").write_text("date,age,a,r,p\n01/02/2025,1,x,1,0.5\n02/01/2025,2,y,2,0.25\n")
+    log = "show log.csv --discount 0.9 --column propensity=p --column state="
+    for flag, chances in ("--day-first", [0.25, 0.5]), ("--no-day-first", [0.5, 0.25]):
+        rows = bellmark.json(f"{log} --column episode= {flag}")["rows"]
+        assert [row["propensity"] for row in rows] == chances
+    Path("t.csv").write_text("s,a,to,p,r\ngood,run,wron,1,9\nworn,fix,good,1,1\n")
+    assert bellmark.json("solve t.csv --discount 0 --terminal wron")["start_value"] == 5
+
+
 def test_the_readers_options_are_flags(bellmark):
     text = "Größe;Alter;Wahl;Gewinn\n1,5;7;a;2,5\n8,5;7;b;1\n9,5;7;b;1\n"
     Path("log.csv").write_bytes(text.encode("cp1252"))

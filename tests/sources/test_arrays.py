@@ -178,3 +178,10 @@ def test_the_pair_form_gives_puterman_s_values(form):
     for wrong, message in ([0, 1, 1], "twice"), ([0, 0, -1], "whole numbers"), (None, "both"):
         with pytest.raises(bm.ModelError, match=message):
             bm.from_arrays(moves, [-1, 5, 10], a_indices=wrong, discount=0.95, **pairs)
+
+
+@pytest.mark.parametrize("label", [lambda: float("nan"), lambda: (1, np.float64("nan"))])
+def test_a_label_with_nan_is_known_before_and_after_saving(tmp_path, label):
+    best = bm.solve(bm.from_arrays([np.eye(2)], [1, 2], states=["a", label()], discount=0.5))
+    bm.save(best, tmp_path / "best")
+    assert [each.value(label()) for each in (best, bm.load(tmp_path / "best"))] == [4, 4]

@@ -14,10 +14,10 @@ from bellmark.cli.flags import Source
 from bellmark.cli.messages import flag, in_flags
 from bellmark.cli.settings import Call, Flags, label_named, literal
 
-_ANY_SHEET = ("columns", "sheet", "encoding", "decimal")
+_ANY_SHEET = ("columns", "sheet", "encoding", "decimal", "terminal")
 _TAKES = {
     "table": (*_ANY_SHEET, "rewards"),
-    "log": (*_ANY_SHEET, "bins", "ends", "terminal", "timing", "exact_labels"),
+    "log": (*_ANY_SHEET, "bins", "day_first", "ends", "timing", "reset_rows", "exact_labels"),
 }
 _SHEETS = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".parquet", ".pq", ".json"}
 _MAP_CELL = re.compile(rb"(?im)(?:^|[ \t])[.#SFHG]+(?=\s|$)")
@@ -151,7 +151,8 @@ def reading(source: Source) -> dict[str, Any]:
         },
         "terminal": [label_named(text, ()) if "," in text else text for text in source.terminal],
     }
-    return {name: given[name] for name in {*_TAKES["table"], *_TAKES["log"]} if given[name]}
+    names = {*_TAKES["table"], *_TAKES["log"]}
+    return {name: given[name] for name in names if given[name] or given[name] is False}
 
 
 def refuse_reading(source: Source, taken: Collection[str], what: str) -> None:

@@ -74,7 +74,7 @@ class Source:
     kind: Annotated[Literal["table", "log", "map", "maze"] | None, Parameter(group=_READING)] = None
     """What the file holds, if it is mistaken for something else."""
     column: Annotated[list[str], Parameter(group=_READING)] = field(default_factory=list)
-    """OURS=YOURS, such as state=level,age or action=choice. Repeat it for each."""
+    """OURS=YOURS, such as state=level,age or propensity=p. OURS= says that there is none."""
     rewards: Annotated[str | None, Parameter(group=_READING)] = None
     """A second file, with the rewards of a table."""
     sheet: Annotated[str | None, Parameter(group=_READING)] = None
@@ -83,16 +83,20 @@ class Source:
     """Such as cp1252, if it is not UTF-8."""
     decimal: Annotated[str | None, Parameter(group=_READING)] = None
     """The decimal mark: . or ,"""
+    day_first: Annotated[bool | None, Parameter(group=_READING, negative="--no-day-first")] = None
+    """01/02/2025 is the first of February, or else the second of January."""
     bins: Annotated[list[str], Parameter(group=_READING)] = field(default_factory=list)
     """COLUMN=COUNT or COLUMN=EDGE,EDGE,... to bin a continuous column of a log."""
     ends: Annotated[Literal["terminated", "truncated"] | None, Parameter(group=_READING)] = None
     """Whether an episode's last row is an ending or a cut-off."""
     terminal: Annotated[list[str], Parameter(group=_READING)] = field(default_factory=list)
-    """A state that ends an episode of a log. Repeat it for each."""
+    """A state that ends an episode. Repeat it for each."""
     timing: Annotated[
         Literal["before", "after", "reward-after"] | None, Parameter(group=_READING)
     ] = None
     """Whether a row's state comes before or after its action and reward."""
+    reset_rows: Annotated[bool | None, Parameter(group=_READING, negative="--no-reset-rows")] = None
+    """The row after each episode's last is a vector environment's reset, or else a real step."""
     exact_labels: Annotated[bool | None, Parameter(group=_READING)] = None
     """In a log, Worn and worn are two states, not a slip."""
 

@@ -139,6 +139,8 @@ class Labels(Sequence[Any]):
             with contextlib.suppress(TypeError):
                 if (found := self._positions.get(label)) is not None:
                     return found
+        if not in_matrix and _has_nan(label):
+            return self._with_nan.get(repr(hashable(label)))
         if not in_matrix or not self.space.fits(label):
             return None
         found = self._index.find(self.space.row(label)[None]).item()
@@ -202,6 +204,11 @@ class Labels(Sequence[Any]):
         return dict(zip(self, range(len(self)), strict=True))
 
     @cached_property
+    def _with_nan(self) -> dict[str, int]:
+        """NaN equals no other NaN, so labels that hold one are known by how they are written."""
+        return {repr(hashable(each)): at for at, each in enumerate(self) if _has_nan(each)}
+
+    @cached_property
     def _index(self) -> RowIndex:
         return RowIndex(self.space, self.matrix)
 
@@ -248,6 +255,12 @@ def hashable(value: Any) -> Hashable:
     elif isinstance(value, set):
         return frozenset(value)
     return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
+
+
+def _has_nan(label: Any) -> bool:
+    if isinstance(label, tuple):
+        return any(map(_has_nan, label))
+    return isinstance(label, float | np.floating) and label != label
 
 
 def is_hashable(value: Any) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bellmark.base.errors import ModelError, brief
+from bellmark.base.messages import Remedy, Setting
 from bellmark.model.build import build_mdp, group_rows
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels, as_label
@@ -161,9 +162,10 @@ def _pair_rows(given: Any, action_axis: int | None, name: str) -> tuple[Any, int
             "A matrices of shape (S, S), to match any action_axis."
         )
     if len(fits) > 1 and shape[0] > 1:
-        ways = [f"action_axis={axis} if it is {form}" for axis, form in _FORMS.items()]
+        ways = (Setting("action_axis", axis) for axis in _FORMS)
         raise ModelError(
-            f"{name} has shape {shape}, with as many actions as states. Give {', or '.join(ways)}."
+            f"{name} has shape {shape}, with as many actions as states.",
+            Remedy("Give {} for (A, S, S), {} for (S, A, S) or {} for (S, S, A).", *ways),
         )
     by_state = array.transpose([(1, 0, 2), (0, 1, 2), (0, 2, 1)][fits[0]])
     return by_state.reshape((-1, by_state.shape[2])), fits[0]
@@ -240,5 +242,6 @@ def _labels(given: Iterable[Hashable] | None, count: int, name: str) -> Labels:
         given = as_label(tuple(given), f"list of {name}")
     labels = Labels(given if np.iterable(given) else ())
     if not len(labels) == len(set(labels)) == count:
-        raise ModelError(f"P has {count} {name}, so {name}= must give {count} different labels.")
+        remedy = Remedy("So {} must give {} different labels.", Setting(name), count)
+        raise ModelError(f"P has {count} {name}.", remedy)
     return labels

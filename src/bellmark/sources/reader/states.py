@@ -124,12 +124,12 @@ def binned_positions(sheet: Sheet, bins: Bins) -> dict[int, Any]:
     parts = sheet.roles.get("state", [])
     headers = [sheet.headers[at] for at in parts]
 
-    def part(name: str) -> int:
-        if len(parts) == 1 and plain(name) == "state":
-            return parts[0]
-        return parts[position_of(name, headers, f"Cannot bin {brief(name)}: the state")]
+    def named(name: str) -> list[int]:
+        if plain(name) == "state" and "state" not in map(plain, headers):
+            return parts
+        return [parts[position_of(name, headers, f"Cannot bin {brief(name)}: the state")]]
 
-    return {part(str(name)): how for name, how in bins.items()}
+    return {at: how for name, how in bins.items() for at in named(str(name))}
 
 
 def binned(sheet: Sheet, column: Column, bins: Any) -> Column:
