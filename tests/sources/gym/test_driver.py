@@ -230,6 +230,28 @@ def test_a_mask_is_read_in_each_of_its_forms(changes, allowed):
     assert [each for each, on in zip(fork.available, fork.mask(), strict=True) if on] == allowed
 
 
+class Chancy(Shop):
+    """The best action is never allowed, and the next best half the time."""
+
+    action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        self.allowed = [True, self.np_random.random() < 0.5, False]
+        return 0, {"action_mask": self.allowed}
+
+    def step(self, action):
+        assert self.allowed[action]
+        return 0, (1, 2, 10)[action], self.np_random.random() < 0.5, False, self.reset()[1]
+
+
+def test_a_mask_that_differs_between_visits_is_kept_to_in_steps_and_targets():
+    problem = wrap(Chancy(), discount=1)
+    run = bm.learn(problem, bm.QLearning(alpha=bm.Polynomial(0.8), epsilon=1), steps=20_000)
+    assert [run.q(0, 0), run.q(0, 1)] == pytest.approx([1 + 3 / 2, 2 + 3 / 2], abs=0.1)
+    assert bm.evaluate(problem, run, episodes=2000).start_value == pytest.approx(3, abs=0.2)
+
+
 @pytest.mark.parametrize("mask", [[1, 0, 1], [0.0, -np.inf]])
 def test_a_mask_that_does_not_fit_is_refused(mask):
     fork = wrap(edited(Shop(), info={"action_mask": mask})).fork()

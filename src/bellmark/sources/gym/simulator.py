@@ -4,7 +4,7 @@ import dataclasses
 import importlib.util
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.model.objective import Objective
+from bellmark.model.objective import Objective, Settings
 from bellmark.model.simulator import Simulator
 from bellmark.sources.gym.driver import STOCK_PACKAGES, Driver, Environment
 from bellmark.sources.gym.spaces import actions_of, parts_of
@@ -24,7 +24,7 @@ class GymSimulator(Simulator):
 
     driver: Driver
     capped: bool = False
-    """Whether the user gave a `max_steps`, which counts steps outside all the wrappers."""
+    """Whether the user gave a limit or a horizon, which counts steps outside all the wrappers."""
     hidden_state = True
 
     @classmethod
@@ -52,6 +52,10 @@ class GymSimulator(Simulator):
     @property
     def forkable(self) -> bool:
         return self.driver.environment.has_spares()
+
+    def replace(self, **changes: Unpack[Settings]) -> Self:
+        capped = self.capped or bool(changes.get("max_steps") or changes.get("horizon"))
+        return dataclasses.replace(super().replace(**changes), capped=capped).fork()
 
     def fork(self, spare: bool = False) -> Self:
         environment = self.driver.environment

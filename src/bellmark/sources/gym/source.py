@@ -40,7 +40,7 @@ def from_gymnasium(
         raise ModelError(
             f"Unknown setting {min(unknown)!r}. The environment's own go in options={{...}}."
         )
-    environment, capped = _environment(env_or_id, options or {}), bool(settings.get("max_steps"))
+    environment = _environment(env_or_id, options or {})
     *wrapping, core = layers_of(environment.given)
     for wrapper in wrapping:
         if isinstance(wrapper, _NORMALIZERS) and wrapper.update_running_mean:
@@ -49,14 +49,14 @@ def from_gymnasium(
                 "would not hold in another. Leave it out, since the learners scale for "
                 "themselves, or set its update_running_mean to False."
             )
-    if settings.get("horizon") is None:
-        settings = with_defaults(settings, {"max_steps": environment.time_limit})
+    limit = None if settings.get("horizon") else environment.time_limit
+    given: Any = {name: value for name, value in settings.items() if value is not None}
     harmless = (
         only_keeps_books(x) or type(x) is wrappers.RecordEpisodeStatistics for x in wrapping
     )
     if all(harmless) and _follows_its_table(core):
-        return _from_table(core, settings)
-    return GymSimulator.of(environment, Objective.of(settings), capped=capped).replace(**settings)
+        return _from_table(core, with_defaults(given, {"max_steps": limit}))
+    return GymSimulator.of(environment, Objective.of(settings), max_steps=limit).replace(**given)
 
 
 def _environment(given: Any, options: dict[str, Any]) -> Environment:
