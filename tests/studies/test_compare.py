@@ -102,6 +102,23 @@ def test_bad_input_is_refused_before_any_run(change, message):
         bm.compare(**{"problem": GRID, "learners": TEXTBOOK, "steps": 1000} | change)
 
 
+@pytest.mark.parametrize("settings", [{"discount": 0.5}, {"horizon": 2}])
+def test_passive_learners_on_a_simulator_are_judged_by_their_estimates(settings):
+    def step(place, action, rng):
+        return place + 1, 4.0 * place, place == 1
+
+    line = bm.from_simulator(lambda rng: 0, step, [0], **settings)
+    learners = {"right": bm.TD(alpha=1), "idle": bm.TD(alpha=1e-12)}
+    call = {"learners": learners, "steps": 100, "seeds": 2}
+    idle = np.sqrt(((4 * line.discount) ** 2 + 4**2) / 2)
+    for study in (
+        bm.compare(line, policy=lambda place: 0, **call),
+        bm.compare(bm.simulate(line, episodes=5), **call),
+    ):
+        assert study.summary()["mean"].to_list() == pytest.approx([0, idle])
+        assert study.beats("right", "idle").estimate == 1
+
+
 def test_memory_does_not_grow_with_the_steps(study):
     def peak(steps):
         tracemalloc.start()

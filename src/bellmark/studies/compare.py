@@ -16,7 +16,6 @@ from bellmark.learning.learn import MAX_POINTS, budgeted, check_problem, checked
 from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.learning.running.identity import checkpoint_of
 from bellmark.learning.running.training import NOTHING, marks
-from bellmark.model.mdp import MDP
 from bellmark.model.policy import PolicyLike
 from bellmark.storage.checkpoint import Checkpoint
 from bellmark.studies.dispatch import Dispatcher, Ledger
@@ -138,10 +137,7 @@ def _study(plan: Plan, named: dict[str, Learner], ledger: Ledger) -> Study:
         Failure(names[learner], plan.seeds[seed], message)
         for (learner, seed), message in sorted(ledger.failures.items())
     )
-    # Under a given policy every run has the same value, so only its estimates can be judged.
-    predicts = plan.job.policy is not None and isinstance(plan.problem, MDP)
-    passive = all(getattr(each, "passive", False) for each in plan.learners)
-    measure = "error" if predicts and passive else "value"
+    measure = "error" if plan.predicts else "value"
     recorded = dict(zip(plan.columns, ledger.readings, strict=True))
     return Study(plan.problem, named, plan.seeds, plan.job, recorded, failures, measure)
 

@@ -21,6 +21,7 @@ from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy
 from bellmark.storage.checkpoint import PERIOD_SECONDS
 from bellmark.studies.evaluate import Rollouts, evaluate
+from bellmark.studies.return_error import return_error
 
 _GRADED_STATES = 10_000
 """A large model's policies are graded until they cover this many states, and 5 times at least."""
@@ -55,9 +56,15 @@ class Plan:
     def columns(self) -> tuple[str, ...]:
         if isinstance(self.problem, MDP):
             return (*Totals._fields, *GRADES)
-        if isinstance(self.problem, Log):
-            return (*Totals._fields, "value")
-        return (*Totals._fields, "value", "score", *["success_rate"] * bool(self.problem.won))
+        found = ["value"]
+        if not isinstance(self.problem, Log):
+            found += ["score", *["success_rate"] * bool(self.problem.won)]
+        return (*Totals._fields, *found, *["error"] * self.predicts)
+
+    @property
+    def predicts(self) -> bool:
+        """Passive learners follow one policy, so only their estimates can tell them apart."""
+        return all(getattr(each, "passive", False) for each in self.learners)
 
     @cached_property
     def _stride(self) -> int:
@@ -103,7 +110,10 @@ class Plan:
         readings[: len(Totals._fields)].T[:] = totals
         self._grade([*training.estimates, *[None] * skipped, estimates], readings)
         if not isinstance(self.problem, MDP):
-            readings[len(Totals._fields) :, -1] = self._estimated(estimates.policy, job.seed)
+            rows = slice(len(Totals._fields), len(readings) - self.predicts)
+            readings[rows, -1] = self._estimated(estimates.policy, job.seed)
+            if self.predicts and self.rollouts:
+                readings[-1, -1] = return_error(estimates, self.problem, self.rollouts, job.seed)
         return readings
 
     def _grade(self, points: list[Any], readings: np.ndarray) -> None:

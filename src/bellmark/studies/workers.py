@@ -15,6 +15,7 @@ from bellmark.base.messages import Remedy
 from bellmark.base.threads import cores
 from bellmark.learning.running.identity import identifying
 from bellmark.model.simulator import Simulator
+from bellmark.storage.fingerprints import Describer
 from bellmark.storage.identity import Identity
 from bellmark.studies.trials import Outcome, Plan, Trial
 
@@ -131,9 +132,11 @@ def sharing_the_gpu() -> Iterator[None]:
 
 
 def calls_back(plan: Plan) -> bool:
-    """Whether runs may spend their time in Python code."""
-    features = [getattr(each, "features", None) for each in plan.learners]
-    return isinstance(plan.problem, Simulator) or any(map(callable, features))
+    """Whether runs may spend their time in Python: a user's code, or a network's own loop."""
+    simulated = isinstance(plan.problem, Simulator)
+    parts = [getattr(each, "features", None) for each in plan.learners]
+    (describer := Describer()).encode(parts + [plan.problem, plan.job.policy] * simulated)
+    return bool(describer.code) or (simulated and _has_networks(plan))
 
 
 def _has_networks(plan: Plan) -> bool:
