@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import bellmark as bm
 from bellmark.base.messages import Made, Message, Remedy
+from bellmark.cli.main import main
 from bellmark.cli.messages import in_flags
 from bellmark.cli.methods import learner_named
 from bellmark.cli.settings import Flags, label_named
@@ -21,6 +22,7 @@ from bellmark.cli.settings import Flags, label_named
         ("'grid-4x3(0.2, 0)' --discount 0.9", 0.4907),
         ("gym:FrozenLake-v1 --discount 0.99", 0.542026),
         ("gym:FrozenLake-v1 --discount 0.9 --is-slippery false", 0.9**5),
+        ("""'["SF", "XG"]' --noise 0 --symbols 'X=#'""", 0.92),
         ("shop.py:ready", 8),
         ("shop.py:ready --horizon 2", 6),
         ("shop.py:loop --pay 3 --discount 0.75", 12),
@@ -36,6 +38,11 @@ def test_a_problem_is_named_with_its_settings(bellmark, problem, value):
     [
         ("room", "\ufeffS . +1\r\n", "--noise 0", 0.92),
         ("lake.txt", "SF\nHG\n", "--noise 0 --step-reward 0", 1),
+        ("digits.txt", "2 0 3\n1 1 1\n", "--noise 0 --symbols '0=.,1=#' --symbols 2=S,3=4", 3.92),
+        ("rows.json", '["SF", "HG"]', "--noise 0 --step-reward 0", 1),
+        ("cells.csv", "S,.,2\n#,#,#\n", "--noise 0", 1.92),
+        ("wide.csv", "state,action,a,b,reward\na,x,0,1,1\nb,x,1,0,1\n", "--discount 0.5", 2),
+        ("letters.csv", "S,0,G,1,2\nG,0,S,1,2\n", "--discount 0.5", 4),
         ("numbers.txt", "0\t0\t0\t1\t2\n", "--discount 0.5", 4),
         ("s.txt", "state\taction\tto\tp\tr\nS\tG\tS\t1\t2\n", "--discount 0.5", 4),
         (
@@ -49,6 +56,25 @@ def test_a_problem_is_named_with_its_settings(bellmark, problem, value):
 def test_a_file_is_known_by_what_it_holds(bellmark, name, text, flags, value):
     Path(name).write_bytes(text.encode())
     assert bellmark.json(f"solve {name} {flags}")["start_value"] == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("m.tra", b"2 3 4\n0 0 0 0.3 go\n0 0 1 0.7 go\n0 1 0 1 wait\n"),
+        ("m.tra", b"2 3 4\n0 0 0 0.3\n0 0 1 0.7\n0 1 0 1\n"),
+        ("m.mdp", b"# a model\ndiscount: 0.9\nvalues: reward\nstates: 2\nactions: 1\nT: 0\n"),
+        ("m.prism", b"mdp\nmodule m\n  s : [0..2] init 0;\n  [go] s=0 -> 1:(s'=1);\nendmodule\n"),
+        ("m.npz", b"PK\x03\x04\x00\x00\x93\xff"),
+        ("m.json", b'{"name": "mine", "size": 3}'),
+        ("notes.md", b"# Notes\n\nSome words . And more.\n"),
+    ],
+)
+def test_a_file_of_no_known_kind_is_told_so(bellmark, name, content):
+    Path(name).write_bytes(content)
+    assert main(["solve", name, "--discount", "0.9"]) == 2
+    said = bellmark.capsys.readouterr().err
+    assert all(words in said for words in ("no known kind", "table", "log", "map"))
 
 
 def test_a_reader_s_question_is_answered_with_a_flag(bellmark):

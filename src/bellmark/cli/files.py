@@ -14,13 +14,14 @@ from bellmark.cli.flags import Source
 from bellmark.cli.messages import flag, in_flags
 from bellmark.cli.settings import Call, Flags, label_named, literal
 
-_ANY_SHEET = ("columns", "sheet", "encoding", "decimal", "terminal")
+_ANY_SHEET = ("columns", "sheet", "encoding", "decimal", "terminal", "rewards")
 _TAKES = {
-    "table": (*_ANY_SHEET, "rewards"),
+    "map": ("symbols",),
+    "table": _ANY_SHEET,
     "log": (*_ANY_SHEET, "bins", "day_first", "ends", "timing", "reset_rows", "exact_labels"),
 }
-_SHEETS = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".parquet", ".pq", ".json"}
-_MAP_CELL = re.compile(rb"(?im)(?:^|[ \t])[.#SFHG]+(?=\s|$)")
+_SYMBOL = r"([^=,]+|[=,])=([^=,]+)(?:,|$)"
+_BINARY = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".parquet", ".pq"}
 
 
 def is_file(text: str) -> bool:
@@ -46,12 +47,14 @@ def form_of(path: str, source: Source) -> str:
         raise ModelError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if head.startswith(b"PK") and b"bellmark.json" in head[:64]:
         return "saved"
-    if file.suffix.lower() in _SHEETS or re.search(rb"[,;]", head):
+    if file.suffix.lower() in _BINARY:
         return "sheet"
-    if head.startswith(b"%%"):
+    if head.startswith(b"%%") and not head.startswith(b"%%MatrixMarket"):
         return "maze"
-    worded = re.search(rb"(?i)action|state", head)
-    return "map" if _MAP_CELL.search(head) and not worded else "sheet"
+    from bellmark.sources.grid import looks_like_a_map
+
+    text = head.decode(errors="replace")
+    return "map" if source.symbols or looks_like_a_map(text) else "sheet"
 
 
 def load_saved(text: str | None) -> Any:
@@ -77,11 +80,7 @@ def read_file(
 ) -> Any:
     form = form_of(path, source)
     if form in ("map", "maze"):
-        refuse_reading(source, (), path)
-        build = bm.from_grid if form == "map" else bm.problems.ghost_maze
-        arguments = flags.build(Call(form), build, skip=1)
-        flags.finish()
-        return build(Path(path).expanduser(), **arguments, **settings)
+        return read_map(Path(path).expanduser(), form, source, settings, flags)
     flags.finish()
     if form == "saved":
         refuse_reading(source, (), path)
@@ -94,12 +93,18 @@ def read_file(
     return read(path, **reading(source), **settings)
 
 
+def read_map(rows: Any, form: str, source: Source, settings: dict[str, Any], flags: Flags) -> Any:
+    refuse_reading(source, _TAKES.get(form, ()), f"a {form}")
+    build = bm.from_grid if form == "map" else bm.problems.ghost_maze
+    arguments = flags.build(Call(form), build, skip=1)
+    flags.finish()
+    return build(rows, **(arguments | reading(source)), **settings)
+
+
 def _table_or_log(path: str, source: Source, expect: str | None) -> str:
     from bellmark.sources.check import kind_of
 
     given = reading(source)
-    if "rewards" in given:
-        return "table"
     if given.keys() - _TAKES["table"]:
         return "log"
     found = kind_of(path, **{name: given.get(name) for name in ("columns", "sheet", "encoding")})
@@ -149,9 +154,10 @@ def reading(source: Source) -> dict[str, Any]:
         "bins": {
             name: _bins(text) for name, text in _pairs(source.bins, "--bins", "age=5").items()
         },
+        "symbols": _symbols(source.symbols),
         "terminal": [label_named(text, ()) if "," in text else text for text in source.terminal],
     }
-    names = {*_TAKES["table"], *_TAKES["log"]}
+    names = {name for taken in _TAKES.values() for name in taken}
     return {name: given[name] for name in names if given[name] or given[name] is False}
 
 
@@ -169,6 +175,19 @@ def _pairs(texts: list[str], name: str, example: str) -> dict[str, str]:
             raise ModelError(f"Cannot read {name} {text}. Write it as in {name} {example}.")
         pairs[key] = f"{pairs[key]},{value}" if key in pairs else value
     return pairs
+
+
+def _symbols(texts: list[str]) -> dict[Any, Any]:
+    """Pairs such as 0=.,1=# or a {mapping}. A symbol may be a space, or any other mark."""
+    symbols: dict[Any, Any] = {}
+    for text in texts:
+        if text.startswith("{") and isinstance(mapping := literal(text), dict):
+            symbols |= mapping
+        elif re.fullmatch(f"(?:{_SYMBOL})+", text):
+            symbols |= {key.strip() or " ": value for key, value in re.findall(_SYMBOL, text)}
+        else:
+            raise ModelError(f"Cannot read --symbols {text}. Write it as in --symbols '0=.,1=#'.")
+    return symbols
 
 
 def _columns(text: str) -> list[str] | None:

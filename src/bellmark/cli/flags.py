@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 _OBJECTIVE = Group("Objective", sort_key=2)
-_READING = Group("Reading a table or a log", sort_key=4)
+_READING = Group("Reading a file", sort_key=4)
 _OUTPUT = Group("Output", sort_key=3)
 
 
@@ -76,7 +76,7 @@ class Source:
     column: Annotated[list[str], Parameter(group=_READING)] = field(default_factory=list)
     """OURS=YOURS, such as state=level,age or propensity=p. OURS= says that there is none."""
     rewards: Annotated[str | None, Parameter(group=_READING)] = None
-    """A second file, with the rewards of a table."""
+    """A second file, with the rewards of a table or a log."""
     sheet: Annotated[str | None, Parameter(group=_READING)] = None
     """The sheet of a workbook."""
     encoding: Annotated[str | None, Parameter(group=_READING)] = None
@@ -97,6 +97,8 @@ class Source:
     """Whether a row's state comes before or after its action and reward."""
     reset_rows: Annotated[bool | None, Parameter(group=_READING, negative="--no-reset-rows")] = None
     """The row after each episode's last is a vector environment's reset, or else a real step."""
+    symbols: Annotated[list[str], Parameter(group=_READING)] = field(default_factory=list)
+    """What a map's own symbols stand for, such as 0=.,1=#,2=S,3=10."""
     exact_labels: Annotated[bool | None, Parameter(group=_READING)] = None
     """In a log, Worn and worn are two states, not a slip."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import bellmark as bm
 from bellmark.base.errors import ModelError
 from bellmark.cli import names
-from bellmark.cli.files import is_file, read_file, read_policy, refuse_reading
+from bellmark.cli.files import is_file, read_file, read_map, read_policy, refuse_reading
 from bellmark.cli.flags import Source
 from bellmark.cli.saved_code import Code, with_code
 from bellmark.cli.settings import (
@@ -51,6 +51,8 @@ def _build(text: str, source: Source, flags: Flags, expect: str | None) -> Any:
     settings = objective_of(source)
     if is_file(text):
         return read_file(text, source, settings, flags, expect)
+    if text.lstrip().startswith("["):
+        return read_map(text, "map", source, settings, flags)
     refuse_reading(source, (), text)
     if text.startswith("gym:"):
         return bm.from_gymnasium(text.removeprefix("gym:"), options=flags.rest(), **settings)

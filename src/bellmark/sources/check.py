@@ -1,12 +1,14 @@
 """An account of how a file was understood, with all of its faults."""
 
+import os
 from collections.abc import Hashable, Iterable
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.model.endings import slips
 from bellmark.model.labels import Labels
@@ -16,12 +18,21 @@ from bellmark.sources.logs.log import Meaning, read_log
 from bellmark.sources.logs.rows import Timing
 from bellmark.sources.reader.cells import Cells
 from bellmark.sources.reader.columns import LOG, TABLE, Columns, role_of
-from bellmark.sources.reader.sheet import Findings, Reading, open_source, read_sheet
+from bellmark.sources.reader.matrices import by_next_state
+from bellmark.sources.reader.numerals import loose_numbers
+from bellmark.sources.reader.sheet import Findings, Reading, is_blank, open_source
 from bellmark.sources.reader.states import Bins
+from bellmark.sources.rewards import open_beside
 from bellmark.sources.table import Outcomes, open_table, read_table
 
 Kind = Literal["table", "log"]
 
+KINDS = (
+    "Bellmark reads a transition table (state, action, next_state, probability, reward) or a log "
+    "(state, action, reward) from CSV, TSV, xlsx, Parquet or JSON, a map (. # S and numbers) from "
+    "text, and the files that it saves."
+)
+_TABULAR = (".csv", ".tsv", ".xlsx", ".parquet")
 _SHOWN, _THIN = 12, 5
 
 
@@ -99,17 +110,17 @@ def check(
     if kind not in (None, "table", "log"):
         raise ModelError(f"kind is 'table' or 'log', not {kind!r}.")
     reading = Reading(columns, sheet, encoding, decimal, day_first)
-    meaning = Meaning(bins, ends, terminal, timing, reset_rows, exact_labels)
+    meaning = Meaning(bins, ends, terminal, timing, reset_rows, exact_labels, rewards)
     findings = Findings()
     account = Account(str(source)[:200], kind, notes=findings.notes, faults=findings.faults)
     try:
-        cells = open_source(source, [TABLE, LOG], reading)
+        cells = _open(source, reading)
         account.source = cells.name
-        account.kind = kind or ("table" if rewards is not None else _kind(cells, reading))
+        account.kind = kind or _kind(cells, reading)
         if account.kind == "table":
             opened = open_table(cells, reading, rewards, findings)
         else:
-            opened = read_sheet(cells, LOG, reading, findings)
+            opened = open_beside(rewards, cells, LOG, reading, findings)
         account.rows = len(opened)
         account.columns = {
             role: [opened.headers[at] for at in positions]
@@ -148,16 +159,44 @@ def kind_of(
 ) -> Kind:
     """Whether `source` is a transition table or a log, going by its columns."""
     reading = Reading(columns, sheet, encoding)
-    return _kind(open_source(source, [TABLE, LOG], reading), reading)
+    return _kind(_open(source, reading), reading)
+
+
+def _open(source: Any, reading: Reading) -> Cells:
+    try:
+        return by_next_state(open_source(source, [TABLE, LOG], reading), reading.columns or {})
+    except ModelError as error:
+        path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+        if path is None or not path.is_file() or path.suffix.lower() in _TABULAR:
+            raise
+        raise ModelError(f"{source} may be of no known kind.", KINDS, "\n", error.message) from None
 
 
 def _kind(cells: Cells, reading: Reading) -> Kind:
     given = reading.columns or {}
-    if cells.headers is None and not given:
+    roles = {role_of(name, kind) for name in cells.headers or [] for kind in (TABLE, LOG)}
+    roles = {role for role in roles | set(given) if role and given.get(role, role)}
+    if cells.headers is None and not given and _could_be_table(cells):
         return "table"
-    roles = {role_of(name, layout) for name in cells.headers or [] for layout in (TABLE, LOG)}
-    roles = {role for role in roles | set(given) if given.get(role or "", True)}
+    if "action" not in roles and len(roles) < 2:
+        begins = f", and begins with {brief(cells.headers)[1:-1]}" * bool(cells.headers)
+        raise ModelError(
+            f"{cells.name} is of no known kind{begins}.",
+            KINDS,
+            Remedy(
+                "If it is one of those, name its columns with {columns}.", columns={"state": ...}
+            ),
+        )
     return "table" if "probability" in roles and not roles & {"episode", "step", "time"} else "log"
+
+
+def _could_be_table(cells: Cells) -> bool:
+    """With no header, its first row must be whole, and most chances and rewards must be numbers."""
+    sample = cells.body.head(50).collect()
+    filled = [column for column in sample if not is_blank(column).all()]
+    if len(filled) not in TABLE.unheaded or any(is_blank(column)[0] for column in filled):
+        return False
+    return all(2 * loose_numbers(column).null_count() <= len(column) for column in filled[3:5])
 
 
 def _some(labels: Labels, mask: np.ndarray | None = None) -> dict[str, Any]:

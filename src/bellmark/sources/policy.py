@@ -18,7 +18,6 @@ from bellmark.model.log import Log, number_keys
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.policy import TablePolicy
 from bellmark.model.states import StateSpace
-from bellmark.sources.reader.cells import Cells
 from bellmark.sources.reader.columns import POLICY, Columns, header_for, plain, role_of
 from bellmark.sources.reader.naming import read_labels
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet, open_source, read_sheet
@@ -116,7 +115,7 @@ def _open(source: Any, reading: Reading, space: StateSpace | None, findings: Fin
     """With no column headed "state", its parts are the problem's, or all before the action."""
     if hasattr(source, "iloc") and source.ndim == 1:
         source = {"state": list(source.index), "action": list(source)}
-    cells = source if isinstance(source, Cells) else open_source(source, [POLICY], reading)
+    cells = open_source(source, [POLICY], reading)
     headers, given = cells.headers or [], dict(reading.columns or {})
     roles = [role_of(name, POLICY) for name in headers]
     if "state" not in {*given, *map(plain, headers)}:

@@ -1,4 +1,4 @@
-"""Rewards kept apart from their transition table."""
+"""Rewards kept apart from their transition table or log."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,17 +7,32 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
 from bellmark.model.labels import Labels
-from bellmark.sources.reader.columns import REWARDS, count_known, names_present
+from bellmark.sources.reader.columns import REWARDS, Columns, FileKind, count_known, names_present
 from bellmark.sources.reader.formats import open_cells
+from bellmark.sources.reader.matrices import by_action
 from bellmark.sources.reader.naming import read_labels
-from bellmark.sources.reader.sheet import Sheet, read_sheet
+from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
 from bellmark.sources.reader.spelling import match_labels
 from bellmark.sources.reader.states import read_states
 from bellmark.sources.reader.values import numbers, spread
 
 _REWARD_ALONE = replace(REWARDS, required=("reward",), optional=())
+_NO_ROLES = replace(_REWARD_ALONE, required=())
+
+
+def open_beside(
+    rewards: Any, source: Any, kind: FileKind, reading: Reading, findings: Findings
+) -> Sheet:
+    """Read `source`. With a second source of `rewards`, a name given for their column is its."""
+    own, columns = reading, reading.columns or {}
+    if rewards is not None:
+        own = replace(reading, columns={**columns, "reward": None}) if "reward" in columns else own
+        if "reward" in kind.required:
+            kind = replace(kind, required=kind.required[:-1], optional=("reward", *kind.optional))
+    return replace(read_sheet(source, kind, own, findings), reading=reading)
 
 
 def read_rewards(
@@ -29,11 +44,14 @@ def read_rewards(
     used: np.ndarray,
     terminal: np.ndarray,
     minimize: bool | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The reward of each of the table's `rows`, and each state's own, from a second source."""
-    sheet = _open(_listed(source, states), table)
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """From a second source: the reward of each of `rows`, each state's own, and what they go by."""
+    sheet = _open(_listed(source, states), table, actions)
     sheet.check_costs(minimize)
-    roles = [role for role in ("state", "action", "next_state") if role in sheet.roles]
+    roles: list[str] = [role for role in ("state", "action", "next_state") if role in sheet.roles]
+    if not roles:
+        remedy = "Add a column for the state, the action or the next state."
+        raise ModelError(f"{sheet.name} does not say what its rewards are for. {remedy}")
     named, (state, next_state) = read_states(sheet, states.space if states.names else None)
     in_model = match_labels(named, states)
     given = {"state": spread(in_model, state, -1), "next_state": spread(in_model, next_state, -1)}
@@ -44,12 +62,15 @@ def read_rewards(
     keys = np.ravel_multi_index(tuple(given[role] + 1 for role in roles), sizes)
     wanted = np.ravel_multi_index(tuple(rows[role] + 1 for role in roles), sizes)
     per_state = roles == ["state"]
+    if "next_state" in roles:
+        used = used & (rows["next_state"] >= 0)
     needed = np.append(wanted[used], np.flatnonzero(terminal) + 1) if per_state else wanted[used]
 
     matched = np.isin(keys, needed)
     rows_left_out = np.flatnonzero(~matched)
     left_out = ", ".join(str(sheet.row_number(row)) for row in rows_left_out[:10])
-    unmatched_have_numbers = _have_numbers(sheet, ~matched)
+    strange = np.logical_or.reduce([given[role] < 0 for role in roles])  # a log lacks some pairs
+    unmatched_have_numbers = _have_numbers(sheet, strange if table.kind.measured else ~matched)
     sheet.keep(matched)
     keys = keys[matched]
     reward, reported = numbers(sheet, sheet.roles["reward"][0])
@@ -90,7 +111,7 @@ def read_rewards(
             f"{left_out}{', ...' * (len(rows_left_out) > 10)}."
         )
     own = look_up(np.arange(len(states)) + 1) if per_state else np.zeros(len(states))
-    return look_up(wanted), own
+    return look_up(wanted), own, roles
 
 
 def refuse_reward_sources(sheet: Sheet) -> None:
@@ -120,22 +141,28 @@ def _listed(source: Any, states: Labels) -> Any:
     return {**columns, "reward": list(map(float, source.values()))}
 
 
-def _open(source: Any, table: Sheet) -> Sheet:
+def _open(source: Any, table: Sheet, actions: Labels) -> Sheet:
     given = table.reading.columns or {}
     named = {"reward": given["reward"]} if given.get("reward") else {}
+    # The table's own names for its columns hold here too, where they appear.
+    own: Columns = {
+        role: [table.headers[at] for at in table.roles[role]]
+        for role in ("state", "action", "next_state")
+        if role in table.roles
+    }
 
     def score(row: list[str]) -> int:
         """In a workbook that also holds the transitions, only one sheet has a reward."""
         pays = count_known(row, _REWARD_ALONE, named)
+        wide = {"action": list(map(str, actions[:1000]))}
+        by_state = row[:1] == [""] or count_known(row[:1], REWARDS, own)
+        if by_state and not pays and count_known(row, _NO_ROLES, wide) >= min(len(actions), 2):
+            return 4
         return pays and count_known(row, REWARDS, given)
 
     cells = open_cells(source, score, table.reading.encoding, None)
-    # The table's own names for its columns hold here too, where they appear.
-    own = {
-        role: [table.headers[at] for at in table.roles[role]]
-        for role in ("state", "action", "next_state")
-    }
     columns = {**names_present(own, cells.headers or []), **named}
+    cells = by_action(cells, actions[:1000], columns)
     return read_sheet(cells, REWARDS, replace(table.reading, columns=columns), table.findings)
 
 

@@ -1,7 +1,7 @@
 """Models given as a table of outcomes."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from typing import Any, Unpack
@@ -15,12 +15,13 @@ from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Objective, Settings
 from bellmark.sources.exits import add_exits
 from bellmark.sources.reader.columns import TABLE, Columns
+from bellmark.sources.reader.matrices import by_next_state
 from bellmark.sources.reader.naming import read_labels
-from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
+from bellmark.sources.reader.sheet import Findings, Reading, Sheet, open_source
 from bellmark.sources.reader.spelling import lookalikes, named_states
 from bellmark.sources.reader.states import read_states
 from bellmark.sources.reader.values import flags, numbers, spread
-from bellmark.sources.rewards import read_rewards, refuse_reward_sources
+from bellmark.sources.rewards import open_beside, read_rewards, refuse_reward_sources
 
 
 def from_table(
@@ -36,10 +37,13 @@ def from_table(
 ) -> MDP:
     """A model from rows of `state, action, next_state, probability, reward[, terminated]`.
 
-    `source` is a data frame or the path of a CSV, TSV, xlsx, Parquet or JSON file. `columns` maps
-    those names to its own. `rewards` is a second source, with a reward per state, pair or
-    transition. `sheet`, `encoding` and `decimal` (the mark, "." or ",") settle what the file
-    leaves open. A state with no rows of its own is terminal, but one that looks like a slip for
+    `source` is a data frame or the path of a CSV, TSV, xlsx, Parquet or JSON file. It may instead
+    have a column for each next state, or a sheet for each action, or be a dictionary of outcomes,
+    `P[state][action]`. `columns` maps our names to its own. `rewards` is a second source, with a
+    reward for leaving or entering each state, or per pair or transition.
+
+    `sheet`, `encoding` and `decimal` (the mark, "." or ",") settle what the file leaves open.
+    A state with no rows of its own is terminal, but one that looks like a slip for
     another must be listed in `terminal`.
 
         from_table("machine.csv", columns={"state": "wear", "reward": "profit"}, discount=0.95)
@@ -55,11 +59,8 @@ def from_table(
 
 
 def open_table(source: Any, reading: Reading, rewards: Any, findings: Findings) -> Sheet:
-    """With a second source of `rewards`, a name given for the reward column is one of its own."""
-    own, columns = reading, reading.columns or {}
-    if rewards is not None and "reward" in columns:
-        own = replace(reading, columns={**columns, "reward": None})
-    return replace(read_sheet(source, TABLE, own, findings), reading=reading)
+    cells = by_next_state(open_source(source, [TABLE], reading), reading.columns or {})
+    return open_beside(rewards, cells, TABLE, reading, findings)
 
 
 @dataclass
@@ -95,6 +96,7 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, minimize: bool | None) 
     empties["probability"] = np.isnan(probability) & possible & ~spoiled
 
     sheet.check_costs(minimize)
+    rewards = sheet.cells.rewards if rewards is None else rewards
     if ("reward" in sheet.roles) == (rewards is not None):
         refuse_reward_sources(sheet)
     reward, own_reward = np.zeros(len(sheet)), np.zeros(len(states))
@@ -115,7 +117,7 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, minimize: bool | None) 
     )
     if rewards is not None:
         used = possible & ~spoiled
-        reward, own_reward = read_rewards(
+        reward, own_reward, _ = read_rewards(
             rewards, sheet, states, actions, rows, used, terminal, minimize
         )
     if sheet.roles["state"][0] not in sheet.cells.as_json:

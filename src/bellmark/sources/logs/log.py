@@ -20,6 +20,7 @@ from bellmark.sources.logs.endings import (
 )
 from bellmark.sources.logs.episodes import arrange, read_owners, skipped_steps
 from bellmark.sources.logs.offers import read_available, read_propensity
+from bellmark.sources.logs.paying import paid
 from bellmark.sources.logs.rows import LogRows, Timing, align, cut, end_at_flags, link
 from bellmark.sources.logs.unused import (
     ask_about_links,
@@ -29,7 +30,7 @@ from bellmark.sources.logs.unused import (
 )
 from bellmark.sources.reader.columns import LOG, Columns
 from bellmark.sources.reader.naming import is_missing_word, read_labels
-from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
+from bellmark.sources.reader.sheet import Findings, Reading, Sheet
 from bellmark.sources.reader.spelling import lookalikes
 from bellmark.sources.reader.states import (
     Bins,
@@ -40,12 +41,14 @@ from bellmark.sources.reader.states import (
     read_columns,
 )
 from bellmark.sources.reader.values import flags, numbers, spread
+from bellmark.sources.rewards import open_beside, refuse_reward_sources
 
 
 def from_log(
     source: Any,
     *,
     columns: Columns | None = None,
+    rewards: Any = None,
     bins: Bins | None = None,
     ends: Ends | None = None,
     terminal: Iterable[Hashable] | None = None,
@@ -60,11 +63,11 @@ def from_log(
 ) -> Log:
     """A log from rows of `[episode,] state, action, reward[, next_state, terminated, truncated]`.
 
-    `source`, `columns`, `sheet`, `encoding` and `decimal` are as for `from_table`. The state may
-    be many columns, of numbers or categories and with blanks, or none. `propensity` is the chance
-    that the action had, and `available` lists those on offer. A `step` or `time` column orders the
-    rows, and `day_first` says how to read a date such as 01/02/2025. `bins` maps a column of the
-    state to a number of bins or to their edges.
+    `source`, `columns`, `rewards`, `sheet`, `encoding` and `decimal` are as for `from_table`.
+    The state may be many columns, of numbers or categories and with blanks, or none. `propensity`
+    is the chance that the action had, and `available` lists those on offer. A `step` or `time`
+    column orders the rows, and `day_first` says how to read a date such as 01/02/2025. `bins` maps
+    a column of the state to a number of bins or to their edges.
 
     An episode's last row is a cut-off unless a column says otherwise, or it reaches one of the
     `terminal` states, or `ends="terminated"`. With `timing="after"` a row's action and reward are
@@ -75,9 +78,9 @@ def from_log(
 
         from_log("care.csv", columns={"state": ["risk", "age"], "episode": "patient"}, discount=0.9)
     """
-    meaning, findings = Meaning(bins, ends, terminal, timing, reset_rows, exact_labels), Findings()
-    reading = Reading(columns, sheet, encoding, decimal, day_first)
-    opened = read_sheet(source, LOG, reading, findings)
+    meaning = Meaning(bins, ends, terminal, timing, reset_rows, exact_labels, rewards)
+    reading, findings = Reading(columns, sheet, encoding, decimal, day_first), Findings()
+    opened = open_beside(rewards, source, LOG, reading, findings)
     settings = opened.settings(settings)
     log = read_log(opened, meaning, settings)
     findings.settle()
@@ -96,6 +99,7 @@ class Meaning:
     timing: Timing | None = None
     reset_rows: bool | None = None
     exact_labels: bool = False
+    rewards: Any = None
 
     def __post_init__(self) -> None:
         if self.ends not in (None, "terminated", "truncated"):
@@ -152,6 +156,10 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     if bin_of is not None:
         steps["raw"] = raw, rows.state, rows.next_state
         steps |= {"state": bin_of[rows.state], "next_state": bin_of[rows.next_state]}
+    if meaning.rewards is not None and "reward" in sheet.roles:
+        refuse_reward_sources(sheet)
+    elif meaning.rewards is not None:
+        actions, steps = paid(steps, meaning.rewards, sheet, states, actions, objective.minimize)
     return Log.of(states, actions, settings, **steps)
 
 
@@ -165,10 +173,7 @@ def _in_order(
     objective: Objective,
 ) -> LogRows:
     """The rows as they happened, divided into episodes."""
-    reward, reported = numbers(sheet, sheet.roles["reward"][0])
-    if reported.any():
-        reward = np.where(reported, 0, reward)
-    sheet.fault(np.isinf(reward), f"the {sheet.header('reward')} is infinite. Give a number.")
+    reward = np.where(action < 0, np.nan, 0) if "reward" not in sheet.roles else _rewards(sheet)
     if (unrewarded := np.isnan(reward)).any():  # a word such as NA may stand for no action
         never_paid = np.bincount(action[~unrewarded & (action >= 0)], minlength=len(actions)) == 0
         action = np.where(spread(is_missing_word(actions) & never_paid, action, False), -1, action)
@@ -191,6 +196,12 @@ def _in_order(
     gaps = np.roll(skipped_steps(sheet, order, begins), -1) & ~rows.last
     cut(sheet, rows, gaps, "the step counter skips")
     return rows
+
+
+def _rewards(sheet: Sheet) -> np.ndarray:
+    reward, reported = numbers(sheet, sheet.roles["reward"][0])
+    sheet.fault(np.isinf(reward), f"the {sheet.header('reward')} is infinite. Give a number.")
+    return np.where(reported, 0, reward) if reported.any() else reward
 
 
 def _bin_states(

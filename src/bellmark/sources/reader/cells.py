@@ -8,6 +8,7 @@ from itertools import dropwhile
 from operator import not_
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from bellmark.base.errors import ModelError
@@ -41,6 +42,19 @@ class Cells:
     notes: list[str] = field(default_factory=list)
     spoilt: dict[tuple[int, str], list[int]] = field(default_factory=dict)
     """For a column and what is wrong with some of its cells, the numbers of their rows."""
+    origins: np.ndarray | None = None
+    """Where a matrix was spread into rows, the number of the row that each came from."""
+    pages: list[tuple[int, str]] = field(default_factory=list)
+    """Where several sheets were joined, each one's first row in `body`, and its name."""
+    rewards: "Cells | None" = None
+    """The sheet that has the rewards of those."""
+
+    def row_number(self, row: Any) -> Any:
+        return self.first_row + row if self.origins is None else self.origins[row]
+
+    def place(self, row: int) -> str:
+        name = next((name for first, name in reversed(self.pages) if first <= row), self.name)
+        return f"{name}, row {self.row_number(row)}"
 
     @classmethod
     def under(

@@ -70,8 +70,8 @@ TABLE = FileKind(
 )
 REWARDS = FileKind(
     "table of rewards",
-    ("state", "reward"),
-    ("action", "next_state"),
+    ("reward",),
+    ("state", "action", "next_state"),
     {width: (*_OUTCOME[: width - 1], "reward") for width in (2, 3, 4)},
 )
 LOG = FileKind(
@@ -124,10 +124,10 @@ def _is_made_up(header: str) -> bool:
 
 
 def count_known(row: Sequence[str], kind: FileKind, columns: Columns) -> int:
-    """How many columns `row` would identify if it were the header."""
+    """How many columns `row` would identify if it were the header. Our own names count twice."""
     given = {plain(name) for names in columns.values() for name in _listed(names)}
     known = {plain(cell) if plain(cell) in given else role_of(cell, kind) for cell in row}
-    return len(known - {None})
+    return len(known - {None}) + len({*map(plain, row)} & {*map(plain, kind.roles)})
 
 
 def names_present(columns: Columns, headers: Sequence[str]) -> Columns:
@@ -199,7 +199,10 @@ def _recognise(role: str, free: dict[int, str], kind: FileKind, source: str) -> 
         if twinned and set(found) <= set(twinned):
             return twinned
     if role == "state" and not found and not kind.measured and INDEX in free.values():
-        found = [at for at, name in free.items() if name == INDEX]
+        keyed = kind == REWARDS and any(
+            role_of(n, kind) not in (None, "reward") for n in free.values()
+        )
+        found = [at for at, name in free.items() if name == INDEX and not keyed]
     if role == "state" and not found:
         parts = [at for at, name in free.items() if _is_state_part(name, kind)]
         # state_1 and state_2 may be a state and the next one.

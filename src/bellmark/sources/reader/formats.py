@@ -18,6 +18,8 @@ from bellmark.sources.reader.workbook import from_workbook
 
 def open_cells(source: Any, score: Score, encoding: str | None, sheet: str | None) -> Cells:
     """The table in `source`: a path, or anything like a data frame."""
+    if isinstance(source, Cells):
+        return source
     if not isinstance(source, str | os.PathLike):
         return from_memory(source, "the data frame (counting rows from 0)", 0, score)
     path, name = Path(source).expanduser(), os.fspath(source)

@@ -4,8 +4,10 @@ import contextlib
 import io
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from fractions import Fraction
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from bellmark.model.labels import hashable
 from bellmark.sources.reader.cells import Cells, Score
 from bellmark.sources.reader.columns import INDEX
 
+_OUTCOME = ("probability", "next_state", "reward", "terminated")
 _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 
 
@@ -56,6 +59,8 @@ def _columns(source: Any, score: Score) -> list[tuple[Any, Any]]:
     if hasattr(source, "iloc"):  # pandas, whose own conversion needs Arrow and refuses tuples
         frame = source if hasattr(source, "columns") else source.to_frame()
         return [*_index_columns(frame), *frame.items()]
+    if outcomes := _outcome_rows(source):
+        return _columns(outcomes, score)
     if isinstance(source, Mapping):
         return _mapped_columns(source, score)
     if isinstance(source, np.ndarray) and source.dtype.names:
@@ -72,6 +77,45 @@ def _columns(source: Any, score: Score) -> list[tuple[Any, Any]]:
         raise TypeError("it is None" if source is None else "it is an open file")
     table = source.collect() if isinstance(source, pl.LazyFrame) else pl.DataFrame(source)
     return [(column.name, column) for column in table]
+
+
+def _outcome_rows(source: Any) -> list[dict[str, Any]]:
+    """The rows of `P[state][action]` or `P[state, action]`, if that is what `source` is.
+
+    Each lists `(probability, next_state[, reward[, terminated]])`, or maps each next state to the
+    rest of those.
+    """
+    rows: list[dict[str, Any]] = []
+    for key, value in _items(source):
+        if not isinstance(value, Mapping | list | tuple):
+            return []
+        paired = isinstance(key, tuple) and len(key) == 2 and bool(_outcomes(value))
+        rows += [{"state": key}] * (not value)
+        for action, listed in [(key[1], value)] if paired else _items(value):
+            if (outcomes := _outcomes(listed)) is None:
+                return []
+            pair = {"state": key[0] if paired else key, "action": action}
+            rows += (pair | dict(zip(_OUTCOME, each, strict=False)) for each in outcomes)
+    return rows if any("probability" in row for row in rows) else []
+
+
+def _items(container: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(container, Mapping):
+        return container.items()
+    return enumerate(container) if isinstance(container, list | tuple) else ()
+
+
+def _outcomes(listed: Any) -> list[Any] | None:
+    if isinstance(listed, Mapping):
+        rests = (each if isinstance(each, list | tuple) else (each,) for each in listed.values())
+        listed = [(*rest[:1], state, *rest[1:]) for state, rest in zip(listed, rests, strict=True)]
+    if not isinstance(listed, list | tuple):
+        return None
+    sound = (
+        isinstance(each, list | tuple) and 2 <= len(each) <= 4 and isinstance(each[0], Real)
+        for each in listed
+    )
+    return list(listed) if all(sound) else None
 
 
 def _index_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
@@ -138,6 +182,10 @@ def _from_objects(values: list[Any]) -> tuple[pl.Series, bool]:
     if len(kinds) > 1 or any(issubclass(kind, datetime) for kind in kinds):
         values = list(map(_plain, values))
         kinds = set(map(type, values)) - {type(None)}
+    if any(issubclass(kind, Fraction) for kind in kinds):
+        return _from_objects(
+            [float(each) if isinstance(each, Fraction) else each for each in values]
+        )
     if kinds == {int, float} and all(abs(each or 0) < 2**53 for each in values):
         return pl.Series(values, dtype=pl.Float64, strict=False), False
     if len(kinds) > 1 or any(issubclass(kind, tuple | list | dict) for kind in kinds):

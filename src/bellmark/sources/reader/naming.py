@@ -10,9 +10,10 @@ import polars as pl
 from bellmark.base.errors import ModelError
 from bellmark.model.labels import Labels, hashable
 from bellmark.model.log import number_keys
+from bellmark.sources.reader.numerals import loose_numbers
 from bellmark.sources.reader.sheet import REMARK, Sheet
 from bellmark.sources.reader.spelling import lookalikes, match_labels
-from bellmark.sources.reader.values import MISSING, distinct, loose_numbers, spread
+from bellmark.sources.reader.values import MISSING, distinct, spread
 
 FORMULA = r"\s*[=+\-@＝＋－＠]"
 """Text that starts like this is written with an apostrophe in front, to keep it from being run."""

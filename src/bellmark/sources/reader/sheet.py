@@ -122,10 +122,10 @@ class Sheet:
         return pl.DataFrame(columns)
 
     def row_number(self, row: Any) -> Any:
-        return self.cells.first_row + (row if self.kept is None else self.kept[row])
+        return self.cells.row_number(row if self.kept is None else self.kept[row])
 
     def place(self, row: int) -> str:
-        return f"{self.name}, row {self.row_number(row)}"
+        return self.cells.place(row if self.kept is None else self.kept[row])
 
     def fault(
         self, rows: np.ndarray, problem: str | Callable[[int], str], *remedies: Remedy
@@ -181,7 +181,7 @@ def open_source(source: Any, kinds: list[FileKind], reading: Reading) -> Cells:
 
 def read_sheet(source: Any, kind: FileKind, reading: Reading, findings: Findings) -> Sheet:
     """Read `source`, or the cells already opened from it, as a file of the given kind."""
-    cells = source if isinstance(source, Cells) else open_source(source, [kind], reading)
+    cells = open_source(source, [kind], reading)
     findings.notes += cells.notes
     try:
         sheet = _load(cells, kind, reading, findings)
@@ -344,4 +344,5 @@ def _drop_total(sheet: Sheet) -> None:
     )
     if idle and words & {"total", "totals", "sum", "grand total"}:
         sheet.note(f"row {sheet.row_number(len(sheet) - 1)} is a total, and is left out.")
-        sheet.keep(np.arange(len(sheet)) < len(sheet) - 1)
+        rows = np.arange(len(sheet))
+        sheet.keep(sheet.row_number(rows) != sheet.row_number(rows[-1]))

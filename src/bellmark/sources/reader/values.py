@@ -6,6 +6,7 @@ import polars as pl
 from bellmark._jit import lean_kernel, prefetch, wide
 from bellmark.base.messages import Remedy, Setting
 from bellmark.model.log import number_keys
+from bellmark.sources.reader.numerals import lowered, readings
 from bellmark.sources.reader.sheet import NUMBER_ROLES, Sheet
 
 _MANY_ROWS, _MANY_VALUES = 1_000_000, 20
@@ -20,7 +21,7 @@ def numbers(sheet: Sheet, position: int) -> tuple[np.ndarray, np.ndarray]:
     if has_numbers(column):
         return column.cast(pl.Float64).to_numpy(), np.zeros(len(column), np.bool_)
     codes, texts = distinct(column)
-    text, point, comma = _readings(texts).get_columns()
+    text, point, comma = readings(texts).get_columns()
     unclear, mark = (point != comma).fill_null(False), sheet.reading.decimal
     if mark is None and unclear.any():
         marks = _decimal_marks(sheet, position)
@@ -51,7 +52,7 @@ def are_numbers(sheet: Sheet, position: int, named: bool) -> bool:
     if not isinstance(column.dtype, pl.String | pl.Categorical):
         return False
     head = column.head(_MANY_ROWS // 10).cast(pl.String).drop_nulls().unique(maintain_order=True)
-    text, point, comma = _readings(head.head(2000)).get_columns()
+    text, point, comma = readings(head.head(2000)).get_columns()
     given = ~text.is_in(MISSING)
     number = (point.fill_null(comma).is_not_null() & ~text.str.contains(r"^[-+]?0\d|/")).filter(
         given
@@ -68,12 +69,6 @@ def are_numbers(sheet: Sheet, position: int, named: bool) -> bool:
     return bool(len(number) and number.all() and not text.str.contains(r"^-?\d+$").all())
 
 
-def loose_numbers(texts: pl.Series) -> pl.Series:
-    """Each cell's value with either decimal mark, for telling what a column holds."""
-    _, point, comma = _readings(texts).get_columns()
-    return point.fill_null(comma)
-
-
 def flags(sheet: Sheet, role: str) -> np.ndarray:
     """A column of true and false. It is false where it is empty or absent."""
     if role not in sheet.roles:
@@ -82,7 +77,7 @@ def flags(sheet: Sheet, role: str) -> np.ndarray:
     if column.dtype == pl.Boolean:
         return column.fill_null(False).to_numpy()
     codes, texts = distinct(column)
-    words = _lowered(texts)
+    words = lowered(texts)
     sheet.fault(
         spread(~words.is_in(_TRUE + _FALSE).to_numpy(), codes, False),
         lambda row: f"{sheet.header(role)} is {shown_cell(column[row])}. Give true or false.",
@@ -187,53 +182,11 @@ def shown_cell(cell: object) -> str:
     return "empty" if cell is None else repr(str(cell)[:60])
 
 
-def _lowered(texts: pl.Series) -> pl.Series:
-    if texts.dtype.is_nested():
-        texts = pl.Series(map(str, texts.to_list()))
-    plain = texts.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
-    return plain.str.strip_chars().str.strip_chars('"')
-
-
 def _decimal_marks(sheet: Sheet, position: int) -> set[str]:
     """The marks that start the decimals of those numbers that can be read in only one way."""
     marks = set()
     for at in {position, *(sheet.roles[role][0] for role in NUMBER_ROLES if role in sheet.roles)}:
-        _, point, comma = _readings(sheet.column(at).unique().drop_nulls()).get_columns()
+        _, point, comma = readings(sheet.column(at).unique().drop_nulls()).get_columns()
         marks |= {"."} if (point.is_not_null() & comma.is_null()).any() else set()
         marks |= {","} if (comma.is_not_null() & point.is_null()).any() else set()
     return marks
-
-
-def _readings(texts: pl.Series) -> pl.DataFrame:
-    """Each cell's value if decimals follow a point, and if they follow a comma."""
-    cells = _lowered(texts).to_frame("text")
-    tidy = (
-        pl.col("text")
-        .str.replace_all("[−–]", "-")
-        .str.replace("∞", "inf")
-        .str.replace("⁄", "/")
-        .str.replace_all(r"\s*\p{Sc}\s*", "")
-        .str.replace(r"^\((.+)\)$", "-${1}")
-        .str.replace(r"^([\d.,]+)-$", "-${1}")
-    )
-    cells = cells.with_columns(
-        percent=tidy.str.ends_with("%"), parts=tidy.str.strip_suffix("%").str.splitn("/", 2)
-    ).unnest("parts")
-
-    def part(name: str, decimal: str, group: str) -> pl.Expr:
-        digits = pl.col(name).str.strip_chars()
-        grouped = rf"^[-+]?[1-9]\d{{0,2}}([{group} '’]\d{{3}})+([{decimal}]\d*)?$"
-        digits = (
-            pl.when(digits.str.contains(grouped))
-            .then(digits.str.replace_all(f"[{group} '’]", ""))
-            .when(~digits.str.contains(group, literal=True))
-            .then(digits)
-        )
-        return digits.str.replace(decimal, ".", literal=True).cast(pl.Float64, strict=False)
-
-    def value(*marks: str) -> pl.Expr:
-        top, bottom = part("field_0", *marks), part("field_1", *marks).replace(0, None)
-        whole = pl.when(pl.col("field_1").is_null()).then(top).otherwise(top / bottom)
-        return pl.when("percent").then(whole / 100).otherwise(whole).fill_nan(None)
-
-    return cells.select("text", point=value(".", ","), comma=value(",", "."))

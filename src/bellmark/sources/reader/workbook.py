@@ -5,9 +5,10 @@ import posixpath
 import re
 import zipfile
 from collections import defaultdict
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 
 import polars as pl
@@ -15,6 +16,8 @@ import polars as pl
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Message, Remedy
 from bellmark.sources.reader.cells import Cells, Score, find_header, top_rows, unreadable
+from bellmark.sources.reader.columns import TABLE, role_of
+from bellmark.sources.reader.matrices import by_sheet, is_for_rewards, is_square
 
 _LIKE_A_TABLE = 3
 """How many known columns make another sheet worth a mention."""
@@ -29,24 +32,20 @@ _UNCALCULATED = (
 )
 
 
-class Page(NamedTuple):
-    """One sheet of a workbook, as text."""
-
-    cells: pl.DataFrame
-    spoilt: dict[tuple[int, str], list[int]]
-
-
 def from_workbook(path: Path, name: str, score: Score, sheet: str | None) -> Cells:
     import fastexcel
 
     def load(title: str, kind: Any) -> Any:
         return book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind)
 
-    def page(title: str) -> Page:
+    def page(title: str, score: Score) -> Cells:
         numbers = load(title, "float")
         pairs = zip(texts[title], numbers.to_polars(), strict=True)
-        cells = pl.DataFrame({str(at): _exact_text(*pair) for at, pair in enumerate(pairs)})
-        return _with_markup(cells, numbers.selected_columns[0].absolute_index, data, title, score)
+        exact = pl.DataFrame({str(at): _exact_text(*pair) for at, pair in enumerate(pairs)})
+        left = numbers.selected_columns[0].absolute_index
+        body, spoilt = _with_markup(exact, left, data, title, score)
+        own = f"{name}, sheet {title!r}" if len(book.sheet_names) > 1 else name
+        return replace(Cells.under(own, top_rows(body), score, body.lazy().slice), spoilt=spoilt)
 
     data, choose = path.read_bytes(), Remedy("Choose with {sheet}.", sheet=...)
     try:
@@ -58,18 +57,36 @@ def from_workbook(path: Path, name: str, score: Score, sheet: str | None) -> Cel
         found = {t: find_header(top_rows(each), score)[0] for t, each in texts.items() if len(each)}
         if not found:
             raise ModelError(f"{name} is empty. Give a table with at least one row.")
+        if _are_matrices({title: texts[title] for title in found}):
+            return by_sheet(name, {title: page(title, _widest) for title in found})
         title, *rivals = (title for title in found if found[title] == max(found.values()))
         if rivals:
             raise ModelError(f"{name} has the sheets {brief([title, *rivals])}.", choose)
-        body, spoilt = page(title)
+        cells = page(title, score)
     except fastexcel.FastExcelError as error:
         raise unreadable(name, error) from None
-    name = f"{name}, sheet {title!r}" if len(book.sheet_names) > 1 else name
-    cells = Cells.under(name, top_rows(body), score, body.lazy().slice)
-    cells.spoilt = spoilt
     if others := [other for other in found if other != title and found[other] >= _LIKE_A_TABLE]:
-        cells.notes.append(Message(f"{name} is read, and not the sheets {others}.", choose))
+        cells.notes.append(Message(f"{cells.name} is read, and not the sheets {others}.", choose))
     return cells
+
+
+def _are_matrices(sheets: dict[str, pl.DataFrame]) -> bool:
+    """Whether some sheet goes from states to states, and none is a table that names its actions."""
+    square = False
+    for title, texts in sheets.items():
+        if not is_for_rewards(title):
+            body = texts.rename({name: str(at) for at, name in enumerate(texts.columns)}).lazy()
+            cells = Cells.under(title, top_rows(texts), _widest, body.slice)
+            if is_square(cells):
+                square = True
+            elif {"state", "action"} <= {role_of(name, TABLE) for name in cells.headers or []}:
+                return False
+    return square
+
+
+def _widest(row: list[str]) -> int:
+    """A matrix is headed by its first row that is more than a title, though that be numbers."""
+    return 100 * (sum(map(bool, row)) > 1 or (len(row) == 2 and not row[0]))
 
 
 def _exact_text(text: pl.Series, number: pl.Series) -> pl.Series:
@@ -78,7 +95,9 @@ def _exact_text(text: pl.Series, number: pl.Series) -> pl.Series:
     return number.cast(pl.String).zip_with(rounded.fill_null(False), text)
 
 
-def _with_markup(cells: pl.DataFrame, left: int, data: bytes, title: str, score: Score) -> Page:
+def _with_markup(
+    cells: pl.DataFrame, left: int, data: bytes, title: str, score: Score
+) -> tuple[pl.DataFrame, dict[tuple[int, str], list[int]]]:
     """Fill merged cells, and find the formulas that fastexcel shows as empty or as 0.
 
     `left` is how many of the sheet's columns come before those of `cells`.
@@ -105,7 +124,7 @@ def _with_markup(cells: pl.DataFrame, left: int, data: bytes, title: str, score:
                     columns[each] = cells[:, each].to_list()
                 columns[each][top:bottom] = [cells[top, at]] * (bottom - top)
     merged = (pl.Series(str(at), each, pl.String) for at, each in columns.items())
-    return Page(cells.with_columns(merged), spoilt)
+    return cells.with_columns(merged), spoilt
 
 
 def _markup(data: bytes, title: str) -> tuple[str, bool]:
