@@ -10,7 +10,14 @@ import numpy as np
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
 from bellmark.model.labels import Labels
-from bellmark.sources.reader.columns import REWARDS, Columns, FileKind, count_known, names_present
+from bellmark.sources.reader.columns import (
+    REWARDS,
+    Columns,
+    FileKind,
+    count_known,
+    names_present,
+    plain,
+)
 from bellmark.sources.reader.formats import open_cells
 from bellmark.sources.reader.matrices import by_action
 from bellmark.sources.reader.naming import read_labels
@@ -20,7 +27,6 @@ from bellmark.sources.reader.states import read_states
 from bellmark.sources.reader.values import numbers, spread
 
 _REWARD_ALONE = replace(REWARDS, required=("reward",), optional=())
-_NO_ROLES = replace(_REWARD_ALONE, required=())
 
 
 def open_beside(
@@ -46,7 +52,7 @@ def read_rewards(
     minimize: bool | None,
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """From a second source: the reward of each of `rows`, each state's own, and what they go by."""
-    sheet = _open(_listed(source, states), table, actions)
+    sheet = _open(_listed(source, states), table, states, actions)
     sheet.check_costs(minimize)
     roles: list[str] = [role for role in ("state", "action", "next_state") if role in sheet.roles]
     if not roles:
@@ -141,7 +147,7 @@ def _listed(source: Any, states: Labels) -> Any:
     return {**columns, "reward": list(map(float, source.values()))}
 
 
-def _open(source: Any, table: Sheet, actions: Labels) -> Sheet:
+def _open(source: Any, table: Sheet, states: Labels, actions: Labels) -> Sheet:
     given = table.reading.columns or {}
     named = {"reward": given["reward"]} if given.get("reward") else {}
     # The table's own names for its columns hold here too, where they appear.
@@ -150,14 +156,15 @@ def _open(source: Any, table: Sheet, actions: Labels) -> Sheet:
         for role in ("state", "action", "next_state")
         if role in table.roles
     }
+    choices = {plain(str(each)) for each in actions[:1000]}
+    places = {plain(str(each)) for each in states[:1000]} - choices
 
     def score(row: list[str]) -> int:
         """In a workbook that also holds the transitions, only one sheet has a reward."""
         pays = count_known(row, _REWARD_ALONE, named)
-        wide = {"action": list(map(str, actions[:1000]))}
-        by_state = row[:1] == [""] or count_known(row[:1], REWARDS, own)
-        if by_state and not pays and count_known(row, _NO_ROLES, wide) >= min(len(actions), 2):
-            return 4
+        cells = set(map(plain, row))
+        if not pays and len(cells & choices) >= min(len(choices), 2) and not cells & places:
+            return 4  # a column for each action
         return pays and count_known(row, REWARDS, given)
 
     cells = open_cells(source, score, table.reading.encoding, None)
