@@ -1,0 +1,180 @@
+"""Stand-ins for the functions that read through a collection."""
+
+import bisect
+import functools
+import itertools
+import math
+import operator
+import sys
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any
+
+from bellmark.compiling.python.rules import rule, stands_in
+from bellmark.compiling.tracing.path import Path
+from bellmark.compiling.tracing.values import is_number, number
+
+_MISSING: Any = object()
+
+
+@rule()
+def _is_plain_float(path: Path, value: Any) -> bool:
+    return is_number(value) and number(value).type in (float, Real) and not number(value).numpy
+
+
+@stands_in(sum)
+def _sum(items: Any, start: Any = 0) -> Any:
+    total, lost = start, 0.0
+    for each in items:
+        before, total = total, total + each
+        # From 3.12, Python keeps what each sum of two floats loses, and adds it at the end.
+        if sys.version_info >= (3, 12) and _is_plain_float(each) and _is_plain_float(before):
+            lost += before - total + each if abs(before) >= abs(each) else each - total + before
+    return total + lost if lost and math.isfinite(lost) else total
+
+
+@stands_in(math.prod)
+def _product_of(items: Any, start: Any = 1) -> Any:
+    return _reduce(operator.mul, items, start)
+
+
+@stands_in(functools.reduce)
+def _reduce(function: Any, items: Any, start: Any = _MISSING) -> Any:
+    rest = iter(items)
+    total = next(rest) if start is _MISSING else start
+    for each in rest:
+        total = function(total, each)
+    return total
+
+
+def _best(better: Any, *values: Any, key: Any = None, default: Any = _MISSING) -> Any:
+    rest = iter(values[0] if len(values) == 1 else values)
+    for best in rest:
+        score = best if key is None else key(best)
+        for each in rest:
+            if better(its_score := each if key is None else key(each), score):
+                best, score = each, its_score
+        return best
+    if default is _MISSING:
+        raise ValueError
+    return default
+
+
+stands_in(min)(functools.partial(_best, operator.lt))
+stands_in(max)(functools.partial(_best, operator.gt))
+
+
+@stands_in(any)
+def _any(items: Any) -> bool:
+    for each in items:  # noqa: SIM110 - this is `any`
+        if each:
+            return True
+    return False
+
+
+@stands_in(all)
+def _all(items: Any) -> bool:
+    return not _any(not each for each in items)
+
+
+@stands_in(next)
+def _next(iterator: Any, default: Any = _MISSING) -> Any:
+    for each in iterator:
+        return each
+    if default is _MISSING:
+        raise StopIteration
+    return default
+
+
+@stands_in(sorted)
+def _sorted(items: Any, key: Any = None, reverse: bool = False) -> list[Any]:
+    (listed := list(items._items if isinstance(items, set) else items)).sort(
+        key=key, reverse=reverse
+    )  # type: ignore[attr-defined]
+    return listed
+
+
+@stands_in(reversed)
+def _reversed(items: Any) -> Iterator[Any]:
+    for at in range(len(items) - 1, -1, -1):
+        yield items[at]
+
+
+@stands_in(enumerate)
+def _enumerate(items: Any, start: int = 0) -> Iterator[Any]:
+    for each in items:
+        yield start, each
+        start += 1
+
+
+@stands_in(zip)
+def _zip(first: Any, *others: Any, strict: bool = False) -> Iterator[Any]:
+    rest = iter(_zip(*others, strict=strict) if len(others) > 1 else others[0] if others else ())
+    for each in first:
+        if not others:
+            yield (each,)
+            continue
+        for more in rest:
+            yield (each, *more) if len(others) > 1 else (each, more)
+            break
+        else:
+            if strict:
+                raise ValueError
+            return
+    if strict and _any(True for _ in rest):
+        raise ValueError
+
+
+@stands_in(map)
+def _map(function: Any, *sources: Any) -> Iterator[Any]:
+    return (function(*each) for each in _zip(*sources))
+
+
+@stands_in(filter)
+def _filter(function: Any, items: Any) -> Iterator[Any]:
+    return (each for each in items if (each if function is None else function(each)))
+
+
+@stands_in(itertools.chain)
+def _chain(*sources: Any) -> Iterator[Any]:
+    return (each for source in sources for each in source)
+
+
+@stands_in(itertools.product)
+def _product(*sources: Any, repeat: int = 1) -> Iterator[Any]:
+    return _combined(tuple([tuple(source) for source in sources]) * repeat)  # noqa: C409
+
+
+def _combined(sources: tuple[Any, ...]) -> Iterator[Any]:
+    if not sources:
+        yield ()
+        return
+    for each in sources[0]:
+        for rest in _combined(sources[1:]):
+            yield (each, *rest)
+
+
+@stands_in(itertools.accumulate)
+def _accumulate(items: Any, func: Any = operator.add) -> Iterator[Any]:
+    rest = iter(items)
+    for total in rest:
+        yield total
+        for each in rest:
+            yield (total := func(total, each))
+
+
+@stands_in(itertools.pairwise)
+def _pairwise(items: Any) -> Iterator[Any]:
+    return _zip(listed := list(items), listed[1:])
+
+
+def _bisect(goes_before: Any, items: Any, value: Any) -> int:
+    low, high = 0, len(items)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if goes_before(value, items[middle]) else (middle + 1, high)
+    return low
+
+
+stands_in(bisect.bisect_right)(functools.partial(_bisect, operator.lt))
+stands_in(bisect.bisect_left)(functools.partial(_bisect, operator.le))

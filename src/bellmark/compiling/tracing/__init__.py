@@ -1,0 +1,1 @@
+"""Following a function's bytecode with stand-ins for its values, and writing LLVM code."""
