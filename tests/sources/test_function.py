@@ -1,6 +1,7 @@
 """Models listed from a function of the user's own labels."""
 
 import itertools
+import random
 
 import numpy as np
 import pytest
@@ -142,3 +143,109 @@ def test_a_mapping_of_moves_offers_its_keys(actions):
 def test_a_count_is_no_list_of_states():
     with pytest.raises(bm.ModelError, match="states must list"):
         bm.from_function(lambda s, a: [(1, 0, 1)], states=3, actions=[0], discount=0.5)
+
+
+def shop(state, order):
+    stock, mood = state
+    for demand in range(stock + 3):
+        chance = 1 / (stock + 3)
+        if demand > stock + 1 and mood == "cross":
+            yield chance, "closed", -5, True
+        else:
+            left = max(stock - demand, 0)
+            yield chance, (left + order, "cross" if demand > stock else "calm"), demand - 0.5 * left
+    yield 0.0, (-1, "never"), 0
+
+
+def overflowing(state, action):
+    big = state**4 * state**4 * state**4  # too large for the machine from 39 on
+    return [(0.5, min(state + 1, 45), big % 7), (0.5, state // 2, -float("inf") if action else 1)]
+
+
+def as_dicts(state, action):
+    return [(1, {**state, "wear": min(state["wear"] + action, 3)}, state["price"])]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "settings"),
+    [
+        (shop, {"start": (0, "calm"), "actions": lambda state: range(9 - state[0], -1, -2)}),
+        (shop, {"start": (0, "calm"), "actions": [0, 1], "terminal": lambda s: s[0] > 5}),
+        (overflowing, {"states": [7, 3], "actions": {0, 1}}),
+        (as_dicts, {"start": {"wear": 0, "price": 1}, "actions": [0, 1]}),
+    ],
+)
+def test_compiled_code_lists_the_very_same_model(outcomes, settings):
+    fast, plain = (build(outcomes, compile=wish, **settings) for wish in (True, False))
+    assert (fast.compiled, plain.compiled) == (True, False)
+    assert (fast.states, fast.choices.actions) == (plain.states, plain.choices.actions)
+    assert fast.to_frame().equals(plain.to_frame())
+
+
+def test_a_large_model_is_compiled_unasked_and_a_small_one_is_not():
+    def outcomes(state, action):
+        return [(0.01, (state + step) % size, step) for step in range(100)]
+
+    for size in 20, 3000:
+        assert build(outcomes).compiled == (size > 20)
+
+
+def test_code_that_cannot_be_compiled_runs_in_python_unless_that_is_forbidden(caplog, monkeypatch):
+    asked = set()
+
+    def outcomes(state, action):
+        asked.add(state)
+        return [(0.01, (state + step) % 3000, step) for step in range(100)]
+
+    with pytest.raises(bm.ModelError, match=r"asked.add\(state\).*changes data outside"):
+        build(outcomes, compile=True)
+    monkeypatch.setattr("bellmark.sources.function.LONG_JOB", 0)
+    assert not build(outcomes).compiled
+    assert len(asked) == 3000
+    assert caplog.text.count("asked.add(state)") == 1
+
+
+def test_a_fault_far_into_a_compiled_model_is_pythons_own():
+    with pytest.raises(ZeroDivisionError):
+        build(lambda s, a: [(0.01, s + step, 1 / (5000 - s)) for step in range(100)], compile=True)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "actions"),
+    [
+        (lambda s, a: [(1, max(s + 1 - random.randint(0, 2), 0) % 5, 1)], [0]),
+        (lambda s, a: [(1, 0, random.random() < 0.1)], [0]),
+        (lambda s, a: [(1, s + random.random(), 0)], [0]),
+        (lambda s, a: [(1, (s + 1) % 20_000, s > 15_000 and random.random())], [0]),
+        (lambda s, a: [(1, 0, a)], lambda s: random.sample(range(9), 2)),
+    ],
+)
+def test_a_function_that_draws_is_refused(outcomes, actions):
+    random.seed(0)
+    with pytest.raises(bm.ModelError, match="draws at random"):
+        build(outcomes, actions=actions)
+
+
+@pytest.mark.parametrize("objective", [{"discount": 0.9}, {"average": True, "discount": None}])
+def test_a_duration_of_one_is_not_taken_for_an_ending(objective):
+    with pytest.raises(bm.ModelError, match="fourth item"):
+        build(lambda s, a: [(0.8, s, a, 1), (0.2, s + 1, a, 1)], actions=[0, 1], **objective)
+
+
+@pytest.mark.parametrize("terminal", [3, [3, 9], {3}, lambda state: state > 2])
+def test_a_terminal_state_is_never_asked_about(terminal):
+    assert bm.solve(build(lambda s, a: [(1, s + 1, 1 / (3 - s))], terminal=terminal)).value(2) == 1
+
+
+def test_a_misspelt_terminal_state_is_refused():
+    with pytest.raises(bm.ModelError, match="'gaol' is never reached. Did you mean 'goal'"):
+        build(lambda s, a: [(1, "goal", 1)], start="home", terminal="gaol")
+
+
+def test_a_dict_as_the_start_may_still_be_a_lottery():
+    mdp = build(lambda s, a: [(1, s, 1)], start={"good": 1, "worn": 0})
+    assert mdp.states == ("good", "worn")
+    assert build(as_dicts, start={"wear": 0, "price": 1}, actions=[1]).state_names == (
+        "price",
+        "wear",
+    )

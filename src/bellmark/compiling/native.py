@@ -1,6 +1,7 @@
 """One function of plain Python, compiled, and compared with itself as Python runs it."""
 
 import ctypes
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -19,6 +20,7 @@ Routine = Callable[[np.ndarray, int, np.ndarray, Any], int]
 
 _SIGNATURE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 _MOST_TRACES = 5
+_LEAST_CASES = 8
 
 
 class Native:
@@ -43,13 +45,20 @@ class Native:
         bits = 0 if rng is None else rng.bit_generator.ctypes.bit_generator.value
         return self._call(state.ctypes.data, action, out.ctypes.data, bits)
 
-    def check(self, cases: Iterable[tuple[np.ndarray, int]], draws: bool = False) -> float:
-        """Refuse the code unless it matches Python to the bit. Gives the share that it declined."""
+    def check(
+        self, cases: Iterable[tuple[np.ndarray, int]], draws: bool = False, most: float = math.inf
+    ) -> float:
+        """Refuse the code unless it matches Python to the bit, and give the share that it declined.
+
+        Once there have been a few cases, and `most` numbers compared, the rest are skipped.
+        """
         ours, theirs = np.empty((2, self.room))
         first, second = (np.random.default_rng(0) if draws else None for _ in range(2))
         declined = []
         for state, action in cases:
             declined.append((count := self(state, action, ours, first)) < 0)
+            if (most := most - count) < 0 and len(declined) > _LEAST_CASES:
+                break
             if count < 0:
                 continue
             try:

@@ -8,6 +8,9 @@ from typing import Any
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Message, Remedy
 
+LONG_JOB = 3.0
+"""After this many seconds of Python, it is worth telling the user why."""
+
 
 class Unsupported(Exception):
     """The code cannot be compiled. The text completes "it ...", and `place` is the line."""

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from enum import Enum
 from itertools import accumulate
 from numbers import Real
@@ -16,10 +15,11 @@ from bellmark.compiling.python.rules import METHODS, rule
 from bellmark.compiling.python.sequences import checked_index
 from bellmark.compiling.tracing import memory
 from bellmark.compiling.tracing.arithmetic import calculate, compare, require, within
-from bellmark.compiling.tracing.kinds import family, join, leaves, options, stored
+from bellmark.compiling.tracing.kinds import family, leaves, options, stored
 from bellmark.compiling.tracing.path import Path
 from bellmark.compiling.tracing.values import (
     EXACT,
+    NUMBERS,
     Call,
     Choice,
     Declined,
@@ -32,7 +32,6 @@ from bellmark.compiling.tracing.values import (
     is_whole,
     number,
     parts,
-    rewritten,
     same,
     unknowns,
     wider,
@@ -53,6 +52,7 @@ class Packing:
 
     def _take(self, kind: Any) -> None:
         self.kind, self.width, self.decode = kind, len(leaves(kind)), _decoder(kind, 0)
+        self._append = _encoder(kind)
         self.written: list[Any] = []
         """What traced code writes. It declines where that is not of this kind."""
 
@@ -66,27 +66,34 @@ class Packing:
         self._take(_covering([before, *self.written]))
         return not same(before, self.kind)
 
-    def encode(self, value: Any) -> np.ndarray | None:
-        """None if `value` is not of this kind."""
-        value = lifted(value)
+    @property
+    def is_tuple_of_ints(self) -> bool:
+        kinds = self.kind if type(self.kind) is tuple else ()
+        return bool(kinds) and all(isinstance(each, Number) and each.type is int for each in kinds)
+
+    def _words(self, value: Any) -> list[float]:
         try:
-            if not same(_any_flavour(join(self.kind, value)), _any_flavour(self.kind)):
-                return None
-        except Unsupported:
-            return None
-        return np.array(memory.flatten(None, value, self.kind), np.float64) + 0.0  # type: ignore[arg-type]
+            self._append(value, words := list[float]())
+        except (TypeError, ValueError):
+            raise Misfit(self, value) from None
+        return words
+
+    def encode(self, value: Any) -> np.ndarray:
+        return np.array(self._words(value))
+
+    def encode_all(self, values: Sequence[Any]) -> np.ndarray:
+        return np.array(list(map(self._words, values))).reshape(len(values), self.width)
 
     def read(self, vector: np.ndarray) -> Any:
         return self.decode(vector.tolist())
 
     def write(self, out: np.ndarray, at: int, value: Any) -> None:
-        if (vector := self.encode(value)) is None:
-            raise Misfit(value)
-        out[at : at + self.width] = vector
+        out[at : at + self.width] = self._words(value)
 
 
 class Misfit(Exception):
-    """Its argument is not of a packing's kind."""
+    def __init__(self, packing: Packing, value: Any) -> None:
+        self.packing, self.value = packing, value
 
 
 def _covering(values: Iterable[Any]) -> Any:
@@ -94,15 +101,6 @@ def _covering(values: Iterable[Any]) -> Any:
     if len(leaves(kind)) > _MOST_NUMBERS:
         raise Unsupported(f"has states or actions of over {_MOST_NUMBERS} numbers")
     return kind
-
-
-def _any_flavour(kind: Any) -> Any:
-    def plain(each: Any) -> Any:
-        if isinstance(each, Choice):
-            return replace(each, options=_any_flavour(each.options))
-        return replace(each, numpy=False) if isinstance(each, Number) else each
-
-    return rewritten(kind, plain)
 
 
 def _refuse_ambiguity(kind: Any) -> None:
@@ -132,6 +130,43 @@ def _labels(kind: Any) -> Iterator[Any]:
         yield kind
 
 
+def _encoder(kind: Any) -> Callable[[Any, list[float]], None]:
+    """What appends a value's words to a list, and raises if it is of another kind."""
+    inner = kind.options if isinstance(kind, Choice) else parts(kind) or ()
+    encoders, own = list(map(_encoder, inner)), family(kind)
+    blanks = [[0.0] * len(leaves(each)) for each in inner]
+    families = list(map(family, inner))
+    types = {
+        each
+        for each, plain in NUMBERS.items()
+        if isinstance(kind, Number) and wider(kind.type, plain) is kind.type
+    }
+
+    def of_number(value: Any, words: list[float]) -> None:
+        if type(value) not in types or (NUMBERS[type(value)] is int and abs(value) > EXACT):
+            raise TypeError
+        words.append(float(value) + 0.0)
+
+    def of_choice(value: Any, words: list[float]) -> None:
+        words.append(float(tag := families.index(family(lifted(value)))))
+        for at, blank in enumerate(blanks):
+            encoders[at](value, words) if at == tag else words.extend(blank)
+
+    def of_parts(value: Any, words: list[float]) -> None:
+        if family(value := value if isinstance(value, tuple | Node) else lifted(value)) != own:
+            raise TypeError
+        for encode, part in zip(encoders, parts(value) or (), strict=True):
+            encode(part, words)
+
+    return (
+        of_number
+        if isinstance(kind, Number)
+        else of_choice
+        if isinstance(kind, Choice)
+        else of_parts
+    )
+
+
 def _decoder(kind: Any, at: int) -> Callable[[Sequence[float]], Any]:
     if isinstance(kind, Number):
         cast = float if kind.type is Real else kind.type
@@ -152,9 +187,13 @@ def _decoder(kind: Any, at: int) -> Callable[[Sequence[float]], Any]:
 @rule(Packing.read)
 def _read(path: Path, packing: Packing, vector: Run) -> Any:
     value = memory.load(path.code, vector.address, 0, packing.kind)
-    if isinstance(value, Choice) and not is_constant(value.options):
-        return Call(_thawed, (value,))
-    return thawed(path, value)
+    if any(isinstance(each, Node) for option in options(value) for each in unknowns(option)):
+        return Call(_settled, (value,))
+    return value
+
+
+def _settled(value: Any) -> Any:
+    return _thawed(value)
 
 
 @rule()

@@ -19,12 +19,13 @@ from bellmark.compiling.tracing.bytecode import NULL, Step
 from bellmark.compiling.tracing.code import Code, Phi
 from bellmark.compiling.tracing.kinds import join, leaves, options
 from bellmark.compiling.tracing.memory import flatten, rebuild
-from bellmark.compiling.tracing.path import FINISHED, Frame, Path, Place, outline
+from bellmark.compiling.tracing.path import FINISHED, Frame, Path, Place, Progress, outline
 from bellmark.compiling.tracing.values import Call, Choice, Declined, Number, Split, same
 
 _MOST_STEPS = 150_000
 _MOST_VERSIONS = 12  # of one place; each is wider than the last, so more means growth without end
 _STEPS_A_SPLIT = 20  # what copying a path costs
+_MOST_UNROLLED = 1_200  # steps
 _DEEPEST = 60
 _LIBRARIES = {"numpy", "scipy", "pandas", "polars", *sys.stdlib_module_names}
 _TOO_MANY_WAYS = "calls itself, or has too many ways through it"
@@ -46,6 +47,8 @@ class Tracer:
         self._running: list[Path] = []
         self._waiting: dict[Hashable, list[tuple[Path, Any]]] = {}
         self._order: list[tuple[list[float], int, Hashable]] = []
+        self._turned: dict[Hashable, int] = {}
+        self._rolled: set[Hashable] = set()
         self._versions: dict[Hashable, Version] = {}
 
     def trace(self, function: Any, arguments: tuple[Any, ...], heap: list[Any]) -> None:
@@ -124,18 +127,19 @@ class Tracer:
         kind = arrivals[0][1] if version is None else version.kind
         for _, rested in arrivals[version is None :]:
             kind = join(kind, rested, widen=version is not None)
+        is_lone = version is None and len(arrivals) == 1
+        numbers = [] if is_lone else leaves(kind)
         if version is None or not same(kind, version.kind):
             if (age := 1 + (version.age if version else 0)) > _MOST_VERSIONS:
                 raise Unsupported("has a tuple that grows in a loop: use a list")
             code.current = block = code.block()
-            phis = [Phi(code, MACHINE[leaf.type]) for leaf in leaves(kind)]
+            phis = [Phi(code, MACHINE[leaf.type]) for leaf in numbers]
             version = self._versions[key] = Version(kind, block, phis, age)
-            self._running.append(Path.of(code, block, rebuild(kind, (p.register for p in phis))))
+            values = rebuild(kind, (phi.register for phi in phis)) if phis else kind
+            self._running.append(Path.of(code, block, values))
         for path, rested in arrivals:
             code.current = path.block
-            row = (
-                zip(flatten(code, rested, kind), leaves(kind), strict=True) if version.phis else ()
-            )
+            row = zip(flatten(code, rested, kind) if numbers else (), numbers, strict=True)
             operands = [operand(code, value, leaf.type) for value, leaf in row]
             for phi, each in zip(version.phis, operands, strict=True):
                 phi.sources[code.current] = each
@@ -223,7 +227,7 @@ class Tracer:
             path.frames.append(Frame.of(content))
             path.frames[-1].generator = iterator
             return self._give(path, None)
-        more, take = advanced(path, iterator)
+        more, take = advanced(path, iterator, self._may_unroll(frame, content.head))
         if isinstance(more, Number):
             self._code.current, after = self._code.branch(more.register)
             self._running.append(done := path.fork(after))
@@ -231,6 +235,14 @@ class Tracer:
         elif not more:
             return self._leave_loop(path, None)
         return self._give(path, take())
+
+    def _may_unroll(self, frame: Frame, progress: Progress) -> bool:
+        """Not once a turn of this loop has shown that the rest would take long to trace."""
+        loop = frame.program, frame.at
+        cost, self._turned[loop] = self._steps - self._turned.get(loop, 0), self._steps
+        if progress.turn and cost * (progress.length - progress.turn) > _MOST_UNROLLED:
+            self._rolled.add(loop)
+        return loop not in self._rolled
 
     def _leave_loop(self, path: Path, result: Any) -> bool:
         frame = path.frames[-1]

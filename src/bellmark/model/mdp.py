@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Unpack
+from typing import Any, ClassVar, NamedTuple, Unpack
 
 import numpy as np
 
@@ -58,6 +58,10 @@ class MDP(Result):
     With a horizon this model has the same table, since the last step may lead anywhere. With none,
     it lacks every pair that may come to such a state, so that all who use it keep away.
     """
+    compiled: bool = False
+    """Whether the user's code that gave this model ran compiled."""
+    stored: ClassVar[bool] = True
+    """Whether the table is held. If not, the user's code gives its rows when they are needed."""
 
     def __post_init__(self) -> None:
         freeze(*self.transitions, self.start, self.final_values)

@@ -11,7 +11,8 @@ from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, Transitions
 from bellmark.model.objective import Settings, with_defaults
-from bellmark.sources.function import MAX_TRANSITIONS, from_function
+from bellmark.sources.code.listing import MAX_TRANSITIONS
+from bellmark.sources.function import from_function
 
 
 def gambler(goal: int = 100, heads: float = 0.4, **settings: Unpack[Settings]) -> MDP:

@@ -1,13 +1,14 @@
 """Processes that depend on their last few states."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Unpack
 
-from bellmark.base.errors import ModelError, check_count
+from bellmark.base.errors import ModelError, brief, check_count
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings
 from bellmark.model.policy import Actions
-from bellmark.sources.function import MAX_STATES, Outcomes, check_functions, from_function
+from bellmark.sources.code.listing import MAX_STATES, Outcomes
+from bellmark.sources.function import check_functions, from_function
 
 
 def from_k_markov(
@@ -15,20 +16,23 @@ def from_k_markov(
     k: int,
     *,
     actions: Actions,
+    terminal: Iterable[Hashable] | Callable[[Any], bool] | None = None,
     max_states: int = MAX_STATES,
+    compile: bool | None = None,
     **settings: Unpack[Settings],
 ) -> MDP:
     """A model whose states are histories: tuples of the last `k` states, the oldest first.
 
     `outcomes(history, action)` yields `(probability, next_state, reward[, terminated])`, and
     `actions` is a list or a function of the history. `start` is a history, or a mapping from
-    histories to probabilities. One that is shorter than `k` grows as the process runs.
+    histories to probabilities. One that is shorter than `k` grows as the process runs. The other
+    arguments are those of `from_function`.
     """
     k, start = check_count("k", k), settings.get("start")
     check_functions(outcomes, actions)
     for history in start if isinstance(start, Mapping) else [start]:
         if not isinstance(history, tuple) or not 0 < len(history) <= k:
-            raise ModelError(f"start must be a tuple of 1 to {k} states, not {history!r}.")
+            raise ModelError(f"start must be a tuple of 1 to {k} states, not {brief(history)}.")
 
     def lifted(history: tuple[Any, ...], action: Any) -> Iterator[tuple[Any, ...]]:
         kept = history[len(history) >= k :]
@@ -37,4 +41,11 @@ def from_k_markov(
             sound = isinstance(outcome, tuple | list) and len(outcome) > 2
             yield (outcome[0], (*kept, outcome[1]), *outcome[2:]) if sound else outcome
 
-    return from_function(lifted, actions=actions, max_states=max_states, **settings)
+    return from_function(
+        lifted,
+        actions=actions,
+        terminal=terminal,
+        max_states=max_states,
+        compile=compile,
+        **settings,
+    )

@@ -43,7 +43,7 @@ SCHEMA = {
     ),
     "MDP": Saved(
         "model.mdp:MDP",
-        "choices transitions objective start final_values max_steps grid unpruned",
+        "choices transitions objective start final_values max_steps grid unpruned compiled",
     ),
     "Objective": Saved("model.objective:Objective", "discount horizon average minimize"),
     "Policy": Saved("model.policy:Policy", "rule"),

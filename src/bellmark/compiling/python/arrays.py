@@ -139,7 +139,7 @@ def call_ufunc(path: Path, ufunc: Any, *values: Any) -> Any:
         return Call(_on_ints, (_ON_INTS[ufunc], *values))
     given = [np.dtype(float if kind is Real else kind) for kind in types]
     dtypes, loop = ufunc._resolve_dtypes_and_context((*given, None))
-    kinds = [_TYPES.get(each) for each in dtypes]
+    kinds: list[Any] = [_TYPES.get(each) for each in dtypes]
     if None in kinds or (int in kinds and ufunc is np.power):  # that loop may raise
         return NotImplemented
     ufunc._get_strided_loop(loop)
@@ -307,5 +307,5 @@ def _place_of_best(cells: Any, better: Any) -> Any:
     return scalar(best, int)
 
 
-for _name in "sum mean cumsum dot argmax argmin max min any all".split():
+for _name in ["sum", "mean", "cumsum", "dot", "argmax", "argmin", "max", "min", "any", "all"]:
     stands_in(getattr(np, _name))(getattr(Array, _name))

@@ -5,7 +5,7 @@ import functools
 import inspect
 import random
 from collections.abc import Iterator
-from itertools import islice
+from itertools import accumulate, islice
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -186,11 +186,11 @@ def _on_list(function: Any, items: Any) -> Any:
 
 def _are_inert(function: Any, arguments: Any, keywords: dict[str, Any]) -> bool:
     """Whether a call with these would run no function of the user's and use up nothing."""
-    if function.__module__ == "_operator" if hasattr(function, "__module__") else False:
-        return not any(isinstance(each, Iterator) for each in arguments)
     given = (*arguments, *keywords.values())
-    active = (Iterator, FunctionType, MethodType, functools.partial)
-    return "out" not in keywords and not any(isinstance(each, active) for each in given)
+    if function in (min, max, sorted, accumulate):
+        if any(callable(each) and not is_pure(each) for each in given):
+            return False
+    return "out" not in keywords and not any(isinstance(each, Iterator) for each in given)
 
 
 def _are_known(path: Path, values: tuple[Any, ...]) -> bool:

@@ -88,9 +88,8 @@ def _next(iterator: Any, default: Any = _MISSING) -> Any:
 
 @stands_in(sorted)
 def _sorted(items: Any, key: Any = None, reverse: bool = False) -> list[Any]:
-    (listed := list(items._items if isinstance(items, set) else items)).sort(
-        key=key, reverse=reverse
-    )  # type: ignore[attr-defined]
+    listed = list(items._items if isinstance(items, set) else items)  # type: ignore[attr-defined]
+    listed.sort(key=key, reverse=reverse)
     return listed
 
 
@@ -142,7 +141,7 @@ def _chain(*sources: Any) -> Iterator[Any]:
 
 @stands_in(itertools.product)
 def _product(*sources: Any, repeat: int = 1) -> Iterator[Any]:
-    return _combined(tuple([tuple(source) for source in sources]) * repeat)  # noqa: C409
+    return _combined(tuple([tuple(source) for source in sources]) * repeat)
 
 
 def _combined(sources: tuple[Any, ...]) -> Iterator[Any]:

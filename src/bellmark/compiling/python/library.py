@@ -31,7 +31,7 @@ from bellmark.compiling.tracing.path import Path
 from bellmark.compiling.tracing.values import Node, Number, Run, rewritten, unknowns
 
 _NAMES = {
-    builtins: "abs all any ascii bool chr divmod enumerate float format frozenset hasattr int "
+    builtins: "abs all any ascii bool callable chr divmod enumerate float format frozenset hasattr int "
     "isinstance len list max min ord pow range repr reversed round slice sorted str sum tuple zip",
     operator: "abs add and_ contains eq floordiv ge getitem gt invert is_ le lshift lt matmul mod "
     "mul ne neg not_ or_ pos pow rshift sub truediv xor",
@@ -126,8 +126,7 @@ def _callback(answer: Any, width: int, reply: Packing) -> Any:
 
     @functools.lru_cache(_REMEMBERED)
     def remembered(question: bytes) -> bytes:
-        vector = reply.encode(answer(tuple(asked.from_buffer_copy(question))))
-        return b"" if vector is None else vector.tobytes()
+        return reply.encode(answer(tuple(asked.from_buffer_copy(question)))).tobytes()
 
     def respond(address: int) -> int:
         try:

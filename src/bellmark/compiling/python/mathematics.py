@@ -49,9 +49,24 @@ def _from_c(name: str, path: Path, *values: Any) -> Any:
     return result
 
 
-for (
-    _name
-) in "exp expm1 log log2 log10 log1p pow fmod sin cos tan asin acos atan atan2 tanh".split():
+for _name in [
+    "exp",
+    "expm1",
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "pow",
+    "fmod",
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "atan2",
+    "tanh",
+]:
     rule(getattr(math, _name))(partial(_from_c, _name))
 for _name in "sqrt", "fabs", "copysign":
     rule(getattr(math, _name))(partial(_from_c, f"llvm.{_name}.f64"))

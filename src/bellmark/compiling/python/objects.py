@@ -123,7 +123,6 @@ def lowered(value: Any) -> Any:
     return value if inner is None else maker(value)([lowered(each) for each in inner])
 
 
-@functools.cache
 def fields(cls: type) -> tuple[str, ...]:
     if dataclasses.is_dataclass(cls):
         return tuple(field.name for field in dataclasses.fields(cls))
@@ -162,7 +161,7 @@ def replaced(path: Path, record: Any, /, **changes: Any) -> Any:
 @rule(getattr)
 def attribute(path: Path, value: Any, name: str) -> Any:
     kind = type_of(path, value)
-    cls = value.head if isinstance(value, Node) and isinstance(value.head, type) else kind
+    cls: Any = value.head if isinstance(value, Node) and isinstance(value.head, type) else kind
     if (inner := parts(value)) is not None and name in fields(cls):
         return inner[fields(cls).index(name)]
     if isinstance(value, tuple) and name in ("_replace", "_make") and fields(cls):
@@ -202,6 +201,11 @@ def _is_instance(path: Path, value: Any, classes: Any) -> bool:
     if len(answers := {issubclass(each, classes) for each in possible}) > 1:
         raise Unsupported("asks for the type of a number that has several")
     return answers.pop()
+
+
+@rule(callable)
+def _is_callable(path: Path, value: Any) -> bool:
+    return issubclass(type_of(path, value), Callable)  # type: ignore[arg-type]
 
 
 @rule(type)

@@ -39,7 +39,21 @@ from bellmark.compiling.tracing.values import (
     is_whole,
 )
 
-_ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul".split()
+_ARITHMETIC = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+    "matmul",
+]
 _NAMES = {getattr(operator, f"__{name}__"): name for name in _ARITHMETIC}
 
 

@@ -68,7 +68,7 @@ def _compared(path: Path, value: Any) -> tuple[type, Sequence[Any]] | None:
     if dataclasses.is_dataclass(cls) and cls.__eq__.__code__.co_filename == "<string>":  # type: ignore[attr-defined]
         listed = dataclasses.fields(cls)
         own = value.parts if isinstance(value, Node) else [getattr(value, f.name) for f in listed]
-        return cls, [part for part, field in zip(own, listed, strict=True) if field.compare]  # type: ignore[return-value]
+        return cls, [part for part, field in zip(own, listed, strict=True) if field.compare]
     if is_number(value) or (isinstance(value, _LABELS) and not isinstance(value, tuple)):
         return None
     raise Unsupported(f"compares a {cls.__name__}")

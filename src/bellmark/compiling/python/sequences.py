@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Collection, Mapping, MappingView, Set
+from collections.abc import Callable, Collection, Mapping, Set, ValuesView
 from dataclasses import replace
 from typing import Any
 
@@ -215,7 +215,7 @@ def _iterator(path: Path, source: Any) -> Any:
     content = path.content(source)
     if isinstance(content, Node) and isinstance(content.head, Place | Progress):
         return source
-    if isinstance(source, Mapping | MappingView | Set):
+    if isinstance(source, Mapping | Set | ValuesView):
         source = tuple(source)
     elif method := special_method(source, "__iter__"):
         return Call(method, (source,)) if isinstance(source, Value) else _iterator(path, (*source,))
@@ -234,14 +234,14 @@ def _iterator(path: Path, source: Any) -> Any:
     return path.new(Node(Progress(None, 1), (source, 0)))
 
 
-def advanced(path: Path, iterator: Ref) -> tuple[Any, Callable[[], Any]]:
+def advanced(path: Path, iterator: Ref, may_unroll: bool) -> tuple[Any, Callable[[], Any]]:
     """Whether the iterator has another item, and a function that takes it."""
     code, content = path.code, path.content(iterator)
     (unrolled, size), (sequence, index) = content.head, content.parts
     if isinstance(sequence, Choice):
         raise Split(sequence)
     end = length(path, sequence)
-    if isinstance(end, Number):
+    if isinstance(end, Number) or (not may_unroll and is_constant(members(path, sequence))):
         unrolled, size = None, 1
 
     def take() -> Any:

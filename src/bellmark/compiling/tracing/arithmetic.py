@@ -141,7 +141,7 @@ def _whole(code: Code, how: Any, a: Number, b: Number) -> Number:
     operands = f"i64 {a.register}, {b.register}"
     if how in _RING:
         ends = [how(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
-        if -LARGEST <= min(ends) and max(ends) <= LARGEST:
+        if min(ends) >= -LARGEST and max(ends) <= LARGEST:
             return Number(int, code.emit(f"{_RING[how]} nsw {operands}"), min(ends), max(ends))
         name = f"llvm.s{_RING[how]}.with.overflow.i64"
         pair = code.call(name, "{i64, i1}", f"i64 {a.register}", f"i64 {b.register}")
@@ -149,7 +149,8 @@ def _whole(code: Code, how: Any, a: Number, b: Number) -> Number:
         code.guard(code.emit(f"xor i1 {overflow}, 1"))
         if min(ends) < -LARGEST:
             code.guard(code.emit(f"icmp sge i64 {register}, {-LARGEST}"))
-        return Number(int, register, *(max(-LARGEST, min(f(ends), LARGEST)) for f in (min, max)))
+        low, high = (max(-LARGEST, min(end, LARGEST)) for end in (min(ends), max(ends)))
+        return Number(int, register, low, high)
     if how in _BITWISE:
         register = code.emit(f"{_BITWISE[how]} {operands}")
         if how is operator.and_ and (limits := [x.high for x in (a, b) if x.low >= 0]):

@@ -13,9 +13,50 @@ NULL = type("Null", (), {})()
 
 _SYMBOLS = dict(
     zip(
-        "+ - * / // % ** & | ^ << >> @ < <= > >= == != []".split(),
-        "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift matmul "
-        "lt le gt ge eq ne getitem".split(),
+        [
+            "+",
+            "-",
+            "*",
+            "/",
+            "//",
+            "%",
+            "**",
+            "&",
+            "|",
+            "^",
+            "<<",
+            ">>",
+            "@",
+            "<",
+            "<=",
+            ">",
+            ">=",
+            "==",
+            "!=",
+            "[]",
+        ],
+        [
+            "add",
+            "sub",
+            "mul",
+            "truediv",
+            "floordiv",
+            "mod",
+            "pow",
+            "and_",
+            "or_",
+            "xor",
+            "lshift",
+            "rshift",
+            "matmul",
+            "lt",
+            "le",
+            "gt",
+            "ge",
+            "eq",
+            "ne",
+            "getitem",
+        ],
         strict=True,
     )
 )
@@ -61,11 +102,15 @@ class Program:
         jumps = [(at, step.operand) for at, step in enumerate(self.steps) if step.kind in _JUMPS]
         self.joins = {target for _, target in jumps}
         self.loop_ends = {target: at for at, target in jumps if target <= at}
-        # Whatever leads straight to a raise, such as wording its message, is left to Python.
+        # Whatever leads only to a raise, such as wording its message, is left to Python.
         for at in reversed(range(len(steps) - 1)):
-            if self.steps[at + 1].kind == "decline" and self._following(at) == [at + 1]:
-                if self.steps[at].kind not in ("yield", "generator", "refuse"):
-                    self.steps[at] = self.steps[at + 1]
+            onward = {self.steps[each].kind for each in self._following(at)}
+            if onward == {"decline"} and self.steps[at].kind not in (
+                "yield",
+                "generator",
+                "refuse",
+            ):
+                self.steps[at] = self.steps[at]._replace(kind="decline")
         self.live = self._live_variables()
 
     def _following(self, at: int) -> list[int]:

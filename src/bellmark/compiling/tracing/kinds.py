@@ -29,7 +29,7 @@ COUNT = Number(int, None, 0, EXACT)
 _MOST_OPTIONS = 300
 
 
-def family(value: Any) -> Hashable:
+def family(value: Any) -> Any:
     """Values of one family share their registers in a `Choice`."""
     if is_number(value):
         return Number
@@ -65,7 +65,8 @@ def join(first: Any, second: Any, widen: bool = False) -> Any:
             return first
         found: dict[Hashable, Any] = {}
         for option in map(opened, (*options(first), *options(second))):
-            found[key] = join(found.get(key := family(option), option), option, widen)
+            key = family(option)
+            found[key] = join(found.get(key, option), option, widen)
         return choice(found.values())
     ours, theirs = parts(first), parts(second)
     if ours is not None and theirs is not None and len(ours) == len(theirs):

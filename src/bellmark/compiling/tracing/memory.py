@@ -58,7 +58,7 @@ def _flatten_choice(code: Code, value: Any, kind: Choice) -> list[Any]:
     places = {family(option): at for at, option in enumerate(kind.options)}
     moved = [places.get(family(option), 0) for option in options(value)]
     if not isinstance(value, Choice):
-        row = [moved[0]]
+        row: list[Any] = [moved[0]]
     elif moved == list(range(len(moved))):
         row = [value.tag]
     else:

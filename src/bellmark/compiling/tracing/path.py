@@ -19,9 +19,9 @@ class Place(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """The head of an iterator over a sequence. An `index` here unrolls the loop over it."""
+    """The head of an iterator over a sequence. A `turn` here unrolls the loop over it."""
 
-    index: int | None
+    turn: int | None
     length: int
 
 
@@ -103,7 +103,7 @@ def outline(rested: Any) -> Hashable:
     return heads, tuple(map(_outline, (*frames, *heap)))
 
 
-def _outline(value: Any) -> Hashable:
+def _outline(value: Any) -> Any:
     if type(value) is Ref:
         return value.key + 1
     inner = tuple(map(_outline, parts(value) or ()))

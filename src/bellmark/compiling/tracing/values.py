@@ -4,7 +4,7 @@ Whatever is known at compile time stands for itself, and a tuple may hold any mi
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ LARGEST = 2**63 - 1
 EXACT = 2**53
 """Up to here, every whole number is a float64."""
 
-_NUMBERS = {bool: bool, int: int, float: float, np.bool_: bool, np.int64: int, np.float64: float}
+NUMBERS = {bool: bool, int: int, float: float, np.bool_: bool, np.int64: int, np.float64: float}
 
 
 class Declined(Exception):
@@ -27,7 +27,7 @@ class Declined(Exception):
 class Split(Exception):
     """The present step needs `value` as a constant, so it is traced again for each of `cases`."""
 
-    def __init__(self, value: "Choice | Number", cases: Iterable[int] = ()) -> None:
+    def __init__(self, value: "Choice | Number", cases: Sequence[int] = ()) -> None:
         self.value = value
         self.cases = range(len(value.options)) if isinstance(value, Choice) else cases
 
@@ -94,7 +94,7 @@ class Call(NamedTuple):
 def is_number(value: Any) -> bool:
     if type(value) is int:
         return abs(value) <= LARGEST
-    return type(value) is Number or type(value) in _NUMBERS
+    return type(value) is Number or type(value) in NUMBERS
 
 
 def is_whole(value: Any) -> bool:
@@ -105,7 +105,7 @@ def number(value: Any) -> Number:
     """`value` as a `Number`, whose register is a literal if it is a constant."""
     if isinstance(value, Number):
         return value
-    kind = _NUMBERS.get(type(value), int if isinstance(value, int) else None)
+    kind = NUMBERS.get(type(value), int if isinstance(value, int) else None)
     if kind is None or (kind is int and abs(int(value)) > LARGEST):
         raise Unsupported(f"computes with a value of type {type(value).__name__}")
     numpy = isinstance(value, np.generic)

@@ -17,7 +17,8 @@ from bellmark.model.result import Description, Result, ResultTable, labelled
 from bellmark.planning.solve import require_model
 from bellmark.planning.table import table_of
 from bellmark.planning.table_operator import TableOperator
-from bellmark.sources.function import MAX_STATES, Listing, Outcomes, check_functions
+from bellmark.sources.code.listing import MAX_STATES, Listing, Outcomes
+from bellmark.sources.function import check_functions
 
 MAX_DEPTH = 10_000
 

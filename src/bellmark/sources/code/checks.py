@@ -1,0 +1,38 @@
+"""Catching code that draws at random where it should give every possibility."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from bellmark.base.errors import ModelError, brief
+
+_ASKED = 500  # enough to catch a function that departs from its usual answer in 1% of calls
+_LEAST_SECONDS, _SHARE = 0.002, 0.05
+
+
+def spread(count: int, most: int = 200) -> Sequence[int]:
+    """Up to `most` positions from all over `range(count)`, in step with no pattern in it."""
+    if count <= most:
+        return range(count)
+    return [
+        0,
+        count - 1,
+        *(int(turn * 0.6180339887498949 % 1 * count) for turn in range(1, most - 1)),
+    ]
+
+
+def refuse_drawing(
+    answer: Callable[[Any], Any], states: Sequence[Any], seconds: float, remedy: str
+) -> None:
+    """Ask about `states` again and again, for a small share of the `seconds` that the job took."""
+    deadline = time.perf_counter() + max(_LEAST_SECONDS, _SHARE * seconds)
+    for turn in range(_ASKED if states else 0):
+        state = states[turn % len(states)]
+        first, second = answer(state), answer(state)
+        if first != second and repr(first) != repr(second):  # NaN is not equal to itself
+            raise ModelError(
+                f"Asked twice about state {brief(state)}, the code gave two answers, so it draws "
+                f"at random or keeps a count. {remedy}"
+            )
+        if turn >= 4 and time.perf_counter() > deadline:
+            return

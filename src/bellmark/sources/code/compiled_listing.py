@@ -1,0 +1,288 @@
+"""The search of `Listing` in compiled code. It gives the very same table."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellmark._jit import lean_kernel, record
+from bellmark.compiling.calling import call_native
+from bellmark.compiling.native import Native
+from bellmark.compiling.obstacles import Unsupported
+from bellmark.compiling.offers import indexable
+from bellmark.compiling.packing import Misfit, Packing
+from bellmark.model.choices import Choices, offsets
+from bellmark.model.labels import Labels
+from bellmark.model.policy import actions_in, listed_actions
+from bellmark.model.transitions import Transitions
+from bellmark.sources.code.checks import spread
+from bellmark.sources.code.listing import Listing, check_size, refuse_repeats
+
+_ROOM = 4_000_000  # numbers, for all the outcomes of one state
+_SLICE = 2_000_000  # outcomes between looks at progress, limits and Ctrl-C
+_MOST_TRIES = 4
+_CHECKED_OUTCOMES = 5_000
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_EXPLORED, _NUMBERED, _PAIRS, _OUTCOMES, _WAITING = range(5)
+_DONE, _FULL, _DECLINED = range(3)
+
+
+def compiled_table(
+    listing: Listing, roots: int, report: Callable[[float], None]
+) -> tuple[Choices, Transitions]:
+    """What `listing` would find from its first `roots` states, of which it has seen some."""
+    states = [listing.states[at] for at in spread(len(listing.states), 100)]
+    explored = [listing.states[at] for at in spread(listing.explored, 20)]
+    actions = [each for state in explored for each in actions_in(listing.actions, state)[:100]]
+    for _ in range(_MOST_TRIES):
+        search = _Search(listing, Packing.of(states), Packing.of(actions or [0]))
+        try:
+            return search.run(roots, report)
+        except Misfit as misfit:  # only Python could make it, so the tracer had not seen its like
+            (states if misfit.packing is search.states else actions).append(misfit.value)
+    raise Unsupported("makes states of ever new kinds")
+
+
+@record
+class Rows(NamedTuple):
+    """A hash table that numbers rows of numbers as they come."""
+
+    bits: np.ndarray
+    slots: np.ndarray
+    """One more than a row's number, or 0. There are at least twice as many as rows."""
+    used: np.ndarray
+
+    def find(self, words: np.ndarray, at: int, may_add: bool) -> int:
+        width, key = self.bits.shape[1], np.uint64(0)
+        for column in range(width):
+            key = (key ^ words[at + column]) * _MIX
+            key ^= key >> np.uint64(32)
+        slot = np.int64(key * _MIX >> np.uint64(32)) & (len(self.slots) - 1)
+        while self.slots[slot]:
+            row, differs = self.slots[slot] - 1, np.uint64(0)
+            for column in range(width):
+                differs |= self.bits[row, column] ^ words[at + column]
+            if not differs:
+                return row
+            slot = (slot + 1) & (len(self.slots) - 1)
+        if not may_add:
+            return -1
+        row = self.used[0]
+        for column in range(width):
+            self.bits[row, column] = words[at + column]
+        self.slots[slot] = self.used[0] = row + 1
+        return row
+
+
+def _with_room(rows: Rows, more: int) -> Rows:
+    if (count := int(rows.used[0])) + more <= len(rows.bits):
+        return rows
+    size = 1 << (2 * count + more).bit_length()
+    bits = np.empty((size, rows.bits.shape[1]), np.uint64)
+    _add_all(
+        grown := Rows(bits, np.zeros(2 * size, np.int32), np.zeros(1, np.int64)),
+        rows.bits.ravel(),
+        count,
+    )
+    return grown
+
+
+@lean_kernel
+def _add_all(rows: Rows, words: np.ndarray, count: int) -> None:
+    for row in range(count):
+        rows.find(words, row * rows.bits.shape[1], True)
+
+
+def _no_rows(width: int) -> Rows:
+    return Rows(np.empty((0, width), np.uint64), np.zeros(1, np.int32), np.zeros(1, np.int64))
+
+
+class Found(NamedTuple):
+    """Until the end, `raw` names a next state by its row, and not by its number."""
+
+    number: np.ndarray
+    """Of the state in each row, plus 1; 0 while it has been reached only by terminating."""
+    row: np.ndarray
+    counts: np.ndarray
+    pair_action: np.ndarray
+    raw: Transitions
+    tally: np.ndarray
+
+
+class _Search:
+    def __init__(self, listing: Listing, states: Packing, actions: Packing) -> None:
+        self.listing, self.states, self.actions = listing, states, actions
+        given = listing.actions
+        outcomes, offered = (
+            listing.outcomes,
+            indexable(given if callable(given) else list(listed_actions(given) or ())),
+        )
+
+        def expand(vector: np.ndarray, _: int, out: np.ndarray, rng: Any) -> int:
+            """For each action: where its outcomes end, the action, and then the outcomes."""
+            available, at, position = offered(states.read(vector)), 0, 0
+            while position < len(available):
+                action, head = available[position], at
+                actions.write(out, head + 1, action)
+                at, position = at + 1 + actions.width, position + 1
+                for outcome in outcomes(states.read(vector), action):
+                    probability, following, reward, ends = (
+                        outcome if len(outcome) > 3 else (*outcome, False)
+                    )
+                    if ends and ends != 1:
+                        raise ValueError
+                    out[at], out[at + 1], out[at + 2] = (
+                        probability * 1.0,
+                        reward * 1.0,
+                        float(bool(ends)),
+                    )
+                    states.write(out, at + 3, following)
+                    at += 3 + states.width
+                out[head] = at
+            return at
+
+        self.native = Native(expand, lambda: _ROOM, states, actions)
+
+    def run(self, roots: int, report: Callable[[float], None]) -> tuple[Choices, Transitions]:
+        listing, packing = self.listing, self.states
+        vectors = packing.encode_all(listing.states[:roots])
+        self._check(vectors[spread(roots, 2)])
+        states, actions = _with_room(_no_rows(packing.width), roots), _no_rows(self.actions.width)
+        _add_all(states, vectors.view(np.uint64).ravel(), roots)
+        raw = Transitions(
+            np.zeros(1, np.int64), *map(np.empty, [0] * 4, (np.int32, float, float, bool))
+        )
+        order, none = np.arange(roots, dtype=np.int32), np.empty(0, np.int32)
+        found = Found(
+            order + 1, order.copy(), none, none.copy(), raw, np.array([0, roots, 0, 0, -1])
+        )
+        out, tally, status, in_python = np.empty(_ROOM), found.tally, _FULL, 0
+        while status != _DONE:
+            if status == _DECLINED:
+                in_python += 1
+                if in_python > 100 + tally[_EXPLORED] // 5:
+                    raise Unsupported("meets numbers too large for the machine in many states")
+                tally[_WAITING] = self._in_python(states.bits[found.row[tally[_EXPLORED]]], out)
+            more = int(max(tally[_WAITING], 0)) + 1
+            states, actions = _with_room(states, more), _with_room(actions, more)
+            _make_room(found, len(states.bits), more)
+            bits = states.bits
+            status = _explore(
+                self.native.address,
+                bits.view(float),
+                states,
+                actions,
+                found,
+                out,
+                out.view(np.uint64),
+                listing.forbidden,
+            )
+            latest = packing.read(bits[states.used[0] - 1].view(float))
+            check_size(tally[_NUMBERED], tally[_OUTCOMES], listing.max_states, latest)
+            report(tally[_EXPLORED])
+        return self._table(states, actions, found)
+
+    def _check(self, vectors: np.ndarray) -> None:
+        self.native.check(
+            ((vector, 0) for vector in vectors), most=_CHECKED_OUTCOMES * (3 + self.states.width)
+        )
+
+    def _in_python(self, bits: np.ndarray, out: np.ndarray) -> int:
+        try:
+            return self.native.routine(bits.view(float), 0, out, None)
+        except Misfit:
+            raise
+        except Exception as error:  # the listing in Python will come to this, and report it
+            raise Unsupported(f"raises {type(error).__name__}") from None
+
+    def _table(self, states: Rows, actions: Rows, found: Found) -> tuple[Choices, Transitions]:
+        _, numbered, pairs, outcomes, _ = found.tally.tolist()
+        number, raw = found.number[: states.used[0]] - 1, found.raw
+        rows = np.append(found.row[:numbered], endings := np.flatnonzero(number < 0))
+        vectors = states.bits[rows].view(float)
+        self._check(vectors[spread(numbered)])
+        for array, size in zip(
+            (found.pair_action, *raw), (pairs, pairs + 1, *[outcomes] * 4), strict=True
+        ):
+            array.resize(size, refcheck=False)
+        number[endings] = np.arange(numbered, len(rows))
+        if (number != np.arange(len(number))).any():
+            np.take(number, raw.next_state, out=raw.next_state)
+        written = {each: each for each in self.listing.action_labels}  # 1, say, and not 1.0
+        taken = actions.bits[: actions.used[0]].view(float)
+        choices = Choices(
+            _labels(self.states, vectors),
+            Labels(written.get(each, each) for each in map(self.actions.decode, taken.tolist())),
+            offsets(np.pad(found.counts[:numbered], (0, len(endings)))),
+            found.pair_action,
+        )
+        refuse_repeats(choices)
+        return choices, raw
+
+
+def _labels(packing: Packing, vectors: np.ndarray) -> Labels:
+    if packing.is_tuple_of_ints:
+        return Labels(vectors.astype(np.int64))
+    return Labels(map(packing.decode, vectors.tolist()))
+
+
+def _make_room(found: Found, states: int, more: int) -> None:
+    pairs, outcomes = found.tally[_PAIRS] + more, found.tally[_OUTCOMES] + more
+    sizes = (states,) * 3 + (pairs,) * 2 + (outcomes,) * 4
+    for array, size in zip((*found[:4], *found.raw), sizes, strict=True):
+        if len(array) < size:
+            array.resize(size + max(size // 4, 50_000), refcheck=False)
+
+
+@lean_kernel
+def _explore(
+    address: int,
+    vectors: np.ndarray,
+    states: Rows,
+    actions: Rows,
+    found: Found,
+    out: np.ndarray,
+    words: np.ndarray,
+    forbidden: float,
+) -> int:
+    """Go on with the search. `words` is `out` as bits, and may hold a state's outcomes already."""
+    tally, raw, width = found.tally, found.raw, vectors.shape[1]
+    pair, written, stop = tally[_PAIRS], tally[_OUTCOMES], tally[_OUTCOMES] + _SLICE
+    while tally[_EXPLORED] < tally[_NUMBERED]:
+        size = tally[_WAITING]
+        if size < 0:
+            size = call_native(address, vectors[found.row[tally[_EXPLORED]]], 0, out, 0)
+            if size < 0:
+                return _DECLINED
+        tally[_WAITING] = size
+        spare = min(len(vectors) - states.used[0], len(actions.bits) - actions.used[0])
+        spare = min(
+            spare, len(raw.reward) - written, min(len(raw.first), len(found.pair_action)) - pair
+        )
+        if size >= spare or written > stop:
+            return _FULL
+        at = 0
+        while at < size:
+            found.pair_action[pair] = actions.find(words, at + 1, True)
+            end, at, last, row = int(out[at]), at + 1 + actions.bits.shape[1], 0, -1
+            while at < end:
+                probability, reward, ends = out[at], out[at + 1], out[at + 2] != 0
+                leads_on = not ends and probability != 0 and reward != forbidden
+                differs = np.uint64(row < 0)
+                for column in range(3, 3 + width):
+                    differs |= words[at + column] ^ words[last + column]
+                if differs:
+                    row = states.find(words, at + 3, ends or leads_on)
+                if leads_on and found.number[row] == 0:
+                    found.row[tally[_NUMBERED]] = row
+                    tally[_NUMBERED] += 1
+                    found.number[row] = tally[_NUMBERED]
+                raw.next_state[written], raw.terminated[written] = max(row, 0), ends
+                raw.probability[written], raw.reward[written] = probability, reward
+                written, last, at = written + 1, at, at + 3 + width
+            pair += 1
+            raw.first[pair] = written
+        found.counts[tally[_EXPLORED]] = pair - tally[_PAIRS]
+        tally[_PAIRS], tally[_OUTCOMES], tally[_WAITING] = pair, written, -1
+        tally[_EXPLORED] += 1
+    return _DONE
