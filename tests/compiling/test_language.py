@@ -21,7 +21,7 @@ from bellmark.compiling.packing import Packing
 
 
 def compiled(function, cases):
-    """What compiled code gives for each case: `DECLINED`, or a vector. Also the result's packing."""
+    """The machine code, and how its arguments and its result are packed."""
     given = Packing.of(cases)
     results = [attempt(function, case, np.random.default_rng(0)) for case in cases]
     result = Packing.of(each for each in results if each is not RAISED)
@@ -257,7 +257,7 @@ IDIOMS = [
         0 < i <= n,
         (i > 0) + (n > 2),
     ),
-    lambda i, n, x, t, s: (t[n], t[i], t[:n][-1], t[::-1], t[:n] + (9,) + t[n + 1 :], sum(t[n:])),
+    lambda i, n, x, t, s: (t[n], t[i], t[:n][-1], t[::-1], t[:n] + t[:1] + t[n + 1 :], sum(t[n:])),
     lambda i, n, x, t, s: (
         tuple(min(a + 1, 3) for a in t),
         tuple(sorted(t)),

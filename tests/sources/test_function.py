@@ -65,6 +65,7 @@ def test_outcomes_keep_their_places_across_batches():
         (lambda s, a: None, {}, "must yield"),
         (lambda s, a: [(1, [s], 0)], {}, "hashable"),
         (lambda s, a: [("worn", 1, 0)], {}, "the probability is 'worn'"),
+        (lambda s, a: [(1, (float("nan"), 1), 0)], {}, "holds a NaN"),
         (lambda s, a: [(1, s, None)], {}, "state 0, action 'go', the reward"),
         (lambda s, a: [(1, s, 0)], {"actions": ["go", "go"]}, "repeated"),
         (lambda s, a: [(1, s, 0)], {"actions": lambda s: [[1]]}, "action is not hashable"),
@@ -238,7 +239,7 @@ def test_a_terminal_state_is_never_asked_about(terminal):
 
 
 def test_a_misspelt_terminal_state_is_refused():
-    with pytest.raises(bm.ModelError, match="'gaol' is never reached. Did you mean 'goal'"):
+    with pytest.raises(bm.ModelError, match=r"'gaol' is never reached. Did you mean 'goal'"):
         build(lambda s, a: [(1, "goal", 1)], start="home", terminal="gaol")
 
 

@@ -114,9 +114,9 @@ def _refuse_ambiguity(kind: Any) -> None:
             if len(set(sizes)) < len(sizes) or (odd and len(odd) < len(each.options)):
                 raise Unsupported("has states or actions that are equal but of different types")
             _refuse_ambiguity(each.options)
-        if isinstance(each, Node) and each.head is METHODS[dict]:
-            if any(isinstance(key, Choice) for key in parts(each.parts[0]) or ()):
-                raise Unsupported("has states that are dicts with different keys")
+        keys = each.parts[0] if isinstance(each, Node) and each.head is METHODS[dict] else ()
+        if any(isinstance(key, Choice) for key in parts(keys) or ()):
+            raise Unsupported("has states that are dicts with different keys")
     for label in _labels(kind):
         if not isinstance(label, str | bytes | range | type | Enum | None):
             raise Unsupported(f"has states or actions that hold a {type(label).__name__}")
@@ -258,6 +258,7 @@ def _fitted(path: Path, value: Any, kind: Any) -> Any:
                 return _UNFIT
             if is_whole(value):
                 return within(code, value, -EXACT, EXACT)
+            require(code, compare(code, operator.eq, value, value))  # NaN equals nothing
             return calculate(code, operator.add, value, 0.0)  # -0.0 is the same state as 0.0
         if inner is None:
             return value

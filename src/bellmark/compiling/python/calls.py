@@ -187,9 +187,9 @@ def _on_list(function: Any, items: Any) -> Any:
 def _are_inert(function: Any, arguments: Any, keywords: dict[str, Any]) -> bool:
     """Whether a call with these would run no function of the user's and use up nothing."""
     given = (*arguments, *keywords.values())
-    if function in (min, max, sorted, accumulate):
-        if any(callable(each) and not is_pure(each) for each in given):
-            return False
+    calls_back = function in (min, max, sorted, accumulate)
+    if calls_back and any(callable(each) and not is_pure(each) for each in given):
+        return False
     return "out" not in keywords and not any(isinstance(each, Iterator) for each in given)
 
 

@@ -31,8 +31,9 @@ from bellmark.compiling.tracing.path import Path
 from bellmark.compiling.tracing.values import Node, Number, Run, rewritten, unknowns
 
 _NAMES = {
-    builtins: "abs all any ascii bool callable chr divmod enumerate float format frozenset hasattr int "
-    "isinstance len list max min ord pow range repr reversed round slice sorted str sum tuple zip",
+    builtins: "abs all any ascii bool callable chr divmod enumerate float format frozenset "
+    "hasattr int isinstance len list max min ord pow range repr reversed round slice sorted str "
+    "sum tuple zip",
     operator: "abs add and_ contains eq floordiv ge getitem gt invert is_ le lshift lt matmul mod "
     "mul ne neg not_ or_ pos pow rshift sub truediv xor",
     itertools: "accumulate chain combinations combinations_with_replacement pairwise permutations "

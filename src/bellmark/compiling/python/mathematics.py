@@ -196,7 +196,7 @@ def _whole_power(base: int, exponent: int, may_be_numpy: bool) -> Any:
 
 @rule(split=0)
 def huge(path: Path, function: Any, *arguments: Any) -> Node:
-    """Only a quotient or a product with a float can be taken of this, and Python is asked for it."""
+    """This serves only in a quotient or beside a float, and Python is asked for the result."""
     return Node(Huge(function), arguments)
 
 

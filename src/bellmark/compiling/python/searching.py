@@ -59,13 +59,13 @@ def equal(path: Path, first: Any, second: Any) -> Any:
     return reduce(lambda a, b: logic(code, operator.and_, a, b), each_equal, True)
 
 
-def _compared(path: Path, value: Any) -> tuple[type, Sequence[Any]] | None:
+def _compared(path: Path, value: Any) -> tuple[Any, Sequence[Any]] | None:
     """The sort of container that `value` is, with its items. None for a number or a label."""
-    cls = type_of(path, value)
+    cls: Any = type_of(path, value)
     items = value if type(value) is list else members(path, value)
     if items is not None and not special_method(value, "__eq__"):
         return tuple if issubclass(cls, tuple) else list, items
-    if dataclasses.is_dataclass(cls) and cls.__eq__.__code__.co_filename == "<string>":  # type: ignore[attr-defined]
+    if dataclasses.is_dataclass(cls) and cls.__eq__.__code__.co_filename == "<string>":
         listed = dataclasses.fields(cls)
         own = value.parts if isinstance(value, Node) else [getattr(value, f.name) for f in listed]
         return cls, [part for part, field in zip(own, listed, strict=True) if field.compare]

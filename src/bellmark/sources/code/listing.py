@@ -129,8 +129,9 @@ class Listing:
                         count += 1
                         if count > limit and count > (limit := first[-1] + MAX_OUTCOMES):
                             raise ModelError(
-                                f"State {brief(state)}, action {brief(action)} has over {MAX_OUTCOMES:,} "
-                                "outcomes. Stop the list, and give the last outcome what is left."
+                                f"State {brief(state)}, action {brief(action)} has over "
+                                f"{MAX_OUTCOMES:,} outcomes. Stop the list, and give the last "
+                                "outcome what is left."
                             )
                     first.append(count)
                 if count >= _BATCH:
@@ -139,12 +140,17 @@ class Listing:
             place = f"state {brief(state)}, action {brief(action)}"
             if _raised_here(error) and not isinstance(error, BellmarkError):
                 raise ModelError(
-                    f"In {place}, the outcome {brief(outcome)} cannot be read: {error}. outcomes must "
-                    f"yield {FORM}, with a hashable state, and actions must give a list."
+                    f"In {place}, the outcome {brief(outcome)} cannot be read: {error}. "
+                    f"outcomes must yield {FORM}, with a hashable state, and actions must give a "
+                    "list."
                 ) from None
             error.add_note(f"While listing the outcomes of {place}.")
             raise
         self._pack(batch)
+        if _holds_nan(states[-1]):  # no two are equal, so there would be no end to them
+            raise ModelError(
+                f"The next state {brief(states[-1])} holds a NaN. Give a number or None."
+            )
         check_size(len(states), self._packed, self.max_states, states[-1])
 
     def _pack(self, batch: "_Batch") -> None:
@@ -208,16 +214,21 @@ class _Batch(NamedTuple):
     rewards: list[float]
 
 
+def _holds_nan(state: Any) -> bool:
+    return any(map(_holds_nan, state)) if isinstance(state, tuple) else state != state
+
+
 def check_size(states: int, transitions: int, max_states: int, latest: Any) -> None:
     if states > max_states or transitions > MAX_TRANSITIONS:
         raise ModelError(
             f"The model has passed {states:,} states and {transitions:,} transitions, lately "
             f"reaching {brief(latest)}.",
             Remedy(
-                "The limits are {max_states} and {} transitions. Cap any part of the state that "
+                "The limits are {max_states}{} and {} transitions. Cap any part of the state that "
                 "grows without end, raise the first limit, or use from_dynamics or lookahead.",
+                f"{max_states:,}",
                 f"{MAX_TRANSITIONS:,}",
-                max_states=max_states,
+                max_states=...,
             ),
         )
 
