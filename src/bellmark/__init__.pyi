@@ -74,3 +74,5 @@ from .learning.learners.r_learning import RLearning as RLearning
 from .learning.learners.model_based import ModelBased as ModelBased
 from . import extend as extend
 from .offline.recommend import Advice as Advice, recommend as recommend
+from .rules.rule import Rule as Rule
+from .rules.shorten import rule as rule

@@ -11,7 +11,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter, UnknownOptionError
 
 from bellmark.base.errors import BellmarkError, ConvergenceError
-from bellmark.cli import browsing, learning, logs, planning, watching
+from bellmark.cli import browsing, learning, logs, planning, rules, watching
 from bellmark.cli.messages import say
 from bellmark.cli.names import suggest, users_fault
 from bellmark.cli.settings import Unclaimed
@@ -34,6 +34,7 @@ _VERBS: dict[str, list[Any]] = {
         watching.play,
     ],
     "With a log": [logs.recommend, logs.estimate],
+    "With any of them": [rules.rule],
     "Looking around": [browsing.check, browsing.list_, browsing.show],
 }
 

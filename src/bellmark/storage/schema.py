@@ -151,6 +151,16 @@ SCHEMA = {
     # Advice
     "Advice": Saved("offline.recommend:Advice", "log policy value logged_value improvement stages"),
     "Changes": Saved("offline.improve:Changes", "pair advantage evidence luck"),
+    # Rules
+    "Branch": Saved("rules.tree:Branch", "test yes no"),
+    "Leaf": Saved("rules.tree:Leaf", "level term"),
+    "Rule": Saved(
+        "rules.rule:Rule",
+        "tree state_space labels objective start_value gap against facts gappy substitutes "
+        "available values grid",
+    ),
+    "Term": Saved("rules.tree:Term", "plus minus"),
+    "Test": Saved("rules.tree:Test", "term threshold blank levels"),
     # Studies
     "Failure": Saved("studies.study:Failure", "learner seed message"),
     "Rollouts": Saved("studies.evaluate:Rollouts", f"{_EVALUATION} score step_cap"),

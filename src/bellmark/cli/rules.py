@@ -1,0 +1,35 @@
+"""The verb that finds a short rule."""
+
+import bellmark as bm
+from bellmark.cli.emit import check_outputs, check_paths, emit
+from bellmark.cli.flags import AS_GIVEN, PRINT, More, Output, PolicyName, Problem, Source, Whole
+from bellmark.cli.problems import open_policy, open_problem
+from bellmark.cli.saved_code import claim_code
+from bellmark.cli.settings import Flags
+
+
+def rule(
+    problem: Problem,
+    /,
+    *,
+    policy: PolicyName | None = None,
+    leaves: Whole = 8,
+    seed: Whole = 0,
+    source: Source = AS_GIVEN,
+    output: Output = PRINT,
+    **more: More,
+) -> None:
+    """Find the best rule of a few lines, and what it costs to be that short.
+
+    For example: bellmark rule tandem-queue --leaves 4 --out policy.py
+
+    Args:
+        leaves: The most cases that the rule may tell apart. By default 8.
+        seed: Fixes the result.
+    """
+    check_paths(output, problem, source.rewards, policy)
+    code = claim_code(policy or problem, flags := Flags(more))
+    opened = open_problem(problem, source, flags)
+    check_outputs(output, bm.Rule, opened)
+    shortened = None if policy is None else open_policy(policy, opened, source, code)
+    emit(bm.rule(opened, shortened, leaves, seed=seed), output, problem)

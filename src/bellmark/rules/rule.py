@@ -1,0 +1,207 @@
+"""A policy that fits in a few lines."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bellmark.base import words
+from bellmark.base.errors import ModelError
+from bellmark.base.interval import Interval
+from bellmark.model.choices import Choices
+from bellmark.model.grid import Grid
+from bellmark.model.labels import Labels
+from bellmark.model.objective import Objective
+from bellmark.model.parts import UNKNOWN
+from bellmark.model.policy import NoAction, Policy, TablePolicy, actions_in, stage_row
+from bellmark.model.result import Chart, Description, ResultTable, View
+from bellmark.model.states import StateSpace
+from bellmark.rules.offers import Menu, Offers
+from bellmark.rules.sample import STAGE
+from bellmark.rules.sentences import Wording
+from bellmark.rules.tree import Tree, parts_used
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Rule(Policy):
+    """A few tests on the parts of the state, and what to do in each case. `rule` makes one.
+
+    It prints as its sentences. `start_value` is what it is worth, and `gap` how much less that is
+    than the worth of what it shortens: numbers on a model, and an `Interval` each elsewhere.
+
+    >>> short = rule(problems.machine_replacement())
+    >>> short.leaves, short.action(7)
+    (2, 'replace')
+    """
+
+    tree: Tree
+    state_space: StateSpace
+    labels: Labels
+    """The actions, in the order of a `Menu`."""
+    objective: Objective
+    start_value: float | Interval
+    gap: float | Interval
+    against: str
+    """What `gap` is measured from, in words."""
+    facts: dict[str, str] = field(default_factory=dict)
+    gappy: tuple[int, ...] = ()
+    """The parts that may be blank."""
+    substitutes: dict[int, int] = field(default_factory=dict)
+    """What it takes in place of an action that is not on offer, as `Offers` tells it."""
+    available: Choices | Callable[[Any], Sequence[Any]] | None = None
+    """What each state offers. One that is not listed offers every action."""
+    values: np.ndarray | None = None
+    """On a model, what it is worth in each state, with a row for each stage."""
+    grid: Grid | None = None
+
+    @property
+    def leaves(self) -> int:
+        """How many cases it tells apart."""
+        return self.tree.leaves
+
+    @property
+    def stages(self) -> int:  # type: ignore[override]
+        tests_stage = len(self.state_space.parts) in parts_used(self.tree)
+        return (self.objective.horizon or 1) if tests_stage else 1
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return self.state_space.names
+
+    @cached_property
+    def menu(self) -> Menu:
+        return Menu(self.labels)
+
+    @cached_property
+    def sentences(self) -> tuple[str, ...]:
+        """The first that applies is the one to follow."""
+        return tuple(self._wording.sentences(self.tree))
+
+    def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        scores = self.preferences(state, stage)
+        return {max(scores, key=scores.__getitem__): 1.0} if scores else {}
+
+    def preferences(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        offered = self._offered(state)
+        if offered is not None and not offered:
+            return {}
+        wanted = self._wanted(self._encode([state]), stage)[0]
+        return self.menu.preferences(wanted, offered)
+
+    def actions(self, states: Any, stage: int = 0) -> list[Any]:
+        if callable(self.available) or (self.available and self.available.states.plain.any()):
+            return [self.action(state, stage) for state in self.state_space.each(states)]
+        wanted = self._wanted(self._encode(states), stage)
+        ranks = self.menu.nearest(wanted)
+        if self.available is not None:
+            rows = self.available.states.positions(states)
+            pairs = self._offers.taken(rows[rows >= 0], wanted[rows >= 0])
+            ranks[rows >= 0] = np.where(pairs >= 0, self._offers.rank[pairs], -1)
+        return list(map([*self.labels, None].__getitem__, ranks.tolist()))
+
+    def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
+        own = self.available.actions if isinstance(self.available, Choices) else self.labels
+        numbered = all(type(each) is int and 0 <= each < np.size(mask) for each in own)
+        return super().allowed_by(mask, actions or (None if numbered else own))
+
+    def table_on(self, choices: Choices) -> TablePolicy:
+        """What it does in each state of a model, by the actions that that model offers."""
+        offers, states = self._offers_in(choices), choices.states
+        if states.space == self.state_space:
+            matrix = states.matrix
+        else:
+            matrix = np.full((len(states), len(self.state_space.parts)), np.nan)
+            matrix[~states.plain] = self.state_space.encode(
+                states.take(np.flatnonzero(~states.plain))
+            )
+        wanted = self.tree.wanted([*matrix.T.astype(float), np.arange(float(self.stages))[:, None]])
+        return TablePolicy(choices, offers.taken(np.arange(len(states))[None], wanted))
+
+    def weights_on(self, choices: Choices) -> np.ndarray:
+        return self.table_on(choices).weights_on(choices)
+
+    def likeliest(self, choices: Choices, stage: int = 0) -> np.ndarray:
+        return self.table_on(choices).likeliest(choices, stage)
+
+    def _offers_in(self, choices: Choices) -> Offers:
+        if choices is self.available:
+            return self._offers
+        menu = Menu(dict.fromkeys([*self.labels, *choices.actions]))
+        if menu.numeric != self.menu.numeric or not any(a in self.labels for a in choices.actions):
+            raise ModelError(
+                f"The rule chooses among {self.labels!r}, but the actions are {choices.actions!r}."
+            )
+        return Offers.of(menu, choices)
+
+    @cached_property
+    def _offers(self) -> Offers:
+        assert isinstance(self.available, Choices)
+        return Offers.of(self.menu, self.available)
+
+    def _offered(self, state: Any) -> Sequence[Any] | None:
+        if not isinstance(self.available, Choices):
+            return None if self.available is None else actions_in(self.available, state)
+        return self.available.available(state) if state in self.available.states else None
+
+    def _encode(self, states: Any) -> np.ndarray:
+        space, listed = self.state_space, self.available
+        if not isinstance(listed, Choices):
+            return space.encode(states)
+        if listed.states.plain.any() and states[0] in listed.states:  # these come one at a time
+            return listed.states.matrix[[listed.states.position(states[0])]]
+        matrix = space.encode(states)
+        named = [at for at, part in enumerate(space.parts) if part.kind == "category"]
+        for row in np.flatnonzero((matrix[:, named] == UNKNOWN).any(axis=1))[:1].tolist():
+            raise NoAction(listed.states.unknown(space.each(states[row : row + 1])[0]))
+        return matrix
+
+    def _wanted(self, matrix: np.ndarray, stage: int) -> np.ndarray:
+        wanted = self.tree.wanted([*matrix.T, float(stage_row(stage, self.stages))])
+        return np.broadcast_to(wanted, len(matrix))
+
+    @cached_property
+    def _wording(self) -> Wording:
+        return Wording((*self.state_space.parts, STAGE), self.menu, self.gappy, self.substitutes)
+
+    def tabulate(self) -> ResultTable:
+        """A row for each leaf: `when, then`. The first that applies is the one to follow."""
+        when, then = zip(*self._wording.cases(self.tree), strict=True)
+        return ResultTable(when=[each or "otherwise" for each in when], then=list(then))
+
+    def exported(self) -> tuple[ResultTable, dict[str, Any]]:
+        """On a model, its action in each state, which reads back as a policy."""
+        if isinstance(self.available, Choices):
+            return self.table_on(self.available).exported()
+        return super().exported()
+
+    def fields(self) -> dict[str, Any]:
+        return self._named("sentences leaves start_value gap against objective")
+
+    def describe(self) -> Description:
+        def worded(number: float | Interval, digits: int) -> str:
+            exact = not isinstance(number, Interval)
+            return f"{words.number(number, digits)}, exact" if exact else str(number)  # type: ignore[arg-type]
+
+        facts = self.facts | {
+            words.worth_name(self.objective): worded(self.start_value, 7),
+            f"Gap to {self.against}": worded(self.gap, 4),
+        }
+        notes = self._wording.notes(self.tree, len(self.state_space.parts))
+        return Description("Rule", facts, notes=[*self.sentences, *notes])
+
+    def view(self, stage: int = 0) -> View:
+        choices = self.available
+        if self.values is None or not isinstance(choices, Choices):
+            return super().view()
+        values = self.values[stage_row(stage, len(self.values))]
+        return View("Rule", self, choices, values, self.likeliest(choices, stage))
+
+    def charts(self) -> list[Chart]:
+        return [] if self.values is None else [self.view()]
+
+    def __str__(self) -> str:
+        return "\n".join(self.sentences)
+
+    __repr__ = __str__
