@@ -62,10 +62,13 @@ def check_outputs(output: Output, kind: type, problem: Any, rows: int | None = N
         from bellmark.output.files.export import check_height
 
         check_height(output.out, rows)
-    if (focus := _focus(output)) and isinstance(problem, bm.MDP | bm.Log):
-        from bellmark.output.plots.planes import Focus
+    if (focus := _focus(output)) and problem is not None:
+        from bellmark.output.plots.planes import Focus, part_names
 
-        Focus(**focus).plane(problem.states)
+        if isinstance(problem, bm.Simulator):
+            Focus(**focus).positions(part_names(problem.state_space))
+        else:
+            Focus(**focus).plane(problem.states)
 
 
 def _focus(output: Output) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 from bellmark.base import words
 from bellmark.base.errors import BellmarkError, ModelError, counted
 from bellmark.base.interval import Interval
+from bellmark.base.messages import Remedy
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, PolicyLike, as_policy
 from bellmark.model.result import Chart, Description, Result, ResultTable, View
@@ -62,8 +63,8 @@ class Evaluation(Result):
     def value(self, state: Any, stage: int = 0) -> float:
         if self.mdp is None or self.values is None:
             raise ModelError(
-                "Only the start's value was estimated. For another state, evaluate the problem "
-                "with start= that state."
+                "Only the start's value was estimated.",
+                Remedy("For another state, evaluate the problem with that as {start}.", start=...),
             )
         values = at_stage(self.values, self.stage_values, stage)
         return float(values[self.mdp.states.position(state)])

@@ -8,6 +8,7 @@ import numpy as np
 
 from bellmark._jit import inline, record, struct
 from bellmark.base.errors import ModelError
+from bellmark.base.messages import Made, Remedy
 from bellmark.environments.protocol import Adapter
 from bellmark.learning.linear.feature_set import FeatureSet, active_features
 from bellmark.learning.linear.slots import Slots
@@ -157,7 +158,10 @@ class MazeFeatures(FeatureSet):
 
     def fitted(self, adapter: Adapter) -> Self:
         if not isinstance(maze := getattr(adapter.problem, "maze", None), Maze):
-            raise ModelError("These features are for a ghost maze. Use bm.features or a function.")
+            raise ModelError(
+                "These features are for a ghost maze.",
+                Remedy("Give {features} or a function.", features=Made("features.Tiles")),
+            )
         return dataclasses.replace(self, maze=maze)
 
     @property

@@ -11,6 +11,7 @@ from typing import Any
 from bellmark.base.errors import ModelError, check_count
 from bellmark.base.files import PathLike
 from bellmark.base.interrupts import Interrupted, held_interrupts
+from bellmark.base.messages import Message, Remedy
 from bellmark.base.progress import progress
 from bellmark.learning.learn import MAX_POINTS, budgeted, check_problem, checked_learner, new_job
 from bellmark.learning.learner import Job, Learner, Problem
@@ -77,8 +78,9 @@ def compare(
     interrupted = _work(plan, ledger, executor, saver)
     study = _study(plan, named, ledger)
     if interrupted:
-        where = saver.advice if saver else "The study so far is this exception's `partial`."
-        raise Interrupted(f"Stopped after {ledger.ended:,} runs. {where}", study)
+        kept = Remedy("The study so far is this exception's `partial`.").as_command("")
+        said = Message(f"Stopped after {ledger.ended:,} runs.", saver.advice if saver else kept)
+        raise Interrupted(said, study)
     if study.failures:
         logging.getLogger("bellmark").warning(
             "%d of %d runs failed. The first was %r with seed %d: %s",

@@ -10,6 +10,7 @@ from bellmark.base import words
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy, Setting
 from bellmark.model.labels import Labels
+from bellmark.model.states import StateSpace
 from bellmark.output.parts import part_of
 
 
@@ -41,7 +42,7 @@ class Focus:
 
     def plane(self, states: Labels) -> Plane:
         """By default the axes are the parts with most values, and the plane is the fullest."""
-        names = part_names(states.names, len(states.space.parts))
+        names = part_names(states.space)
         parts = [part_of(states, at) for at in range(len(names))]
         along, held = self.positions(names)
         kept, fixed = ~states.plain, {}
@@ -83,8 +84,9 @@ class Focus:
         return along, held
 
 
-def part_names(names: tuple[str, ...], count: int) -> list[str]:
-    return list(names) or (["state"] if count == 1 else [f"state[{at}]" for at in range(count)])
+def part_names(space: StateSpace) -> list[str]:
+    unnamed = [f"state[{at}]" for at in range(len(space.parts))]
+    return list(space.names) or (unnamed if len(unnamed) > 1 else ["state"])
 
 
 def _place(value: Any, values: Labels, name: str) -> int:

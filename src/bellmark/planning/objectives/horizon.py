@@ -3,6 +3,7 @@
 import numpy as np
 
 from bellmark.base.errors import ModelError, counted
+from bellmark.base.messages import Remedy
 from bellmark.base.progress import progress
 from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
@@ -18,8 +19,10 @@ def stage_table(mdp: MDP) -> np.ndarray:
     if horizon > MAX_HORIZON or horizon * states > MAX_STAGE_STATES:
         raise ModelError(
             f"A horizon of {horizon:,} with {states:,} states is too large: the limits are "
-            f"{MAX_HORIZON:,} stages and {MAX_STAGE_STATES:,} stages times states. Shorten the "
-            "horizon, or leave it out and give a discount or average=True."
+            f"{MAX_HORIZON:,} stages and {MAX_STAGE_STATES:,} stages times states.",
+            Remedy(
+                "Shorten the horizon, or give a discount or {average} in its place.", average=True
+            ),
         )
     values = np.zeros((horizon + 1, states + 1))
     if mdp.final_values is not None:
