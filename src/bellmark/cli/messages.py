@@ -8,6 +8,10 @@ from bellmark.base.messages import Made, Setting, worded
 from bellmark.base.words import inert
 from bellmark.cli.names import spelled
 
+PYTHON_ONLY = {"action_axis", "compile", "max_states", "store"}
+"""Keywords of the builders that only a user's Python file calls."""
+_RENAMED = {"columns": "column", "executor": "cluster"}
+
 
 def say(*said: Any) -> None:
     lines = " ".join(map(in_flags, said)).splitlines()
@@ -20,6 +24,8 @@ def in_flags(said: Any) -> str:
 
 def as_flag(setting: Setting) -> str:
     """What is typed to give `setting`."""
+    if setting.name in PYTHON_ONLY:
+        return str(setting)
     name, value = flag(setting.name), setting.value
     if value is ... or value is True:
         return name
@@ -40,4 +46,4 @@ def _typed(value: Any) -> str:
 
 
 def flag(name: str) -> str:
-    return "--column" if name == "columns" else "--" + name.replace("_", "-")
+    return "--" + _RENAMED.get(name, name).replace("_", "-")
