@@ -12,8 +12,8 @@ from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
 from bellmark.model.log import number_keys
 from bellmark.model.policy import TablePolicy
-from bellmark.offline.chain import solve_chain
-from bellmark.offline.fit import Fit
+from bellmark.offline.logged.steps import LoggedSteps
+from bellmark.offline.table.empirical import EmpiricalModel
 from bellmark.planning.evaluation import evaluate_exactly
 
 SIZES = (30, 100, 300, 1_000, 3_000, 10_000, 30_000)
@@ -94,6 +94,10 @@ class Case:
         table[:, order[np.searchsorted(keys[0], keys[1], sorter=order)]] = weights
         return evaluate_exactly(self.model, TablePolicy(own, table)).start_value
 
+    def weights(self, advice: bm.Advice) -> np.ndarray:
+        """The probability that the advice gives each of the log's pairs, at each stage."""
+        return advice.policy.weights_on(self.log.choices)
+
     def gain(self, weights: np.ndarray) -> float:
         """The share captured of the room between the logging policy and the optimum.
 
@@ -130,7 +134,7 @@ def spibb(log: bm.Log, threshold: float) -> np.ndarray:
     under `threshold` times (Laroche, Trichelair and Tachet des Combes, 2019). At 0 it is plain
     plug-in planning.
     """
-    fit, choices = Fit(log), log.choices
+    fit, choices = EmpiricalModel(LoggedSteps.of(log, clustered=False)), log.choices
     rare = fit.visits < threshold
     free = choices.reduce(np.add, fit.practice * ~rare)[choices.pair_state]
 
@@ -146,8 +150,7 @@ def spibb(log: bm.Log, threshold: float) -> np.ndarray:
         return np.array(stages)
     weights = fit.practice
     for _ in range(20):
-        chain = fit.chain(weights)
-        weights, before = greedy(solve_chain(chain.moves, chain.reward)), weights
+        weights, before = greedy(fit.process(weights).values()), weights
         if np.array_equal(weights, before):
             break
     return weights

@@ -42,6 +42,8 @@ from .learning.schedules import RescaledLinear as RescaledLinear
 from .environments.simulate import simulate as simulate
 from .learning.learners.double_q import DoubleQLearning as DoubleQLearning
 from .learning.learners.dyna_q import DynaQ as DynaQ
+from .offline.advice import Advice as Advice
+from .offline.apply import apply as apply
 from .offline.estimate import estimate as estimate
 from .sources.logs.log import from_log as from_log
 from .sources.table import from_table as from_table
@@ -73,6 +75,6 @@ from .learning.learners.monte_carlo import MonteCarlo as MonteCarlo
 from .learning.learners.r_learning import RLearning as RLearning
 from .learning.learners.model_based import ModelBased as ModelBased
 from . import extend as extend
-from .offline.recommend import Advice as Advice, recommend as recommend
+from .offline.recommend import recommend as recommend
 from .rules.rule import Rule as Rule
 from .rules.shorten import rule as rule

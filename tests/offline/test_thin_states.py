@@ -39,11 +39,6 @@ def test_a_trend_across_states_is_not_evidence_about_one():
 )
 def test_interleaved_episodes_are_not_taken_for_one(rows):
     rows = rows.with_columns(pl.col("^PumpID$") % 3)
-    with pytest.raises(bm.ModelError, match="seems to tell episodes apart"):
+    with pytest.raises(bm.ModelError, match="only their order links"):
         bm.from_log(rows, **COSTS)
     assert bm.from_log(rows, columns={"episode": None}, **COSTS).episodes == 1
-
-
-def test_bins_are_suggested_for_a_continuous_column(caplog):
-    bm.from_log(pumps(), columns={"episode": "pump"}, **COSTS)
-    assert "'state' seems continuous" in caplog.text

@@ -124,7 +124,7 @@ def read_policy(path: str, saved: Any, problem: Any, source: Source) -> Any:
         return _policy_table(path, problem, source)
     if not isinstance(policy := getattr(saved, "policy", saved), bm.Policy):
         raise ModelError(f"{path} holds no policy. Save one with solve, learn or recommend.")
-    return policy
+    return saved if isinstance(problem, bm.Log) else policy  # advice knows where it changes nothing
 
 
 def _policy_table(path: str, problem: Any, source: Source) -> Any:

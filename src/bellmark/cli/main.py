@@ -33,7 +33,7 @@ _VERBS: dict[str, list[Any]] = {
         learning.simulate,
         watching.play,
     ],
-    "With a log": [logs.recommend, logs.estimate],
+    "With a log": [logs.recommend, logs.apply, logs.estimate],
     "With any of them": [rules.rule],
     "Looking around": [browsing.check, browsing.list_, browsing.show],
 }

@@ -109,6 +109,8 @@ def open_policy(text: str, problem: Any, source: Source, code: Code | None = Non
         return read_policy(text, saved, problem, source)
     if text == "best":
         return bm.solve(problem).policy
+    if text == "random" and isinstance(problem, bm.Log) and 2 * len(problem.states) > len(problem):
+        return bm.Policy(lambda _: _evenly(tuple(problem.choices.actions)))  # states hardly recur
     if text == "random" and hasattr(problem, "choices"):
         return uniform_policy(problem.choices)
     if text == "random":
@@ -133,7 +135,7 @@ def _always(action: Any, problem: Any) -> Any:
     """`action` wherever there is a choice. Where there is none, as at an exit, the only one."""
 
     def rule(state: Any) -> Any:
-        offered = problem.actions(state)
-        return offered[0] if len(offered) == 1 and not isinstance(problem, bm.Log) else action
+        offered: Any = () if isinstance(problem, bm.Log) else problem.actions(state)
+        return offered[0] if len(offered) == 1 else action
 
     return bm.Policy(rule)

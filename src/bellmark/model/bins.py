@@ -11,7 +11,10 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ModelError, check_count, check_number
-from bellmark.model.labels import Labels, hashable
+from bellmark.model.labels import Labels
+from bellmark.model.layout import Misfit
+from bellmark.model.parts import UNKNOWN, Part
+from bellmark.model.states import StateSpace
 
 _EDGE = r"(-?(?:inf|\d+(?:\.\d+)?(?:e[+-]\d+)?))"
 _BIN = re.compile(rf"\[{_EDGE}, {_EDGE}\)")
@@ -21,25 +24,52 @@ class BinnedLabels(Labels):
     """Labels that are bins, or tuples with bins among their parts. `find` takes raw values too."""
 
     def find(self, label: Any) -> int | None:
-        found = super().find(label)
-        if found is not None:
+        if (found := super().find(label)) is not None:
             return found
-        parts = _parts(hashable(label))
-        if len(parts) != len(self._bins):
+        try:
+            return super().find(self._binned(self.space.values_in(label)))
+        except Misfit:
             return None
-        binned = tuple(map(_bin_of, parts, self._bins))
-        return super().find(binned if isinstance(self[0], tuple) else binned[0])
+
+    def positions(self, states: Any) -> np.ndarray:
+        try:
+            matrix = self.raw_space.encode(list(states) if isinstance(states, Labels) else states)
+        except ModelError:  # they are the bins' own labels
+            return super().positions(states)
+        for at, bins in enumerate(self._bins):
+            if bins:
+                lows, highs, names = zip(*bins, strict=True)
+                values, codes = matrix[:, at], self.space.parts[at].encode(names)
+                inside = np.searchsorted(lows, values, side="right") - 1
+                codes = np.where(
+                    (inside < 0) | (values >= np.take(highs, inside)), UNKNOWN, codes[inside]
+                )
+                matrix[:, at] = np.where(np.isnan(values), np.nan, codes)
+        return self._index.find(matrix)
+
+    def could_hold(self, label: Any) -> bool:
+        return self.raw_space.fits(label) or super().could_hold(label)
+
+    @cached_property
+    def raw_space(self) -> StateSpace:
+        """The states before they are binned."""
+        pairs = zip(self.space.parts, self._bins, strict=True)
+        return StateSpace(
+            tuple(Part(p.name) if bins else p for p, bins in pairs), self.space.layout
+        )
+
+    def _binned(self, values: list[Any]) -> Any:
+        return self.space.layout.build(map(_bin_of, values, self._bins))
 
     @cached_property
     def _bins(self) -> list[list[tuple[float, float, str]]]:
         """For each part of the state, its bins in order."""
-        columns = zip(*map(_parts, self), strict=False)
-        return [sorted(filter(None, map(_bounds, set(column)))) for column in columns]
+        return [sorted(filter(None, map(_bounds, part.levels))) for part in self.space.parts]
 
 
 def with_bins(labels: Labels) -> Labels:
     """`labels`, accepting raw values if they name bins."""
-    named = len(labels) and any(map(_bounds, _parts(labels[0])))
+    named = any(_bounds(part) for label in labels[:100] for part in _parts(label))
     return BinnedLabels(labels) if named else labels
 
 
@@ -82,6 +112,8 @@ def _bounds(part: Any) -> tuple[float, float, str] | None:
 
 def _bin_of(part: Any, bins: list[tuple[float, float, str]]) -> Any:
     if bins and isinstance(part, Real):
+        if part != part:
+            return None
         low, high, name = bins[bisect_right(bins, float(part), key=lambda each: each[0]) - 1]
         if low <= float(part) < high:
             return name

@@ -306,9 +306,9 @@ def offer_column(actions: Labels, available: np.ndarray) -> tuple[Labels, np.nda
     return Labels(names), position
 
 
-def number_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def number_keys(keys: np.ndarray, dense: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique` with its inverse, without the sort where the keys are dense."""
-    if not len(keys) or keys.max() > 4 * len(keys):
+    if not len(keys) or (keys.max() > 4 * len(keys) and not dense):
         return np.unique(keys, return_inverse=True)
     seen = np.zeros(int(keys.max()) + 1, np.bool_)
     seen[keys] = True

@@ -1,6 +1,6 @@
 """The model that a log gives by counting."""
 
-from dataclasses import asdict
+import dataclasses
 from typing import cast
 
 import numpy as np
@@ -8,9 +8,12 @@ import numpy as np
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import offsets
 from bellmark.model.log import Log
-from bellmark.model.mdp import MDP, Transitions
+from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings
-from bellmark.offline.tally import UNKNOWN, Tally, ratio
+from bellmark.model.transitions import Transitions
+from bellmark.offline.logged.endings import say_ended
+from bellmark.offline.logged.steps import UNKNOWN, LoggedSteps, ratio, require_log
+from bellmark.offline.table.tally import Tally
 
 
 def estimate(log: Log) -> MDP:
@@ -19,28 +22,30 @@ def estimate(log: Log) -> MDP:
     It has only the actions that were seen, and takes thin data at face value. For advice that
     allows for chance, use `recommend`.
     """
-    tally = Tally(log)
+    tally = Tally(LoggedSteps.of(dataclasses.replace(require_log(log), raw=None), clustered=False))
     choices, pair = log.choices, tally.pair
     state = choices.pair_state[pair]
     lost = (tally.next_state == UNKNOWN) & ~tally.terminated
+    reached = np.where(tally.next_state == UNKNOWN, state, tally.next_state)
     weight = tally.fill_in(lost)
 
     # Rows that were shared out bring their rewards with them.
     grown = weight > tally.count
-    owed = tally.per_pair((tally.count - weight) * tally.reward)
-    reward = tally.reward + grown * ratio(owed, tally.per_pair(weight * grown))[pair]
+    moved = tally.per_pair((tally.count - weight) * tally.reward)
+    reward = tally.reward + grown * ratio(moved, tally.per_pair(weight * grown))[pair]
 
     # An action that was merely the last one logged must not pass for a way to end the episode.
     if not log.objective.one_step:
-        blind = lost & ~tally.final & (tally.count == tally.visits[pair])
+        blind = lost & (np.bincount(pair) == 1)[pair]
         weight = weight * ~(blind & (np.bincount(state, ~blind) > 0)[state])
-    tally.say_ended(tally.unfollowed & (weight > 0))
+        say_ended(log.states, reached[tally.unfollowed & (weight > 0)])
 
     raw = Transitions(
         offsets(np.bincount(pair)),
-        np.where(tally.next_state == UNKNOWN, state, tally.next_state),
+        reached,
         ratio(weight, tally.per_pair(weight)[pair]),
-        reward,
+        log.objective.sign * reward + 0.0,
         tally.terminated | lost,
     )
-    return build_mdp(choices, raw, cast(Settings, asdict(log.objective))).starting(log.start)
+    settings = cast(Settings, dataclasses.asdict(log.objective))
+    return build_mdp(choices, raw, settings, derived=True).starting(log.start)

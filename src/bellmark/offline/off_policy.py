@@ -1,78 +1,108 @@
 """What a policy is worth, judged from a log of another."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, brief
+from bellmark.base.interval import Interval
+from bellmark.base.messages import Remedy
+from bellmark.base.progress import progress
 from bellmark.model.log import Log
-from bellmark.model.policy import Policy, PolicyLike, TablePolicy, as_policy
-from bellmark.offline.fit import Fit
-from bellmark.offline.noise import interval, variance
+from bellmark.model.policy import Policy, as_policy
+from bellmark.model.result import Description, ResultTable
+from bellmark.offline.estimator import Estimator
+from bellmark.offline.judge import Scores, score, score_policy, signed
+from bellmark.offline.model import Model, Valuation, practice_of
+from bellmark.offline.targets import states_for, target_of
 from bellmark.planning.evaluation import Evaluation
 
-_MOST_UNSEEN = 0.01
-"""The unlogged steps that a policy may take in an episode, on average, and still be judged."""
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class OffPolicyEvaluation(Evaluation):
+    """An evaluation from a log."""
+
+    logged_value: Interval
+    improvement: Interval
+    """Over the logged practice, or the policy given as `against`. Under `minimize`, a saving."""
+
+    def tabulate(self) -> ResultTable:
+        gain = self.improvement
+        more = {"logged_value": self.logged_value.estimate, "improvement": gain.estimate}
+        more |= {"improvement_low": gain.low, "improvement_high": gain.high}
+        return ResultTable(super().tabulate() | {name: [each] for name, each in more.items()})
+
+    def fields(self) -> dict[str, Any]:
+        return super().fields() | self._named("logged_value improvement")
+
+    def describe(self, policy: Policy | None = None) -> Description:
+        said = super().describe()
+        said.facts |= {
+            "Current practice": str(self.logged_value),
+            "Improvement": str(self.improvement),
+        }
+        return said
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, improvement {self.improvement})"
 
 
-def evaluate_off_policy(log: Log, policy: PolicyLike) -> Evaluation:
-    """The value of `policy` from the log's start, with a 95% interval.
+def evaluate_off_policy(log: Log, policy: Any, against: Any = None) -> OffPolicyEvaluation:
+    """The value of `policy` from the log's start, and its improvement, with 95% intervals.
 
-    It is refused if the policy takes actions that the log does not show. The interval does not
-    allow for a policy that was tuned on this same log, as those of `recommend` do.
+    It is refused if the policy takes actions that the log does not show in similar cases. The
+    intervals do not allow for a policy that was tuned on this same log, as `recommend`'s do.
     """
-    fit, policy = Fit(log), as_policy(policy)
-    if policy.stages not in (1, fit.horizon):
+    with progress("Weighing the log", 3) as report:
+        estimator = Estimator(log)
+        steps = estimator.steps
+        report(1)
+        model, value = _judge(estimator, policy)
+        report(2)
+        logged = score_policy(model, practice_of(steps))
+        gain = value - (logged if against is None else _judge(estimator, against)[1])
+    return OffPolicyEvaluation(
+        signed(value.interval(steps), log),
+        episodes=log.episodes,
+        logged_value=signed(logged.interval(steps), log),
+        improvement=gain.interval(steps),
+    )
+
+
+def _judge(estimator: Estimator, policy: Any) -> tuple[Model, Scores]:
+    target = target_of(estimator, policy)
+    model = estimator.fit(estimator.steps, target)
+    valuation = model.follow(target)
+    if valuation.leaves_the_data:
+        raise _left_the_data(estimator, as_policy(policy), valuation, model)
+    for state in valuation.endless[:1]:
+        label = estimator.situations.labels[estimator.situations.position[state]]
         raise ModelError(
-            f"The policy has {policy.stages:,} stages, so give the log horizon={policy.stages}."
+            f"Going by the log, the policy never ends once it reaches state {brief(label)}, so it "
+            "has no total.",
+            Remedy("Change the policy there, or give a {discount} below 1.", discount=...),
         )
-    weights = _logged_weights(log, policy)
-    unseen = np.maximum(1 - log.choices.reduce(np.add, weights, terminal=1), 0)
-    unseen[unseen < 1e-9] = 0
-    weights = weights + unseen[:, fit.pair_state] * fit.practice
-    worth = fit.worth(weights)
-
-    strays = worth.visits[:, :-1] * unseen
-    if strays.sum() > _MOST_UNSEEN:
-        stage, position = np.unravel_index(strays.argmax(), strays.shape)
-        raise ModelError(_why_unseen(log, policy, log.states[position], int(stage)))
-    if fit.discount == 1 and fit.horizon is None:
-        caught = fit.chain(weights[0]).endless & ~fit.chain(fit.practice).endless
-        for state in log.states.take(np.flatnonzero(caught & (worth.visits[0] > 1e-9))):
-            raise ModelError(
-                f"Going by the log, the policy never ends once it reaches state {state!r}, so it "
-                "has no total. Change the policy there, or give a discount below 1."
-            )
-    # The rare unlogged step could lead anywhere.
-    widest = np.ptp(np.append(worth.now[fit.visited > 0], [] if log.objective.average else 0))
-    doubt = (strays.sum() * (widest + np.ptp(log.reward))) ** 2
-    value = interval(fit, log.objective.sign * worth.total, variance(fit, worth) + doubt)
-    return Evaluation(value, episodes=log.episodes)
+    return model, score(model, target, valuation, estimator.steps)
 
 
-def _logged_weights(log: Log, policy: Policy) -> np.ndarray:
-    """The probability of each logged pair at each stage. What else the policy does is left out."""
-    choices = log.choices
-    if isinstance(policy, TablePolicy) and policy.choices is choices:
-        return policy.weights_on(choices)
-    weights = np.zeros((policy.stages, choices.pair_count))
-    for position in np.flatnonzero(choices.counts).tolist():
-        state = choices.states[position]
-        pairs = {choices.action_of(pair): pair for pair in choices.pairs(position)}
-        for stage in range(policy.stages):
-            try:
-                shares = policy.probabilities(state, stage)
-            except ModelError:
-                continue  # It matters only if the policy gets there, and is raised again then.
-            for action in shares.keys() & pairs.keys():
-                weights[stage, pairs[action]] = shares[action]
-    return weights
-
-
-def _why_unseen(log: Log, policy: Policy, state: object, stage: int) -> str:
-    logged = log.actions(state)
-    actions = [each for each in policy.probabilities(state, stage) if each not in logged]
-    if not actions:
-        return f"The policy has no action for state {state!r}. Add one."
-    return (
-        f"The policy leaves the data: in state {state!r} it takes {actions[0]!r}, and the log "
-        f"shows only {logged!r} there. Keep to logged actions, or collect data on that one."
+def _left_the_data(
+    estimator: Estimator, policy: Policy, valuation: Valuation, model: Model
+) -> ModelError:
+    situations, actions = estimator.situations, estimator.log.choices.actions
+    stage, at = map(
+        int, np.unravel_index(valuation.unsupported.argmax(), valuation.unsupported.shape)
+    )
+    labels, (position,) = states_for(estimator, policy, np.array([at]))
+    state, tried = labels[position], actions.take(np.flatnonzero(model.tried(at)))
+    shares = policy.probabilities(
+        state, stage if situations.stage is None else situations.stage[at]
+    )
+    if not (others := [each for each in shares if each not in tried]):
+        return ModelError(f"The policy has no action for state {brief(state)}. Add one.")
+    where = "there" if estimator.coding is None else "in cases like it"
+    return ModelError(
+        f"The policy leaves the data: in state {brief(state)} it takes {brief(others[0])}, and "
+        f"the log shows only {brief(tuple(tried))} {where}. Keep to logged actions that are on "
+        "offer, or collect data on that one."
     )

@@ -149,8 +149,31 @@ SCHEMA = {
         "new note",
     ),
     # Advice
-    "Advice": Saved("offline.recommend:Advice", "log policy value logged_value improvement stages"),
-    "Changes": Saved("offline.improve:Changes", "pair advantage evidence luck"),
+    "Advice": Saved(
+        "offline.advice:Advice",
+        "log policy value logged_value improvement cases model importance overlap",
+    ),
+    "AdvisedCases": Saved(
+        "offline.report.cases:AdvisedCases",
+        "state action advantage evidence visits usual usual_visits stage offered",
+    ),
+    "Adviser": Saved("offline.regression.effects:Adviser", "practice reward future"),
+    "CodedColumn": Saved("offline.regression.columns:CodedColumn", "is_category points shares"),
+    "Coding": Saved("offline.regression.cases:Coding", "columns stages offers_vary"),
+    "Design": Saved("offline.regression.search:Design", "terms contrasts feature contrast penalty"),
+    "Familiarity": Saved(
+        "offline.familiarity:Familiarity", "low high has_blanks levels together points"
+    ),
+    "OffPolicyEvaluation": Saved(
+        "offline.off_policy:OffPolicyEvaluation", f"{_EVALUATION} logged_value improvement"
+    ),
+    "Practice": Saved("offline.regression.practice:Practice", "terms coefficients least"),
+    "Regression": Saved("offline.regression.effects:Regression", "design coefficients covariance"),
+    "RegressionPolicy": Saved(
+        "offline.regression.policy:RegressionPolicy",
+        "space known_actions coding adviser familiarity needed changes_anything offers strict",
+    ),
+    "ModelTerm": Saved("offline.regression.columns:ModelTerm", "kind columns tables"),
     # Rules
     "Branch": Saved("rules.tree:Branch", "test yes no"),
     "Leaf": Saved("rules.tree:Leaf", "level term"),

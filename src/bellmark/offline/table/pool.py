@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellmark.offline.fit import Fit
-from bellmark.offline.noise import BORROWED_ROWS
+from bellmark.offline.table.empirical import EmpiricalModel
+from bellmark.offline.table.noise import BORROWED_ROWS
 
 _SIZES, _SWEEPS, _STEPS, _BLOCK = 8, 3, 12, 8192
 
@@ -38,32 +38,38 @@ class _Effect:
         left -= self.mean
 
 
-def pool_rewards(fit: Fit) -> Fit:
-    """`fit` with the rewards that are to be believed, and the doubt left in them as their noise."""
-    tally = fit.tally
-    freedom, squares = tally.per_pair(tally.count - 1), fit.reward_noise * fit.visits
+def pool_rewards(model: EmpiricalModel, design_effect: float) -> EmpiricalModel:
+    """`model` with the rewards to be believed, and the doubt left in them as their noise."""
+    tally = model.tally
+    freedom, squares = (
+        np.maximum(tally.per_pair(tally.count - 1), 0),
+        model.reward_noise * model.visits,
+    )
     if freedom.sum() <= BORROWED_ROWS or squares.sum() <= 1e-14 * (tally.count @ tally.reward**2):
-        return fit  # the rewards are exact, or there is no telling how far off they are
+        return model  # the rewards are exact, or there is no telling how far off they are
     noise = (squares + BORROWED_ROWS * squares.sum() / freedom.sum()) / (freedom + BORROWED_ROWS)
-    precision, everywhere = tally.count / noise[tally.pair], np.zeros_like(tally.pair)
+    worth = tally.effective_visits / model.visits / design_effect
+    precision, everywhere = tally.count * (worth / noise)[tally.pair], np.zeros_like(tally.pair)
 
-    level, state = _Effect(everywhere), _Effect(fit.source)
-    action = _Effect(fit.choices.pair_action[tally.pair])
-    habit = _Effect(everywhere, (fit.practice - fit.usual(fit.practice))[tally.pair])
+    level, state = _Effect(everywhere), _Effect(model.source)
+    action = _Effect(model.choices.pair_action[tally.pair])
+    habit = _Effect(everywhere, (model.practice - model.usual(model.practice))[tally.pair])
     arrival = _Effect((tally.next_state + 1) * 2 + tally.terminated)
     pair, outcome = _Effect(tally.pair), _Effect(np.arange(len(tally.pair)))
-    left = fit.outcome_reward.copy()
+    left = model.outcome_reward.copy()
     for _ in range(_SWEEPS):
         for effect in (level, action, habit, arrival, state, pair, outcome):
             effect.refit(left, precision)
 
     # What a state's actions share cannot change their order, so its doubt does not count.
-    share = tally.count / fit.visits[tally.pair]
+    share = tally.count / model.visits[tally.pair]
     doubt = tally.per_pair(
         share * (action.variance + habit.variance + pair.variance)
         + share**2 * (arrival.variance + outcome.variance)
     )
-    return fit.paying(fit.outcome_reward - left, np.minimum(doubt * fit.visits, noise))
+    return model.paying(
+        model.outcome_reward - left, np.minimum(doubt * model.visits * worth, noise)
+    )
 
 
 def _believe(measured: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,76 @@
+"""A log made ready for judging policies: its steps, and the kind of model that suits them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bellmark.base.errors import ModelError
+from bellmark.model.bins import BinnedLabels
+from bellmark.model.log import Log
+from bellmark.offline.choice import is_well_filled, stage_matters, table_adds
+from bellmark.offline.logged.endings import step_numbers
+from bellmark.offline.logged.situations import (
+    Situations,
+    with_inferred_offers,
+    with_offers,
+    with_stages,
+)
+from bellmark.offline.logged.steps import LoggedSteps
+from bellmark.offline.model import Model, TargetPolicy
+from bellmark.offline.regression.cases import Coding
+from bellmark.offline.regression.model import RegressionModel
+from bellmark.offline.regression.terms import Dictionary
+from bellmark.offline.table.model import TableModel
+
+_MOST_ACTIONS = 100
+"""Beyond this, only a table is tried."""
+
+
+class Estimator:
+    """The kind of model is chosen once, by what predicts best and not by what seems to gain."""
+
+    def __init__(self, log: Log, regress: bool = False) -> None:
+        self.log, self.coding = log, None
+        steps, situations = with_offers(log, LoggedSteps.of(log))
+        regress |= situations.offers_vary
+        if steps.actions > _MOST_ACTIONS and regress:
+            raise ModelError(
+                f"With bins, or with offers that vary within a state, a log can have at most "
+                f"{_MOST_ACTIONS} actions, and this has {steps.actions:,}. Group the actions."
+            )
+        may_smooth = steps.actions <= _MOST_ACTIONS and not isinstance(
+            situations.labels, BinnedLabels
+        )
+        if not regress and may_smooth and not is_well_filled(steps):
+            self._encode(steps, situations)
+            regress = not table_adds(steps, self.cases, self.dictionary)
+        if regress and log.available is None and log.raw is None:
+            situations, self.coding = with_inferred_offers(steps, situations), None
+        if steps.horizon and (regress or stage_matters(steps, step_numbers(log) % steps.horizon)):
+            steps, situations = with_stages(log, steps, situations)
+            self.coding = None
+        if not regress:
+            self.coding = None
+        elif self.coding is None:
+            self._encode(steps, situations)
+        self.steps, self.situations = steps, situations
+        self.visits = np.bincount(steps.state[: len(log)], minlength=steps.states)
+        """The log's rows in each of the steps' states."""
+
+    def fit(self, steps: LoggedSteps, target: TargetPolicy | None = None) -> Model:
+        """A model of some of the steps, made for `target` or else for finding the best policy."""
+        if self.coding is None:
+            return TableModel(steps)
+        return RegressionModel(steps, self.cases, self.dictionary, target)
+
+    @cached_property
+    def bins(self) -> np.ndarray:
+        """Which of the log's own states, which may be bins, each of the steps' states falls in."""
+        log, raw = self.log, self.log.unbinned
+        place, shown = np.zeros(len(raw.states), np.int64), raw.next_state >= 0
+        place[raw.next_state[shown]], place[raw.state] = log.next_state[shown], log.state
+        return place[self.situations.position]
+
+    def _encode(self, steps: LoggedSteps, situations: Situations) -> None:
+        self.coding = coding = Coding.of(steps, situations)
+        self.cases, self.dictionary = coding.cases_of(situations), Dictionary(coding.columns)

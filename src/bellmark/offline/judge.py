@@ -1,0 +1,189 @@
+"""The one way in which a policy is judged from a log.
+
+Each row gets a doubly robust score: the model's value of the start, plus the row's surprise
+weighted by how much more the policy would meet such a row than the log does (Kallus and Uehara,
+"Double reinforcement learning", 2020). Their sum is right if either the values or the weights
+are. Scores are summed by cluster, and the spread of those sums gives the interval. A policy that
+was chosen from the log is scored only on clusters that had no part in the choice.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from bellmark.base.interval import Interval
+from bellmark.model.log import Log
+from bellmark.offline.logged.steps import LoggedSteps, ratio
+from bellmark.offline.model import Model, TargetPolicy, Valuation, practice_of
+
+_SURPRISES = 2.0
+"""The log may just have missed this many steps as surprising as the most surprising in it."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """An estimate as a sum over rows. Scores of two policies on the same rows may be subtracted."""
+
+    score: np.ndarray
+    weight: np.ndarray
+    """What each row's surprise is multiplied by."""
+    missed: np.ndarray
+    """The variance of each row's surprise that is hidden because the model was fitted to it."""
+    largest: float
+    """The largest surprise."""
+    doubt: float
+    """As in `Valuation`."""
+    resampling: float = 0.0
+    """The variance that it adds to copy the practice from its logged frequencies."""
+
+    def __add__(self, other: "Scores") -> "Scores":
+        return Scores(
+            self.score + other.score,
+            self.weight + other.weight,
+            np.maximum(self.missed, other.missed),
+            max(self.largest, other.largest),
+            self.doubt + other.doubt,
+        )
+
+    def __sub__(self, other: "Scores") -> "Scores":
+        opposite = {name: -getattr(other, name) for name in ("score", "weight", "doubt")}
+        return self + dataclasses.replace(other, **opposite)
+
+    @property
+    def estimate(self) -> float:
+        return float(self.score.sum())
+
+    def interval(self, steps: LoggedSteps, variance: float = 0.0, above: float = 0.0) -> Interval:
+        """The 95% interval, with some more `variance`, and reaching further `above`."""
+        estimate = self.estimate
+        sums = np.bincount(steps.cluster, self.score - _start_shares(steps) * estimate)
+        sizes = np.bincount(steps.cluster, self.weight**2)
+        # With one cluster, or no reward at all, nothing says how large the errors could be.
+        if len(sums) < 2 or not steps.reward.any() or np.isinf(self.missed).any():
+            return Interval(estimate + 0.0, -np.inf, np.inf)
+        typical_weight = sizes.sum() / max(np.abs(self.weight).sum(), 1e-300)
+        variance += sums @ sums * len(sums) / (len(sums) - 1) + self.weight**2 @ self.missed
+        variance += _SURPRISES * (typical_weight * self.largest) ** 2
+        half = stdtrit(_freedom(sums, sizes), 0.975) * np.sqrt(variance + self.doubt**2)
+        half = float(half) + 1e-9 * abs(estimate)
+        return Interval(estimate + 0.0, estimate - half, estimate + half + above)
+
+
+def score(
+    model: Model,
+    target: TargetPolicy,
+    valuation: Valuation,
+    steps: LoggedSteps,
+    rows: LoggedSteps | None = None,
+) -> Scores:
+    """The scores of `rows`, which are among `steps`. Without `rows`, those that made the model."""
+    held_out, rows = rows is not None, steps if rows is None else rows
+    each, outcome = rows.distinct, rows.outcome
+    # Weights, and what they multiply, summed over the stages: where advised, and where kept.
+    advised, kept = np.zeros((2, 3, len(each)))
+    policies = [(p[each.state, each.action], 1 - p.sum(axis=1)[each.state]) for p in target]
+    for stage, (said, (taken, keeping)) in enumerate(
+        zip(valuation.predict(each), itertools.cycle(policies))
+    ):
+        lost = np.isnan(said.next_value)
+        if stage == 0:
+            # Rows that show their next state stand for those that do not.
+            going = np.bincount(outcome, rows.goes_on)
+            stretch = max(going.sum(), 1) / max(going @ ~lost, 1)
+        onward = said.expected_next_value
+        onward = onward + stretch * np.where(lost, 0, said.next_value - onward)
+        for sums, share, base in (advised, taken, said.action_value), (kept, keeping, said.value):
+            weight = said.occupancy * share
+            sums[0] += weight
+            sums[1] += weight * onward
+            sums[2] += weight * base
+        if stage == 0:
+            first, first_onward = said, onward
+
+    discount, scale = rows.discount * rows.goes_on, steps.scale / len(steps)
+    chance = model.propensity(each)[outcome] if rows.propensity is None else rows.propensity
+    inverse = ratio(np.ones(len(rows)), chance)
+    weight, onward, base = (
+        scale * (a[outcome] * inverse + k[outcome]) for a, k in zip(advised, kept, strict=True)
+    )
+    values = valuation.values
+    start = values[rows.state] if steps.given_start is None else steps.given_start @ values
+    scores = weight * rows.reward + discount * onward - base
+    scores += _start_shares(steps, rows) * steps.scale * start
+
+    surprise = rows.reward + discount * first_onward[outcome] - first.action_value[outcome]
+    missed = np.zeros(len(rows))
+    if not held_out:
+        leverage = model.leverage(each)[outcome]
+        freedom = len(rows) - leverage.sum()
+        missed = leverage * (surprise @ surprise / freedom if freedom > 0.5 else np.inf)
+    copying = (scale * kept[0] * (first.action_value - first.value))[outcome]
+    return Scores(
+        scores,
+        weight,
+        missed,
+        float(np.abs(surprise).max()),
+        steps.scale * valuation.doubt * len(rows) / len(steps),
+        float(copying @ copying),
+    )
+
+
+def score_policy(model: Model, target: TargetPolicy) -> Scores:
+    """The scores of a policy that owes nothing to the log."""
+    return score(model, target, model.follow(target), model.steps)
+
+
+def cross_fit(
+    steps: LoggedSteps, folds: int, choose: Callable[[LoggedSteps], tuple[Model, TargetPolicy]]
+) -> Scores:
+    """The improvement over the practice of whatever policy `choose` makes from some steps.
+
+    The clusters are dealt into `folds`, and each fold scores the choice made from all the others.
+    """
+    scores, weight, parts = np.zeros(len(steps)), np.zeros(len(steps)), []
+    for fold in range(folds):
+        held_out = steps.cluster % folds == fold
+        model, target = choose(steps.take(np.flatnonzero(~held_out)))
+        rows = steps.take(np.flatnonzero(held_out))
+        changed, usual = (
+            score(model, each, model.follow(each), steps, rows)
+            for each in (target, practice_of(steps))
+        )
+        gain = changed - usual
+        scores[held_out], weight[held_out] = gain.score, gain.weight
+        parts.append((gain.largest, gain.doubt))
+    largest, doubt = zip(*parts, strict=True)
+    return Scores(scores, weight, np.zeros(len(steps)), max(largest), sum(doubt))
+
+
+def signed(interval: Interval, log: Log) -> Interval:
+    """An interval of rewards in the log's own terms, which may be costs."""
+    if not log.objective.minimize:
+        return interval
+    return Interval(0.0 - interval.estimate, 0.0 - interval.high, 0.0 - interval.low)
+
+
+def _start_shares(steps: LoggedSteps, rows: LoggedSteps | None = None) -> np.ndarray | float:
+    """How much each row has to say about where episodes start. They sum to 1."""
+    if steps.given_start is not None:
+        return 1 / len(steps)
+    return (steps if rows is None else rows).begins / steps.begins.sum()
+
+
+def _freedom(sums: np.ndarray, sizes: np.ndarray) -> float:
+    """Satterthwaite's degrees of freedom, which are few if a few clusters decide the variance.
+
+    They may do so by their weights, or by what happened in them, as when rewards are rare.
+    """
+    freedom = len(sums) - 1.0
+    if sizes.any():
+        shares = sizes / sizes.sum()
+        freedom = min(freedom, 1 / (shares @ shares) - 1)
+    if sums @ sums > 0:
+        shares = sums**2 / (sums @ sums)
+        freedom = min(freedom, 2 / max(shares @ shares - 1 / len(sums), 1e-12))
+    return max(freedom, 1.0)

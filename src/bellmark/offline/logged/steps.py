@@ -1,0 +1,143 @@
+"""A log as plain arrays, which is all that the estimators see."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bellmark.base.errors import ModelError, brief
+from bellmark.model.log import Log, number_keys
+from bellmark.offline.logged.endings import find_endings
+
+UNKNOWN = -1
+
+_LONGEST_MEMORY = 1e6
+_FEWEST_STARTS = 5
+"""Fewer starts than this are too few to stand for others, and are taken as given."""
+_PER_ROW = (
+    *("state", "action", "reward", "next_state", "terminated"),
+    *("discount", "begins", "cluster", "propensity"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class LoggedSteps:
+    """Rows of positions among `states` states and `actions` actions, with rewards to maximise."""
+
+    states: int
+    actions: int
+    state: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    next_state: np.ndarray
+    terminated: np.ndarray
+    discount: np.ndarray
+    """What each row's next state counts for, unless the row is `terminated`."""
+    begins: np.ndarray
+    cluster: np.ndarray
+    """Rows in different clusters are independent. The numbers are in random order."""
+    propensity: np.ndarray | None = None
+    horizon: int | None = None
+    given_start: np.ndarray | None = None
+    """Each state's chance of being the first. Without it, the rows that begin are a sample."""
+    scale: float = 1.0
+    """What turns a value from the start into the objective."""
+
+    @classmethod
+    def of(cls, log: Log, clustered: bool = True) -> "LoggedSteps":
+        """The steps between the log's unbinned states."""
+        require_log(log).check_endings()
+        objective, raw, begins, start = log.objective, log.unbinned, log.begins, _given_start(log)
+        discount, scale = 0.0 if objective.one_step else objective.discount, 1.0
+        if objective.average:
+            # The average is the limit of (1 - discount) times the value, as the discount nears 1.
+            scale = 1 / min(10 * len(log), _LONGEST_MEMORY)
+            discount, begins, start = 1 - scale, np.ones(len(log), np.bool_), None
+        elif start is None and begins.sum() < _FEWEST_STARTS:
+            start = np.bincount(raw.state[begins], minlength=len(raw.states)) / begins.sum()
+        return cls(
+            len(raw.states),
+            len(log.choices.actions),
+            raw.state,
+            log.action,
+            objective.sign * log.reward,
+            raw.next_state,
+            find_endings(log),
+            np.broadcast_to(discount, len(log)),
+            begins,
+            log.clusters() if clustered else log.episode,
+            log.propensity,
+            None if objective.one_step else objective.horizon,
+            start,
+            scale,
+        )
+
+    def take(self, rows: np.ndarray) -> "LoggedSteps":
+        """The rows at these positions."""
+        columns = {name: getattr(self, name) for name in _PER_ROW}
+        part = dataclasses.replace(
+            self, **{name: each[rows] for name, each in columns.items() if each is not None}
+        )
+        if "outcome" in vars(self):  # which spares sorting again
+            vars(part)["outcome"] = number_keys(self.outcome[rows], dense=True)[1]
+        return part
+
+    def sample(self, most: int) -> "LoggedSteps":
+        """At most this many rows, drawn at random."""
+        if len(self) <= most:
+            return self
+        drawn = np.random.default_rng(0).choice(len(self), most, replace=False)
+        return self.take(np.sort(np.argsort(self.cluster, kind="stable")[drawn]))
+
+    @cached_property
+    def outcome(self) -> np.ndarray:
+        """Numbers the distinct moves, in order of state, action, next state and ending."""
+        pair = number_keys(self.state.astype(np.int64) * self.actions + self.action)[1]
+        moves = pair.astype(np.int64) * (self.states + 1) + self.next_state + 1
+        return number_keys(2 * moves + self.terminated)[1]
+
+    @cached_property
+    def distinct(self) -> "LoggedSteps":
+        """A row for each outcome."""
+        rows = np.empty(self.outcome.max() + 1, np.int64)
+        rows[self.outcome] = np.arange(len(self))
+        return self.take(rows)
+
+    @property
+    def start(self) -> np.ndarray:
+        """Each state's chance of being the first."""
+        if self.given_start is not None:
+            return self.given_start
+        first = self.state[self.begins] if self.begins.any() else self.state
+        return np.bincount(first, minlength=self.states) / len(first)
+
+    @property
+    def goes_on(self) -> np.ndarray:
+        """The rows after which something more counts."""
+        return ~self.terminated & (self.discount > 0)
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+
+def require_log(log: Log) -> Log:
+    if not isinstance(log, Log):
+        raise ModelError(f"This needs a log, not {type(log).__name__}. Make one with from_log.")
+    return log
+
+
+def _given_start(log: Log) -> np.ndarray | None:
+    """The start that the user gave. A bin's chance is shared among the rows that fall in it."""
+    if log.given_start is None:
+        return None
+    rows = np.bincount(log.state, minlength=len(log.states))
+    for state in log.states.take(np.flatnonzero((log.given_start > 0) & (rows == 0))):
+        raise ModelError(f"The log has no steps from the start {brief(state)}. Choose another.")
+    raw = log.unbinned
+    return np.bincount(raw.state, log.given_start[log.state] / rows[log.state], len(raw.states))
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """`top / bottom`, and 0 where `bottom` is."""
+    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)

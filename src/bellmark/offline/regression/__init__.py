@@ -1,0 +1,1 @@
+"""A log read by regression on the columns of its states."""

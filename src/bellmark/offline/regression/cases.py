@@ -1,0 +1,93 @@
+"""Situations as the inputs of a regression."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellmark.offline.logged.situations import Situations
+from bellmark.offline.logged.steps import LoggedSteps
+from bellmark.offline.regression.columns import CodedColumn
+
+_MOST_ROWS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """The columns: the parts of the state, then the stage and the offers where those vary."""
+
+    columns: tuple[CodedColumn, ...]
+    stages: int
+    offers_vary: bool
+
+    @classmethod
+    def of(cls, steps: LoggedSteps, situations: Situations) -> "Coding":
+        parts, rows = situations.labels.space.parts, steps.sample(_MOST_ROWS).state
+        inputs = cls((), situations.stages, situations.offers_vary)._of_states(situations, rows)
+        columns = (
+            CodedColumn.of(values, at < len(parts) and parts[at].kind == "category")
+            for at, values in enumerate(inputs)
+        )
+        return cls(tuple(columns), situations.stages, situations.offers_vary)
+
+    def cases(
+        self, matrix: np.ndarray, stage: np.ndarray | int, offered: np.ndarray | None
+    ) -> "CodedStates":
+        """From a row of `matrix` for each."""
+        stage = np.broadcast_to(stage, len(matrix))
+        codes = np.empty((len(self.columns), len(matrix)), np.uint16)
+        for at, values in enumerate(self._inputs(matrix, stage, offered)):
+            codes[at] = self.columns[at].encode(values)
+        return CodedStates(codes, offered, stage < max(self.stages - 1, self.stages == 1))
+
+    def cases_of(self, situations: Situations) -> "CodedStates":
+        every, size = np.arange(len(situations.position)), 16_384
+        blocks = [self.cases(*_known(situations, every[at : at + size])) for at in every[::size]]
+        return CodedStates(
+            np.hstack([each.codes for each in blocks]),
+            situations.offered,
+            np.concatenate([each.has_future for each in blocks]),
+        )
+
+    def _of_states(self, situations: Situations, states: np.ndarray) -> Iterator[np.ndarray]:
+        return self._inputs(*_known(situations, states))
+
+    def _inputs(
+        self, matrix: np.ndarray, stage: np.ndarray | int, offered: np.ndarray | None
+    ) -> Iterator[np.ndarray]:
+        yield from np.ascontiguousarray(matrix.T, np.float64)
+        if self.stages > 1:
+            yield np.asarray(stage, np.float64)
+        if self.offers_vary and offered is not None:
+            yield from offered.T.astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class CodedStates:
+    codes: np.ndarray
+    """A row for each column."""
+    offered: np.ndarray | None
+    has_future: np.ndarray
+    """False at a horizon's last stage."""
+
+    def take(self, positions: np.ndarray) -> "CodedStates":
+        offered = None if self.offered is None else self.offered[positions]
+        return CodedStates(self.codes.take(positions, axis=1), offered, self.has_future[positions])
+
+    def blocks(self, size: int = 32_768) -> Iterator["CodedStates"]:
+        """A few at a time, which bounds the memory that their features take."""
+        count = len(self.has_future)
+        return (
+            self.take(np.arange(at, min(at + size, count))) for at in range(0, count or 1, size)
+        )
+
+
+def _known(
+    situations: Situations, states: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | int, np.ndarray | None]:
+    stage, offered = situations.stage, situations.offered
+    return (
+        situations.labels.matrix[situations.position[states]],
+        0 if stage is None else stage[states],
+        None if offered is None else offered[states],
+    )

@@ -1,0 +1,117 @@
+"""Fitted regressions, and the action that they favour."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellmark.offline.logged.steps import ratio
+from bellmark.offline.model import KEEP, Changes
+from bellmark.offline.regression.cases import CodedStates
+from bellmark.offline.regression.columns import features
+from bellmark.offline.regression.practice import Practice
+from bellmark.offline.regression.search import Design
+
+EVIDENCE = 1.0
+"""The standard errors by which an action must beat the practice, after shrinking."""
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    design: Design
+    coefficients: np.ndarray
+    covariance: np.ndarray
+
+    def features(self, codes: np.ndarray) -> np.ndarray:
+        return features(self.design.terms, codes)
+
+    def predict(self, codes: np.ndarray) -> np.ndarray:
+        """For each case and action."""
+        return self.design.predict(self.features(codes), self.coefficients)
+
+    def variance(self, codes: np.ndarray, shift: np.ndarray, summed: bool = False) -> np.ndarray:
+        """That of the gain from shifting each case's probabilities by this much, or of the sum."""
+        design, own = self.design, np.flatnonzero(self.design.contrast)
+        loads = design.contrasts[:, design.contrast[own]].T @ shift.T
+        regressors = self.features(codes)[design.feature[own]] * loads
+        if summed:
+            regressors = regressors.sum(axis=1, keepdims=True)
+        spread = self.covariance[own[:, None], own] @ regressors
+        return np.einsum("mn,mn->n", regressors, spread)
+
+
+@dataclass(frozen=True, eq=False)
+class Adviser:
+    """All that it takes to advise on a new case."""
+
+    practice: Practice
+    reward: Regression
+    future: Regression | None
+    """Of the discounted value of the next state."""
+
+    def tried(self, cases: CodedStates) -> np.ndarray:
+        shares = self.practice.probabilities(cases.codes, cases.offered)
+        return tried_shares(shares, self.practice.least)
+
+    def action_values(self, cases: CodedStates) -> np.ndarray:
+        return np.vstack([self._action_values(each) for each in cases.blocks()])
+
+    def decide(self, cases: CodedStates) -> Changes:
+        blocks = []
+        for each in cases.blocks():
+            q, tried = self._action_values(each), self.tried(each)
+            best = best_actions(q, tried)
+            advantage, error = self._advantage(each, q, np.eye(q.shape[1])[best] - tried)
+            changed = (best != KEEP) & (advantage > EVIDENCE * error)
+            blocks.append(
+                (np.where(changed, best, KEEP), advantage, ratio(advantage, error) * changed)
+            )
+        return Changes(*(np.concatenate(each)[None] for each in zip(*blocks, strict=True)))
+
+    def advantages(self, cases: CodedStates) -> np.ndarray:
+        """Each action's over the practice, and their standard errors; NaN if it cannot be told."""
+        blocks = []
+        for each in cases.blocks():
+            q, tried = self._action_values(each), self.tried(each)
+            both = [self._advantage(each, q, action - tried) for action in np.eye(q.shape[1])]
+            blocks.append(np.where((tried > 0) & (tried < 1), np.stack(both, axis=2), np.nan))
+        return np.concatenate(blocks, axis=1)
+
+    def total_evidence(self, cases: CodedStates) -> float:
+        """What all the changes gain together, in standard errors."""
+        action, tried = self.decide(cases).action[0], self.tried(cases)
+        shift = (np.eye(tried.shape[1])[action] - tried) * (action != KEEP)[:, None]
+        variance = self.reward.variance(cases.codes, shift, True)
+        if self.future is not None:
+            variance += self.future.variance(cases.codes, cases.has_future[:, None] * shift, True)
+        return float(
+            np.sum(shift * self._action_values(cases)) / np.sqrt(abs(variance[0]) + 1e-300)
+        )
+
+    def _action_values(self, cases: CodedStates) -> np.ndarray:
+        q = self.reward.predict(cases.codes)
+        if self.future is not None:
+            q += cases.has_future[:, None] * self.future.predict(cases.codes)
+        return q
+
+    def _advantage(
+        self, cases: CodedStates, q: np.ndarray, shift: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The gain from shifting each case's probabilities by this much, and its standard error."""
+        variance = self.reward.variance(cases.codes, shift)
+        if self.future is not None:
+            variance += cases.has_future * self.future.variance(cases.codes, shift)
+        # Differences at the level of rounding must not pass for evidence.
+        error = np.sqrt(np.abs(variance)) + 1e-7 * np.abs(q).max(axis=1)
+        return np.einsum("na,na->n", shift, q), error
+
+
+def tried_shares(practice: np.ndarray, least: float) -> np.ndarray:
+    """The practice's probabilities among the actions that it takes often enough."""
+    tried = practice * (practice >= least)
+    return tried / tried.sum(axis=1, keepdims=True)
+
+
+def best_actions(q: np.ndarray, tried: np.ndarray) -> np.ndarray:
+    """The best of those `tried`, or `KEEP` where there is nothing to compare it with."""
+    best = np.where(tried > 0, q, -np.inf).argmax(axis=1)
+    return np.where(tried[np.arange(len(q)), best] < 1, best, KEEP)

@@ -1,0 +1,65 @@
+"""What the logged practice does: each action's probability, by logistic regression."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellmark.offline.regression.columns import ModelTerm, features
+from bellmark.offline.regression.search import Sample, search
+from bellmark.offline.regression.terms import Dictionary
+
+_MOST_ROWS = 100_000
+_LOGIT_SPREAD = 10.0
+"""The prior's width in log odds, for each unit that it has in probability."""
+
+
+@dataclass(frozen=True, eq=False)
+class Practice:
+    terms: tuple[ModelTerm, ...]
+    coefficients: np.ndarray
+    """For each feature and action."""
+    least: float
+    """An action less likely than this has not been tried enough to be compared."""
+
+    @classmethod
+    def of(
+        cls,
+        dictionary: Dictionary,
+        codes: np.ndarray,
+        action: np.ndarray,
+        cluster: np.ndarray,
+        actions: int,
+    ) -> "Practice":
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        rows, counts = len(action), np.bincount(action, None, actions)
+        taken = np.flatnonzero(counts)
+        flags, ones = (action[:, None] == taken).astype(float), np.ones(rows)
+        design = search(dictionary, Sample(codes, 0 * action, flags, ones, cluster, ones[:, None]))
+        terms, feature = design.design.terms, design.design.feature
+        coefficients = np.zeros((len(feature), actions))
+        coefficients[0] = np.log(counts + 1e-30)
+        if len(terms) > 1:
+            some = np.argsort(cluster, kind="stable")[:: 1 + rows // _MOST_ROWS]
+            spread = _LOGIT_SPREAD * np.sqrt(flags.var(axis=0).mean() / design.design.penalty[1:])
+            inputs = features(terms, codes.take(some, axis=1))[feature[1:]].T * spread
+            small = len(feature) * len(taken) < 300
+            model = LogisticRegression(solver="newton-cholesky" if small else "lbfgs", tol=1e-5)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                model.fit(inputs, action[some])
+            fitted = np.vstack([model.intercept_, (model.coef_ * spread).T])
+            if len(model.classes_) == 2:
+                fitted = fitted * [-0.5, 0.5]
+            coefficients[0] = np.log(1e-30)
+            coefficients[feature[:, None], model.classes_] = fitted
+        # No one row may then weigh more than a standard error does.
+        return cls(terms, coefficients, min(rows**-0.5, 0.25 / len(taken)))
+
+    def probabilities(self, codes: np.ndarray, offered: np.ndarray | None) -> np.ndarray:
+        odds = self.coefficients.T @ features(self.terms, codes)
+        if offered is not None:
+            odds -= 1e3 * ~offered.T
+        shares = np.exp(odds - odds.max(axis=0))
+        return (shares / shares.sum(axis=0)).T

@@ -1,0 +1,1 @@
+"""Advice as rows, words and charts."""

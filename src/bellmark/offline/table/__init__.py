@@ -1,0 +1,1 @@
+"""A log read as a table, with a row for each state."""

@@ -1,0 +1,131 @@
+"""Any policy, as probabilities in the states of a log."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bellmark.base.errors import ModelError
+from bellmark.base.messages import Remedy
+from bellmark.model.frames import frame
+from bellmark.model.labels import Labels
+from bellmark.model.policy import FallbackPolicy, Policy, TablePolicy, as_policy
+from bellmark.offline.advice import Advice
+from bellmark.offline.estimator import Estimator
+from bellmark.offline.model import KEEP, TargetPolicy
+from bellmark.offline.regression.policy import RegressionPolicy
+
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Rows, actions and probabilities. An action is a position among the log's, or -1 if unknown."""
+
+
+def target_of(estimator: Estimator, given: Any) -> TargetPolicy:
+    """Where advice is to keep the practice, that of this log is kept."""
+    policy, steps, situations = as_policy(given), estimator.steps, estimator.situations
+    if policy.stages not in (1, estimator.log.objective.horizon):
+        raise ModelError(
+            f"The policy has {policy.stages:,} stages.",
+            Remedy("Give the log {horizon}.", horizon=policy.stages),
+        )
+    asked = np.bincount(steps.state, minlength=steps.states) > 0
+    if estimator.coding is not None:
+        asked[steps.next_state[steps.goes_on & (steps.next_state >= 0)]] = True
+    stages = []
+    for stage in range(policy.stages):
+        in_stage = situations.stage is None or policy.stages == 1 or situations.stage == stage
+        states = np.flatnonzero(asked & in_stage)
+        rows, action, share = _ask(estimator, given, states, stage)
+        if situations.offered is not None:
+            action = np.where(situations.offered[states[rows], action], action, -1)
+        places, shape = (
+            (states[rows], action % (steps.actions + 1)),
+            (steps.states, steps.actions + 1),
+        )
+        stages.append(sparse.csr_array((share, places), shape))
+    return stages if situations.stage is None else [sum(stages[1:], stages[0])]
+
+
+def states_for(
+    estimator: Estimator, policy: Policy, states: np.ndarray
+) -> tuple[Labels, np.ndarray]:
+    """The labels to ask `policy` about: the raw ones, but for a mapping of bins."""
+    log, situations = estimator.log, estimator.situations
+    rule = getattr(policy, "rule", None)
+    if (
+        log.raw is not None
+        and isinstance(rule, Mapping)
+        and not any(k in log.raw.states for k in rule)
+    ):
+        return log.states, estimator.bins[states]
+    return situations.labels, situations.position[states]
+
+
+def _ask(estimator: Estimator, given: Any, states: np.ndarray, stage: int) -> Entries:
+    policy, actions = as_policy(given), estimator.log.choices.actions
+    labels, positions = states_for(estimator, policy, states)
+    offered = None if (all_offers := estimator.situations.offered) is None else all_offers[states]
+    if not len(states):
+        return states, states, np.empty(0)
+    if isinstance(given, Advice) or isinstance(policy, RegressionPolicy):
+        many = frame(state=(labels, positions)) if labels.names else labels.take(positions)
+        own = given.log.choices.actions if isinstance(given, Advice) else given.known_actions
+        number = actions.positions(list(own))
+        offered = None if offered is None else offered[:, number] & (number >= 0)
+        if isinstance(given, Advice):
+            action = given.decide(many, stage, offered)[0]
+            rows = np.flatnonzero(action != KEEP)
+            return rows, number[action[rows]], np.ones(len(rows))
+        rows, action = np.nonzero(shares := given.shares(given.space.encode(many), stage, offered))
+        return rows, number[action], shares[rows, action]
+    if isinstance(policy, TablePolicy) and policy.scores is None:
+        return _look_up(policy, labels, positions, stage, actions)
+    is_greedy = type(policy).actions not in (
+        Policy.actions,
+        FallbackPolicy.actions,
+        TablePolicy.actions,
+    )
+    if is_greedy and offered is None and not policy.is_code:
+        action = actions.positions(policy.actions(labels.take(positions), stage))
+        return np.arange(len(states)), action, np.ones(len(states))
+    entries = []
+    for row, state in enumerate(labels.subset(positions)):
+        allowed = None if offered is None else set(actions.take(np.flatnonzero(offered[row])))
+        for choice, share in _shares(policy, state, stage, allowed).items():
+            entries.append((row, -1 if (found := actions.find(choice)) is None else found, share))
+    rows, action, shares = map(np.array, zip(*entries, strict=True))
+    return rows, action, shares
+
+
+def _shares(policy: Policy, state: Any, stage: int, allowed: set[Any] | None) -> dict[Any, float]:
+    """To have no answer is to do something unknown, which matters if the policy gets there."""
+    try:
+        shares = policy.probabilities(state, stage)
+    except ModelError:
+        return {None: 1.0}
+    if allowed is None or shares.keys() <= allowed:
+        return shares or {None: 1.0}
+    scores = policy.preferences(state, stage)
+    if kept := {action: share for action, share in shares.items() if action in allowed}:
+        return {action: share / sum(kept.values()) for action, share in kept.items()}
+    return {max(scores.keys() & allowed, key=scores.__getitem__, default=None): 1.0}
+
+
+def _look_up(
+    policy: TablePolicy, labels: Labels, positions: np.ndarray, stage: int, actions: Labels
+) -> Entries:
+    choices = policy.choices
+    if choices.states is not labels:
+        positions = choices.states.positions(labels.subset(positions))
+    parts = policy.weights_on(choices)[stage], choices.pair_action, choices.first_pair
+    table = sparse.csr_array(parts, (len(choices.states), len(choices.actions)))
+    listed = np.flatnonzero(np.append(choices.counts > 0, False)[positions])
+    found, missing = (
+        table[positions[listed]].tocoo(),
+        np.setdiff1d(np.arange(len(positions)), listed),
+    )
+    return (
+        np.append(listed[found.row], missing),
+        np.append(actions.positions(list(choices.actions))[found.col], 0 * missing - 1),
+        np.append(found.data, np.ones(len(missing))),
+    )
