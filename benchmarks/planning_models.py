@@ -112,7 +112,7 @@ def seat_pricing(days: int = 400, seats: int = 200) -> bm.MDP:
     )
 
 
-def three_queues(room: int = 35) -> bm.MDP:
+def three_queues(room: int = 35, discount: float = 0.998) -> bm.MDP:
     """One server, and three classes of customer to choose among."""
     state, served, event = np.ogrid[: room**3, :3, :5]
     lengths = [state // room**place % room for place in range(3)]
@@ -125,7 +125,7 @@ def three_queues(room: int = 35) -> bm.MDP:
     rate = np.array([0.45, 0.5, 0.55])[served]
     chance = np.where(event < 3, 0.15, np.where(event == 3, rate, 0.55 - rate))
     cost = 0.03 * lengths[0] + 0.02 * lengths[1] + 0.01 * lengths[2]
-    return table(room**3, state, served, after, chance, -cost, discount=0.998)
+    return table(room**3, state, served, after, chance, -cost, discount=discount)
 
 
 def option(prices: int = 3000) -> bm.MDP:
@@ -219,6 +219,32 @@ def shared_link(room: int = 40, lines: int = 70) -> bm.MDP:
     after = state + room**kind * (1 * admitted - (leaves & (own > 0)))
     chance = np.select([joins, leaves], [0.12, 0.005 * own], 0.64 - 0.005 * sum(calls))
     return table(room**3, state, gates, after, chance, admitted * (kind + 1.0), discount=0.999)
+
+
+def cube(side: int, **settings) -> bm.MDP:
+    """A slippery walk in three dimensions. The far corner pays, and leads back to the first."""
+    state, move, slip = np.ogrid[: side**3, :6, :6]
+    stride, step = side ** (slip // 2), 1 - 2 * (slip % 2)
+    place = state // stride % side
+    after = state + stride * (np.clip(place + step, 0, side - 1) - place)
+    won, chance = state == side**3 - 1, np.where(move == slip, 0.75, 0.05)
+    return table(side**3, state, move, np.where(won, 0, after), chance, 1.0 * won, **settings)
+
+
+def queues_in_line(room: int, **settings) -> bm.MDP:
+    """Three queues in a row, with a choice of whom to admit and which server to hurry."""
+    state, action, event = np.ogrid[: room**3, :4, :5]
+    one, two, three = (state // room**place % room for place in range(3))
+    rates = [
+        0.2 * (action > 0) * (one < room - 1),
+        (0.19 + 0.08 * (action == 2)) * (one > 0) * (two < room - 1),
+        (0.19 + 0.08 * (action == 3)) * (two > 0) * (three < room - 1),
+        0.21 * (three > 0),
+    ]
+    chance = np.select([event == each for each in range(4)], rates, 1 - sum(rates))
+    after = state + np.array([1, room - 1, room**2 - room, -(room**2), 0])[event]
+    reward = 5 * rates[0] - 0.002 * (one + two + three) - 0.1 * (action > 1)
+    return table(room**3, state, action, after, chance, reward, **settings)
 
 
 def _log(amount: np.ndarray) -> np.ndarray:

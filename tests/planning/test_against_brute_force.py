@@ -7,7 +7,6 @@ from planning import naive
 import bellmark as bm
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.methods import Automatic
-from bellmark.planning.objectives.average import best_gain
 from bellmark.planning.solvers.adaptive import adaptive
 
 OBJECTIVES = [
@@ -23,10 +22,6 @@ SEEDS = range(40)
 class AsIfLarge(Automatic):
     def best_values(self, table, aim, guess=None):
         return adaptive(table, aim, guess)
-
-    def best_gain(self, table, aim, guess=None):
-        rough = adaptive(table, aim, guess, average=True)
-        return best_gain(table, rough.pairs, aim, rough.values)
 
 
 def models(objective, seeds=SEEDS):

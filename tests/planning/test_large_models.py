@@ -11,7 +11,7 @@ from bellmark.model import transitions
 from bellmark.model.policy import uniform_policy
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.following import follow
-from bellmark.planning.linalg import equations as linear
+from bellmark.planning.linalg import iterative
 from bellmark.planning.linalg.race import Race
 from bellmark.planning.linalg.shared_rows import shared_rows
 from bellmark.planning.table import table_of
@@ -108,18 +108,18 @@ def test_a_random_policy_is_evaluated_to_nine_digits(name):
 
 
 @pytest.mark.parametrize("transposed", [False, True])
-@pytest.mark.parametrize("only", [*linear._METHODS, "the last resort"])
+@pytest.mark.parametrize("only", [*iterative.METHODS, "the last resort"])
 def test_every_method_solves_the_same_equations(only, transposed, monkeypatch):
     queue = bm.problems.tandem_queue(6 if only == "elimination" else 35)
     chain, reward = follow(table_of(queue), uniform_policy(queue.choices).table[0])
     matrix = sparse.eye_array(chain.size) - 0.99 * chain.matrix(chain.size)
     truth = spsolve((matrix.T if transposed else matrix).tocsc(), reward)
-    monkeypatch.setattr(linear, "SMALL", 0)
+    monkeypatch.setattr(iterative, "SMALL", 0)
     for live in {False: [None, chain.never_ending()], True: [None]}[transposed]:
-        race = Race({name: np.inf for name in linear._METHODS if name != only})
-        found = linear.Equations(chain, 0.99, race, live, transposed).solve(reward)
+        race = Race({name: np.inf for name in iterative.METHODS if name != only})
+        found = iterative.IterativeSolver(chain, 0.99, race, live, transposed).solve(reward, 1e-13)
         assert found == pytest.approx(truth, rel=1e-8, abs=1e-8)
-        assert set(race.steps) == {only} & set(linear._METHODS)
+        assert set(race.steps) == {only} & set(iterative.METHODS)
 
 
 def test_merged_outcomes_keep_their_own_rewards_for_the_spread_of_the_return(monkeypatch):

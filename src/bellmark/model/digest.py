@@ -23,6 +23,8 @@ class Digest(NamedTuple):
     """The most outcomes that one pair has."""
     ascending: bool
     """Whether every pair lists distinct next states, in the order of the states."""
+    ends: bool
+    """Whether any outcome ends the episode."""
     moves: Moves | None
     """A shorter form of the outcomes, where they often repeat a next state."""
 
@@ -32,7 +34,7 @@ class Digest(NamedTuple):
         cancelled, longest, ascending = _digest(*table[:4], pair_reward)
         pair_reward.flags.writeable = False
         moves = None if ascending else merged_moves(table, states)
-        return cls(pair_reward, cancelled, longest, ascending, moves)
+        return cls(pair_reward, cancelled, longest, ascending, bool(table.terminated.any()), moves)
 
 
 @reordered_sums

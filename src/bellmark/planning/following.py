@@ -56,8 +56,7 @@ def worth_of(chain: Rows, reward: np.ndarray, discount: float) -> tuple[np.ndarr
     has no limit.
     """
     if discount < 1:
-        equations = Equations(chain, discount, live=chain.never_ending())
-        return equations.solve(reward), np.zeros(chain.size, np.bool_)
+        return Equations(chain, discount).solve(reward), np.zeros(chain.size, np.bool_)
     ended = chain.lengths == 0
     if can_reach(chain, ended).all():
         return Equations(chain, 1.0).solve(reward), np.zeros(chain.size, np.bool_)

@@ -11,11 +11,13 @@ from bellmark.base.progress import progress
 from bellmark.planning.bellman import Answer, Residual
 from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending, route
-from bellmark.planning.linalg.equations import SMALL, Equations
+from bellmark.planning.linalg.equations import Equations
+from bellmark.planning.linalg.iterative import SMALL
 from bellmark.planning.objectives.average import best_gain
 from bellmark.planning.solvers.adaptive import adaptive
 from bellmark.planning.solvers.linear_program import optimal_gain_pairs, optimal_values
 from bellmark.planning.solvers.policy_iteration import policy_iteration
+from bellmark.planning.solvers.small import MOST_TRANSITIONS, solve_small
 from bellmark.planning.table import ModelTable, chosen
 from bellmark.planning.table_operator import TableOperator
 
@@ -23,7 +25,6 @@ Guess = np.ndarray | None
 """Values from which to begin."""
 
 _NEARLY_ONE = 1 - 1e-6
-_FEW_TRANSITIONS = 50_000
 
 
 class Method(ABC):
@@ -51,7 +52,13 @@ class Automatic(Method):
     """Choose from the model's structure and from how the work goes."""
 
     def best_values(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
-        if table.size <= SMALL and len(table.rows.target) <= _FEW_TRANSITIONS:
+        is_small = table.rows.cost <= MOST_TRANSITIONS
+        if is_small and table.discount < 1:
+            answer = solve_small(table, guess)
+            if answer.bound <= aim * min(np.abs(answer.values).max(), 1.0):
+                return answer
+            guess = answer.values if answer.bound < np.inf else None
+        if is_small and table.size <= SMALL:
             return policy_iteration(table, aim, _greedy(table, guess))
         if table.discount < 1 or not (table.goes_on & (table.reward == 0)).any():
             return adaptive(table, aim, guess)
@@ -62,16 +69,15 @@ class Automatic(Method):
         return policy_iteration(table, aim, prompt.pairs).after(f"{prompt.work} with steps charged")
 
     def best_gain(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
-        if table.size <= SMALL:
-            return best_gain(table, nearly_undiscounted(table, aim).pairs, aim)
-        rough = adaptive(table, aim, guess, average=True)
-        bias = rough.values if rough.bound <= aim else None
-        return best_gain(table, rough.pairs, aim, bias).after(rough.work)
+        rough = nearly_undiscounted(table, aim, guess)
+        answer = best_gain(table, rough.pairs, aim, rough.values)
+        return answer.after(f"{rough.work} at a discount near 1")
 
 
-def nearly_undiscounted(table: ModelTable, aim: float) -> Answer:
+def nearly_undiscounted(table: ModelTable, aim: float, guess: Guess = None) -> Answer:
     """The best policy at a discount near 1, whose gain is seldom far from the best."""
-    return Automatic().best_values(table._replace(discount=_NEARLY_ONE), aim / (1 - _NEARLY_ONE))
+    near = table._replace(discount=_NEARLY_ONE)
+    return Automatic().best_values(near, aim / (1 - _NEARLY_ONE), guess)
 
 
 @dataclass(frozen=True)

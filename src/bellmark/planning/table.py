@@ -117,7 +117,7 @@ def penalties(reward: np.ndarray) -> np.ndarray | None:
 def table_of(mdp: MDP) -> ModelTable:
     """The model's own arrays are shared where they can be."""
     given, digest, first_pair = mdp.transitions, mdp.digest, mdp.choices.first_pair
-    ends = bool(given.terminated.any())
+    ends = digest.ends
     if digest.moves is None:
         target = outcome_targets(mdp) if ends else given.next_state
         ascending = digest.ascending and not ends
@@ -125,7 +125,7 @@ def table_of(mdp: MDP) -> ModelTable:
     else:
         rows, merged = Rows.of(*digest.moves), digest.longest
     reward = frozen(-digest.pair_reward if mdp.objective.minimize else digest.pair_reward, float)
-    first_pair = frozen(np.append(first_pair, first_pair[-1]), np.int64)
+    first_pair = frozen(np.concatenate((first_pair, first_pair[-1:])), np.int64)
     return ModelTable(
         first_pair, reward, rows, mdp.discount, ends, digest.longest, digest.cancelled, merged
     )

@@ -6,6 +6,7 @@ apart. With no `live` states, nothing is.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import count
 from math import isfinite
 
 import numpy as np
@@ -38,21 +39,34 @@ def bicgstab(apply: Apply, live: np.ndarray, x: np.ndarray, residual: np.ndarray
     while True:
         step, effect = apply(direction)
         mean = centre(effect, live)
-        alpha = ratio(rho, dot(shadow, effect))
+        alpha = _ratio(rho, dot(shadow, effect))
         if not alpha:
             return
-        yield _advance(x, residual, alpha, step, effect), -alpha * mean
+        yield _advance(x, residual, alpha, step, effect, 1.0), -alpha * mean
         step, second = apply(residual)
         mean = centre(second, live)
-        omega = ratio(dot(second, residual), dot(second, second))
+        omega = _ratio(dot(second, residual), dot(second, second))
         if not omega:
             return
-        yield _advance(x, residual, omega, step, second), -omega * mean
+        yield _advance(x, residual, omega, step, second, 1.0), -omega * mean
         rho, before = dot(shadow, residual), rho
         _redirect(direction, residual, effect, rho / before * alpha / omega, omega)
 
 
-def ratio(above: float, below: float) -> float:
+def gcr(apply: Apply, window: int, live: np.ndarray, x: np.ndarray, residual: np.ndarray) -> Steps:
+    """The least residual along each step and the last few (Eisenstat, Elman and Schultz, 1983).
+
+    It needs the fewest steps, and takes any `apply`, but each step costs more than BiCGStab's.
+    """
+    steps, effects, means = np.empty((window, len(x))), np.empty((window, len(x))), np.empty(window)
+    for done in count():
+        found = _gcr(x, residual, *apply(residual), live, steps, effects, means, done)
+        if not isfinite(found[0]):
+            return
+        yield found
+
+
+def _ratio(above: float, below: float) -> float:
     return above / below if below and isfinite(above / below) else 0.0
 
 
@@ -91,15 +105,48 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
 
 @reordered_sums
 def _advance(
-    x: np.ndarray, residual: np.ndarray, length: float, step: np.ndarray, effect: np.ndarray
+    x: np.ndarray,
+    residual: np.ndarray,
+    length: float,
+    step: np.ndarray,
+    effect: np.ndarray,
+    sign: float,
 ) -> float:
     squares = 0.0
     for state in range(len(x)):
-        x[state] += length * step[state]
+        x[state] += sign * length * step[state]
     for state in range(len(x)):  # apart, since `step` may be the residual itself
         residual[state] -= length * effect[state]
         squares += residual[state] * residual[state]
     return squares
+
+
+@reordered_sums
+def _gcr(
+    x: np.ndarray,
+    residual: np.ndarray,
+    step: np.ndarray,
+    effect: np.ndarray,
+    live: np.ndarray,
+    steps: np.ndarray,
+    effects: np.ndarray,
+    means: np.ndarray,
+    done: int,
+) -> tuple[float, float]:
+    slot, mean = done % len(means), centre(effect, live)
+    own_step, own_effect = steps[slot], effects[slot]
+    for state in range(len(x)):
+        own_step[state] = step[state]
+    for other in range(min(done, len(means))):
+        if other != slot:
+            along = dot(effect, effects[other])
+            _advance(own_step, effect, along, steps[other], effects[other], -1.0)
+            mean -= along * means[other]
+    scale = 1 / np.sqrt(dot(effect, effect))
+    for state in range(len(x)):
+        own_step[state], own_effect[state] = scale * own_step[state], scale * effect[state]
+    length, means[slot] = dot(own_effect, residual), scale * mean
+    return _advance(x, residual, length, own_step, own_effect, 1.0), -length * means[slot]
 
 
 @reordered_sums

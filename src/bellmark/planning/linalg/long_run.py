@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from bellmark.planning.graph import closed_classes
-from bellmark.planning.linalg.equations import NEARLY_ONE, Equations, residual_of
+from bellmark.planning.linalg.equations import Equations, residual_of
+from bellmark.planning.linalg.iterative import NEARLY_ONE, IterativeSolver
 from bellmark.planning.linalg.krylov import centre
 from bellmark.planning.linalg.rows import Rows
 from bellmark.planning.table import penalties
@@ -19,7 +20,7 @@ def gain_and_bias(
     """Each state's long-run mean reward, and its total excess over that. `guess` is at the bias."""
     live = chain.never_ending() if chain.size > _FEW_STATES and penalties(reward) is None else None
     if live is not None:
-        equations = Equations(chain, NEARLY_ONE, live=live)
+        equations = IterativeSolver(chain, NEARLY_ONE, live=live)
         if (found := _poisson(equations, chain, reward, guess)) is not None:
             gain, relative = found
             if (level := _poisson(equations, chain, relative, None)) is not None:
@@ -28,7 +29,7 @@ def gain_and_bias(
 
 
 def _poisson(
-    equations: Equations, chain: Rows, reward: np.ndarray, guess: np.ndarray | None
+    equations: IterativeSolver, chain: Rows, reward: np.ndarray, guess: np.ndarray | None
 ) -> tuple[float, np.ndarray] | None:
     """The g and h of g + h = reward + P h. None unless the chain forgets where it began.
 
@@ -36,12 +37,13 @@ def _poisson(
     """
     live, scale = chain.lengths > 0, np.ptp(reward[chain.lengths > 0])
     h, span = np.zeros(chain.size) if guess is None else guess.copy(), np.inf
+    centre(h, live)
     while True:
         residual = residual_of(chain, 1.0, reward, h)
         gain, span, before = centre(residual, live), np.ptp(residual[live]), span
         if span <= 1e-12 * scale or not span < before / 2:
             return (gain, h) if span <= 1e-10 * scale else None
-        h += equations.approximate(residual, max(1e-13 * scale / span, 1e-7))
+        h += equations.solve(residual, max(1e-13 * scale / span, 1e-7))
         centre(h, live)
 
 
@@ -64,7 +66,7 @@ class LongRun:
     def _busiest_states(self) -> np.ndarray:
         """One for each class. A rarely seen anchor would make the equations ill-conditioned."""
         start = (self.classes >= 0) * 1.0
-        visits = Equations(self.chain, 1 - 1e-8, transposed=True).approximate(start, 1e-3)
+        visits = IterativeSolver(self.chain, 1 - 1e-8, transposed=True).solve(start, 1e-3)
         ranked = self.recurrent[np.argsort(-visits[self.recurrent], kind="stable")]
         return ranked[np.unique(self.classes[ranked], return_index=True)[1]]
 

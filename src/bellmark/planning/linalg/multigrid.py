@@ -11,7 +11,6 @@ import numpy as np
 
 from bellmark._jit import lean_kernel, wide
 from bellmark.planning.linalg.elimination import System
-from bellmark.planning.linalg.krylov import dot, ratio
 from bellmark.planning.linalg.rows import Rows, block, mean_of
 
 _COARSEST = 200
@@ -43,30 +42,22 @@ class Multigrid(NamedTuple):
         return self._replace(system=self.system.transposed(), coarse=coarse)
 
     def apply(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (step := self._cycle(residual)), self.system.times(step)
+
+    def _cycle(self, residual: np.ndarray) -> np.ndarray:
+        """A W-cycle: sweep, correct twice by the groups, and sweep back."""
         system, coarse = self.system, self.coarse
         size = coarse.system.size if isinstance(coarse, Multigrid) else len(coarse)
         step, left = np.zeros(system.size), np.zeros(size + 1)
         _smooth_and_restrict(system, residual, step, self.group, left)
-        left[:-1] = (
-            coarse._two_steps(left[:-1]) if isinstance(coarse, Multigrid) else coarse @ left[:-1]
-        )
+        if isinstance(coarse, Multigrid):
+            first, effect = coarse.apply(left[:-1])
+            left[:-1] = first + coarse._cycle(left[:-1] - effect)
+        else:
+            left[:-1] = coarse @ left[:-1]
         left[-1] = 0.0
         _prolong_and_smooth(system, residual, step, self.group, left)
-        return step, system.times(step)
-
-    def _two_steps(self, residual: np.ndarray) -> np.ndarray:
-        """The K-cycle: the mix of two steps that leaves a residual at right angles to both."""
-        one, effect = self.apply(residual)
-        length = _length(one, effect, residual)
-        other, second = self.apply(residual - length * effect)
-        along = _length(one, effect, second)
-        other -= along * one
-        second -= along * effect
-        return length * one + _length(other, second, residual - length * effect) * other
-
-
-def _length(step: np.ndarray, effect: np.ndarray, residual: np.ndarray) -> float:
-    return ratio(dot(step, residual), dot(step, effect))
+        return step
 
 
 def _pair_up(system: System) -> tuple[np.ndarray, System]:

@@ -4,9 +4,11 @@ Work is counted in entries read, never timed, so a model always gives the same a
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf, log10
+
+from bellmark.planning.linalg.krylov import Steps
 
 CALL = 10_000
 """What one step costs in Python, beyond the entries that it reads."""
@@ -16,39 +18,52 @@ _HALVING = log10(2)
 
 @dataclass
 class Race:
-    """Pass the same one to the equations of similar chains, and each learns from the last."""
+    """Pass the same one to the solvers of similar chains, and each learns from the last."""
 
     per_digit: dict[str, float] = field(default_factory=dict)
     """For each method tried, the passes over the chain that a digit has taken."""
+    losses: Counter[str] = field(default_factory=Counter)
+    """How many times in a row each has been given up."""
     steps: Counter[str] = field(default_factory=Counter)
     work: float = 0.0
 
-    def give_up(self, name: str) -> None:
-        self.per_digit[name] = inf
 
-
+@dataclass
 class Trial:
-    """One run of a method, which goes on while it promises to finish before its best rival."""
+    """One run of a method, which goes on while it promises to finish before any rival could."""
 
-    def __init__(self, race: Race, name: str, rival: Callable[[float], float]) -> None:
-        self._race, self._name, self._rival = race, name, rival
-        self.passes = self._digits = 0.0
-        self._mark = 0.0, 0.0
+    race: Race
+    name: str
+    rivals: Iterable[tuple[float, float]]
+    """The passes that each would take to begin, and for a digit."""
 
-    def is_ahead(self, passes: float, digits: float, wanted: float) -> bool:
-        """After a step of `passes`, with `digits` gained in all, of those `wanted`."""
-        self.passes, self._digits = self.passes + passes, max(self._digits, digits)
-        # The first digits come easily, so only the last counts. A halving is taken on trust.
-        spent, gained = self.passes - self._mark[0], self._digits - self._mark[1]
-        pace, left = spent / (gained + _HALVING), max(wanted - self._digits, 1.0)
-        if gained >= 1:
-            self._mark = self.passes, self._digits
-        if pace * left > self._rival(left):
-            # Doubling keeps two poor methods from taking turns for ever.
-            self._race.per_digit[self._name] = 2 * max(
-                pace, self._race.per_digit.get(self._name, 0)
-            )
-            return False
-        if digits >= wanted:
-            self._race.per_digit[self._name] = self.passes / (self._digits + _HALVING)
-        return True
+    def follow(
+        self, steps: Steps, first: float, wanted: float, cost: float, one_pass: float
+    ) -> tuple[float, float]:
+        """Take `steps` of this `cost`, from a sum of squares of `first`, for the digits `wanted`.
+
+        Gives the digits gained, and the constant taken out of the residual.
+        """
+        known, losses, count, since = self.race.per_digit, self.race.losses, 0, 0
+        digits = best = mark = level = 0.0
+        pace = cost / one_pass / _HALVING
+        for squares, taken in steps:
+            count, level = count + 1, level + taken
+            digits = log10(first / max(squares, 1e-300)) / 2 if squares < inf else -inf
+            if digits >= wanted:
+                known[self.name] = count * cost / one_pass / (digits + _HALVING)
+                break
+            # The first digits come easily, so only the last counts. A halving is taken on trust.
+            best = max(best, digits)
+            pace = (count - since) * cost / one_pass / (best - mark + _HALVING)
+            if best >= mark + 1:
+                since, mark = count, best
+            left = max(wanted - best, 1.0)
+            if pace * left > min([setup + left * theirs for setup, theirs in self.rivals]):
+                break
+        if digits < wanted:  # a growing margin keeps two poor methods from taking turns
+            known[self.name] = max(pace, known.get(self.name, 0.0)) * 1.5 * 2 ** losses[self.name]
+        losses[self.name] = losses[self.name] + 1 if digits < wanted else 0
+        self.race.steps[self.name] += count
+        self.race.work += count * cost
+        return digits, level

@@ -17,11 +17,14 @@ if TYPE_CHECKING:
 LONG_ROW = 32
 """From this length, a row is summed several entries at a time, and is read where it lies."""
 
+WIDE = 4
+"""How many entries of a long row cost as much as one of a short row."""
+
 
 def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
     """A read-only view. Kernels compile once for each kind of array, so all get this kind."""
     view: np.ndarray = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -77,6 +80,15 @@ class Rows(NamedTuple):
         return len(self.target)
 
     @property
+    def are_long(self) -> bool:
+        return self.cost >= LONG_ROW * self.size
+
+    @property
+    def work(self) -> int:
+        """`cost`, in entries of short rows."""
+        return self.cost // WIDE if self.are_long else self.cost
+
+    @property
     def size(self) -> int:
         return len(self.first) - 1
 
@@ -96,19 +108,23 @@ class Rows(NamedTuple):
 
     def expect(self, values: np.ndarray) -> np.ndarray:
         """Each row's mean of `values`."""
-        return self._means(None, self.size, self.cost, values)
-
-    def view(self, numbers: np.ndarray) -> Product:
-        """`take`, with no copy until one is needed."""
-        numbers = frozen(numbers.astype(np.int64), np.int64)
-        cost = _measure(self, numbers, np.empty(len(numbers) + 1, np.int64))
-        expect = partial(self._means, numbers, len(numbers), cost)
-        return Product(expect, len(numbers), cost, partial(self.take, numbers))
-
-    def _means(self, numbers: Any, size: int, cost: int, values: np.ndarray) -> np.ndarray:
-        means, values = np.empty(size), np.ascontiguousarray(values, float)
-        in_pieces(partial(_expect, self, numbers, values, means), size, cost)
+        if self.are_long:
+            return self.view(np.arange(self.size), self.cost).expect(values)
+        means, values = np.empty(self.size), np.ascontiguousarray(values, float)
+        in_pieces(partial(_expect, self, values, means), self.size, self.cost)
         return means
+
+    def view(self, numbers: np.ndarray, cost: int | None = None) -> Product:
+        """`take`, with no copy until one is needed. It suits long rows."""
+        numbers, size = frozen(numbers.astype(np.int64), np.int64), len(numbers)
+        entries = cost or _measure(self, numbers, np.empty(size + 1, np.int64))
+
+        def expect(values: np.ndarray) -> np.ndarray:
+            means, values = np.empty(size), np.ascontiguousarray(values, float)
+            in_pieces(partial(_expect_long, self, numbers, values, means), size, entries // WIDE)
+            return means
+
+        return Product(expect, size, entries // WIDE, partial(self.take, numbers))
 
     def take(self, numbers: np.ndarray) -> "Rows":
         """The rows with these numbers, where -1 gives an empty row."""
@@ -161,16 +177,8 @@ def mean_of(rows: Rows, row: Any, values: np.ndarray) -> float:
     return total
 
 
-@inline
-def mean_of_any(rows: Rows, row: Any, values: np.ndarray) -> float:
-    """`mean_of`, for a row that may be long."""
-    if len(block(rows.first, row)) < LONG_ROW:
-        return mean_of(rows, row, values)
-    return _mean_of_long(rows, row, values)
-
-
 @reordered_sums
-def _mean_of_long(rows: Rows, row: int, values: np.ndarray) -> float:
+def mean_of_long(rows: Rows, row: Any, values: np.ndarray) -> float:
     total = 0.0
     if is_run(rows, row):
         shift = np.uint64(rows.target[rows.first[row]] - rows.first[row])
@@ -183,14 +191,20 @@ def _mean_of_long(rows: Rows, row: int, values: np.ndarray) -> float:
 
 
 @lean_kernel
-def _expect(
-    rows: Rows, numbers: Any, values: np.ndarray, means: np.ndarray, begin: int, end: int
+def _expect(rows: Rows, values: np.ndarray, means: np.ndarray, begin: int, end: int) -> None:
+    for row in range(np.uint64(begin), np.uint64(end)):
+        means[row] = mean_of(rows, row, values)
+
+
+@lean_kernel
+def _expect_long(
+    rows: Rows, numbers: np.ndarray, values: np.ndarray, means: np.ndarray, begin: int, end: int
 ) -> None:
-    for place in range(np.uint64(begin), np.uint64(end)):
-        if numbers is None:
-            means[place] = mean_of_any(rows, place, values)
-        else:
-            means[place] = mean_of_any(rows, numbers[place], values) if numbers[place] >= 0 else 0.0
+    for place in range(begin, end):
+        row = numbers[place]
+        means[place] = (
+            mean_of_long(rows, row, values) if row >= 0 and len(block(rows.first, row)) else 0.0
+        )
 
 
 @lean_kernel

@@ -1,5 +1,6 @@
 """Find pairs that lead to the same place: all orders up to one stock level, for example."""
 
+from functools import cache
 from math import isqrt
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ def shared_rows(rows: Rows, states: int) -> Shared | None:
     if entries < max(_LEAST_TRANSITIONS, _LEAST_LENGTH * count):
         return None
     # If rows come m times each, a sample of this size holds about 8 (m - 1) repeats.
-    sample = np.unique(np.random.default_rng(0).integers(count, size=4 * isqrt(count)))
+    sample = _sample(count)
     twin = np.empty(count, np.uint32)
     _match(rows, sample, twin, states)
     repeats = (twin[sample] != sample).sum()
@@ -49,6 +50,16 @@ def shared_rows(rows: Rows, states: int) -> Shared | None:
         return None
     number[leaders] = np.searchsorted(distinct, number[leaders])
     return Shared(rows.take(distinct), number.take(twin))
+
+
+@cache
+def _draws() -> np.ndarray:
+    return np.random.default_rng(0).random(1 << 15)
+
+
+def _sample(count: int) -> np.ndarray:
+    drawn = np.sort((_draws()[: 4 * isqrt(count)] * count).astype(np.int64))
+    return drawn[np.append(True, drawn[1:] > drawn[:-1])]
 
 
 def _mostly_distinct(rows: Rows, twin: np.ndarray, states: int) -> bool:

@@ -10,11 +10,14 @@ from bellmark.model.digest import UNIT
 from bellmark.planning.bellman import Answer
 from bellmark.planning.graph import EndComponents, end_components
 from bellmark.planning.linalg.equations import Equations
+from bellmark.planning.linalg.iterative import NEARLY_ONE, SMALL
 from bellmark.planning.linalg.long_run import LongRun, gain_and_bias
 from bellmark.planning.objectives.quotient import Quotient
 from bellmark.planning.solvers.adaptive import adaptive
+from bellmark.planning.solvers.modified_policy_iteration import iterate
 from bellmark.planning.solvers.policy_iteration import policy_iteration
 from bellmark.planning.table import ModelTable, chosen
+from bellmark.planning.table_operator import TableOperator
 
 _MAX_ROUNDS = 1000
 _NOISE = 1e-13
@@ -23,7 +26,7 @@ _NOISE = 1e-13
 def best_gain(
     table: ModelTable, pairs: np.ndarray, aim: float, bias: np.ndarray | None = None
 ) -> Answer:
-    """Improve on `pairs`. A `bias` is given if they are thought to meet the aim already."""
+    """Improve on `pairs`. `bias` is a guess at theirs."""
     try:
         answer = _policy_iteration(table, pairs.astype(np.int64), aim, bias)
     except ConvergenceError:
@@ -43,22 +46,21 @@ def _policy_iteration(
     table: ModelTable, pairs: np.ndarray, aim: float, bias: np.ndarray | None
 ) -> Answer:
     """Howard's multichain method: raise the gain if possible, or else the bias."""
-    unpaid, seen, hopeful = table.paying(np.zeros(len(table.reward))), set(), bias is not None
+    unpaid, seen = table.paying(np.zeros(len(table.reward))), set()
+    enough = aim / 4 * min(np.ptp(table.reward), 1.0) * (table.size > SMALL)
     with progress("Improving the policy") as report:
         for rounds in range(1, _MAX_ROUNDS + 1):
             seen.add(hash(pairs.tobytes()))
             gain, bias = gain_and_bias(table.rows.take(pairs), chosen(table.reward, pairs), bias)
             advantage, error = table.advantages(bias)
-            settled = hopeful and _one_gain_bound(table, pairs, gain, advantage, error) <= aim
-            if settled:
-                break
             rise, doubt = unpaid.advantages(gain)
             doubt *= _NOISE / UNIT
             better = _improve(table, pairs, rise, doubt)
             if (better == pairs).all():
                 keeps_gain = rise + 2 * doubt >= chosen(rise - 2 * doubt, pairs)[table.owner]
                 scores = np.where(keeps_gain, advantage, -np.inf)
-                better = _improve(table, pairs, scores, 16 * error)
+                if not (scores - gain[table.owner]).max() < enough:
+                    better = _improve(table, pairs, scores, 16 * error)
             settled = hash(better.tobytes()) in seen
             if settled or rounds == _MAX_ROUNDS:
                 break
@@ -115,6 +117,14 @@ def _best_settling(
     return quotient.expand(policy_iteration(quotient.table, aim / 4))
 
 
+def _relative_values(table: ModelTable, aim: float) -> Answer:
+    """For a table in which every state can reach every other."""
+    rough = adaptive(table._replace(discount=NEARLY_ONE), aim / (1 - NEARLY_ONE))
+    start = (rough.values - rough.values[0]) * (rough.pairs >= 0)
+    *_, answer = iterate(TableOperator(table), aim, start, average=True)
+    return answer
+
+
 def _by_components(table: ModelTable, aim: float) -> Answer:
     """Find the one gain of each end component by relative values, and then where to settle.
 
@@ -136,9 +146,7 @@ def _by_components(table: ModelTable, aim: float) -> Answer:
         states, counts = np.unique(owner[members], return_counts=True)
         place[states] = np.arange(len(states))
         part = table.keeping(inside[members], np.append(counts, 0))
-        found = adaptive(
-            part._replace(rows=part.rows.renamed(place), ends=False), aim / 2, average=True
-        )
+        found = _relative_values(part._replace(rows=part.rows.renamed(place), ends=False), aim / 2)
         gains[component], bound = np.asarray(found.gains)[0], max(bound, found.bound)
         bias[states], own[states] = found.values[:-1], inside[members][found.pairs[:-1]]
         settled &= found.at_limit or found.bound <= aim / 2

@@ -7,7 +7,7 @@ import numpy as np
 from bellmark.base.errors import ConvergenceError
 from bellmark.model.digest import UNIT
 from bellmark.planning.graph import EndComponents, can_reach, make_ending
-from bellmark.planning.linalg.equations import Equations
+from bellmark.planning.linalg.iterative import IterativeSolver
 from bellmark.planning.linalg.race import Race
 from bellmark.planning.objectives.quotient import Quotient
 from bellmark.planning.table import ModelTable, chosen
@@ -86,7 +86,7 @@ def _by_policy_search(table: ModelTable, values: np.ndarray, pairs: np.ndarray) 
         if not can_reach(chain, pairs < 0).all():
             break
         try:
-            weight = Equations(chain, 1.0, race).approximate(
+            weight = IterativeSolver(chain, 1.0, race).solve(
                 chosen(collected.reward, pairs), 1e-13
             ) * (pairs >= 0)
         except ConvergenceError:

@@ -9,16 +9,21 @@ from bellmark.planning.table import ModelTable
 _NEW, _OPEN, _DONE = range(3)
 
 
-def acyclic_values(table: ModelTable) -> np.ndarray | None:
-    """The optimal values, by one backup of each state after its successors. None for a cycle."""
-    size, values = table.size, np.zeros(table.size)
+def in_topological_order(table: ModelTable) -> tuple[np.ndarray, np.ndarray] | None:
+    """The best values and pairs, by a backup of each state after its successors. None for a cycle."""
+    size, values, pairs = table.size, np.zeros(table.size), np.empty(table.size, np.int32)
     scratch = np.zeros(size, np.int8), np.empty(size, np.int64), np.empty(size, np.int64)
-    return values if _back_up(table, values, *scratch) else None
+    return (values, pairs) if _back_up(table, values, pairs, *scratch) else None
 
 
 @lean_kernel
 def _back_up(
-    table: ModelTable, values: np.ndarray, status: np.ndarray, path: np.ndarray, cursor: np.ndarray
+    table: ModelTable,
+    values: np.ndarray,
+    pairs: np.ndarray,
+    status: np.ndarray,
+    path: np.ndarray,
+    cursor: np.ndarray,
 ) -> bool:
     rows, first_pair, discount = table.rows, table.first_pair, table.discount
     for root in range(len(values)):
@@ -41,7 +46,7 @@ def _back_up(
                     break
             if found >= 0:
                 continue
-            top = -np.inf
+            top, pairs[state] = -np.inf, -1
             for pair in block(first_pair, state):
                 ahead = leaving = 0.0
                 for outcome in block(rows.first, pair):  # this state's own value is still 0
@@ -50,7 +55,8 @@ def _back_up(
                 worth = (table.reward[pair] + discount * ahead) / (
                     1.0 - discount + discount * leaving
                 )
-                top = max(top, worth)
-            values[state], status[state] = top if top > -np.inf else 0.0, _DONE
+                if not worth <= top:
+                    top, pairs[state] = worth, pair
+            values[state], status[state] = top if pairs[state] >= 0 else 0.0, _DONE
             depth -= 1
     return True

@@ -7,92 +7,102 @@ change the policy, Gauss-Seidel sweeps carry it between rounds.
 import numpy as np
 
 from bellmark.base.progress import progress
-from bellmark.planning.bellman import Answer
+from bellmark.planning.bellman import Answer, Residual, span_bounds
 from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending, route
-from bellmark.planning.linalg.equations import NEARLY_ONE, Equations
-from bellmark.planning.linalg.krylov import centre
-from bellmark.planning.solvers.acyclic import acyclic_values
-from bellmark.planning.solvers.gauss_seidel import GaussSeidel
+from bellmark.planning.linalg.iterative import IterativeSolver
+from bellmark.planning.solvers.acyclic import in_topological_order
+from bellmark.planning.solvers.gauss_seidel import SETUP, GaussSeidel
 from bellmark.planning.solvers.modified_policy_iteration import InexactPolicyIteration
 from bellmark.planning.solvers.policy_iteration import policy_iteration
 from bellmark.planning.table import ModelTable, chosen
 from bellmark.planning.table_operator import TableOperator
 
-_SLOW = 100  # passes over the table with no halving of the span
+_ERRATIC_ROUNDS = 12  # for which policy iteration may make no progress, and yet be about to
+_SWEEPS = 8  # in place after a round, which cost about as much as the round
 
 
-def adaptive(
-    table: ModelTable, aim: float, values: np.ndarray | None = None, average: bool = False
-) -> Answer:
-    operator = TableOperator(table)
-    values = None if values is None else values * (table.counts > 0)
-    exact = None if operator.shared or average else acyclic_values(table)
-    rounds = InexactPolicyIteration(operator, aim, values if exact is None else exact, average)
-    total = table.discount == 1 and not average
-    race = rounds.race
-    if exact is not None:
-        race.steps["sweep in topological order"] += 1
-    elif total and values is None:
-        # A policy that is greedy for rough values may take all but for ever to end.
-        direct = route(table, table.counts == 0)
-        equations = Equations(table.rows.take(direct), 1.0, race)
-        rounds.values = equations.approximate(chosen(table.reward, direct), 1e-6)
-    elif values is None:
-        rounds.values = chosen(table.reward, operator.leaders)
-    in_place, mark = None, 0.0
+def adaptive(table: ModelTable, aim: float, guess: np.ndarray | None = None) -> Answer:
+    if (found := in_topological_order(table)) is not None:
+        answer, guess = _prove_acyclic(table, *found, aim), found[0]
+        if answer.bound <= aim:
+            return answer._replace(work="1 sweep in topological order")
+    search = _Search(table, aim, guess)
     with progress("Solving, rounds done") as report:
         while True:
-            rounds.improve()
-            if rounds.is_close and (answer := _proof(table, rounds)):
-                return answer
-            if rounds.stalled:
-                if average:
-                    return rounds.answer()
-                return policy_iteration(table, aim, rounds.choices).after(rounds.work)
-            report(rounds.backups)
-            if not rounds.waited:
-                mark = race.work
-            undecided = operator.ties > table.size / 2
-            if (
-                in_place is None
-                and (undecided or race.work - mark > _SLOW * table.rows.cost)
-                and not operator.shared
-            ):
-                near = table._replace(discount=NEARLY_ONE) if average else table
-                if not total:
-                    low = min(rounds.residual.low, 0.0) if table.ends else rounds.residual.low
-                    rounds.values += (rounds.choices >= 0) * (low / (1 - near.discount))
-                in_place = GaussSeidel(near, rounds.values)
-                race.steps["Gauss-Seidel sweep"] += in_place.settle(
-                    rounds.values, rounds.target / 4 + 4 * rounds.residual.noise
-                )
-                if average and not table.ends:
-                    centre(rounds.values, rounds.choices >= 0)
-                continue
-            if total:
-                _keep_ending(table, rounds)
-            rounds.evaluate()
-            if in_place is not None and rounds.changed and not average:
-                in_place.sweep(rounds.values, 8)
-                race.steps["Gauss-Seidel sweep"] += 8
-                race.work += 8 * table.rows.cost
+            search.improve()
+            if search.is_close and (proved := search.proof()):
+                return proved
+            if search.stalled:  # only more careful arithmetic can help
+                return policy_iteration(table, aim, search.choices).after(search.work)
+            search.advance()
+            report(search.backups)
 
 
-def _keep_ending(table: ModelTable, rounds: InexactPolicyIteration) -> None:
-    ending = make_ending(table, rounds.choices)
-    if ending is not rounds.choices:
-        rounds.choices[:], rounds.changed = ending, table.size
-        rounds.updated = chosen(table.backup(rounds.values), ending)
+def _prove_acyclic(table: ModelTable, values: np.ndarray, pairs: np.ndarray, aim: float) -> Answer:
+    """Each value is its own backup, but for rounding."""
+    if table.discount == 1:
+        return prove(table, values, pairs, aim)
+    error = Residual.of(0, 0, np.abs(values).max(), 2 * table.longest + 4, table.cancelled).rounding
+    return span_bounds(values, pairs, -error, error, table.discount, table.ends)
 
 
-def _proof(table: ModelTable, rounds: InexactPolicyIteration) -> Answer | None:
-    if (table.discount < 1 or rounds.average) and (answer := rounds.answer()).bound <= rounds.aim:
-        return answer
-    if rounds.average:
+class _Search(InexactPolicyIteration):
+    operator: TableOperator
+
+    def __init__(self, table: ModelTable, aim: float, guess: np.ndarray | None) -> None:
+        operator = TableOperator(table)
+        start = operator.first_values if guess is None else guess * (table.counts > 0)
+        super().__init__(operator, aim, start)
+        self._table, self._is_cold = table, guess is None
+        self._in_place: GaussSeidel | None = None
+        self._halved_at = 0.0
+
+    def advance(self) -> None:
+        table, race, is_first = self._table, self.race, self.backups == 1
+        if begins_again := is_first and self._is_cold and table.discount == 1:
+            # A policy that is greedy for rough values may take all but for ever to end.
+            direct = route(table, table.counts == 0)
+            solver = IterativeSolver(table.rows.take(direct), 1.0, race)
+            self.values = solver.solve(chosen(table.reward, direct), 1e-4)
+        if self._in_place is None and self._needs_sweeps_in_place():
+            if is_first and table.discount < 1:  # from below, good news is what spreads
+                low = min(self.residual.low, 0.0) if table.ends else self.residual.low
+                self.values += (self.choices >= 0) * (low / (1 - table.discount))
+            self._in_place = GaussSeidel(table, self.values)
+            tolerance = self.target / 4 + 4 * self.residual.noise
+            race.steps["Gauss-Seidel sweep"] += self._in_place.settle(self.values, tolerance)
+        elif self._in_place is not None:
+            self.evaluate()
+            if self.changed:
+                self._in_place.sweep(self.values, _SWEEPS)
+                race.steps["Gauss-Seidel sweep"] += _SWEEPS
+        elif not begins_again:
+            super().advance()
+
+    def _needs_sweeps_in_place(self) -> bool:
+        """Once they would have been cheaper than the rounds that have not halved the span.
+
+        Or at once, if most states have yet to hear of any reward, since evaluation tells them little.
+        """
+        self._halved_at = self._halved_at if self.waited else self.race.work
+        wasted = (self.race.work - self._halved_at) / self._table.rows.cost
+        slow = self.waited > _ERRATIC_ROUNDS and wasted > SETUP
+        return not self.operator.shared and (slow or self.operator.undecided > len(self.values) / 2)
+
+    def evaluate(self) -> None:
+        ending = make_ending(self._table, self.choices)
+        if ending is not self.choices:
+            self.choices[:], self._is_stale = ending, True
+            self.updated = chosen(self._table.backup(self.values), ending)
+        super().evaluate()
+
+    def proof(self) -> Answer | None:
+        table = self._table
+        if table.discount < 1 and (answer := self.answer()).bound <= self.aim:
+            return answer
+        answer = prove(table, self.values, make_ending(table, self.choices), self.aim)
+        if answer.bound <= self.aim:
+            return answer._replace(work=self.work)
+        self.wanted = self.span * max(self.aim / answer.bound / 4, 1e-4)
         return None
-    answer = prove(table, rounds.values, make_ending(table, rounds.choices), rounds.aim)
-    if answer.bound <= rounds.aim:
-        return answer._replace(work=rounds.work)
-    rounds.wanted = rounds.span * max(rounds.aim / answer.bound / 4, 1e-4)
-    return None

@@ -8,6 +8,9 @@ from bellmark.model.choices import offsets
 from bellmark.planning.linalg.rows import Rows, block, mean_of
 from bellmark.planning.table import ModelTable
 
+SETUP = 60
+"""About what it takes to arrange a table and settle it, in sweeps."""
+
 _WINDOW_LAYERS = 32
 _WINDOW_SWEEPS = 64
 _PASSES = 4

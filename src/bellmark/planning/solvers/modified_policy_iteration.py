@@ -10,11 +10,11 @@ import numpy as np
 from bellmark.base.errors import counted
 from bellmark.model.digest import UNIT
 from bellmark.planning.bellman import Answer, BellmanOperator, Residual, span_bounds
-from bellmark.planning.linalg.equations import NEARLY_ONE, Equations
+from bellmark.planning.linalg.iterative import NEARLY_ONE, IterativeSolver
 from bellmark.planning.linalg.krylov import centre
 from bellmark.planning.linalg.race import CALL, Race
 
-_ROUGH = 0.1  # of the residual is left while the policy is still changing
+_ROUGH = 0.2  # of the residual is left while the policy is still changing
 _PATIENCE = 200  # rounds with no halving of the span
 
 
@@ -32,7 +32,7 @@ def iterate(
         yield (answer := rounds.answer())
         if rounds.stalled or (rounds.is_close and answer.bound <= aim):
             return
-        rounds.evaluate()
+        rounds.advance()
 
 
 class InexactPolicyIteration:
@@ -52,37 +52,68 @@ class InexactPolicyIteration:
         self.race, self.residual = Race(), Residual(0.0, 0.0, 0.0, 0.0)
         self.span = self.wanted = self._least = np.inf
         self.backups = self.waited = self.changed = 0
-        self._evaluated = self.choices.copy()
+        self._before, self._is_stale, self._skipped = self.choices.copy(), True, 0
+        self.spent = self._mark = self._pace = 0.0
 
     def improve(self) -> None:
         """Make `choices` greedy for the values."""
+        self._before, self.choices = self.choices, self._before
         self.residual = self.operator.backup(self.values, self.updated, self.choices)
         self.race.work += self.operator.cost + 2 * CALL
         self.span, self.backups = self.residual.span(self.operator.ends), self.backups + 1
-        self.changed = int(np.count_nonzero(self.choices != self._evaluated))
+        self.changed = int(np.count_nonzero(self.choices != self._before))
+        self._is_stale |= self.changed > 0
+        self.spent, self._mark = self.race.work - self._mark, self.race.work
         halved = self.span < self._least / 2
         self._least, self.waited = (self.span, 0) if halved else (self._least, self.waited + 1)
+
+    def advance(self) -> None:
+        """Evaluate the policy, or just take the backup, if that changes more actions for the work.
+
+        It does where the policy changes along a line of states, one after another.
+        """
+        pace = self.changed / self.spent
+        if not self._skipped:
+            self._pace = pace
+            worth_trying = self.waited > 1 and 0 < self.changed < self.spent / self.operator.cost
+            skip = worth_trying
+        else:
+            skip = pace > self._pace and self._skipped < _PATIENCE // 2
+        if skip:
+            self._skipped += 1
+            self.values, self.updated = self.updated, self.values
+        else:
+            self._skipped = 0
+            self.evaluate()
 
     def evaluate(self) -> None:
         """Move the values toward those of `choices`, by summing their residual along its chain."""
         operator = self.operator
-        if self.changed or self.backups == 1:
-            self._evaluated[:] = self.choices
-            self._reduced = operator.reduced(self.choices)
+        if self._is_stale:
+            self._reduced, self._is_stale = operator.reduced(self.choices), False
             discount = NEARLY_ONE if self.average else operator.discount
             live = None if operator.ends or discount == 1 else self._reduced.live
-            self._equations = Equations(self._reduced.chain, discount, self.race, live)
-            self.race.work += self._reduced.chain.cost + 2 * CALL
-        share = max(self.target / self.span / 4, 1e-12)
-        if self.changed:
-            share = max(share, _ROUGH)
-        change, live = self.updated - self.values, self.choices >= 0
+            self._solver = IterativeSolver(self._reduced.chain, discount, self.race, live)
+        self.race.work += 8 * operator.size + 4 * CALL
+        change = self.updated - self.values
         if relative := self.average and not operator.ends:
-            centre(change, live)
-        summed = self._equations.approximate(self._reduced.restrict(change), min(share, _ROUGH))
+            centre(change, live := self.choices >= 0)
+        summed = self._solver.solve(self._reduced.restrict(change), self._share())
         self.values += self._reduced.lift(change, summed)
         if relative:
             centre(self.values, live)
+
+    def _share(self) -> float:
+        """How much of the residual an evaluation may leave."""
+        last = min(max(self.target / self.span / 4, 1e-12), _ROUGH)
+        if not (self.changed or self.waited):
+            return last
+        if self.changed > self.operator.size / 2 and not self.waited:
+            return 1 - _ROUGH  # the values of a policy so unsettled are worth little
+        # A dear backup deserves a closer evaluation. So does a search that makes no progress,
+        # since exact policy iteration cannot go round in circles.
+        dearness = self.operator.cost / (self._reduced.chain.cost + CALL) * _ROUGH
+        return max(_ROUGH / max(dearness, 1.0) / (1 + self.waited / 2), last)
 
     @property
     def target(self) -> float:

@@ -7,7 +7,7 @@ from bellmark.base.progress import progress
 from bellmark.planning.bellman import Answer
 from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending, route
-from bellmark.planning.linalg.equations import Equations
+from bellmark.planning.linalg.iterative import IterativeSolver
 from bellmark.planning.linalg.race import Race
 from bellmark.planning.table import ModelTable, chosen
 
@@ -27,8 +27,8 @@ def policy_iteration(table: ModelTable, aim: float, pairs: np.ndarray | None = N
     rounds, idle, race = 0, 0, Race()
     with progress("Improving the policy") as report:
         while True:
-            equations = Equations(table.rows.take(pairs), table.discount, race)
-            correction = equations.approximate(chosen(advantage, pairs), 1e-13)
+            equations = IterativeSolver(table.rows.take(pairs), table.discount, race)
+            correction = equations.solve(chosen(advantage, pairs), 1e-13)
             values = np.where(pairs >= 0, values + correction, 0.0)
             seen.add(hash(pairs.tobytes()))
             report(rounds := rounds + 1)

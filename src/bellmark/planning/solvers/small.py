@@ -1,0 +1,95 @@
+"""A small discounted model in one compiled call, since Python would take longer than the work."""
+
+import numpy as np
+
+from bellmark._jit import inline, kernel
+from bellmark.base.errors import counted
+from bellmark.model.digest import UNIT
+from bellmark.planning.bellman import Answer, Residual, span_bounds
+from bellmark.planning.linalg.iterative import SMALL
+from bellmark.planning.linalg.rows import block, mean_of
+from bellmark.planning.table import ModelTable
+
+MOST_TRANSITIONS = 20_000
+_BUDGET = 200_000  # entries swept, which is about what the general method costs to begin
+_SWEEPS = 4  # between evaluations, which cost about as much
+
+
+def solve_small(table: ModelTable, guess: np.ndarray | None) -> Answer:
+    """Gauss-Seidel sweeps, with exact evaluation if the states are few. The bound may be loose."""
+    values = np.zeros(table.size) if guess is None else guess.copy()
+    pairs, exact = np.empty(table.size, np.int64), table.size <= SMALL
+    most = 100 * _SWEEPS if exact else _BUDGET // table.rows.cost
+    count, low, high, largest = _iterate(table, values, pairs, exact, most)
+    error = Residual.of(low, high, largest, table.longest, table.cancelled).rounding
+    answer = span_bounds(values, pairs, low - error, high + error, table.discount, table.ends)
+    work = counted(count, "Gauss-Seidel sweep")
+    if exact:
+        work = f"policy iteration, {counted(max(count // _SWEEPS, 1), 'round')}"
+    return Answer(answer.values, pairs, answer.bound, work)
+
+
+@inline
+def _sweep(
+    table: ModelTable, values: np.ndarray, updated: np.ndarray, pairs: np.ndarray, backward: bool
+) -> tuple[float, float, float]:
+    """Gives the least and greatest change, and the largest new value."""
+    low, high, largest = np.inf, -np.inf, 0.0
+    for step in range(len(values)):
+        state = np.uint64(len(values) - 1 - step if backward else step)
+        best, top = np.int64(-1), -np.inf
+        for pair in block(table.first_pair, state):
+            score = table.reward[pair] + table.discount * mean_of(table.rows, pair, values)
+            best = np.int64(pair) if score > top or best < 0 else best
+            top = max(top, score)
+        if best >= 0:
+            low, high = min(low, top - values[state]), max(high, top - values[state])
+            largest = max(largest, abs(top))
+        updated[state], pairs[state] = top if best >= 0 else 0.0, best
+    return low, high, largest
+
+
+@inline
+def _evaluate(
+    table: ModelTable, pairs: np.ndarray, moves: np.ndarray, leak: np.ndarray, x: np.ndarray
+) -> None:
+    """Dense elimination, from the last state to the first, with pivots as in elimination.py."""
+    for state, pair in enumerate(pairs):
+        moves[state, :], leak[state], x[state] = 0.0, 1.0, 0.0
+        if pair >= 0:
+            leak[state], x[state] = 1 - table.discount, table.reward[pair]
+            for entry in block(table.rows.first, pair):
+                moves[state, table.rows.target[entry]] += (
+                    table.discount * table.rows.probability[entry]
+                )
+    for last in range(len(x) - 1, -1, -1):
+        pivot = leak[last]
+        for other in range(last):
+            pivot += moves[last, other]
+        moves[last, last] = pivot
+        for state in range(last):
+            if moves[state, last]:
+                share = moves[state, last] / pivot
+                leak[state], x[state] = leak[state] + share * leak[last], x[state] + share * x[last]
+                for other in range(last):
+                    moves[state, other] += share * moves[last, other]
+    for state in range(len(x)):
+        total = x[state]
+        for other in range(state):
+            total += moves[state, other] * x[other]
+        x[state] = total / moves[state, state]
+
+
+@kernel
+def _iterate(
+    table: ModelTable, values: np.ndarray, pairs: np.ndarray, exact: bool, most: int
+) -> tuple[int, float, float, float]:
+    moves, spare = np.empty((exact * len(values), len(values))), np.empty(len(values))
+    for count in range(1, most + 1):
+        low, high, largest = _sweep(table, values, values, pairs, count % 2 == 0)
+        if not max(high, -low) > 32 * UNIT * largest:
+            break
+        if exact and count % _SWEEPS == 0:
+            _evaluate(table, pairs, moves, spare, values)
+    low, high, largest = _sweep(table, values, spare, pairs, False)
+    return count, low, high, largest
