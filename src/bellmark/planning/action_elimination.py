@@ -2,7 +2,7 @@
 
 No backup moves by more than the value that moves most. Where rows are short, a state is skipped
 but for its leading action until the values have drifted apart by that action's lead. Where they
-are long, each row's old mean plus the rises since is a ceiling, and only a row that may win is read.
+are long, each row's old mean plus the rises since is a ceiling, and a row below the best is left.
 
 Each backup gives the least and greatest change, the largest new value, how many entries it read,
 and how many states could not tell their best action from their first and last.
@@ -143,7 +143,7 @@ def backup_long(
     begin: int,
     end: int,
 ) -> Found:
-    """`ceiling` holds each pair's discounted mean when it was last read, less the `rise` by then."""
+    """`ceiling` holds each pair's discounted mean when last read, less the `rise` by then."""
     rows, reward, discount = table.rows, table.reward, table.discount
     low, high, largest, read = np.inf, -np.inf, 0.0, 0
     for state in range(begin, end):

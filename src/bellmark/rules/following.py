@@ -6,7 +6,7 @@ A *row* is a state at a stage. Arrays over rows have one line for each stage, or
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.planning.linalg.equations import NEARLY_ONE, Equations
+from bellmark.planning.linalg.iterative import NEARLY_ONE, IterativeSolver
 from bellmark.planning.linalg.race import CALL, Race
 from bellmark.planning.linalg.rows import block, frozen, mean_of
 from bellmark.planning.solution import Solution
@@ -60,12 +60,12 @@ class Unending:
         """
         chain, race, discount = self.table.rows.take(pairs[0]), self._races[0], self.table.discount
         live, regret = chain.never_ending(), chosen(self.table.reward, pairs[0])
-        equations = Equations(chain, discount, race, live)
+        equations = IterativeSolver(chain, discount, race, live)
         costs, residual = self._known, regret + discount * chain.expect(self._known) - self._known
         if np.sum(residual**2) > np.sum(regret**2):
             costs, residual = np.zeros(len(regret)), regret
         for _ in range(_MOST_STEPS):
-            costs = costs + equations.approximate(residual, 1e-2 if chain.size > _FEW else 1e-8)
+            costs = costs + equations.solve(residual, 1e-2 if chain.size > _FEW else 1e-8)
             residual = regret + discount * chain.expect(costs) - costs
             total, race.work = np.sum(self._start * costs), race.work + 4 * chain.cost + 10 * CALL
             # A loss that is far from the least needs no more than to be seen to be so.
@@ -82,8 +82,8 @@ class Unending:
         race.work += 15 * chain.cost + 20 * CALL
         flow = np.bincount(chain.target, chain.probability * usual[chain.source], chain.size)
         residual = self._start + self.table.discount * flow - usual
-        equations = Equations(chain, self.table.discount, race, transposed=True)
-        return np.maximum(usual + equations.approximate(residual, share), 0.0)[None]
+        equations = IterativeSolver(chain, self.table.discount, race, transposed=True)
+        return np.maximum(usual + equations.solve(residual, share), 0.0)[None]
 
 
 class Staged:

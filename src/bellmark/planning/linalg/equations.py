@@ -26,6 +26,10 @@ class Equations:
         live = None if transposed or discount == 1 else chain.never_ending()
         self._solver = IterativeSolver(chain, discount, live=live, transposed=transposed)
 
+    def approximate(self, b: np.ndarray, share: float) -> np.ndarray:
+        """An `x` that leaves no more than `share` of the residual."""
+        return self._solver.solve(b, share)
+
     def solve(self, b: np.ndarray) -> np.ndarray:
         """It keeps its digits even where the chain takes very long to end."""
         solver = self._solver

@@ -10,7 +10,7 @@ _NEW, _OPEN, _DONE = range(3)
 
 
 def in_topological_order(table: ModelTable) -> tuple[np.ndarray, np.ndarray] | None:
-    """The best values and pairs, by a backup of each state after its successors. None for a cycle."""
+    """The best values and pairs, backing up each state after its successors. None for a cycle."""
     size, values, pairs = table.size, np.zeros(table.size), np.empty(table.size, np.int32)
     scratch = np.zeros(size, np.int8), np.empty(size, np.int64), np.empty(size, np.int64)
     return (values, pairs) if _back_up(table, values, pairs, *scratch) else None

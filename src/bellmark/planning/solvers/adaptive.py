@@ -83,7 +83,7 @@ class _Search(InexactPolicyIteration):
     def _needs_sweeps_in_place(self) -> bool:
         """Once they would have been cheaper than the rounds that have not halved the span.
 
-        Or at once, if most states have yet to hear of any reward, since evaluation tells them little.
+        Or at once, if most states have yet to hear of a reward, as evaluation tells them little.
         """
         self._halved_at = self._halved_at if self.waited else self.race.work
         wasted = (self.race.work - self._halved_at) / self._table.rows.cost

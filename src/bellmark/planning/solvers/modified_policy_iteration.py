@@ -97,11 +97,11 @@ class InexactPolicyIteration:
         self.race.work += 8 * operator.size + 4 * CALL
         change = self.updated - self.values
         if relative := self.average and not operator.ends:
-            centre(change, live := self.choices >= 0)
+            centre(change, self.choices >= 0)
         summed = self._solver.solve(self._reduced.restrict(change), self._share())
         self.values += self._reduced.lift(change, summed)
         if relative:
-            centre(self.values, live)
+            centre(self.values, self.choices >= 0)
 
     def _share(self) -> float:
         """How much of the residual an evaluation may leave."""
