@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import shutil
 import threading
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -169,12 +170,16 @@ def run(fit: Callable[..., Any], shape: Shape, *arguments: Any) -> Any:
 def _compiled(fit: Callable[..., Any], shape: Shape, tree: Any, kinds: Any) -> Any:
     arguments = jax.tree.unflatten(tree, [jax.ShapeDtypeStruct(*kind) for kind in kinds])
     lowered = jax.jit(fit, static_argnums=0).lower(shape, *arguments)
-    with _compiling, _disk_cache():
-        return lowered.compile()
+    with _compiling:
+        with contextlib.suppress(Exception), _disk_cache(strict=True):
+            return lowered.compile()
+        shutil.rmtree(cache_folder() / "jax", ignore_errors=True)  # JAX never mends a damaged file
+        with _disk_cache(strict=False):
+            return lowered.compile()
 
 
 @contextlib.contextmanager
-def _disk_cache() -> Iterator[None]:
+def _disk_cache(strict: bool) -> Iterator[None]:
     """Use Bellmark's cache unless the user has set one, and leave JAX's settings as they were."""
     folder = cache_folder() / "jax"
     with contextlib.suppress(OSError):
@@ -185,6 +190,7 @@ def _disk_cache() -> Iterator[None]:
     ours = {
         "jax_compilation_cache_dir": str(folder),
         "jax_persistent_cache_min_compile_time_secs": 0.0,
+        "jax_raise_persistent_cache_errors": strict,
     }
     theirs = {name: jax.config.values[name] for name in ours}
     try:
