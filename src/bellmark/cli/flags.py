@@ -120,7 +120,7 @@ class Output(Shown):
     """What to print and to write."""
 
     out: Path | None = None
-    """Write the result as a table: .csv, .tsv, .xlsx, .parquet or .json."""
+    """Write the result as a table: .csv, .tsv, .xlsx, .parquet or .json. A policy may be .py."""
     save: Path | None = None
     """Save the result whole, to be shown or used later."""
     plot: Path | None = None

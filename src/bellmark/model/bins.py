@@ -36,7 +36,7 @@ class BinnedLabels(Labels):
             matrix = self.raw_space.encode(list(states) if isinstance(states, Labels) else states)
         except ModelError:  # they are the bins' own labels
             return super().positions(states)
-        for at, bins in enumerate(self._bins):
+        for at, bins in enumerate(self.bins):
             if bins:
                 lows, highs, names = zip(*bins, strict=True)
                 values, codes = matrix[:, at], self.space.parts[at].encode(names)
@@ -53,16 +53,16 @@ class BinnedLabels(Labels):
     @cached_property
     def raw_space(self) -> StateSpace:
         """The states before they are binned."""
-        pairs = zip(self.space.parts, self._bins, strict=True)
+        pairs = zip(self.space.parts, self.bins, strict=True)
         return StateSpace(
             tuple(Part(p.name) if bins else p for p, bins in pairs), self.space.layout
         )
 
     def _binned(self, values: list[Any]) -> Any:
-        return self.space.layout.build(map(_bin_of, values, self._bins))
+        return self.space.layout.build(map(_bin_of, values, self.bins))
 
     @cached_property
-    def _bins(self) -> list[list[tuple[float, float, str]]]:
+    def bins(self) -> list[list[tuple[float, float, str]]]:
         """For each part of the state, its bins in order."""
         return [sorted(filter(None, map(_bounds, part.levels))) for part in self.space.parts]
 

@@ -23,8 +23,9 @@ from bellmark.sources.reader.columns import JSON_MARK
 from bellmark.sources.reader.memory import to_json
 from bellmark.sources.reader.naming import FORMULA, reads_back
 from bellmark.sources.reader.spelling import lookalikes
+from bellmark.standalone.module import write_module
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".py")
 
 _BLOCK = 200_000  # rows of text made at once
 _SHEET_ROWS, _CELL_CHARACTERS, _CELL_INTEGER = 2**20, 2**15 - 1, 10**15
@@ -35,9 +36,12 @@ def export(thing: Any, path: PathLike) -> None:
 
     The formats are .csv, .tsv, .xlsx, .parquet and .json. `read_policy`, `from_table` and
     `from_log` read them back, labels included, and advice or a solution reads back as its policy.
-    Only JSON holds the objective.
+    Only JSON holds the objective. As .py, a policy is a module with `action(state)` that needs
+    only NumPy.
     """
     suffix, table, settings = format_of(path), thing, dict[str, Any]()
+    if suffix == ".py":
+        return write_module(thing, path)
     if not isinstance(thing, pl.DataFrame):
         rows, settings = as_result(thing).exported()
         if not rows:

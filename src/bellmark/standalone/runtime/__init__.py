@@ -1,0 +1,1 @@
+"""Source that is copied into exported modules. It imports only NumPy and the standard library."""
