@@ -12,14 +12,14 @@ from bellmark.learning.running import session
 
 
 def interpret(monkeypatch):
-    monkeypatch.setattr(session, "rollout", _uncompiled(rollout.rollout))
-    monkeypatch.setattr(feature_set, "_score", _uncompiled(feature_set._score))
+    monkeypatch.setattr(session, "rollout", uncompiled(rollout.rollout))
+    monkeypatch.setattr(feature_set, "_score", uncompiled(feature_set._score))
     monkeypatch.setattr(native, "call_native", _call_native)
     for module in (environment, native, policies, python, wrappers):
-        monkeypatch.setattr(module, "call_python", _call_python)
+        monkeypatch.setattr(module, "call_python", call_python)
 
 
-def _uncompiled(kernel):
+def uncompiled(kernel):
     def call(*arguments):
         with np.errstate(all="ignore"):
             return kernel.py_func(*map(_with_attributes, arguments))
@@ -34,7 +34,7 @@ def _with_attributes(part):
     return part._make(map(_with_attributes, part)) if hasattr(part, "_make") else part
 
 
-def _call_python(address):
+def call_python(address):
     ctypes.cast(address, ctypes.py_object).value()
 
 

@@ -11,15 +11,16 @@ def tangle(seed, discount):
     """A small model with loops that gain, lose and pay nothing."""
     rng = np.random.default_rng(seed)
 
-    def outcomes(state, action):
+    def drawn():
         for chance in rng.dirichlet(np.ones(rng.integers(1, 3))):
             reward = rng.choice([0, 0, rng.normal()])
             yield chance, int(rng.integers(6)), reward, rng.random() < 0.1
 
+    outcomes = {(state, action): list(drawn()) for state in range(5) for action in "ab"}
     start = {0: 0.5, 5: 0.25, 1: 0.25}
     actions = {state: "ab" * (state < 5) for state in range(6)}
     return bm.from_function(
-        outcomes,
+        lambda *pair: outcomes[pair],
         states=range(6),
         actions=lambda s: list(actions[s]),
         start=start,

@@ -55,3 +55,38 @@ def test_a_log_is_evaluated_off_policy():
     found = bm.evaluate(log, lambda place: 1)
     assert found.start_value == pytest.approx(bm.evaluate(model, lambda p: 1).start_value, abs=0.03)
     assert found.interval.low < found.start_value < found.interval.high
+
+
+def bet(chance, noise=0.0):
+    def step(state, action, rng):
+        return 1, -1000 if rng.random() < chance else 2 + noise * rng.random(), True
+
+    return bm.from_simulator(lambda rng: 0, step, ["go"], discount=1)
+
+
+@pytest.mark.parametrize(("chance", "noise"), [(0.005, 0), (0.02, 0.01)])
+def test_an_interval_allows_for_a_rare_loss(chance, noise):
+    found = [bm.evaluate(bet(chance, noise), {0: "go"}, episodes=200, seed=s) for s in range(60)]
+    assert sum(2 - 1002 * chance in each.interval for each in found) >= 56
+
+
+def test_episodes_that_are_all_alike_bound_only_a_problem_with_no_chance_in_it():
+    looked_further = bm.evaluate(bet(0.0005), {0: "go"})
+    assert looked_further.episodes > 200
+    assert 1 < looked_further.start_value < 1.9
+    sure = bm.from_simulator(lambda rng: 0, lambda *_: (0, 2, True), ["go"], discount=1)
+    assert bm.evaluate(sure, {0: "go"}).interval == bm.Interval(2, 2, 2)
+
+
+def test_a_total_is_not_cut_short_at_discount_one():
+    road = bm.from_simulator(
+        lambda rng: 0, lambda s, a, rng: (s + a, -1, s == 12_000), [0, 1], discount=1
+    )
+    assert bm.evaluate(road, lambda place: 1, episodes=1).start_value == -12_001
+    assert bm.evaluate(road, lambda place: 0, episodes=2).interval.low == float("-inf")
+
+
+def test_a_problems_own_time_limit_is_not_our_step_cap():
+    for car in bm.problems.mountain_car(), bm.from_gymnasium("MountainCar-v0", discount=1):
+        assert bm.evaluate(car, lambda state: 1, episodes=2).capped == 0
+        assert bm.evaluate(car.replace(max_steps=50), lambda state: 1, episodes=2).capped == 2

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from bellmark.base.errors import ModelError, brief
 from bellmark.environments.log import LogAdapter
-from bellmark.environments.model import ModelAdapter
+from bellmark.environments.model import ModelAdapter, without_forbidden
 from bellmark.environments.protocol import Adapter
 from bellmark.environments.python import PythonAdapter
 from bellmark.environments.simulator import CompiledAdapter
@@ -13,6 +14,11 @@ from bellmark.model.mdp import MDP
 from bellmark.model.simulator import Simulator
 
 Problem = MDP | Simulator | Log
+
+
+def check_problem(problem: object, verb: str) -> None:
+    if not isinstance(problem, Problem):
+        raise ModelError(f"{verb} needs an MDP, a Simulator or a Log, not {brief(problem)}.")
 
 
 def adapt(
@@ -25,7 +31,7 @@ def adapt(
     if isinstance(problem, Log):
         return LogAdapter(problem, generalising)
     if isinstance(problem, MDP):
-        return ModelAdapter(problem)
+        return ModelAdapter(without_forbidden(problem) if generalising else problem)
     engine = problem.engine_for(steps)
     if engine is not None and (engine.plain or not generalising):
         return CompiledAdapter(problem, engine, seed, copies, steps)

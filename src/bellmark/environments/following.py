@@ -28,9 +28,13 @@ class Recorder(Protocol):
 class Following(NamedTuple):
     chooser: Chooser
     recorder: Recorder
+    dice: Random
+    """The policy's own randomness, so that it does not disturb the environment's."""
 
     def act(self, environment: Environment, state: int, stage: int, rng: Random) -> int:
-        pair = environment.pairs(state)[0] + self.chooser.choose(environment, state, stage, rng)
+        pair = environment.pairs(state)[0] + self.chooser.choose(
+            environment, state, stage, self.dice
+        )
         self.recorder.before(environment, state, pair, stage)
         return pair
 
@@ -47,12 +51,13 @@ class Trajectory:
 
     def __init__(self, adapter: Adapter, chooser: Chooser, time_limit: int, rng: Random) -> None:
         self.adapter, self.chooser, self.time_limit, self.rng = adapter, chooser, time_limit, rng
+        self.dice = Random(~rng.counter)
         self.environment, self.clocks = limited(adapter, time_limit), new_clocks()
         self.steps = self.episodes = 0
 
     def advance(self, recorder: Any, steps: int, episodes: int) -> None:
         """Play for a slice, or until the total of steps or of episodes reaches these."""
-        actor, until = Following(self.chooser, recorder), min(steps, self.steps + SLICE)
+        actor, until = Following(self.chooser, recorder, self.dice), min(steps, self.steps + SLICE)
         while self.steps < until and self.episodes < episodes:
             try:
                 rollout(self.environment, actor, self.clocks, self.rng, until, episodes)

@@ -1,5 +1,6 @@
 """A model used as a simulator."""
 
+import dataclasses
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -22,6 +23,8 @@ _SLOT = struct(
     next_slot=np.uint32,
     terminated=np.bool_,
 )
+FORBIDDING = 1e4
+"""A penalty that is so many times any other reward is taken to forbid its action."""
 _CACHED_SLOTS = 100_000
 """Beyond this, a step's time goes on waiting for memory."""
 _HALF, _LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
@@ -78,6 +81,27 @@ class ModelAdapter(ListedAdapter):
         return ModelEnvironment(*self.listed(), *draws, self.objective.discount)
 
 
+def without_forbidden(mdp: MDP) -> MDP:
+    """The model less the actions that a huge penalty forbids, which would swamp shared weights.
+
+    No best policy takes one, if every state has another and no gain could make up for it.
+    """
+    rewards, objective = mdp.objective.sign * mdp.pair_reward, mdp.objective
+    foresight = objective.horizon or (np.inf if mdp.discount == 1 else 1 / (1 - mdp.discount))
+    sizes, final = np.unique(np.abs(rewards[rewards != 0])), mdp.final_values
+    for most in sizes[:-1][sizes[1:] > max(FORBIDDING, 4 * foresight) * sizes[:-1]]:
+        kept = np.abs(rewards) <= most
+        covered = mdp.choices.reduce(np.logical_or, kept, terminal=True).all()
+        if (
+            covered
+            and (rewards <= most).all()
+            and (final is None or abs(final).max() <= most * foresight)
+        ):
+            table = mdp.transitions.keeping(kept)
+            return dataclasses.replace(mdp, choices=mdp.choices.keeping(kept), transitions=table)
+    return mdp
+
+
 def _prepare(mdp: MDP) -> tuple[np.ndarray, np.ndarray, bool]:
     begins = np.flatnonzero((mdp.start > 0) & (mdp.choices.counts > 0))
     if not len(begins):
@@ -88,6 +112,11 @@ def _prepare(mdp: MDP) -> tuple[np.ndarray, np.ndarray, bool]:
     _copy_outcomes(
         table, mdp.choices.first_pair, mdp.objective.sign, not mdp.objective.horizon, slots
     )
+    if mdp.unpruned is not None:  # learners take differences, so -inf must be finite
+        rewards = slots["reward"]
+        rewards[np.isinf(rewards)] = -(FORBIDDING**2) * np.abs(rewards[np.isfinite(rewards)]).max(
+            initial=1
+        )
     return slots, starts, bool(slots["terminated"].any())
 
 

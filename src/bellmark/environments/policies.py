@@ -155,6 +155,7 @@ def _choice(policy: Policy, adapter: SimulatorAdapter, stage: int, draw: float) 
             f"The policy chose {brief(chosen)} in state {brief(state)}. "
             f"Choose from {brief(tuple(offered))}."
         )
+    adapter.policy_drew |= len(shares) > 1
     for action, share in shares.items():  # noqa: B007 - the last takes any rounding
         if (draw := draw - share) < 0:
             break

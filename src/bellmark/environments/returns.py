@@ -1,10 +1,11 @@
 """What each of many episodes of a policy earns."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark._jit import record, struct
+from bellmark._jit import call_python, record, struct
 from bellmark.base.progress import progress
 from bellmark.environments.following import Trajectory
 from bellmark.environments.protocol import UNLIMITED, Environment, Step
@@ -28,6 +29,8 @@ class Returns(NamedTuple):
     skipped: np.ndarray
     finished: np.ndarray
     warm_up: int
+    on_ending: int
+    """A callback, or 0."""
 
     def before(self, environment: Environment, state: int, pair: int, stage: int) -> None:
         pass
@@ -47,6 +50,8 @@ class Returns(NamedTuple):
             episode.early = episode.score
         if step.terminated:
             episode.won = environment.won(step.next_state)
+        if self.on_ending and (step.terminated or step.truncated):
+            call_python(self.on_ending)
 
 
 def play_episodes(
@@ -55,15 +60,18 @@ def play_episodes(
     warm_up: int = 0,
     finished: np.ndarray | None = None,
     most: int = UNLIMITED,
+    common: bool = False,
 ) -> np.ndarray:
     """A row for each of `count` episodes, in rewards to be maximised.
 
     Nothing more is paid from a `finished` state of a model, so episodes stop there. All play stops
-    once an episode has taken the `most` steps.
+    once an episode has taken the `most` steps. With `common`, each episode has random numbers of
+    its own, which are the same whatever the policy.
     """
     played, skipped = np.zeros(count, _EPISODE), trajectory.adapter.skipped
     finished = np.array([] if finished is None else finished, np.bool_)
-    returns = Returns(played, trajectory.clocks, skipped, finished, warm_up)
+    reseed = _reseeder(trajectory) if common else None
+    returns = Returns(played, trajectory.clocks, skipped, finished, warm_up, id(reseed) * common)
     with progress("Playing episodes", count) as report:
         while (first := trajectory.episodes) < count:
             trajectory.advance(returns, UNLIMITED, count)
@@ -77,3 +85,19 @@ def play_episodes(
     episodes["terminated"] = True
     episodes[places[places < count]] = played[places < count]
     return episodes
+
+
+def _reseeder(trajectory: Trajectory) -> Callable[[], None]:
+    """Starts each of the trajectory's streams afresh, from draws that no episode affects."""
+    source = np.random.default_rng(trajectory.rng.counter)
+    generator = getattr(trajectory.adapter, "generator", None)
+    state: Any = generator and generator.bit_generator.state
+
+    def reseed() -> None:
+        chance, dice, high, low = source.bit_generator.random_raw(4).tolist()
+        trajectory.rng.counter[0], trajectory.dice.counter[0] = chance, dice
+        if generator:
+            state["state"]["state"] = high << 64 | low
+            generator.bit_generator.state = state
+
+    return reseed

@@ -94,6 +94,8 @@ class SimulatorAdapter(Adapter):
     def __init__(self, problem: Simulator, seed: Any, copies: int) -> None:
         super().__init__(problem)
         self.generator = np.random.default_rng(seed)
+        self.policy_drew = False
+        """Whether a policy that was asked has given more than one action a chance."""
         self.counts, self.latest = np.zeros(copies, np.int64), np.zeros(_HELD_UP + 1)
         self.offers = np.zeros((copies, self.action_room), np.int32)
         self._final_values, self._on_final_value = np.zeros(copies), self._find_final_value
@@ -156,7 +158,11 @@ class CompiledAdapter(SimulatorAdapter):
         self, problem: Simulator, engine: Engine, seed: Any, copies: int, steps: int
     ) -> None:
         self.expected_steps = steps
-        self.engine, self.actions, self.action_room = engine, engine.actions, len(engine.actions)
+        self.engine, self.actions, self.action_room = (
+            engine,
+            engine.actions,
+            getattr(engine, "action_room", len(engine.actions)),
+        )
         super().__init__(problem, seed, copies)
         self.dynamics, self.rows = engine.bound(self.generator), np.zeros((copies, len(engine.low)))
 

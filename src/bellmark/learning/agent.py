@@ -74,6 +74,7 @@ class Agent(NamedTuple):
     clock: np.ndarray
     journal: np.ndarray
     """The first updates, for `explain`. It is empty if they are not wanted."""
+    penalties: Any
 
     def promise(self, state: int) -> int:
         """Choose the next action now, for a target that depends on it."""
@@ -87,7 +88,9 @@ class Agent(NamedTuple):
 
     def update_in(self, values: Values, state: int, pair: int, target: Target) -> float:
         predicted = values.value(state, pair)
-        error = self.step_size.observe(target, predicted)
+        if not self.penalties.is_huge(abs(target.reward) + abs(target.next_value) + abs(predicted)):
+            self.step_size.observe(target, predicted)
+        error = self.step_size.error(target, predicted)
         values.count_visit(state, pair)
         self.move(values, state, pair, target, predicted, 1.0)
         return error

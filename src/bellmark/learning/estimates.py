@@ -12,7 +12,6 @@ import numpy as np
 from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
-from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, TablePolicy, stage_row
 from bellmark.model.result import ResultTable, View
 
@@ -41,15 +40,20 @@ class Estimates(ABC):
         """The weight of each feature, for learners that have them."""
         return None
 
+    def was_learned(self, state: Any, stage: int) -> bool:
+        """Whether anything that happened bears on the values of `state`."""
+        return True
+
     def values_at(self, states: Labels) -> np.ndarray:
         """The value of each of `states`, at the first stage."""
         return np.array([self.value(state) for state in states])
 
-    def view(self, title: str, problem: Any, stage: int = 0) -> View | None:
-        """None if the states cannot be listed."""
-        if not isinstance(problem, MDP):
+    def view(
+        self, title: str, problem: Any, choices: Choices | None, stage: int = 0
+    ) -> View | None:
+        """None if the states cannot be listed, either by a model's `choices` or by these."""
+        if choices is None:
             return None
-        choices = problem.choices
         pairs = None if self.per_state else self.policy.likeliest(choices, stage)
         later = (self.value(state, stage) for state in choices.states)
         values = np.fromiter(later, float) if stage else self.values_at(choices.states)
@@ -71,6 +75,8 @@ class TableEstimates(Estimates):
     partial: bool = False
     """Whether the problem may have states that are not listed, since learning never met them."""
     gain: float | None = None
+    from_scratch: bool = False
+    """Whether the values that learning began with mean nothing, as the user gave none."""
 
     @cached_property
     def _scores(self) -> np.ndarray:
@@ -99,9 +105,14 @@ class TableEstimates(Estimates):
         return np.where(self.best_pairs < 0, 0.0, best)
 
     @cached_property
-    def state_visits(self) -> np.ndarray:
-        visits = self.visits.sum(axis=0)
-        return visits if self.per_state else self.choices.reduce(np.add, visits)
+    def unvisited(self) -> np.ndarray:
+        """For each stage, the states that have actions but were never acted in."""
+        visits = self.visits if self.per_state else self.choices.reduce(np.add, self.visits)
+        return (visits == 0) & (self.choices.counts > 0)
+
+    def was_learned(self, state: Any, stage: int) -> bool:
+        row = stage_row(stage, len(self.table))
+        return not (self.from_scratch and self.unvisited[row, self._greedy.position(state)])
 
     def value(self, state: Any, stage: int = 0) -> float:
         position = self._greedy.position(state)
@@ -117,10 +128,9 @@ class TableEstimates(Estimates):
     def values_at(self, states: Labels) -> np.ndarray:
         return self.values[0] if states is self.choices.states else super().values_at(states)
 
-    def view(self, title: str, problem: Any, stage: int = 0) -> View:
+    def view(self, title: str, problem: Any, choices: Choices | None, stage: int = 0) -> View:
         choices, row = self.choices, stage_row(stage, len(self.table))
-        visits = self.visits[row] if self.per_state else choices.reduce(np.add, self.visits[row])
-        unseen = (visits == 0) & (choices.counts > 0)
+        unseen = self.unvisited[row]
         pairs = None if self.per_state else np.where(unseen, -1, self.best_pairs[row])
         values = np.where(unseen, np.nan, self.values[row])
         return View(title, problem, choices, values, pairs, functools.partial(self.q, stage=stage))

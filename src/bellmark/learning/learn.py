@@ -8,12 +8,15 @@ import numpy as np
 from bellmark.base.errors import ModelError, check_count
 from bellmark.base.files import PathLike
 from bellmark.base.interrupts import Interrupted, held_interrupts
+from bellmark.base.messages import Message, Remedy, Setting
 from bellmark.base.progress import progress
+from bellmark.environments.adapt import check_problem
 from bellmark.environments.log import joined, replayed_episodes
 from bellmark.learning.explain import DEFAULT_UPDATES, MAX_UPDATES
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem, Totals
 from bellmark.learning.run import Run
 from bellmark.learning.running.curve import Curve, keeping_stride
+from bellmark.learning.running.grading import Grader
 from bellmark.learning.running.identity import checkpoint_of
 from bellmark.learning.running.training import NOTHING, Training
 from bellmark.model.log import Log
@@ -75,8 +78,9 @@ def learn(
     curve = Curve(problem, totals, (*before.estimates, *training.estimates, estimates))
     run = Run(problem, learner, job, estimates, curve, session.trace(), session.snapshot())
     if interrupted:
-        where = saver.advice if saver else "The run so far is this exception's `partial`."
-        raise Interrupted(f"Stopped after {run.steps:,} steps. {where}", run)
+        kept = Remedy("The run so far is this exception's `partial`.").as_command("")
+        stopped = Message(f"Stopped after {run.steps:,} steps.", saver.advice if saver else kept)
+        raise Interrupted(stopped, run)
     return run
 
 
@@ -102,11 +106,6 @@ def _train(training: Training, saver: Checkpoint | None) -> bool:
     return interruption.asked
 
 
-def check_problem(problem: object, verb: str) -> None:
-    if not isinstance(problem, Problem):
-        raise ModelError(f"{verb} needs an MDP, a Simulator or a Log, not {problem!r}.")
-
-
 def checked_learner(learner: object) -> Learner:
     if learner is None:
         from bellmark.learning.learners.q_learning import QLearning
@@ -122,7 +121,8 @@ def new_job(problem: Problem, seed: int, policy: PolicyLike | None, explain: boo
     if limit and horizon and limit < horizon:
         raise ModelError(
             f"Episodes are cut after {limit:,} steps, so the later stages of the horizon, "
-            f"{horizon:,}, could never be learned. Leave out max_steps, or shorten the horizon."
+            f"{horizon:,}, could never be learned.",
+            Remedy("Leave out {max_steps}, or shorten the horizon.", max_steps=...),
         )
     shown = DEFAULT_UPDATES * explain if isinstance(explain, bool) else explain
     return Job(
@@ -136,8 +136,9 @@ def new_job(problem: Problem, seed: int, policy: PolicyLike | None, explain: boo
 
 def _tabulated(policy: Policy, problem: Problem) -> Policy:
     """On a model a function is asked once for each state, and its answers can then be saved."""
-    if type(policy) is not Policy or not isinstance(problem, MDP):
+    if type(policy) is not Policy or not (grader := Grader.of(problem)):
         return policy
+    problem = grader.mdp
     weights = policy.weights_on(problem.choices)
     certain = np.isin(weights, (0, 1)).all()
     return TablePolicy(problem.choices, problem.choices.best_pairs(weights) if certain else weights)
@@ -176,8 +177,8 @@ def _check_continuation(earlier: Run, asked: Job, seeded: bool) -> None:
     }
     for name in filter(changed.get, changed):
         raise ModelError(
-            f"A run goes on with the {name} that it began with. Leave out {name}=, or start "
-            "afresh with learn(problem, run.learner, ...)."
+            f"A run goes on with the {name} that it began with.",
+            Remedy("Leave out {}, or start afresh.", Setting(name)),
         )
 
 
@@ -189,7 +190,7 @@ def _continued_problem(earlier: Run, problem: Problem) -> Problem:
         return joined(earlier.problem, problem)
     if isinstance(problem, MDP) and alike(problem, earlier.problem):  # as after `load`
         return earlier.problem
-    raise ModelError("A run goes on with its own problem: learn(run.problem, run, steps=...).")
+    raise ModelError("A run goes on with its own problem, which is run.problem.")
 
 
 def _snapshot_of(run: Run) -> dict[str, Any]:

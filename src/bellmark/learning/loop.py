@@ -17,9 +17,16 @@ class Rule(Protocol):
 
 
 @record
+class Unwatched(NamedTuple):
+    def remember(self, step: Step) -> bool:
+        return True
+
+
+@record
 class Learning(NamedTuple):
     agent: Agent
     rule: Rule
+    watch: Any
     patience: int
     """The shortest episode that may be cut in case it is in a trap."""
 
@@ -31,5 +38,6 @@ class Learning(NamedTuple):
         return overdue or self.agent.explorer.gives_up(self.agent, state, age)
 
     def observe(self, environment: Environment, step: Step, age: int) -> bool:
+        self.agent.penalties.note(step.reward)
         self.agent.explorer.observe(self.agent, step, age)
-        return self.rule.learn(self.agent, step)
+        return self.rule.learn(self.agent, step) & self.watch.remember(step)

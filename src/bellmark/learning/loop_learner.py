@@ -5,20 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
-from bellmark.base.errors import ModelError, check_count, check_number
-from bellmark.base.messages import Remedy
+from bellmark.base.errors import ModelError, brief, check_count, check_number
+from bellmark.base.messages import Made, Remedy
 from bellmark.environments.adapt import is_compiled
 from bellmark.environments.protocol import UNLIMITED
 from bellmark.learning.agent import Agent
 from bellmark.learning.credit import OneStep, Outlook, Traced, n_step
 from bellmark.learning.estimates import Estimates
-from bellmark.learning.exploration.dithering import EpsilonGreedy
+from bellmark.learning.exploration.dithering import EpsilonExplorer, EpsilonGreedy
 from bellmark.learning.exploration.novelty import Novelty
 from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.learner import Job, Learner, Problem, Session
 from bellmark.learning.linear.feature_set import FeatureSet
 from bellmark.learning.linear.space import LinearSpace
 from bellmark.learning.loop import Rule
+from bellmark.learning.penalties import Heedless, new_penalties
 from bellmark.learning.restarts import patience
 from bellmark.learning.running.session import LoopSession
 from bellmark.learning.schedules import Polynomial, Schedule, as_formula
@@ -97,6 +98,14 @@ class LoopLearner(Learner):
         """
         return patience(space.adapter) if space.job.episodes == UNLIMITED else UNLIMITED
 
+    def penalties(self, space: Space) -> Any:
+        return (
+            new_penalties() if self.alpha is None and isinstance(space, TableSpace) else Heedless()
+        )
+
+    def watch(self, space: Space) -> Any:
+        return space.watch()
+
     def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
         return space.estimates(agent)
 
@@ -117,7 +126,13 @@ class ActiveLearner(LoopLearner):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.epsilon is not None and self.exploration is not None:
-            raise ModelError("epsilon is short for an exploration strategy. Give only one.")
+            raise ModelError(
+                Remedy(
+                    "{epsilon} is short for {exploration}. Give only one.",
+                    epsilon=...,
+                    exploration=...,
+                )
+            )
         if self.epsilon is not None:
             EpsilonGreedy(self.epsilon)
         if not isinstance(self.exploration, Exploration | None):
@@ -136,16 +151,28 @@ class ActiveLearner(LoopLearner):
         return EpsilonGreedy(Polynomial(0.25)) if self.on_policy else Novelty()
 
     def explorer(self, space: Space) -> Any:
-        follower = space.follower()
-        return self.strategy(space).explorer(space) if follower is None else follower
+        if (follower := space.follower()) is not None:
+            return follower
+        explorer = self.strategy(space).explorer(space)
+        wary = self._explores_by_default and isinstance(explorer, EpsilonExplorer)
+        return explorer._replace(wary=True) if wary else explorer
+
+    @property
+    def _explores_by_default(self) -> bool:
+        return self.epsilon is None and self.exploration is None
+
+    def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
+        ends_greedy = self._explores_by_default and space.followed is None
+        built_in = type(self).__module__.startswith("bellmark.")
+        optimal = built_in and self.alpha is None and (ends_greedy or not self.on_policy)
+        return space.estimates(agent, optimal)
 
     def patience(self, space: Space) -> int:
         if space.job.policy is not None:
             return super().patience(space)
         if self.strategy(space).escapes_traps:
             return UNLIMITED
-        by_default = self.epsilon is None and self.exploration is None
-        return patience(space.adapter) if by_default else super().patience(space)
+        return patience(space.adapter) if self._explores_by_default else super().patience(space)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,8 +196,11 @@ class TemporalDifference(LoopLearner):
         usable = features is None or isinstance(features, FeatureSet) or callable(features)
         if not usable or isinstance(features, type):
             raise ModelError(
-                "features is a function, or a set with its brackets such as bm.features.Tiles(), "
-                f"not {features!r}."
+                f"The features cannot be {brief(features)}.",
+                Remedy(
+                    "Give a function, or a set with its brackets: {features}.",
+                    features=Made("features.Tiles"),
+                ),
             )
 
     def space(self, problem: Problem, job: Job) -> Space:

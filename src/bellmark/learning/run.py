@@ -1,7 +1,7 @@
 """The result of learning."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,7 +17,6 @@ from bellmark.learning.running.curve import Curve, earned_measure
 from bellmark.learning.running.grading import GRADES, Grader
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log
-from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy
 from bellmark.model.result import Chart, Description, Result, ResultTable, View
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
@@ -62,28 +61,53 @@ class Run(Result):
         """The learned reward per step, under the average objective."""
         return getattr(self.estimates, "gain", None)
 
-    def action(self, state: Any, stage: int = 0) -> Any:
-        return self.policy.action(state, stage)
+    @cached_property
+    def _grader(self) -> Grader | None:
+        return Grader.of(self.problem)
+
+    @property
+    def _replayed(self) -> bool:
+        return isinstance(self.problem, Log)
+
+    def action(self, state: Any, stage: int = 0, mask: Any = None) -> Any:
+        """The policy's action in `state`: the best of those that `mask` has a 1 for, if given."""
+        return self.policy.action(state, stage, **{} if mask is None else {"mask": mask})
 
     def value(self, state: Any, stage: int = 0) -> float:
-        return self.estimates.value(state, stage)
+        """NaN for a state of a table that was never acted in, unless it had an `initial` value."""
+        value = self.estimates.value(state, stage)
+        if self._worst is not None and (worst := self._worst[self.states.position(state)]):
+            return float(worst)
+        return value if self.estimates.was_learned(state, stage) else np.nan
+
+    @cached_property
+    def _worst(self) -> np.ndarray | None:
+        """What to add to each state's value, if a model has some that are infeasible."""
+        mdp = self._grader.mdp if self._grader else None
+        return (
+            np.where(mdp.infeasible, -mdp.objective.sign * np.inf, 0)
+            if mdp and mdp.unpruned
+            else None
+        )
 
     def q(self, state: Any, action: Any, stage: int = 0) -> float:
-        return self.estimates.q(state, action, stage)
+        value = self.estimates.q(state, action, stage)
+        return value if self.estimates.was_learned(state, stage) else np.nan
 
     @property
     def states(self) -> Labels:
         """The problem's states or, for a simulator, those that it showed."""
         if isinstance(self.estimates, TableEstimates):
             return self.estimates.choices.states
-        if isinstance(self.problem, MDP):
-            return self.problem.states
+        if self._grader:
+            return self._grader.mdp.states
         raise ModelError("This run does not list its states. Ask for one with value(state).")
 
     @property
     def values(self) -> np.ndarray:
-        """The value of each of `states`."""
-        return self.estimates.values_at(self.states)
+        """The value of each of `states`. Those of `unvisited` ones are where learning began."""
+        values = self.estimates.values_at(self.states)
+        return values if self._worst is None else values + self._worst
 
     @cached_property
     def unvisited(self) -> Labels:
@@ -91,35 +115,44 @@ class Run(Result):
         estimates = self.estimates
         if not isinstance(estimates, TableEstimates):
             return Labels(())
-        missed = (estimates.state_visits == 0) & (estimates.choices.counts > 0)
-        return Labels(self.states.take(np.flatnonzero(missed)))
+        return self.states.subset(np.flatnonzero(estimates.unvisited.all(axis=0)))
 
     @cached_property
     def gap(self) -> float | None:
         """How far `policy` is from the optimum, at the start. None with no model to solve."""
-        if not isinstance(self.problem, MDP) or (grader := Grader.of(self.problem)).best is None:
+        if not (grader := self._grader) or grader.best is None:
             return None
         return float(grader.grade([self.estimates])[GRADES.index("gap"), 0])
 
     def tabulate(self) -> ResultTable:
-        return self.estimates.tabulate()
+        table = self.estimates.tabulate()
+        if self._worst is not None and "value" in table:
+            table["value"] = table["value"] + self._worst[table["state"][1]]
+        return table
 
     def view(self, stage: int = 0) -> View:
-        if (view := self.estimates.view("Learned", self.problem, stage)) is None:
+        if (view := self._view_of(self.estimates, "Learned", stage)) is None:
             raise ModelError("This run does not list its states. Draw it with curves.")
+        return view
+
+    def _view_of(self, estimates: Estimates, title: str, stage: int = 0) -> View | None:
+        choices = self._grader.mdp.choices if self._grader else None
+        view = estimates.view(title, self.problem, choices, stage)
+        if view and self._worst is not None:
+            view = replace(view, values=np.where(self._worst, self._worst, view.values))
         return view
 
     def _views(self) -> list[View]:
         """On a model, what it should have found; and then what it did, if it lists its states."""
-        learned, exact = self.estimates.view("Learned", self.problem), None
-        if isinstance(self.problem, MDP):
-            passive, best = self.estimates.per_state, Grader.of(self.problem)
-            exact = evaluate_exactly(self.problem, self.policy) if passive else best.best
+        learned, exact = self._view_of(self.estimates, "Learned"), None
+        if grader := self._grader:
+            passive = self.estimates.per_state
+            exact = evaluate_exactly(grader.mdp, self.policy) if passive else grader.best
         return [view for view in (exact and exact.view(), learned) if view]
 
     def history(self) -> list[Callable[[], Any]]:
         return [
-            partial(kept.view, f"Learned from {counted(totals.steps, 'step')}", self.problem)
+            partial(self._view_of, kept, f"Learned from {counted(totals.steps, 'step')}")
             for totals, kept in zip(self.curve.totals, self.curve.estimates, strict=True)
             if kept is not None
         ]
@@ -128,7 +161,7 @@ class Run(Result):
         fields = {"learner": words.described(self.learner), "objective": self.problem.objective}
         fields |= self._named("seed steps episodes gain weights unvisited gap")
         fields["curve"] = self.curve._named("steps episodes returns reward_per_step gap")
-        if view := self.estimates.view("", self.problem):
+        if view := self._view_of(self.estimates, ""):
             fields["states"] = view.tabulate()
         trace = [asdict(update) | {"text": str(update)} for update in self.trace]
         return fields | ({"trace": trace} if trace else {})
@@ -140,13 +173,13 @@ class Run(Result):
         spent = words.sizes(step=self.steps, episode=self.episodes)
         said.facts["Learner"] = words.described(self.learner)
         said.facts["Experience"] = f"{spent}, seed {self.seed}"
-        if isinstance(problem, MDP):
-            said.facts |= self._grades(problem)
+        if grader := self._grader:
+            said.facts |= self._grades(grader)
             if problem.discount == 1 and not (
                 problem.objective.horizon or problem.objective.average
             ):
-                said.notes += evaluate_exactly(problem, self.policy).describe().notes
-        elif not isinstance(problem, Log):
+                said.notes += evaluate_exactly(grader.mdp, self.policy).describe().notes
+        elif not self._replayed:
             said.facts["While learning"] = self.curve.lately()
         if judged is not None:
             said.facts |= judged.describe().facts
@@ -168,8 +201,9 @@ class Run(Result):
             said.notes.append(f"Never visited: {words.some(self.unvisited)}.")
         return said
 
-    def _grades(self, mdp: MDP) -> dict[str, str]:
-        grader, name = Grader.of(mdp), words.worth_name(mdp.objective)
+    def _grades(self, grader: Grader) -> dict[str, str]:
+        mdp = grader.mdp
+        name = words.worth_name(mdp.objective)
         value, gap, _, error = grader.grade([self.estimates])[:, 0]
         got, best = words.worth(value, mdp.pair_reward), grader.best
         if self.estimates.per_state:
@@ -185,13 +219,13 @@ class Run(Result):
         }
 
     def charts(self) -> list[Chart]:
-        if (views := self._views()) and isinstance(self.problem, Log):
+        if (views := self._views()) and self._replayed:
             return [*views]
-        exact = [self.over_time()] if isinstance(self.problem, MDP) else []
+        exact = [self.over_time()] if self._grader else []
         return [*views, *exact, self.over_time(earned_measure(self.curve.returns))]
 
     def over_time(self, measure: str | None = None, along: str | None = None) -> Lines:
-        if measure is None and isinstance(self.problem, MDP):
+        if measure is None and self._grader:
             measure = "error" if self.estimates.per_state else "gap"
         measure = measure or earned_measure(self.curve.returns)
         if not isinstance(heights := getattr(self.curve, measure, None), np.ndarray):

@@ -14,7 +14,7 @@ from bellmark.learning.estimates import Estimates
 from bellmark.learning.explain import Update
 from bellmark.learning.exploration.following import Bystander, Follower
 from bellmark.learning.learner import Job, Problem
-from bellmark.learning.loop import Rule
+from bellmark.learning.loop import Unwatched
 from bellmark.learning.restarts import restart_after
 from bellmark.model.policy import Policy
 
@@ -67,15 +67,20 @@ class Space(ABC):
     def default_step_size(self) -> Any: ...
 
     @abstractmethod
-    def estimates(self, agent: Agent) -> Estimates: ...
+    def estimates(self, agent: Agent, optimal: bool = False) -> Estimates:
+        """`optimal` says that they are meant to be the best policy's, by whatever means."""
 
     @abstractmethod
     def labels(self, state: int, pair: int) -> tuple[Any, Any, int | None]:
         """The state, action and stage that the loop's numbers stood for in the last step."""
 
-    def guarded(self, rule: Rule) -> Rule:
-        """`rule`, with anything more that the default step size needs."""
-        return rule
+    def watch(self) -> Any:
+        """A `record` that is shown each step, for `estimates` to use."""
+        return Unwatched()
+
+    def is_outgrown(self, steps: int) -> bool:
+        """Asked whenever the steps have doubled. If so, learning starts over on new parts."""
+        return False
 
     def explained(self, update: Update, state: int, pair: int, moved: float) -> Update:
         """An update of the last step, with anything more to say. Its value changed by `moved`."""

@@ -31,9 +31,8 @@ class Scheduled(NamedTuple):
     def error(self, target: Target, predicted: float) -> float:
         return plain_error(target, predicted)
 
-    def observe(self, target: Target, predicted: float) -> float:
-        """Take note of a new target, and give its error."""
-        return self.error(target, predicted)
+    def observe(self, target: Target, predicted: float) -> None:
+        """Take note of a new target."""
 
 
 _LEVEL = struct(value=np.float64, targets=np.int64, adjusting=np.bool_)
@@ -45,7 +44,7 @@ _LONG_EPISODE = 1000
 class SelfTuning(NamedTuple):
     """The default for tables: α stays near 1 for 200 visits, and ends up falling as 4 / √visits.
 
-    Such steps are large, so that news travels far; a `SteadyTable` removes their noise. While
+    Such steps are large, so that values spread far; a `AveragedTable` removes their noise. While
     nothing has ended, values are stored relative to a common level, which early errors adjust
     quickly. Adding a constant to every reward then changes only the level.
     """
@@ -61,7 +60,7 @@ class SelfTuning(NamedTuple):
     def error(self, target: Target, predicted: float) -> float:
         return plain_error(target, predicted) - (1.0 - target.discount) * self.level()
 
-    def observe(self, target: Target, predicted: float) -> float:
+    def observe(self, target: Target, predicted: float) -> None:
         level = self.common[0]
         if level.adjusting:
             level.targets += 1
@@ -71,7 +70,6 @@ class SelfTuning(NamedTuple):
                 level.value += share * self.error(target, predicted) / (1.0 - target.discount)
             elif level.targets < _LONG_EPISODE:
                 level.value = 0.0  # it assumed that rewards go on for ever, and so is far off
-        return self.error(target, predicted)
 
 
 def self_tuning(levelled: bool) -> SelfTuning:
@@ -93,7 +91,6 @@ class Averaging(NamedTuple):
         horizon = self.shares[0] / max(self.shares[1], self.shares[0] * 1e-4)
         return horizon / (horizon + visits)
 
-    def observe(self, target: Target, predicted: float) -> float:
+    def observe(self, target: Target, predicted: float) -> None:
         self.shares[0] += 1.0
         self.shares[1] += 1.0 - target.discount
-        return plain_error(target, predicted)

@@ -139,7 +139,7 @@ SCHEMA = {
     ),
     "TableEstimates": Saved(
         "learning.estimates:TableEstimates",
-        "choices table visits sign per_state followed partial gain",
+        "choices table visits sign per_state followed partial gain from_scratch",
     ),
     "Totals": Saved("learning.learner:Totals", "steps episodes reward finished_reward"),
     "Trace": Saved("learning.explain:Trace", "*"),  # a tuple's items

@@ -13,7 +13,8 @@ from bellmark.base.files import PathLike
 from bellmark.base.interrupts import Interrupted, held_interrupts
 from bellmark.base.messages import Message, Remedy
 from bellmark.base.progress import progress
-from bellmark.learning.learn import MAX_POINTS, budgeted, check_problem, checked_learner, new_job
+from bellmark.environments.adapt import check_problem
+from bellmark.learning.learn import MAX_POINTS, budgeted, checked_learner, new_job
 from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.learning.running.identity import checkpoint_of
 from bellmark.learning.running.training import NOTHING, marks

@@ -1,6 +1,8 @@
 """`evaluate`: what a policy is worth, on any kind of problem."""
 
 import math
+import pickle
+import random
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +11,11 @@ import numpy as np
 from bellmark.base.errors import check_count, counted
 from bellmark.base.interval import Interval
 from bellmark.base.random import seeded
-from bellmark.environments.adapt import adapt
+from bellmark.environments.adapt import Problem, adapt, check_problem
 from bellmark.environments.following import Trajectory
 from bellmark.environments.policies import chooser_for
+from bellmark.environments.protocol import UNLIMITED
 from bellmark.environments.returns import play_episodes
-from bellmark.learning.learn import check_problem
-from bellmark.learning.learner import Problem
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, PolicyLike, as_policy
@@ -24,6 +25,8 @@ from bellmark.planning.evaluation import Evaluation, evaluate_exactly
 
 DEFAULT_EPISODES = 200
 MAX_EPISODES = 100_000_000
+_MOST_UNASKED_EPISODES, _UNASKED_STEPS = 20_000, 200_000
+"""How much more may be played where the episodes so far cannot be trusted."""
 _STREAM = 2**31  # keeps these episodes apart from those that a run with the same seed learned on
 
 
@@ -46,6 +49,8 @@ class Rollouts(Evaluation):
         said = super().describe()
         if self.score != self.interval:
             said.facts["Score of an episode"] = f"{self.score}, not discounted"
+        if self.score.low == -np.inf and self.episodes != 1:
+            said.notes.append("Every episode scored the same, so nothing bounds a rarer outcome.")
         if self.capped:
             cut = counted(self.capped, "episode")
             said.notes.append(f"The {self.step_cap:,}-step cap cut {cut}.")
@@ -80,8 +85,8 @@ def evaluate(
     if isinstance(problem, Log):
         from bellmark.offline.off_policy import evaluate_off_policy
 
-        return evaluate_off_policy(problem, as_policy(policy))
-    return _by_rollouts(problem, as_policy(policy), count, seed)
+        return evaluate_off_policy(problem, policy)
+    return _by_rollouts(problem, as_policy(policy), episodes and count, seed)
 
 
 def step_cap(simulator: Simulator) -> int:
@@ -92,23 +97,53 @@ def step_cap(simulator: Simulator) -> int:
     return 10_000 if discount == 1 else min(max(1000, math.ceil(20 / (1 - discount))), 1_000_000)
 
 
-def _by_rollouts(simulator: Simulator, policy: Policy, episodes: int, seed: int) -> Rollouts:
-    cap, objective = step_cap(simulator), simulator.objective
-    stream = np.random.SeedSequence(seed, spawn_key=(_STREAM,))
-    adapter = adapt(simulator, stream, steps=episodes * min(cap, 1000))
-    trajectory = Trajectory(adapter, chooser_for(policy, adapter), cap, seeded(seed, _STREAM))
-    played = play_episodes(trajectory, episodes, warm_up=cap // 10)
+def _by_rollouts(simulator: Simulator, policy: Policy, asked: int | None, seed: int) -> Rollouts:
+    cap, objective, episodes = step_cap(simulator), simulator.objective, asked or DEFAULT_EPISODES
+    played, drew = _play(simulator, policy, episodes, seed, cap)
+    if drew and not asked and not np.ptp(played["value"]):  # look for a rarer outcome
+        more = min(_MOST_UNASKED_EPISODES, _UNASKED_STEPS * episodes // (played["steps"].sum() + 1))
+        if more > 2 * episodes:
+            played, drew = _play(simulator, policy, episodes := int(more), seed, cap)
+    total = objective.discount == 1 and not (objective.average or simulator.longest_episode)
+    if total and (played["steps"] == cap).any():  # they may only be long
+        longer = max(_UNASKED_STEPS, int(played["steps"].sum()))
+        whole, drew = _play(simulator, policy, episodes, seed, longer, most=longer)
+        if whole["steps"].max() < longer:
+            played, cap = whole, longer
     values, steps, ended = played["value"], played["steps"], played["terminated"]
+    capped = ~ended & (steps == cap) & (not simulator.own_limit)
+    late = played["score"] - played["early"]
     if objective.average:  # the start is not typical, and after an ending nothing is earned
-        late = steps > cap // 5
-        earned, steps = played["score"] - late * played["early"], steps - late * (cap // 10)
+        long = steps > cap // 5
+        earned, steps = np.where(long, late, played["score"]), steps - long * (cap // 10)
         values = np.where(ended, 0.0, earned / np.maximum(steps, 1))
-    capped = ~ended & (played["steps"] == cap) & (not simulator.own_limit)
+    interval = Interval.of_outcomes(objective.sign * values + 0.0, drew)
+    if total and len(unfinished := objective.sign * late[capped]):  # they were still adding up
+        low = -np.inf if unfinished.min() < 0 else interval.low
+        interval = Interval(
+            interval.estimate, low, np.inf if unfinished.max() > 0 else interval.high
+        )
     return Rollouts(
-        Interval.of_mean(objective.sign * values + 0.0),
+        interval,
         success_rate=float(played["won"].mean()) if simulator.won else None,
         episodes=episodes,
         capped=int(capped.sum()),
-        score=Interval.of_mean(objective.sign * played["score"] + 0.0),
+        score=Interval.of_outcomes(objective.sign * played["score"] + 0.0, drew),
         step_cap=cap,
     )
+
+
+def _play(
+    simulator: Simulator, policy: Policy, episodes: int, seed: int, cap: int, most: int = UNLIMITED
+) -> tuple[np.ndarray, bool]:
+    """The episodes, and whether anything in them was left to chance, by whichever generator."""
+    stream, rng = np.random.SeedSequence(seed, spawn_key=(_STREAM,)), seeded(seed, _STREAM)
+    adapter: Any = adapt(simulator, stream, steps=episodes * min(cap, 1000))
+
+    def draws() -> tuple[Any, ...]:
+        shared = random.getstate(), pickle.dumps(np.random.get_state())  # noqa: NPY002
+        return rng.counter[0], adapter.generator.bit_generator.state, adapter.policy_drew, shared
+
+    before, trajectory = draws(), Trajectory(adapter, chooser_for(policy, adapter), cap, rng)
+    played = play_episodes(trajectory, episodes, warm_up=cap // 10, most=most)
+    return played, draws() != before

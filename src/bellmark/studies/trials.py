@@ -117,9 +117,9 @@ class Plan:
         return readings
 
     def _grade(self, points: list[Any], readings: np.ndarray) -> None:
-        if isinstance(self.problem, MDP):
+        if grader := Grader.of(self.problem):
             grades = readings[len(Totals._fields) :, : len(points)]
-            np.fmax(grades, Grader.of(self.problem).grade(points), out=grades)
+            np.fmax(grades, grader.grade(points), out=grades)
 
     def _estimated(self, policy: Policy, seed: int) -> Any:
         if not self.rollouts:

@@ -13,22 +13,22 @@ from bellmark.learning.exploration.explorer import Explorer
 from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.space import Space
 from bellmark.learning.tabular.space import needs_table
-from bellmark.learning.tabular.table import Table
+from bellmark.learning.tabular.table import ValueTable
 
 _REACH = 0.999
 """The discount on novelty. It is near 1 so that the far end of a long chain still pulls."""
 _SPELL = 100
-"""The steps between chances to change mood, or to start over."""
+"""The steps between chances to change between seeking and not, or to start over."""
 _WANDERING = 0.4
 """ε while not seeking."""
 
-_WORN = 3.0
-"""How many times the mean number of visits makes a pair well worn."""
+_OVERUSED = 3.0
+"""How many times the mean number of visits makes a pair overused."""
 
-_MOOD = struct(
+_SPELL_STATE = struct(
     novelty_at_start=np.float64,
-    owed=np.float64,  # how many steps of seeking are due
-    spell=np.int64,
+    due=np.float64,  # how many steps of seeking are due
+    length=np.int64,
     tried=np.int64,  # how many pairs have been
     rarest=np.float64,  # the highest 1 / visits in this spell
     greedy=np.bool_,
@@ -42,44 +42,46 @@ class NoveltySeeker(NamedTuple):
     It knows nothing of the real rewards, so their scale cannot matter.
     """
 
-    novelty: Table
-    mood: np.ndarray
+    novelty: ValueTable
+    spells: np.ndarray
     share: float
 
     def choose(self, agent: Agent, state: int) -> int:
-        if not self.mood[0].greedy:
+        if not self.spells[0].greedy:
             return self.novelty.greedy(state, agent.rng)
         first, last = agent.values.pairs(state)
         greedy, draw = agent.values.greedy(state, agent.rng), agent.rng.uniform() / _WANDERING
         return greedy if draw >= 1.0 else first + int(draw * (last - first))
 
     def gives_up(self, agent: Agent, state: int, age: int) -> bool:
-        mood = self.mood[0]
-        may_leave = mood.spell == _SPELL and not mood.greedy
-        return may_leave and self.novelty.best(state) < mood.novelty_at_start
+        spell = self.spells[0]
+        may_leave = spell.length == _SPELL and not spell.greedy
+        return may_leave and self.novelty.best(state) < spell.novelty_at_start
 
     def observe(self, agent: Agent, step: Step, age: int) -> None:
-        novelty, mood, state, pair = self.novelty, self.mood[0], step.state, step.pair
+        novelty, spell, state, pair = self.novelty, self.spells[0], step.state, step.pair
         if age == 1:
-            mood.novelty_at_start += 0.1 * (novelty.best(state) - mood.novelty_at_start)
+            spell.novelty_at_start += 0.1 * (novelty.best(state) - spell.novelty_at_start)
         novelty.count_visit(state, pair)
         bonus = 1.0 / novelty.visits(state, pair)
-        ahead = mood.novelty_at_start if step.terminated else novelty.best(step.next_state)
+        ahead = spell.novelty_at_start if step.terminated else novelty.best(step.next_state)
         error = (1.0 - _REACH) * bonus + _REACH * ahead - novelty.value(state, pair)
         novelty.add(state, pair, min(1.0, max(0.1, 10.0 * bonus)) * error)
 
-        mood.spell += 1
-        mood.tried += bonus == 1.0
-        mood.rarest = max(mood.rarest, bonus)
+        spell.length += 1
+        spell.tried += bonus == 1.0
+        spell.rarest = max(spell.rarest, bonus)
         over = step.terminated or step.truncated
-        if over or mood.spell > _SPELL:
+        if over or spell.length > _SPELL:
             steps = agent.clock[0].steps
             # Going over ground that has had far more than its share is worth little.
-            worn = mood.greedy and mood.rarest * steps * _WORN < mood.tried
-            mood.owed += mood.spell * (self.share - 1.0 + mood.greedy) * (10.0 if worn else 1.0)
+            overused = spell.greedy and spell.rarest * steps * _OVERUSED < spell.tried
+            spell.due += (
+                spell.length * (self.share - 1.0 + spell.greedy) * (10.0 if overused else 1.0)
+            )
             # A journey under way may run into debt, more so as the run grows long.
-            credit = 0.0 if over or mood.greedy else 0.05 * steps
-            mood.greedy, mood.spell, mood.rarest = mood.owed < -credit, 0, 0.0
+            credit = 0.0 if over or spell.greedy else 0.05 * steps
+            spell.greedy, spell.length, spell.rarest = spell.due < -credit, 0, 0.0
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,6 @@ class Novelty(Exploration):
         check_number("share", self.share, 0, 1)
 
     def explorer(self, space: Space) -> NoveltySeeker:
-        mood = np.zeros(1, _MOOD)
-        mood["novelty_at_start"] = 1.0
-        return NoveltySeeker(needs_table(space, self).table(1.0), mood, float(self.share))
+        spell = np.zeros(1, _SPELL_STATE)
+        spell["novelty_at_start"] = 1.0
+        return NoveltySeeker(needs_table(space, self).table(1.0), spell, float(self.share))

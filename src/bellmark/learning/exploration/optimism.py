@@ -14,7 +14,7 @@ from bellmark.learning.exploration.explorer import Explorer
 from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.space import Space
 from bellmark.learning.tabular.space import needs_table
-from bellmark.learning.tabular.table import Table
+from bellmark.learning.tabular.table import ValueTable
 
 
 @record_like(Explorer)
@@ -22,7 +22,7 @@ class Optimist(NamedTuple):
     """Q-learning on `hopes`, with the target r + γ max f(u, n). `scores` holds f(u, n)."""
 
     hopes: np.ndarray
-    scores: Table
+    scores: ValueTable
     bonus: float
     own_function: int
     mail: np.ndarray

@@ -9,13 +9,13 @@ from bellmark.learning.agent import Agent, Target
 from bellmark.learning.loop_learner import ActiveLearner
 from bellmark.learning.space import Space
 from bellmark.learning.tabular.space import needs_table
-from bellmark.learning.tabular.table import Table
+from bellmark.learning.tabular.table import ValueTable
 
 
 @record
 class Double(NamedTuple):
-    first: Table
-    second: Table
+    first: ValueTable
+    second: ValueTable
 
     def learn(self, agent: Agent, step: Step) -> bool:
         state, pair, next_state = step.state, step.pair, step.next_state

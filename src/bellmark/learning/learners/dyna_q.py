@@ -14,51 +14,51 @@ from bellmark.learning.loop_learner import ActiveLearner
 from bellmark.learning.schedules import as_formula
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import Scheduled
-from bellmark.learning.tabular.counts import MAX_PLANNING, Memory, new_memory
-from bellmark.learning.tabular.priority_queue import Agenda, new_agenda
+from bellmark.learning.tabular.counts import MAX_PLANNING, Counts, new_counts
+from bellmark.learning.tabular.priority_queue import PriorityQueue, new_queue
 from bellmark.learning.tabular.space import needs_table
 
 
 @record
 class Rehearsing(NamedTuple):
     direct: OneStep
-    memory: Memory
+    counts: Counts
     planning: int
 
     def learn(self, agent: Agent, step: Step) -> bool:
-        memory, values = self.memory, agent.values
+        counts, values = self.counts, agent.values
         self.direct.learn(agent, step)
-        roomy = memory.remember(step)
+        roomy = counts.remember(step)
         for _ in range(self.planning):
-            pair = wide(memory.tried[agent.rng.below(memory.sizes[0].tried)])
-            state = wide(memory.trials[pair].state)
-            target = memory.drawn_target(pair, values, agent.rng)
+            pair = wide(counts.tried[agent.rng.below(counts.sizes[0].tried)])
+            state = wide(counts.trials[pair].state)
+            target = counts.drawn_target(pair, values, agent.rng)
             agent.move(values, state, pair, target, values.value(state, pair), 1.0)
         return roomy
 
 
 @record
 class Sweeping(NamedTuple):
-    memory: Memory
-    agenda: Agenda
+    counts: Counts
+    queue: PriorityQueue
     planning: int
 
     def learn(self, agent: Agent, step: Step) -> bool:
-        roomy = self.memory.remember(step)
+        roomy = self.counts.remember(step)
         agent.values.count_visit(step.state, step.pair)
         self.refresh(agent, step.state, step.pair)
         for _ in range(self.planning):
-            if not self.agenda.waiting():
+            if not self.queue.waiting():
                 break
-            pair = self.agenda.pop()
-            self.refresh(agent, wide(self.memory.trials[pair].state), pair)
+            pair = self.queue.pop()
+            self.refresh(agent, wide(self.counts.trials[pair].state), pair)
         return roomy
 
     def refresh(self, agent: Agent, state: int, pair: int) -> None:
         values, before = agent.values, agent.values.best(state)
-        target = self.memory.mean_target(pair, values)
+        target = self.counts.mean_target(pair, values)
         agent.move(values, state, pair, target, values.value(state, pair), 1.0)
-        self.agenda.push_causes(self.memory, state, values.best(state) - before)
+        self.queue.push_causes(self.counts, state, values.best(state) - before)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,5 +87,5 @@ class DynaQ(ActiveLearner):
     def rule(self, space: Space) -> Rule:
         tables, planning = needs_table(space, self), int(self.planning)
         if self.prioritized:
-            return Sweeping(new_memory(tables), new_agenda(tables.pair_room), planning)
-        return Rehearsing(OneStep(BestNext()), new_memory(tables), planning)
+            return Sweeping(new_counts(tables), new_queue(tables.pair_room), planning)
+        return Rehearsing(OneStep(BestNext()), new_counts(tables), planning)

@@ -1,5 +1,6 @@
 """Learning by counting, and replanning with optimism."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -12,12 +13,14 @@ from bellmark.environments.protocol import UNLIMITED, Step
 from bellmark.learning.agent import Agent
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.learner import Job, Problem
+from bellmark.learning.loop import Unwatched
 from bellmark.learning.loop_learner import LoopLearner
+from bellmark.learning.penalties import new_penalties
 from bellmark.learning.restarts import outlasts
 from bellmark.learning.space import Space
-from bellmark.learning.tabular.counted_model import planned_estimates
-from bellmark.learning.tabular.counts import END, MAX_PLANNING, Memory, new_memory
-from bellmark.learning.tabular.priority_queue import Agenda, new_agenda
+from bellmark.learning.tabular.counted_model import planned
+from bellmark.learning.tabular.counts import END, MAX_PLANNING, Counts, new_counts
+from bellmark.learning.tabular.priority_queue import PriorityQueue, new_queue
 from bellmark.learning.tabular.space import needs_table
 from bellmark.model.mdp import MDP
 from bellmark.model.simulator import Simulator
@@ -41,28 +44,29 @@ class Replanning(NamedTuple):
     and keeps a fast-fading chance of paradise. Both grow with time, so no pair is given up.
     """
 
-    memory: Memory
-    agenda: Agenda
+    counts: Counts
+    queue: PriorityQueue
     outlook: np.ndarray
     discount: float
     optimism: float
     planning: int
 
     def learn(self, agent: Agent, step: Step) -> bool:
-        roomy = self.memory.remember(step)
+        roomy = self.counts.remember(step)
         agent.values.count_visit(step.state, step.pair)
-        self.place_paradise(step, agent.clock[0].steps + 1)
-        # News far smaller than the doubt that remains can wait.
+        if not agent.penalties.is_huge(step.reward):
+            self.place_paradise(step, agent.clock[0].steps + 1)
+        # A change far smaller than the doubt that remains can wait.
         negligible = 0.1 * self.refresh(agent, step.state, step.pair)
         for _ in range(self.planning):
-            if not self.agenda.waiting() or self.agenda.highest_urgency() < negligible:
+            if not self.queue.waiting() or self.queue.highest_urgency() < negligible:
                 break
-            pair = self.agenda.pop()
-            self.refresh(agent, wide(self.memory.trials[pair].state), pair)
+            pair = self.queue.pop()
+            self.refresh(agent, wide(self.counts.trials[pair].state), pair)
         return roomy
 
     def place_paradise(self, step: Step, steps: int) -> None:
-        outlook, tried = self.outlook[0], self.memory.sizes[0].tried
+        outlook, tried = self.outlook[0], self.counts.sizes[0].tried
         afterward = 0.0 if step.terminated else step.reward  # an ending pays 0 for ever
         low, high = (
             min(outlook.low, step.reward, afterward),
@@ -75,16 +79,16 @@ class Replanning(NamedTuple):
             outlook.paradise = (high + margin) / (1.0 - self.discount)
             outlook.errors = self.optimism * math.sqrt(math.log1p(steps / tried))
             for position in range(tried):
-                self.agenda.push(wide(self.memory.tried[position]), np.inf)
+                self.queue.push(wide(self.counts.tried[position]), np.inf)
 
     def refresh(self, agent: Agent, state: int, pair: int) -> float:
         """Bring a hope up to date, and give the part of it that is optimism."""
-        hopes, memory, paradise = agent.values, self.memory, self.outlook[0].paradise
-        count, number = memory.trials[pair].count, memory.trials[pair].first_link
+        hopes, counts, paradise = agent.values, self.counts, self.outlook[0].paradise
+        count, number = counts.trials[pair].count, counts.trials[pair].first_link
         old, before = hopes.value(state, pair), hopes.best(state)
         total = squares = 0.0
         while number != END:
-            link = memory.links[number]
+            link = counts.links[number]
             discount = min(link.discount, self.discount)
             future = discount * hopes.best(link.next_state) - (1.0 - discount) * paradise
             error = link.reward + future - old
@@ -92,10 +96,12 @@ class Replanning(NamedTuple):
             squares += link.count * error**2 + link.scatter
             number = link.sibling
         mean, variance = old + total / count, max(0.0, squares / count - (total / count) ** 2)
-        lucky = 1.0 / (1.0 + 10.0 * float(count) ** 4)
-        hope = min(0.0, (1.0 - lucky) * mean + self.outlook[0].errors * math.sqrt(variance / count))
+        fading = 1.0 / (1.0 + 10.0 * float(count) ** 4)
+        hope = min(
+            0.0, (1.0 - fading) * mean + self.outlook[0].errors * math.sqrt(variance / count)
+        )
         hopes.add(state, pair, hope - old)
-        self.agenda.push_causes(memory, state, hopes.best(state) - before)
+        self.queue.push_causes(counts, state, hopes.best(state) - before)
         return hope - mean
 
 
@@ -151,8 +157,8 @@ class ModelBased(LoopLearner):
     def rule(self, space: Space) -> Replanning:
         tables, discount = needs_table(space, self), space.objective.discount
         return Replanning(
-            new_memory(tables),
-            new_agenda(tables.pair_room),
+            new_counts(tables),
+            new_queue(tables.pair_room),
             np.array([(np.inf, -np.inf, 0.0, 0.0)], _OUTLOOK),
             discount if discount < 1 else _LONGEST_VIEW,
             float(self.optimism),
@@ -163,8 +169,19 @@ class ModelBased(LoopLearner):
         follower = space.follower()
         return Hopeful(np.zeros(1)) if follower is None else follower
 
+    def penalties(self, space: Space) -> Any:
+        return new_penalties()
+
+    def watch(self, space: Space) -> Any:
+        return Unwatched()
+
     def patience(self, space: Space) -> int:
         return UNLIMITED if space.job.policy is None else super().patience(space)
 
     def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
-        return planned_estimates(needs_table(space, self), rule.memory)
+        tables, visits = needs_table(space, self), rule.counts.trials["count"].copy()
+        values, gain = np.zeros(len(visits)), None
+        if visits.any():
+            values[visits > 0], _, gain = planned(tables, rule.counts)
+        signed = None if gain is None else space.objective.sign * gain
+        return dataclasses.replace(tables.estimates_of(values, visits), gain=signed)

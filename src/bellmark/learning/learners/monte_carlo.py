@@ -30,6 +30,8 @@ class WholeReturns(NamedTuple):
     longest: int
 
     def learn(self, agent: Agent, step: Step) -> bool:
+        if agent.penalties.is_huge(step.reward):  # earlier steps are not to blame for it
+            self.settle(agent, agent.values.best(step.state))
         visit, key = self.episode[self.held[0]], agent.values.key(step.state, step.pair)
         visit.state, visit.pair = step.state, step.pair
         visit.reward, visit.discount = step.reward, step.discount

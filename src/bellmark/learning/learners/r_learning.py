@@ -8,6 +8,7 @@ import numpy as np
 
 from bellmark._jit import record
 from bellmark.base.errors import ModelError
+from bellmark.base.messages import Remedy
 from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent, Target
 from bellmark.learning.estimates import Estimates
@@ -26,8 +27,10 @@ class Differential(NamedTuple):
     def learn(self, agent: Agent, step: Step) -> bool:
         state, pair, values = step.state, step.pair, agent.values
         next_value = values.best(step.next_state)
-        error = step.reward - self.gain[0] + next_value - values.value(state, pair)
-        self.gain[0] += self.beta.at(agent.clock[0], values.visits(state, pair)) * error
+        target, predicted = step.reward - self.gain[0] + next_value, values.value(state, pair)
+        if not agent.penalties.forbid(values, state, pair, min(target, predicted)):
+            beta = self.beta.at(agent.clock[0], values.visits(state, pair))
+            self.gain[0] += beta * (target - predicted)
         agent.update(state, pair, Target(step.reward - self.gain[0], 1.0, next_value))
         return True
 
@@ -54,7 +57,10 @@ class RLearning(ActiveLearner):
     def check(self, problem: Problem, job: Job) -> None:
         super().check(problem, job)
         if not problem.objective.average:
-            raise ModelError("RLearning learns the average reward. Give the problem average=True.")
+            raise ModelError(
+                "RLearning learns the average reward.",
+                Remedy("Give the problem {average}.", average=True),
+            )
 
     def rule(self, space: Space) -> Differential:
         _refuse_endings(needs_table(space, self).adapter.can_end)
@@ -69,6 +75,6 @@ class RLearning(ActiveLearner):
 def _refuse_endings(ends: object) -> None:
     if ends:
         raise ModelError(
-            "This problem ends, and RLearning needs one that goes on for ever. "
-            "Give it a discount or a horizon in place of average=True."
+            "This problem ends, and RLearning needs one that goes on for ever.",
+            Remedy("Give it a discount or a horizon in place of {average}.", average=True),
         )

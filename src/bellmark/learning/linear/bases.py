@@ -38,7 +38,7 @@ class Box(NamedTuple):
 @dataclass(frozen=True)
 class Basis(FeatureSet):
     """`low` and `high` bound each number of the state, and a state beyond them counts as on the
-    edge. By default they are the problem's own, or else are found by acting at random.
+    edge. By default they are the problem's own, or else follow the states that are met.
     """
 
     low: Bound = field(default=None, kw_only=True)
@@ -51,13 +51,11 @@ class Basis(FeatureSet):
                 object.__setattr__(self, name, numbers if np.ndim(bound) else numbers[0])
 
     def fitted(self, adapter: Adapter) -> Self:
-        space = adapter.space()
-        numeric = list(map(is_number, space.parts))
-        if not (count := sum(numeric)):
+        space, stated = adapter.space(), _stated_bounds(adapter)
+        if not (count := stated.shape[1]):
             numbers_in(adapter.sample(1), space)  # to say what is wrong
-        stated = (
-            (-math.inf, math.inf) if adapter.choices else (space.low[numeric], space.high[numeric])
-        )
+        if adapter.choices is not None:  # states that are never acted in do not count
+            stated[:] = [[-math.inf], [math.inf]]
         low, high = (
             _for_each_axis(fallback if given is None else given, count)
             for given, fallback in zip((self.low, self.high), stated, strict=True)
@@ -70,6 +68,11 @@ class Basis(FeatureSet):
             low = np.where(low < -_UNBOUNDED, np.minimum(least - margin, high), low)
             high = np.where(high > _UNBOUNDED, np.maximum(most + margin, low), high)
         return dataclasses.replace(self, low=low, high=high)
+
+    def guesses(self, adapter: Adapter) -> np.ndarray:
+        """Which bounds `fitted` takes from random play: a row for `low`, and one for `high`."""
+        left_open = np.array([[self.low is None], [self.high is None]]) & (not adapter.choices)
+        return left_open & (np.abs(_stated_bounds(adapter)) > _UNBOUNDED)
 
     @cached_property
     def dimensions(self) -> int:
@@ -89,6 +92,11 @@ class Basis(FeatureSet):
         count = numbers_in((state,), None).shape[1]
         low, high = (_for_each_axis(bound, count) for bound in (self.low, self.high))
         return active_features(dataclasses.replace(self, low=low, high=high), state)
+
+
+def _stated_bounds(adapter: Adapter) -> np.ndarray:
+    space = adapter.space()
+    return np.array([space.low, space.high])[:, list(map(is_number, space.parts))]
 
 
 def _for_each_axis(bound: Any, count: int) -> np.ndarray:

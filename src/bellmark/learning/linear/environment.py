@@ -5,6 +5,7 @@ from typing import NamedTuple
 from bellmark._jit import call_python, record
 from bellmark.base.random import Random
 from bellmark.environments.protocol import NONE, Environment, Pause, Step
+from bellmark.learning.linear.coverage import Coverage
 from bellmark.learning.linear.slots import Encoder
 from bellmark.learning.linear.weights import LinearValues
 
@@ -16,6 +17,7 @@ class Featured(NamedTuple):
     inner: Environment
     encoder: Encoder
     values: LinearValues
+    coverage: Coverage
     stages: int
     measures: bool
     """False where the scales are known and the weights start at 0, which saves time."""
@@ -46,6 +48,7 @@ class Featured(NamedTuple):
         if not ended:
             slots.load(slot, self.inner, state)
             self.encoder.encode(slots, slot)
+            self.coverage.note(slots.vectors[slot])
             if self.stages > 1:
                 slots.separate(slot, stage, self.stages)
             if self.measures:

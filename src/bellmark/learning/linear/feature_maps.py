@@ -1,5 +1,7 @@
 """The Python side of a run's features: the names of the weights, and how much room they need."""
 
+import difflib
+import re
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Sequence
@@ -10,8 +12,10 @@ import numpy as np
 
 from bellmark._jit import record
 from bellmark.base.errors import ModelError
+from bellmark.base.messages import Made, Remedy
 from bellmark.environments.protocol import Adapter, Pause
 from bellmark.environments.simulator import SimulatorAdapter
+from bellmark.learning.linear.coverage import Coverage, coverage_of, widened
 from bellmark.learning.linear.estimates import (
     FunctionEstimates,
     LinearEstimates,
@@ -27,6 +31,7 @@ from bellmark.model.choices import Choices, offsets
 from bellmark.model.labels import Labels, is_hashable
 
 MAX_LISTED_ENTRIES = 100_000_000
+_TRIAL_STATES = 1_000
 
 
 class FeatureMap(ABC):
@@ -36,6 +41,7 @@ class FeatureMap(ABC):
     entries: int
     scales: np.ndarray | None = None
     patience = PATIENCE
+    coverage: Coverage
 
     @abstractmethod
     def encoder(self, slots: Slots) -> Encoder: ...
@@ -53,6 +59,10 @@ class FeatureMap(ABC):
     def make_room(self) -> None:  # noqa: B027
         """Enlarge `size` and `entries` if they have run out."""
 
+    def widen(self) -> bool:
+        """Cover the states that learning has reached, and say if that changed the features."""
+        return False
+
     def snapshot(self) -> dict[str, Any]:
         return {}
 
@@ -62,7 +72,7 @@ class FeatureMap(ABC):
 
 def feature_map(features: Any, adapter: Adapter, per_state: bool) -> FeatureMap:
     if isinstance(features, FeatureSet):
-        return SetMap(features.fitted(adapter), adapter, per_state)
+        return SetMap(features, adapter, per_state)
     function = FeatureFunction(features, per_state)
     if adapter.choices is not None:
         return ListedMap(function, adapter, adapter.choices)
@@ -73,7 +83,9 @@ class SetMap(FeatureMap):
     def __init__(self, features: FeatureSet, adapter: Adapter, per_state: bool) -> None:
         if per_state and not features.of_state:
             raise ModelError(f"{features!r} describes actions. Use it with Sarsa or QLearning.")
+        self._guessed, features = features.guesses(adapter), features.fitted(adapter)
         self.features, self.adapter, self.per_state = features, adapter, per_state
+        self.coverage = coverage_of(features, self._guessed)
         self.space, self.scales, self.patience = (
             adapter.space(),
             features.scales(),
@@ -94,6 +106,22 @@ class SetMap(FeatureMap):
         self.size = len(features.scales()) * (room if per_action else 1)
         self.entries = features.most_entries(room)
 
+    def widen(self) -> bool:
+        wider = self.coverage.bounds.size and widened(self.features, self.coverage)
+        if wider:
+            self.features, self.coverage = wider, coverage_of(wider, self._guessed)
+        return bool(wider)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"features": self.features, "coverage": list(self.coverage)}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.features, coverage = snapshot["features"], snapshot["coverage"]
+        self.coverage = coverage_of(self.features, self._guessed)
+        for own, saved in zip(self.coverage, coverage, strict=False):
+            own[:] = saved
+        self.make_room()
+
     def estimates(self, weights: np.ndarray, **common: Any) -> SetEstimates:
         common |= {"actions": Labels(self.adapter.actions), "space": self.space}
         return SetEstimates(features=self.features, vector=weights, **common)
@@ -104,7 +132,7 @@ class FunctionMap(FeatureMap):
 
     def __init__(self, function: FeatureFunction, adapter: Adapter) -> None:
         self.function, self.adapter, self.numbers = function, adapter, dict[Any, int]()
-        self.example = adapter.sample(1)[0]
+        self.example, self.coverage = adapter.sample(1)[0], coverage_of(None, None)
 
     def numbered(self, row: Row) -> list[tuple[int, float]]:
         numbers = self.numbers
@@ -155,7 +183,11 @@ class ListedMap(FunctionMap):
             if len(features) > MAX_LISTED_ENTRIES:
                 raise ModelError(
                     f"Over all states and actions, more than {MAX_LISTED_ENTRIES:,} features are "
-                    "not 0. Use fewer, or built-in ones such as bm.features.Tiles()."
+                    "not 0.",
+                    Remedy(
+                        "Use fewer, or built-in ones, as with {features}.",
+                        features=Made("features.Tiles"),
+                    ),
                 )
         first = offsets(np.array(counts))
         self.rows = ListedRows(choices.first_pair, first, np.array(features), np.array(amounts))
@@ -204,8 +236,26 @@ class CalledMap(FunctionMap):
         slots.heads["entries"][slot] = len(entries)
 
     def expect(self, names: Sequence[Any]) -> None:
+        if set(names) - self.numbers.keys():
+            self._refuse_slips(names)
         self.numbered([(name, 0.0) for name in names])
         self.make_room()
+
+    def _refuse_slips(self, names: Sequence[Any]) -> None:
+        """A name that random play never shows may be rare, unless it stands in for one it does."""
+        function, actions = self.function, self.adapter.problem.actions
+        states = self.adapter.sample(_TRIAL_STATES)
+        rows = (row for state in states for row in function.rows(state, actions(state)))
+        kinds = {frozenset(name for name, _ in row) for row in rows}
+        met = Labels(sorted(frozenset().union(*kinds), key=str))
+        unnamed = [_letters(name) for name in set(met) - set(names)]
+        for name in names:
+            near = difflib.get_close_matches(_letters(name), unnamed, cutoff=0.75)
+            if name not in met and unnamed and (len(kinds) == 1 or set(near) - {_letters(name)}):
+                raise ModelError(
+                    met.unknown(name, "feature"),
+                    "If it is only rare, have the function give it as 0 in other states.",
+                )
 
     def make_room(self) -> None:
         if self.most > self.entries:
@@ -219,3 +269,8 @@ class CalledMap(FunctionMap):
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.numbers = {name: number for number, name in enumerate(snapshot["names"])}
         self.most, self.entries, self.size = snapshot["room"]
+
+
+def _letters(name: Any) -> str:
+    """Names that are numbered, or that are made of states and actions, are meant to be alike."""
+    return re.sub(r"\d+", "", name) if isinstance(name, str) else ""

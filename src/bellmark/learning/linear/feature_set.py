@@ -28,6 +28,10 @@ class FeatureSet(Described, ABC):
     def fitted(self, adapter: Adapter) -> Self:
         """The same features, with whatever the user left open taken from the problem."""
 
+    def guesses(self, adapter: Adapter) -> np.ndarray | None:
+        """Which of its ranges `fitted` has to guess, if it has any."""
+        return None
+
     @property
     @abstractmethod
     def dimensions(self) -> int: ...

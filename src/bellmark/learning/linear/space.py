@@ -43,6 +43,7 @@ class LinearSpace(Space):
         self.features = feature_map(features, self.adapter, per_state)
         self._names: Sequence[Any] = ()
         self._shown: dict[int, tuple[Any, int]] = {}
+        self._earlier: tuple[int, LinearEstimates] | None = None
         self._on_show = self._note_label
         self._given = self._given_weights()
         self._lay_out()
@@ -101,7 +102,9 @@ class LinearSpace(Space):
         measures = features.scales is None or self.initial is not None
         on_show = id(self._on_show) if self.job.explain else 0
         encoder = features.encoder(values.slots)
-        return Featured(self.limited(), encoder, values, self.stages, measures, on_show)
+        return Featured(
+            self.limited(), encoder, values, features.coverage, self.stages, measures, on_show
+        )
 
     def _note_label(self) -> None:
         """An explanation may name a state after a simulator has moved on from it."""
@@ -119,7 +122,10 @@ class LinearSpace(Space):
     def default_step_size(self) -> Normalised:
         return Normalised(self._values.gauge)
 
-    def estimates(self, agent: Agent) -> LinearEstimates:
+    def estimates(self, agent: Agent, optimal: bool = False) -> LinearEstimates:
+        # New weights are trusted once they have had half as long as the old ones had.
+        if self._earlier is not None and 2 * agent.clock["steps"][0] < 3 * self._earlier[0]:
+            return self._earlier[1]
         return self._checked_estimates()
 
     def _checked_estimates(self) -> LinearEstimates:
@@ -169,6 +175,16 @@ class LinearSpace(Space):
             note=", ".join(listed + ["…"] * (stop - start > _WEIGHTS_SHOWN)),
         )
 
+    def is_outgrown(self, steps: int) -> bool:
+        if not self.features.coverage.counts[1]:
+            self.features.coverage.counts[0] = 0
+            return False
+        earlier = self._checked_estimates()
+        if outgrown := self.features.widen():
+            self._earlier = steps, earlier
+            self._lay_out()
+        return outgrown
+
     def make_room(self) -> None:
         if self._values.gauge["diverged"][0]:
             self._checked_estimates()
@@ -177,11 +193,21 @@ class LinearSpace(Space):
         self._lay_out()
 
     def snapshot(self) -> dict[str, Any]:
-        own = {"features": self.features.snapshot(), "shown": list(self._shown.items())}
+        own: dict[str, Any] = {
+            "features": self.features.snapshot(),
+            "shown": list(self._shown.items()),
+        }
+        if self._earlier is not None:
+            steps, earlier = self._earlier
+            own["earlier"] = [steps, earlier.features, earlier.vector]  # type: ignore[attr-defined]
         return super().snapshot() | own
 
     def restore(self, snapshot: dict[str, Any]) -> bool:
         whole, self._shown = super().restore(snapshot), dict(snapshot["shown"])
         self.features.restore(snapshot["features"])
         self._lay_out()
+        if "earlier" in snapshot:
+            steps, features, vector = snapshot["earlier"]
+            parts: Any = {"features": features, "vector": vector}
+            self._earlier = steps, dataclasses.replace(self._checked_estimates(), **parts)
         return whole

@@ -34,8 +34,8 @@ class Validator:
     """Holds trials in a copy of its own, using about `share` of all steps.
 
     A trial sets a bar one standard error below its mean discounted return. The latest policy to
-    clear the highest bar is kept: later ones have learned more, so luck should not unseat them.
-    A bar from a short trial may itself be luck, so the kept policy is tried again to renew it.
+    clear the highest bar is kept: later ones have learned more, so chance should not unseat them.
+    A bar from a short trial may itself be chance, so the kept policy is tried again to renew it.
     """
 
     def __init__(self, players: Players, rules: Rules, share: float) -> None:
@@ -62,7 +62,7 @@ class Validator:
             if self.blocking and self.length >= _RETRIAL * self.evidence:
                 self.candidate, self.bar = self.kept, -math.inf
             players.tally["worth"] = players.tally["worth_squared"] = players.tally["cuts"] = 0
-            players.seats.chance.counter[:] = self.first_chance  # the same luck for all
+            players.seats.chance.counter[:] = self.first_chance  # common random numbers
         return self.candidate is not None
 
     def best(self, latest: Numbers, training_steps: int) -> Numbers:

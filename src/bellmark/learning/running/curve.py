@@ -9,7 +9,6 @@ from bellmark.base import words
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.learner import Problem, Totals
 from bellmark.learning.running.grading import GRADES, Grader
-from bellmark.model.mdp import MDP
 from bellmark.model.result import Result, ResultTable
 
 _KEPT_NUMBERS = 2_000_000
@@ -69,9 +68,8 @@ class Curve(Result):
 
     @cached_property
     def _grades(self) -> dict[str, np.ndarray]:
-        if not isinstance(self.problem, MDP):
-            return {}
-        return dict(zip(GRADES, Grader.of(self.problem).grade(self.estimates), strict=True))
+        grader = Grader.of(self.problem)
+        return dict(zip(GRADES, grader.grade(self.estimates), strict=True)) if grader else {}
 
     def tabulate(self) -> ResultTable:
         graded = " gap regret error" * bool(self._grades)
@@ -115,7 +113,7 @@ def rate(total: np.ndarray, count: np.ndarray) -> np.ndarray:
 
 def keeping_stride(problem: Problem, points: int) -> int:
     """Estimates are kept at every so many points. 0 where there is no model to grade them."""
-    if not isinstance(problem, MDP):
+    if not (grader := Grader.of(problem)):
         return 0
-    size = problem.choices.pair_count * (problem.objective.horizon or 1)
+    size = grader.mdp.choices.pair_count * (problem.objective.horizon or 1)
     return 1 + size * points // _KEPT_NUMBERS

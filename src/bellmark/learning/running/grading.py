@@ -29,7 +29,10 @@ class Grader:
     _lock = threading.Lock()
 
     @classmethod
-    def of(cls, mdp: MDP) -> "Grader":
+    def of(cls, mdp: object) -> "Grader | None":
+        """None unless the problem is a model."""
+        if not isinstance(mdp, MDP):
+            return None
         with cls._lock:
             if mdp not in cls._known:
                 # A copy shares the table, yet lets `mdp` and this entry be freed.
@@ -143,7 +146,8 @@ class Grader:
     def _error(self, values: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
         if truth is None:
             return np.full(len(values), np.nan)
-        errors, count = (values - truth).take(self._live, axis=1), len(self._live)
+        live = self._live[np.isfinite(truth[self._live])]
+        errors, count = (values - truth).take(live, axis=1), len(live)
         if self.mdp.objective.average:  # a bias is defined only up to a constant
             errors -= _row_sums(errors)[:, None] / count
         return np.sqrt(_row_sums(errors * errors) / count)

@@ -1,6 +1,7 @@
 """A run in progress on the compiled loop."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import astuple
 from typing import Any
@@ -17,9 +18,13 @@ from bellmark.learning.learner import Session, Totals
 from bellmark.learning.loop import Learning
 from bellmark.learning.space import Space
 
+_FIRST_REVIEW, _LAST_FRESH_START = 2**10, 2**14
+_KEPT = ("agent.clock", "agent.rng", "agent.journal", "agent.penalties", "agent.values.slots")
+"""What goes on when learning starts over."""
+
 
 class LoopSession(Session):
-    """`learner` is a `LoopLearner`. Everything that changes is in the arrays of two records."""
+    """`learner` is a `LoopLearner`. Everything that changes is in the arrays of its actor."""
 
     def __init__(self, learner: Any, space: Space) -> None:
         self.learner, self.space, self.updates = learner, space, list[Update]()
@@ -27,7 +32,7 @@ class LoopSession(Session):
 
     def _make_parts(self) -> None:
         learner, space = self.learner, self.space
-        self.environment, self.rule = space.environment(), space.guarded(learner.rule(space))
+        self.environment, self.rule = space.environment(), learner.rule(space)
         self.agent = Agent(
             space.values(),
             learner.explorer(space),
@@ -35,15 +40,21 @@ class LoopSession(Session):
             seeded(space.job.seed),
             new_clocks(),
             np.zeros(space.job.explain, ENTRY),
+            learner.penalties(space),
         )
-        self.actor = Learning(self.agent, self.rule, learner.patience(space))
+        self.actor = Learning(self.agent, self.rule, learner.watch(space), learner.patience(space))
         self.clock = self.agent.clock[0]
 
     def advance(self, steps: int, episodes: int) -> Totals:
         while (totals := self._totals()).steps < steps and totals.episodes < episodes:
             # While explaining, go step by step: the loop's numbers may soon mean other states.
             explaining = len(self.updates) < len(self.agent.journal)
-            until = totals.steps + 1 if explaining else steps
+            review = max(_FIRST_REVIEW, 1 << totals.steps.bit_length())
+            until = totals.steps + 1 if explaining else min(steps, review)
+            if 2 * totals.steps == review > _FIRST_REVIEW and self._was_misled(totals.steps):
+                self._load(
+                    {name: a for name, a in self._arrays().items() if name.startswith(_KEPT)}
+                )
             agent, roomy = self.agent, None
             with contextlib.suppress(Pause):
                 roomy = rollout(
@@ -60,6 +71,14 @@ class LoopSession(Session):
                 self._load(self._arrays())
         self.space.adapter.check()
         return totals
+
+    def _was_misled(self, steps: int) -> bool:
+        """Whether what was learned rests on a guess that the steps since have shown to be wrong."""
+        sizes = getattr(self.agent.penalties, "sizes", None)
+        if sizes is not None and sizes["misled"][0] and steps <= _LAST_FRESH_START:
+            sizes["misled"] = False
+            return True
+        return self.space.is_outgrown(steps)
 
     def _totals(self) -> Totals:
         steps, episodes, *_, earned, banked, _ = self.clock.item()
@@ -98,20 +117,24 @@ class LoopSession(Session):
         self.space.memory = snapshot["memory"]
         self.updates = [Update(*fields) for fields in snapshot["updates"]]
         self._load(snapshot["arrays"])
+        for name in snapshot["arrays"].keys() - self._arrays().keys():
+            raise KeyError(name)  # something learned would be lost
         if not whole:
             self.clock["banked"] += self.clock["earned"]
             self.clock["state"], self.clock["promised"], self.clock["earned"] = NONE, NONE, 0.0
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        named = [*_changing_arrays("rule", self.rule), *_changing_arrays("agent", self.agent)]
+        parts = (_changing_arrays(n, getattr(self.actor, n)) for n in ("watch", "rule", "agent"))
+        named = itertools.chain(*parts)
         return dict({id(array): (name, array) for name, array in named}.values())  # each once
 
     def _load(self, arrays: dict[str, np.ndarray]) -> None:
         """Make the parts afresh, at their present size, and put `arrays` at the front of them."""
         self._make_parts()
         for name, array in self._arrays().items():
-            kept = tuple(map(slice, np.minimum(array.shape, arrays[name].shape)))
-            array[kept] = arrays[name][kept]
+            if name in arrays:
+                kept = tuple(map(slice, map(min, array.shape, arrays[name].shape)))
+                array[kept] = arrays[name][kept]
 
 
 def _changing_arrays(name: str, part: Any) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,6 +1,6 @@
 """A model of the world, by counting what has happened."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from bellmark._jit import record, struct
 from bellmark.base.random import Random
 from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Target, Values
-from bellmark.learning.tabular.space import TableSpace
 
 MAX_PLANNING = 100_000
 """The most updates on remembered steps after each real one."""
@@ -31,7 +30,7 @@ _SIZES = struct(links=np.int64, tried=np.int64)
 
 
 @record
-class Memory(NamedTuple):
+class Counts(NamedTuple):
     """A *link* for each way that a pair has turned out."""
 
     links: np.ndarray
@@ -42,6 +41,10 @@ class Memory(NamedTuple):
     tried: np.ndarray
     """The pairs that have been tried."""
     sizes: np.ndarray
+
+    @property
+    def seen(self) -> np.ndarray:
+        return self.links[1 : 1 + self.sizes[0]["links"]]
 
     def remember(self, step: Step) -> bool:
         """Count the step. Gives False if there is no room for another link."""
@@ -97,8 +100,8 @@ class Memory(NamedTuple):
         return Target(reward, discount, future / discount if discount > 0.0 else 0.0)
 
 
-def new_memory(space: TableSpace) -> Memory:
-    return Memory(
+def new_counts(space: Any) -> Counts:
+    return Counts(
         np.zeros(space.memory, LINK),
         np.zeros(space.pair_room, _TRIAL),
         np.zeros(space.state_room, np.int32),

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import record, struct
-from bellmark.learning.tabular.counts import END, Memory
+from bellmark.learning.tabular.counts import END, Counts
 
 _ITEM = struct(urgency=np.float64, pair=np.int64)
 
 
 @record
-class Agenda(NamedTuple):
+class PriorityQueue(NamedTuple):
     """A binary heap from place 1 on. Place 0 stands for "not waiting"."""
 
     heap: np.ndarray
@@ -56,14 +56,16 @@ class Agenda(NamedTuple):
     def put(self, place: int, pair: int, urgency: float) -> None:
         self.heap[place].pair, self.heap[place].urgency, self.places[pair] = pair, urgency, place
 
-    def push_causes(self, memory: Memory, state: int, change: float) -> None:
+    def push_causes(self, counts: Counts, state: int, change: float) -> None:
         """The value of `state` has moved by `change`: queue the pairs that lead there."""
-        number = memory.arrivals[state] if change != 0.0 else END
+        number = counts.arrivals[state] if change != 0.0 else END
         while number != END:
-            link = memory.links[number]
-            self.push(link.pair, abs(change) * link.count / memory.trials[link.pair].count)
+            link = counts.links[number]
+            self.push(link.pair, abs(change) * link.count / counts.trials[link.pair].count)
             number = link.cousin
 
 
-def new_agenda(pairs: int) -> Agenda:
-    return Agenda(np.zeros(pairs + 1, _ITEM), np.zeros(pairs, np.int64), np.zeros(1, np.int64))
+def new_queue(pairs: int) -> PriorityQueue:
+    return PriorityQueue(
+        np.zeros(pairs + 1, _ITEM), np.zeros(pairs, np.int64), np.zeros(1, np.int64)
+    )

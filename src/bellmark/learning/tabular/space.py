@@ -1,7 +1,7 @@
 """A problem seen as a table: every state, at every stage, has cells of its own."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,20 @@ from bellmark.learning.agent import Agent
 from bellmark.learning.credit import Traces, table_traces
 from bellmark.learning.estimates import TableEstimates
 from bellmark.learning.learner import Job, Problem
-from bellmark.learning.loop import Rule
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import self_tuning
-from bellmark.learning.tabular.idling import Idling, value_idle_pairs
-from bellmark.learning.tabular.layout import GrowingLayout, ListedLayout
-from bellmark.learning.tabular.table import StateTable, Table, fill_states, new_table
+from bellmark.learning.tabular.counted_model import planned
+from bellmark.learning.tabular.counts import new_counts
+from bellmark.learning.tabular.free_loops import LoopWatch, has_free_loop, with_ties_broken
+from bellmark.learning.tabular.growing import GrowingLayout
+from bellmark.learning.tabular.listed import ListedLayout
+from bellmark.learning.tabular.table import (
+    StateTable,
+    ValueTable,
+    copy_cells,
+    fill_states,
+    new_table,
+)
 from bellmark.model.choices import freeze
 from bellmark.model.labels import as_label
 from bellmark.model.mdp import per_state
@@ -34,13 +42,13 @@ class TableSpace(Space):
     ) -> None:
         super().__init__(problem, job, per_state, generalising=False)
         self.initial, self.tuned, self.stages = initial, tuned, self.objective.horizon or 1
-        self.idling: Idling | None = None
+        self._watch: LoopWatch | None = None
         self.layout: Any
         if self.adapter.choices is None:
-            admit = self._admit if isinstance(initial, Mapping) else None
-            self.layout, self.numbers_per_state = GrowingLayout(self.adapter, admit), 0
+            admit = self._admit if isinstance(initial, Mapping) or self.adapter.masked else None
+            self.layout, self.numbers_per_state = GrowingLayout(self.adapter, per_state, admit), 0
         else:
-            self.layout, self.numbers_per_state = ListedLayout(self.adapter), self.stages
+            self.layout, self.numbers_per_state = ListedLayout(self.adapter, per_state), self.stages
         self._lay_out()
 
     def _lay_out(self) -> None:
@@ -52,19 +60,24 @@ class TableSpace(Space):
                 Remedy("Shorten the horizon, use a discount, or give {features}.", features=...),
             )
         self.first_pair = self.layout.first_pair
-        self._learned_tables: list[Table] = []
+        self._learned_tables: list[ValueTable] = []
 
     def _admit(self) -> None:
-        """Give its initial value to the state that a simulator has just shown."""
-        given = cast(Mapping[Any, float], self.initial).get(as_label(self.adapter.label(0)), 0)
-        value, count = check_number("initial", given), len(self.layout.numbering.known)
-        for table in self._learned_tables:
-            fill_states(table, slice(count - 1, count), np.array([self.objective.sign * value]))
+        """Set up the cells of the state that a simulator has just shown."""
+        adapter, state = self.adapter, len(self.layout.numbering.known) - 1
+        if isinstance(self.initial, Mapping):
+            given = check_number("initial", self.initial.get(as_label(adapter.label(0)), 0))
+            for table in self._learned_tables:
+                fill_states(table, slice(state, state + 1), np.array([self.objective.sign * given]))
+        if adapter.masked:
+            cells, precedents = self.layout.precedents()
+            for table in self._learned_tables if cells else ():
+                copy_cells(table, state, cells, precedents)
 
     def environment(self) -> Any:
         return self.layout.around(self.limited())
 
-    def table(self, value: float) -> Table:
+    def table(self, value: float) -> ValueTable:
         """A table for the learner's own use, with `value` for every pair."""
         return new_table(self.first_pair, self.pair_room, value)
 
@@ -72,7 +85,7 @@ class TableSpace(Space):
         table = self.learned_table()
         return StateTable(self.first_pair, table) if self.per_state else table
 
-    def learned_table(self, part: int = 0) -> Table:
+    def learned_table(self, part: int = 0) -> ValueTable:
         """A table that starts from the user's `initial` values."""
         initial, sign = self.initial, self.objective.sign
         value = 0.0 if isinstance(initial, Mapping | None) else check_number("initial", initial)
@@ -96,27 +109,31 @@ class TableSpace(Space):
             levelled=endless and self.objective.discount < 1 and self.initial is None
         )
 
-    def guarded(self, rule: Rule) -> Rule:
-        objective = self.objective
-        if (
-            self.tuned
-            and not self.per_state
-            and objective == Objective(1.0, minimize=objective.minimize)
-        ):
-            rule = self.idling = Idling(rule, np.zeros(self.pair_room, np.bool_))
-        return rule
+    def watch(self) -> Any:
+        if self.per_state or self.objective != Objective(1.0, minimize=self.objective.minimize):
+            return super().watch()
+        self._watch = LoopWatch(new_counts(self))
+        return self._watch
 
-    def estimates(self, agent: Agent) -> TableEstimates:
+    def estimates(self, agent: Agent, optimal: bool = False) -> TableEstimates:
         table: Any = agent.values
         cells = (table.inner if self.per_state else table).cells
         values, visits = cells["value"] + agent.step_size.level(), cells["visits"].copy()
-        if self.idling is not None:
-            value_idle_pairs(self.idling, self.first_pair, values, visits)
+        if self._watch is not None:
+            counts = self._watch.counts
+            tried = np.flatnonzero(counts.trials["count"])
+            covering = 2 * counts.trials["count"].sum() > agent.clock["steps"][0]
+            if covering and has_free_loop(counts, self.state_room):
+                plan, state = planned(self, counts), counts.trials["state"][tried]
+                if optimal:
+                    visits[counts.trials["count"] == 0], values[tried] = 0, plan.values
+                else:
+                    values[tried] = with_ties_broken(values[tried], state, plan.chosen)
         return self.estimates_of(values, visits)
 
     def estimates_of(self, values: np.ndarray, visits: np.ndarray) -> TableEstimates:
         """Estimates that take over two new arrays in the table's layout."""
-        choices, table, visits = self.layout.gathered(values, visits, self.per_state)
+        choices, table, visits = self.layout.gathered(values, visits)
         if not np.isfinite(table.sum()):
             raise ModelError("The values overflowed. Scale the rewards down.")
         if (sign := self.objective.sign) < 0:
@@ -124,7 +141,8 @@ class TableSpace(Space):
         if self.per_state and not self.adapter.dictates:
             table = np.where(choices.counts > 0, table, 0.0)
         followed, partial = self.followed if self.per_state else None, not self.adapter.choices
-        return TableEstimates(choices, table, visits, sign, self.per_state, followed, partial)
+        parts = choices, table, visits, sign, self.per_state, followed, partial
+        return TableEstimates(*parts, from_scratch=self.initial is None)
 
     def labels(self, state: int, pair: int) -> tuple[Any, Any, int | None]:
         *labels, stage = self.layout.labels(state, pair)

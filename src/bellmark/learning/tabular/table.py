@@ -38,7 +38,7 @@ def scan_for_highest(values: Values, state: int) -> float:
 
 
 @record
-class Table(NamedTuple):
+class ValueTable(NamedTuple):
     """A value for each pair. Each state's best is kept up to date, so most steps search nothing.
 
     In a ranking, `top` is the highest value. If `rival < top`, then `leader` has that value and
@@ -106,11 +106,11 @@ class Table(NamedTuple):
 
 
 @record
-class SteadyTable(Table):
+class AveragedTable(ValueTable):
     """A table for large, noisy steps. They move `latest`, and `value` is its running average.
 
     The average picks the best action and is what the user sees. Targets use the `latest` value of
-    that action, so they carry news at full speed, yet take no maximum over noise.
+    that action, so they spread at full speed, yet take no maximum over noise.
     """
 
     def value(self, state: int, pair: int) -> float:
@@ -136,7 +136,7 @@ class StateTable(NamedTuple):
     """A value for each state, whichever action is taken. `inner` has one pair for each state."""
 
     first_pair: np.ndarray
-    inner: Table
+    inner: ValueTable
     part: int = 0
 
     def pairs(self, state: int) -> tuple[int, int]:
@@ -166,23 +166,30 @@ class StateTable(NamedTuple):
 
 def new_table(
     first_pair: np.ndarray, size: int, value: float, steady: bool = False, part: int = 0
-) -> Table:
+) -> ValueTable:
     """A table of `size` cells that all hold `value`."""
-    kind, cell = (SteadyTable, _STEADY_CELL) if steady else (Table, _CELL)
+    kind, cell = (AveragedTable, _STEADY_CELL) if steady else (ValueTable, _CELL)
     table = kind(first_pair, np.zeros(size, cell), np.zeros(len(first_pair) - 1, _RANKING), part)
     if value:
         _fill(table, slice(None), slice(None), value, value)
     return table
 
 
-def fill_states(table: Table, states: slice, values: np.ndarray) -> None:
+def fill_states(table: ValueTable, states: slice, values: np.ndarray) -> None:
     """Give all the pairs of each of `states` one value."""
     first = table.first_pair[states.start : states.stop + 1]
     _fill(table, states, slice(first[0], first[-1]), values, np.repeat(values, np.diff(first)))
 
 
-def _fill(table: Table, states: slice, pairs: slice, by_state: Any, by_pair: Any) -> None:
+def copy_cells(table: ValueTable, state: int, cells: list[int], sources: list[int]) -> None:
+    """Into some `cells` of `state`."""
+    table.cells[cells] = table.cells[sources]
+    values = table.cells["value"][slice(*table.first_pair[state : state + 2])]
+    table.rankings["top"][state] = table.rankings["rival"][state] = values.max()
+
+
+def _fill(table: ValueTable, states: slice, pairs: slice, by_state: Any, by_pair: Any) -> None:
     table.rankings["top"][states] = table.rankings["rival"][states] = by_state
     table.cells["value"][pairs] = by_pair
-    if isinstance(table, SteadyTable):
+    if isinstance(table, AveragedTable):
         table.cells["latest"][pairs] = by_pair

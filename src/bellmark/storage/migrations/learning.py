@@ -6,6 +6,16 @@ import numpy as np
 
 from bellmark.storage.migrations.records import Record, from_format
 
+_NEW_NAMES = {"rule.inner": "rule", ".memory": ".counts", ".agenda": ".queue", ".mood": ".spells"}
+_GONE = ("rule.useful", "agent.explorer.weights")
+_SPELLS = np.dtype(
+    {
+        "names": ["novelty_at_start", "due", "length", "tried", "rarest", "greedy"],
+        "formats": ["f8", "f8", "i8", "i8", "f8", "?"],
+    },
+    align=True,
+)
+
 
 @from_format(1, "TableEstimates")
 def mark_partial_tables(estimates: Record) -> None:
@@ -36,13 +46,26 @@ def move_to_one_environment(run: Record) -> None:
         for players in snapshot["players"], snapshot["validator"]["players"]:
             del players["places"]
     elif "space" in snapshot and "arrays" in snapshot:
-        space, arrays = snapshot["space"], snapshot["arrays"]
+        space = snapshot["space"]
+        arrays = snapshot["arrays"] = {
+            _renamed(name): array for name, array in snapshot["arrays"].items() if name not in _GONE
+        }
+        if "agent.explorer.spells" in arrays:
+            arrays["agent.explorer.spells"] = arrays["agent.explorer.spells"].astype(_SPELLS)
         if "venue" in space:
+            if run["estimates"].tag == "SetEstimates":
+                space["encoding"] = {"features": run["estimates"]["features"], "coverage": []}
             snapshot["space"] = _features(space, arrays)
         elif "player" in space:
             snapshot["space"] = _table(space, arrays, len(run["estimates"]["table"]))
         else:
             snapshot["space"] = {"adapter": space, "layout": {}}
+
+
+def _renamed(name: str) -> str:
+    for old, new in _NEW_NAMES.items():
+        name = name.replace(old, new)
+    return name
 
 
 def _copies(player: dict[str, Any], arrays: dict[str, np.ndarray]) -> list[dict[str, Any]]:
@@ -63,7 +86,7 @@ def _table(space: dict[str, Any], arrays: dict[str, np.ndarray], stages: int) ->
         space["first_pair"][place] - first_pair[:-1], sizes
     )
     layout = {"states": Record("Labels", {"items": tuple(space["states"])}), "actions": actions}
-    layout |= {"place": place, "stage": stage, "first_pair": first_pair}
+    layout |= {"place": place, "stage": stage, "first_pair": first_pair, "taken": [-1]}
     adapter = {"actions": actions, "copies": _copies(space["player"], arrays)}
     return {"adapter": adapter, "layout": layout | {"pair_action": positions[pairs]}}
 

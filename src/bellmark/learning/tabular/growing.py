@@ -1,16 +1,16 @@
-"""A number for each state at each stage, and one for each of its pairs: the cells of a table."""
+"""The cells of a table for a simulator, which are numbered as its states are met."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark._jit import call_python, inline, record
+from bellmark._jit import call_python, record
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Made, Remedy
 from bellmark.base.random import Random
 from bellmark.environments.numbering import Numbering, mixed, numbered
-from bellmark.environments.protocol import NONE, Adapter, Environment, Pause, Step
+from bellmark.environments.protocol import NONE, Environment, Pause, Step
 from bellmark.model.choices import Choices, freeze
 from bellmark.model.labels import Labels
 
@@ -22,78 +22,6 @@ _WITHOUT_A_TABLE = Remedy(
     features=Made("features.Tiles"),
     learner=Made("PQN"),
 )
-
-
-@inline
-def _shift(first: Any, last: Any, stages: int, stage: Any) -> Any:
-    """What to add to one of a state's pairs, from `first` to `last`, for its number at `stage`."""
-    return first * (stages - 1) + stage * (last - first)
-
-
-@record
-class Staged(NamedTuple):
-    """Listed state `s` at stage `t` is numbered `s * stages + t`."""
-
-    inner: Environment
-    stages: int
-
-    def reset(self, copy: int, rng: Random) -> int:
-        return self.inner.reset(copy, rng) * self.stages
-
-    def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
-        place = state // self.stages
-        shift = _shift(*self.inner.pairs(place), self.stages, age - 1)
-        _, pair, reward, to, discount, ended, cut, next_pair = self.inner.step(
-            place, pair - shift, age, rng
-        )
-        stage = 0 if ended else age
-        if next_pair != NONE:
-            next_pair += _shift(*self.inner.pairs(to), self.stages, stage)
-        to = to * self.stages + stage
-        return Step(state, pair + shift, reward, to, discount, ended, cut, next_pair)
-
-
-class ListedLayout:
-    """For a model or log, whose cells are all there from the start."""
-
-    def __init__(self, adapter: Adapter) -> None:
-        self.adapter, self.stages = adapter, adapter.objective.horizon or 1
-        self._choices = cast(Choices, adapter.choices)
-        self.state_room = len(self._choices.states) * self.stages
-        self.pair_room = self._choices.pair_count * self.stages
-
-    @property
-    def first_pair(self) -> np.ndarray:
-        first = self._choices.first_pair
-        if self.stages > 1:
-            shifts = _shift(first[:-1, None], first[1:, None], self.stages, np.arange(self.stages))
-            freeze(first := np.append(first[:-1, None] + shifts, self.pair_room))
-        return first
-
-    def around(self, environment: Environment) -> Any:
-        return environment if self.stages == 1 else Staged(environment, self.stages)
-
-    def gathered(
-        self, values: np.ndarray, visits: np.ndarray, per_state: bool
-    ) -> tuple[Choices, np.ndarray, np.ndarray]:
-        """The user's states and actions, and the two arrays with a row for each stage."""
-        choices, stages = self._choices, self.stages
-        if per_state or stages == 1:
-            return choices, values.reshape(-1, stages).T, visits.reshape(-1, stages).T
-        spans = (choices.first_pair[choices.pair_state + end] for end in (0, 1))
-        cells = np.arange(choices.pair_count) + _shift(*spans, stages, np.arange(stages)[:, None])  # type: ignore[call-arg]
-        return choices, values[cells], visits[cells]
-
-    def labels(self, state: int, pair: int) -> tuple[Any, Any, int]:
-        choices, (place, stage) = self._choices, divmod(state, self.stages)
-        pair -= _shift(*choices.first_pair[place : place + 2], self.stages, stage)  # type: ignore[call-arg]
-        return choices.states[place], choices.action_of(pair), stage
-
-    def snapshot(self) -> dict[str, Any]:
-        return {}
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        pass
 
 
 @record
@@ -108,6 +36,8 @@ class Numbered(NamedTuple):
     numbering: Numbering
     first_pair: np.ndarray
     pair_action: np.ndarray
+    taken: np.ndarray
+    """The last pair."""
     masked: bool
     last_stage: int
     on_new_state: int
@@ -117,6 +47,7 @@ class Numbered(NamedTuple):
         return self.number(0)
 
     def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
+        self.taken[0] = pair
         step = self.inner.step(0, pair - self.first_pair[state], age, rng)
         _, _, reward, _, discount, ended, cut, _ = step
         # The state that an episode ends in is never acted in, so it needs no number.
@@ -148,15 +79,19 @@ class Numbered(NamedTuple):
 class GrowingLayout:
     """For a simulator. `on_new_state` is called just after each is numbered."""
 
-    def __init__(self, adapter: Any, on_new_state: Callable[[], None] | None) -> None:
+    def __init__(
+        self, adapter: Any, per_state: bool, on_new_state: Callable[[], None] | None
+    ) -> None:
         if adapter.problem.continuous:
             raise ModelError(
                 f"The states of {adapter.problem.name} are continuous, so no table can list them.",
                 _WITHOUT_A_TABLE,
             )
         adapter.observe_identities()
+        self.per_state = per_state
         self.adapter, self.stages = adapter, adapter.objective.horizon or 1
         self._variants, self._on_new_state = self.stages > 1 or adapter.masked, on_new_state
+        self._taken, self._latest = np.full(1, NONE), dict[tuple[Any, ...], int]()
         self._width = adapter.rows.shape[1]
         self.state_room, self.pair_room = _FIRST_ROOM, 4 * _FIRST_ROOM
         rows = np.zeros((0, self._width + 2 * self._variants))
@@ -181,9 +116,36 @@ class GrowingLayout:
         return rows, first_pair, self.pair_action[: first_pair[-1]]
 
     def around(self, environment: Environment) -> Numbered:
-        arrays = self.numbering, self._first_pair, self.pair_action
+        arrays = self.numbering, self._first_pair, self.pair_action, self._taken
         callback = id(self._on_new_state) if self._on_new_state else 0
         return Numbered(environment, *arrays, self.adapter.masked, self.stages - 1, callback)
+
+    def precedents(self) -> tuple[list[int], list[int]]:
+        """Cells of the newest variant, and those that last stood for the same under another mask.
+
+        Starting from those, masks that hardly ever repeat still share what is learned.
+        """
+        if self._taken[0] != NONE:
+            self._note(self._taken.item())
+        state = len(self.numbering.known) - 1
+        cells = [state] if self.per_state else range(*self.first_pair[state : state + 2])
+        keys = (self._key(state, cell) for cell in cells)
+        found = {
+            cell: self._latest[k] for cell, k in zip(cells, keys, strict=True) if k in self._latest
+        }
+        return list(found), [
+            self._owner(pair) if self.per_state else pair for pair in found.values()
+        ]
+
+    def _owner(self, pair: int) -> int:
+        return int(np.searchsorted(self._held()[1], pair, "right")) - 1
+
+    def _key(self, state: int, pair: int) -> tuple[Any, ...]:
+        action = NONE if self.per_state else self.pair_action[pair]
+        return *self.numbering.rows[state, :-1].tolist(), action
+
+    def _note(self, pair: int) -> None:
+        self._latest[self._key(self._owner(pair), pair)] = pair
 
     def make_room(self) -> None:
         rows = self.numbering.known
@@ -213,19 +175,22 @@ class GrowingLayout:
         return states
 
     def gathered(
-        self, values: np.ndarray, visits: np.ndarray, per_state: bool
+        self, values: np.ndarray, visits: np.ndarray
     ) -> tuple[Choices, np.ndarray, np.ndarray]:
         """A value is the mean over the masks that it was learned under, weighted by visits."""
         (choices, place, pair), (rows, first_pair, _) = self._listed(), self._held()
-        cell, size = (place, len(choices.states)) if per_state else (pair, choices.pair_count)
+        cell, size = (place, len(choices.states)) if self.per_state else (pair, choices.pair_count)
         values, visits = values[: len(cell)], visits[: len(cell)]
         if self._variants:
             stage = rows[:, -2].astype(np.int64)
-            cell = cell + size * (stage if per_state else np.repeat(stage, np.diff(first_pair)))
+            cell = cell + size * (
+                stage if self.per_state else np.repeat(stage, np.diff(first_pair))
+            )
             weight = visits + 1e-9
             share = weight / np.bincount(cell, weight)[cell]
             values = np.bincount(cell, share * values, size * self.stages)
-            visits = np.bincount(cell, visits, size * self.stages).astype(np.int64)
+            visits, each = np.zeros(len(values), np.int64), visits
+            np.maximum.at(visits, cell, each)  # a variant carries on the count of its precedent
         return choices, values.reshape(self.stages, size), visits.reshape(self.stages, size)
 
     def labels(self, state: int, pair: int) -> tuple[Any, Any, int]:
@@ -247,6 +212,7 @@ class GrowingLayout:
             "stage": rows[:, -2].astype(np.int64) if self._variants else 0 * place,
             "first_pair": first_pair,
             "pair_action": pair_action,
+            "taken": [*self._latest.values(), self._taken.item()],
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
@@ -261,6 +227,9 @@ class GrowingLayout:
                 offers[counts > pair] = mixed(offers[counts > pair], actions + np.uint64(1))
             rows = np.column_stack([rows, snapshot["stage"], offers >> np.uint64(11)])
         self._fill(rows, first, pair_action)
+        *latest, self._taken[0] = snapshot["taken"]
+        for pair in latest:
+            self._note(pair)
 
 
 def _refuse_continuous(states: Labels) -> None:
