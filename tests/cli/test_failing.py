@@ -86,6 +86,8 @@ def test_no_output_replaces_an_input(bellmark, line):
         ("solve tandem-queue --x third --plot a.png", "In --x, name first or second"),
         ("learn tandem-queue --where first=99 --report a.html", "Unknown first value 99"),
         ("solve odd.py:model --save a.bm", "cannot hold"),
+        ("compare forest --x age --plot a.png", "no plane"),
+        ("evaluate forest --policy random --out a.py", "no policy"),
         ("play wide.txt", "too large for this terminal"),
     ],
 )
@@ -100,6 +102,11 @@ def test_an_output_that_cannot_be_made_is_refused_before_the_work(
     for verb in ("solve", "learn", "compare", "evaluate", "simulate", "lookahead", "markov_chain"):
         monkeypatch.setattr(bm, verb, lambda *given, **named: pytest.fail("The work began."))
     assert words in bellmark.refused(line)
+
+
+def test_a_policy_that_cannot_be_a_module_is_refused_before_it_is_learned(bellmark):
+    Path("own.py").write_text("def features(state, action): return [1.0]")
+    bellmark.refused("learn shop.py:coin --features own.py:features --steps 1e12 --out p.py")
 
 
 def test_a_file_that_cannot_be_written_loses_nothing_else(bellmark):

@@ -255,3 +255,17 @@ def test_a_plane_is_chosen_by_flags(bellmark):
     with pytest.importorskip("matplotlib").rc_context({"svg.fonttype": "none"}):
         bellmark("solve tandem-queue --x second --where first=3 --plot a.svg")
     assert ">Planned policy: first=3<" in Path("a.svg").read_text("utf-8")
+
+
+@pytest.mark.parametrize("first", ["{'stock': 0, 'due': 0}", "(0, 0)"])
+def test_a_simulators_start_is_typed_by_name_too(bellmark, first):
+    Path("own_shop.py").write_text(
+        "import bellmark as bm\n"
+        "def step(state, action, rng):\n"
+        "    return state, state['stock' if isinstance(state, dict) else 0], True\n"
+        f"shop = bm.from_simulator(lambda rng: {first}, step, [0], discount=1)\n"
+    )
+    names = "--state-names stock,due" * first.startswith("(")
+    line = f"evaluate own_shop.py:shop --policy random --episodes 2 {names} --start"
+    assert bellmark.json(f"{line} due=5,stock=3")["start_value"] == 3
+    assert "is not a state" in bellmark.refused(f"{line} stok=3,due=5")

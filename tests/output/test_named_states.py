@@ -109,3 +109,15 @@ def test_a_grid_of_real_numbers_has_round_ticks_and_a_colour_bar(ax):
     assert ax.child_axes[0].get_ylim() == pytest.approx((0.1, 3))
     line = bm.plot.policy(best, Figure().add_subplot(), where={"shock": 0.3})
     np.testing.assert_allclose(line.collections[0].get_offsets(), np.c_[capital, capital])
+
+
+def test_a_run_that_lists_no_states_is_drawn_over_those_that_it_meets(ax):
+    learner = bm.Sarsa(features=bm.features.Tiles())
+    run = bm.learn(bm.problems.mountain_car(), learner, steps=2000)
+    bm.plot.values(run, ax, x="velocity", where={"position": -0.5})
+    speeds, heights = ax.collections[0].get_offsets().T
+    assert len(speeds) == 48
+    assert speeds.min() < 0 < speeds.max()
+    np.testing.assert_allclose(heights, [run.value((-0.5, speed)) for speed in speeds])
+    drawn = bm.plot.figure(run, y="position").axes[1]
+    assert (drawn.get_xlabel(), drawn.get_title()) == ("velocity", "Learned policy")

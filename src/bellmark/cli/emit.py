@@ -16,7 +16,7 @@ from bellmark.cli.settings import parts_named
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from bellmark.model.result import Description
+    from bellmark.model.result import Description, Result
     from bellmark.output.summary import Summary
 
 _FILES = ("save", "out", "plot", "report")
@@ -39,15 +39,21 @@ def check_paths(output: Output, *inputs: str | Path | None) -> None:
             )
 
 
-def check_outputs(output: Output, kind: type, problem: Any, rows: int | None = None) -> None:
+def check_outputs(
+    output: Output, kind: "type[Result]", problem: Any, rows: int | None = None
+) -> None:
     """Before the work, refuse what could not be made of a result of this `kind` on `problem`.
 
     It has `rows` rows, or by default one for each state and stage of a model.
     """
     from bellmark.model.result import Result
 
-    if output.plot and kind.charts is Result.charts:  # type: ignore[attr-defined]
+    if output.plot and kind.charts is Result.charts:
         raise ModelError(f"There is no picture of a {kind.__name__.lower()}. Leave out --plot.")
+    if wants_module(output) and not callable(getattr(kind, "action", None)):
+        raise ModelError(
+            f"A {kind.__name__.lower()} is no policy, so --out cannot write it as .py."
+        )
     if output.save:
         from bellmark.storage.codec import Encoder
         from bellmark.storage.schema import tag_of
@@ -62,13 +68,19 @@ def check_outputs(output: Output, kind: type, problem: Any, rows: int | None = N
         from bellmark.output.files.export import check_height
 
         check_height(output.out, rows)
-    if (focus := _focus(output)) and problem is not None:
+    if focus := _focus(output):
         from bellmark.output.plots.planes import Focus, part_names
 
+        if kind.view is Result.view:
+            raise ModelError(f"A {kind.__name__.lower()} has no plane. Leave out --{min(focus)}.")
         if isinstance(problem, bm.Simulator):
             Focus(**focus).positions(part_names(problem.state_space))
         else:
             Focus(**focus).plane(problem.states)
+
+
+def wants_module(output: Output) -> bool:
+    return output.out is not None and output.out.suffix.lower() == ".py"
 
 
 def _focus(output: Output) -> dict[str, Any]:
@@ -101,7 +113,12 @@ def check_path(flag: str, path: Path, suffixes: tuple[str, ...], taken: set[Path
     if suffixes and path.suffix.lower() not in suffixes:
         raise ModelError(f"{flag} cannot write {path}. End it with {' or '.join(suffixes)}.")
     target = path.resolve()
-    if target in taken or (target.suffix == ".py" and target.exists()):
+    is_code = target.suffix.lower() == ".py" and target.exists()
+    if is_code and flag == "--out" and target.is_file():
+        from bellmark.standalone.module import is_exported
+
+        is_code = not is_exported(target)
+    if target in taken or is_code:
         raise ModelError(f"{flag} would replace {path}, which is in use. Choose another path.")
     special = target.exists() and not target.is_file()
     if special or not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):

@@ -1,6 +1,7 @@
 """The verbs that act in a problem, which need no model."""
 
 import dataclasses
+import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from bellmark.cli.emit import (
     input_paths,
     keeping_partial,
     row_limit,
+    wants_module,
 )
 from bellmark.cli.flags import (
     AS_GIVEN,
@@ -84,6 +86,15 @@ def learn(
         had_problem = opened is earlier.problem
         earlier = with_code(learner or problem, code, opened, same_objective=True)
         opened = earlier.problem if had_problem else opened
+    followed = None if policy is None else open_policy(policy, opened, source)
+    if wants_module(output):  # find out now, from one step, whether its policy can be a module
+        trial = (
+            bm.learn(opened, choice.made_for(opened), steps=1, policy=followed)
+            if choice
+            else earlier
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            bm.export(trial, Path(folder, "policy.py"))
     with keeping_partial(output, problem):
         run = bm.learn(
             opened,
@@ -91,7 +102,7 @@ def learn(
             steps=steps,
             episodes=episodes,
             seed=seed,
-            policy=None if policy is None else open_policy(policy, opened, source),
+            policy=followed,
             explain=row_limit(output) if explain else False,
             points=points,
             checkpoint=checkpoint,
@@ -202,10 +213,8 @@ def evaluate(
     code = claim_code(policy or problem, flags := Flags(more))
     opened = open_problem(problem, source, flags)
     check_outputs(output, bm.Chain if chain else bm.Evaluation, opened)
-    if output.plot and not isinstance(opened, bm.MDP):
-        raise ModelError(
-            "There is no picture of an estimate, which is one number. Leave out --plot."
-        )
+    if (output.plot or output.x or output.y or output.where) and not isinstance(opened, bm.MDP):
+        raise ModelError("There is no picture of an estimate, which is one number. Ask for none.")
     followed = open_policy(policy or problem, opened, source, code)
     if chain:
         emit(bm.markov_chain(opened, followed), output, problem)

@@ -17,6 +17,7 @@ from bellmark.cli.settings import (
     label_named,
     literal,
     make,
+    parts_named,
     split,
     users_object,
 )
@@ -97,7 +98,10 @@ def state_named(text: str, problem: Any) -> Any:
     if not isinstance(problem, bm.Simulator):
         state = label_named(text, problem.states)
         return state if isinstance(state, dict) else problem.states[problem.states.position(state)]
-    return label_named(text, ())
+    state, space = label_named(text, ()), problem.state_space
+    if (given := parts_named(text)) and given.keys() != set(space.names):
+        raise ModelError(f"{text} is not a state. A state is {space}.")
+    return space.laid_out(state) if given else state
 
 
 def open_policy(text: str, problem: Any, source: Source, code: Code | None = None) -> Any:

@@ -10,16 +10,20 @@ import numpy as np
 from bellmark.base import words
 from bellmark.base.charts import Line, Lines
 from bellmark.base.errors import ModelError, counted
+from bellmark.environments.simulate import simulate
 from bellmark.learning.estimates import Estimates, TableEstimates
 from bellmark.learning.explain import Trace
 from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.learning.running.curve import Curve, earned_measure
 from bellmark.learning.running.grading import GRADES, Grader
+from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log
 from bellmark.model.policy import Policy
-from bellmark.model.result import Chart, Description, Result, ResultTable, View
+from bellmark.model.result import Chart, Description, Result, ResultTable, View, labelled
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
+
+_MET = 2000  # steps that show which states a policy meets
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,6 +153,18 @@ class Run(Result):
             passive = self.estimates.per_state
             exact = evaluate_exactly(grader.mdp, self.policy) if passive else grader.best
         return [view for view in (exact and exact.view(), learned) if view]
+
+    def view_at(self, choose: Callable[[Labels], Labels], stage: int = 0) -> View:
+        if isinstance(self.estimates, TableEstimates) or self._grader:
+            return self.view(stage)
+        problem = self.problem
+        met = problem if isinstance(problem, Log) else simulate(problem, self.policy, steps=_MET)
+        states = choose(met.states)
+        values = np.array([self.value(state, stage) for state in states])
+        actions, taken = labelled(self.policy.actions(states, stage))
+        choices = Choices.of(states, actions, np.flatnonzero(taken >= 0), taken[taken >= 0])
+        pairs = np.where(taken >= 0, choices.first_pair[:-1], -1)
+        return View("Learned", problem, choices, values, pairs)
 
     def history(self) -> list[Callable[[], Any]]:
         return [

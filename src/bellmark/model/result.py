@@ -158,6 +158,10 @@ class Result:
             "of evaluate on a model."
         )
 
+    def view_at(self, choose: Callable[[Labels], Labels], stage: int = 0) -> View:
+        """`view` or, with no list of states, that of those chosen in the light of some it meets."""
+        return self.view(stage)
+
     def history(self) -> list[Callable[[], View]]:
         """How `view` came to be, from the earliest. Each is made only if it is to be shown."""
         return []

@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from bellmark.base.errors import ModelError
+from bellmark.base.messages import Remedy
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, TablePolicy
 from bellmark.planning.graph import can_reach, closed_classes
@@ -21,8 +22,8 @@ class StageWeights(Sequence[np.ndarray]):
     def __init__(self, mdp: MDP, policy: Policy) -> None:
         if policy.stages not in (1, mdp.objective.horizon):
             raise ModelError(
-                f"The policy has {policy.stages:,} stages, but the objective is {mdp.objective}. "
-                f"Give horizon={policy.stages}."
+                f"The policy has {policy.stages:,} stages, but the objective is {mdp.objective}.",
+                Remedy("Give {horizon}.", horizon=policy.stages),
             )
         self._choices, self._policy = mdp.choices, policy
         by_stage = isinstance(policy, TablePolicy) and policy.stages > 1

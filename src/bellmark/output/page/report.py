@@ -14,7 +14,7 @@ from bellmark.base.files import PathLike, atomic_write
 from bellmark.model.result import View
 from bellmark.output.maps import scale_of
 from bellmark.output.page import markup
-from bellmark.output.plots.figures import figure_of, panels
+from bellmark.output.plots.figures import charts_of, figure_of, panels
 from bellmark.output.plots.planes import Focus
 from bellmark.output.summary import REPORT_ROWS, Summary, summarize
 
@@ -45,7 +45,7 @@ def report(result: Any, path: PathLike, *, summary: Summary | None = None, **foc
 
 
 def _pictures(result: Any, focus: Focus) -> Iterator[str]:
-    for panel in panels(result.charts(), focus, with_maps=False):
+    for panel in panels(charts_of(result, focus), focus, with_maps=False):
         figure, data = figure_of([panel]), io.BytesIO()
         figure.set_size_inches(6.4, 4.2)
         figure.savefig(data, format="png", dpi=160)

@@ -36,8 +36,8 @@ class NotebookFigure(Figure):
 
 def figure(result: Any, **focus: Any) -> Figure:
     """The pictures that suit `result`, side by side. `x`, `y` and `where` are as for `values`."""
-    charts = as_result(result).charts()
-    if not (found := panels(charts, Focus(**focus))):
+    charts = charts_of(result, chosen := Focus(**focus))
+    if not (found := panels(charts, chosen)):
         raise ModelError(
             f"There is no picture of {result!r}. Draw a solution, a run, a study, advice, "
             "a sensitivity, a map or a small model."
@@ -63,6 +63,15 @@ def figure_of(found: list[Panel], stacked: bool = False) -> Figure:
     for number, panel in enumerate(found, start=1):
         panel(ax=made.add_subplot(rows, columns, number))
     return made
+
+
+def charts_of(result: Any, focus: Focus) -> Sequence[Chart]:
+    """A plane that is asked for is drawn, even of a result that would show none."""
+    charts = as_result(result).charts()
+    if not focus or any(isinstance(chart, View) for chart in charts):
+        return charts
+    view = result.view_at(focus.grid)
+    return [view, *[Decisions(view)] * (view.pairs is not None), *charts]
 
 
 def panels(charts: Sequence[Chart], focus: Focus, with_maps: bool = True) -> list[Panel]:

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bellmark.base import words
-from bellmark.base.errors import ModelError, brief
+from bellmark.base.errors import ModelError, brief, check_number
 from bellmark.base.messages import Remedy, Setting
 from bellmark.model.labels import Labels
 from bellmark.model.states import StateSpace
 from bellmark.output.parts import part_of
+
+_GRID_SIDE = 48
 
 
 class Axis(NamedTuple):
@@ -60,9 +63,30 @@ class Focus:
             fixed[at] = int(np.bincount(parts[at][1][kept]).argmax())
             kept &= parts[at][1] == fixed[at]
         shown = [at for at in along if at is not None] or [0]
-        said = (f"{names[at]}={words.label(parts[at][0][fixed[at]], 20)}" for at in sorted(fixed))
+        said = (f"{names[at]}={_brief(parts[at][0][fixed[at]])}" for at in sorted(fixed))
         axes = [_axis(names[at], parts[at][0], parts[at][1][kept]) for at in shown]
         return Plane(np.flatnonzero(kept), axes, ", ".join(said))
+
+    def grid(self, met: Labels) -> Labels:
+        """Evenly spaced states over the range of those `met`. Other parts take a middling value."""
+        space, rows = met.space, np.asarray(met.matrix[~met.plain], float)
+        names = part_names(space)
+        along, held = self.positions(names)
+        spare = (at for at in range(len(names)) if at not in (*along, *held))
+        along = [next(spare, None) if at is None else at for at in along]
+        sides = [np.nanquantile(column, [0.5], method="nearest") for column in rows.T]
+        for at in (at for at in along if at is not None):
+            side = np.linspace(np.nanmin(rows[:, at]), np.nanmax(rows[:, at]), _GRID_SIDE)
+            sides[at] = np.unique(side if space.parts[at].kind == "real" else side.round())
+        for at, value in held.items():
+            if space.parts[at].kind != "category":
+                check_number(names[at], value)
+            elif value not in space.parts[at].levels:
+                raise ModelError(
+                    Labels(space.parts[at].levels).unknown(value, f"{names[at]} value")
+                )
+            sides[at] = space.parts[at].encode([value])
+        return Labels(np.array(list(product(*sides))), space)
 
     def positions(self, names: list[str]) -> tuple[list[int | None], dict[int, Any]]:
         """Those of the parts along x and y, and of the parts that are held."""
@@ -87,6 +111,10 @@ class Focus:
 def part_names(space: StateSpace) -> list[str]:
     unnamed = [f"state[{at}]" for at in range(len(space.parts))]
     return list(space.names) or (unnamed if len(unnamed) > 1 else ["state"])
+
+
+def _brief(value: Any) -> str:
+    return words.number(value, 4) if isinstance(value, float) else words.label(value, 20)
 
 
 def _place(value: Any, values: Labels, name: str) -> int:

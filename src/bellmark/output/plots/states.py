@@ -36,10 +36,11 @@ def values(
 
     >>> values(solve(problems.tandem_queue()), x="second", where={"first": 3})
     """
-    view = as_result(result).view(stage)
+    focus = Focus(x, y, where)
+    view = as_result(result).view_at(focus.grid, stage)
     if view.grid is None and np.isnan(view.values).all():
         raise ModelError(f"There are no values by state in {result!r}.")
-    return draw_values(view, ax, scale_of(view), Focus(x, y, where))
+    return draw_values(view, ax, scale_of(view), focus)
 
 
 def policy(
@@ -57,10 +58,11 @@ def policy(
 
     >>> policy(solve(problems.tandem_queue()), x="second", y="first")
     """
-    view = as_result(result).view(stage)
+    focus = Focus(x, y, where)
+    view = as_result(result).view_at(focus.grid, stage)
     if view.pairs is None:
         raise ModelError("This result has values but no policy of its own. Draw it with values.")
-    return draw_policy(view, ax, Focus(x, y, where))
+    return draw_policy(view, ax, focus)
 
 
 def draw_values(view: View, ax: Axes | None, scale: Scale, focus: Focus) -> Axes:
