@@ -165,7 +165,7 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
             staged[stage] = reward + table.discount * chain.expect(staged[stage + 1])
         values = staged[0]
     elif objective.average:
-        gains, values = gain_and_bias(chain, reward)
+        gains, values = gain_and_bias(chain, reward, patient=True)
     else:
         values, endless = worth_of(chain, reward, table.discount)
         never_ends = mdp.states.take(np.flatnonzero(endless))

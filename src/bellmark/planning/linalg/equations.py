@@ -39,9 +39,9 @@ class Equations:
             with np.errstate(over="ignore"):
                 return self.solve(b * ~huge) + unit * (reached * self.solve(b * huge / unit))
         # Visits cannot be refined, so they need a smaller error to begin with.
-        if self._longest_stay > (1e8 if self._transposed else 1e13):
+        if self._is_direct or self.longest_stay > (1e8 if self._transposed else 1e13):
             return solver.eliminate(b)
-        if self._transposed or self._longest_stay <= _HARMLESS_STAY:
+        if self._transposed or self.longest_stay <= _HARMLESS_STAY:
             return solver.solve(b, 1e-15)
         x = solver.solve(b, 1e-10)
         for _ in range(_REFINEMENTS):
@@ -52,19 +52,23 @@ class Equations:
         return x
 
     @cached_property
-    def _longest_stay(self) -> float:
-        """About the most steps to the end, by which any rounding may be magnified.
+    def _is_direct(self) -> bool:
+        """Whether to use elimination, which is safe from a long stay, since it is quick."""
+        is_safe = self._chain.size > SMALL and (1 - self._discount) * _HARMLESS_STAY >= 1
+        return not is_safe and self._solver.quick_factors is not None
 
-        It is taken as infinite where elimination, which is safe from that, is as quick.
-        """
+    @cached_property
+    def longest_stay(self) -> float:
+        """About the most steps to the end, by which any rounding may be magnified."""
         chain, discount, ones = self._chain, self._discount, np.ones(self._chain.size)
-        if chain.size > SMALL and (1 - discount) * _HARMLESS_STAY >= 1:
+        if (1 - discount) * _HARMLESS_STAY >= 1:
             return 1 / (1 - discount)
-        if self._solver.quick_factors:
-            return inf
-        twin = IterativeSolver(chain, discount) if self._transposed else self._solver
+        if self._transposed:
+            return Equations(chain, discount).longest_stay
         try:
-            steps = twin.solve(ones, 0.01 / sqrt(chain.size))
+            if self._is_direct:
+                return self._solver.eliminate(ones).max()
+            steps = self._solver.solve(ones, 0.01 / sqrt(chain.size))
         except ConvergenceError:
             return inf
         missed = np.abs(residual_of(chain, discount, ones, steps)).max()

@@ -1,10 +1,13 @@
 """Where a Markov chain spends its time in the long run, and what it earns there."""
 
+import contextlib
 from functools import cached_property
 
 import numpy as np
 
+from bellmark.base.errors import ConvergenceError
 from bellmark.planning.graph import closed_classes
+from bellmark.planning.linalg.decimals import decimal_gain_and_bias, decimal_shares
 from bellmark.planning.linalg.equations import Equations, residual_of
 from bellmark.planning.linalg.iterative import NEARLY_ONE, IterativeSolver
 from bellmark.planning.linalg.krylov import centre
@@ -12,12 +15,16 @@ from bellmark.planning.linalg.rows import Rows
 from bellmark.planning.table import penalties
 
 _FEW_STATES = 2000  # for these, elimination is as quick, and keeps the digits of a tiny gain
+_LONG_STAY = 1e8  # the bias magnifies the gain's rounding by this much
 
 
 def gain_and_bias(
-    chain: Rows, reward: np.ndarray, guess: np.ndarray | None = None
+    chain: Rows, reward: np.ndarray, guess: np.ndarray | None = None, patient: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each state's long-run mean reward, and its total excess over that. `guess` is at the bias."""
+    """Each state's long-run mean reward, and its total excess over that. `guess` is at the bias.
+
+    If `patient`, it turns to decimals where the chain is too slow for float64 to give the bias.
+    """
     live = chain.never_ending() if chain.size > _FEW_STATES and penalties(reward) is None else None
     if live is not None:
         equations = IterativeSolver(chain, NEARLY_ONE, live=live)
@@ -25,7 +32,11 @@ def gain_and_bias(
             gain, relative = found
             if (level := _poisson(equations, chain, relative, None)) is not None:
                 return live * gain, live * (relative - level[0])
-    return LongRun(chain).gain_and_bias(reward)
+    long_run = LongRun(chain)
+    if patient and long_run.until_anchor.longest_stay > _LONG_STAY:
+        with contextlib.suppress(ConvergenceError):
+            return decimal_gain_and_bias(chain, reward)
+    return long_run.gain_and_bias(reward)
 
 
 def _poisson(
@@ -60,7 +71,7 @@ class LongRun:
         kept = np.arange(chain.size)
         kept[self.anchors] = -1
         self._cut = chain.take(kept)
-        self._until_anchor = Equations(self._cut, 1.0)
+        self.until_anchor = Equations(self._cut, 1.0)
         self._visits = Equations(self._cut, 1.0, transposed=True)
 
     def _busiest_states(self) -> np.ndarray:
@@ -80,12 +91,16 @@ class LongRun:
         entries = np.bincount(leaving.target, leaving.probability, self.chain.size)
         visits = np.maximum(self._visits.solve(entries.astype(float)), 0.0)
         visits[self.anchors] = 1.0
+        visits *= 2.0**-64  # so that their sum cannot overflow
         return np.where(self.classes >= 0, visits / self._class_sums(visits)[self.classes], 0.0)
 
     def shares(self, start: np.ndarray) -> np.ndarray:
         """The long-run share of time in each state."""
-        arriving = self._visits.solve(start)[self.anchors]
-        return self._shares * np.maximum(arriving, 0.0)[self.classes]
+        try:
+            arriving = self._visits.solve(start)[self.anchors]
+            return self._shares * np.maximum(arriving, 0.0)[self.classes]
+        except ConvergenceError:
+            return decimal_shares(self.chain, start)
 
     def mean(self, per_state: np.ndarray) -> np.ndarray:
         """The long-run mean of `per_state`, from each state."""
@@ -96,12 +111,12 @@ class LongRun:
         if (entered != common).any():
             paid = np.zeros(self.chain.size)
             paid[self.anchors] = means
-            transient = self._until_anchor.solve(paid)
+            transient = self.until_anchor.solve(paid)
         return np.where(self.classes >= 0, means[self.classes], transient)
 
     def gain_and_bias(self, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gain = self.mean(reward)
         excess = reward - gain
         excess[self.anchors] = 0.0
-        relative = self._until_anchor.solve(excess)
+        relative = self.until_anchor.solve(excess)
         return gain, relative - self.mean(relative)

@@ -8,16 +8,11 @@ from bellmark.base.errors import ConvergenceError, counted
 from bellmark.base.progress import progress
 from bellmark.model.digest import UNIT
 from bellmark.planning.bellman import Answer
-from bellmark.planning.graph import EndComponents, end_components
-from bellmark.planning.linalg.equations import Equations
-from bellmark.planning.linalg.iterative import NEARLY_ONE, SMALL
-from bellmark.planning.linalg.long_run import LongRun, gain_and_bias
-from bellmark.planning.objectives.quotient import Quotient
-from bellmark.planning.solvers.adaptive import adaptive
-from bellmark.planning.solvers.modified_policy_iteration import iterate
-from bellmark.planning.solvers.policy_iteration import policy_iteration
+from bellmark.planning.graph import end_components
+from bellmark.planning.linalg.iterative import SMALL
+from bellmark.planning.linalg.long_run import gain_and_bias
+from bellmark.planning.objectives.components import best_settling, by_components
 from bellmark.planning.table import ModelTable, chosen
-from bellmark.planning.table_operator import TableOperator
 
 _MAX_ROUNDS = 1000
 _NOISE = 1e-13
@@ -30,13 +25,13 @@ def best_gain(
     try:
         answer = _policy_iteration(table, pairs.astype(np.int64), aim, bias)
     except ConvergenceError:
-        return _by_components(table, aim)
+        return by_components(table, aim)
     if answer.bound <= aim:
         return answer
     with contextlib.suppress(ConvergenceError):
         return min(
             answer,
-            _by_components(table, aim),
+            by_components(table, aim),
             key=lambda each: np.nan_to_num(each.bound, nan=np.inf),
         )
     return answer
@@ -105,59 +100,5 @@ def _ceiling(table: ModelTable, most: np.ndarray, aim: float) -> np.ndarray:
     components = end_components(table, np.ones(len(most), np.bool_))
     tops = np.full(components.number.max() + 1, -np.inf)
     np.maximum.at(tops, components.number[table.owner[components.inside]], most[components.inside])
-    best = _best_settling(table, components, tops, aim)
+    best = best_settling(table, components, tops, aim)
     return best.values + best.bound
-
-
-def _best_settling(
-    table: ModelTable, components: EndComponents, gains: np.ndarray, aim: float
-) -> Answer:
-    """The total-reward problem in which staying in a component pays its gain once."""
-    quotient = Quotient(table.paying(np.zeros(len(table.reward))), components, gains)
-    return quotient.expand(policy_iteration(quotient.table, aim / 4))
-
-
-def _relative_values(table: ModelTable, aim: float) -> Answer:
-    """For a table in which every state can reach every other."""
-    rough = adaptive(table._replace(discount=NEARLY_ONE), aim / (1 - NEARLY_ONE))
-    start = (rough.values - rough.values[0]) * (rough.pairs >= 0)
-    *_, answer = iterate(TableOperator(table), aim, start, average=True)
-    return answer
-
-
-def _by_components(table: ModelTable, aim: float) -> Answer:
-    """Find the one gain of each end component by relative values, and then where to settle.
-
-    A policy that lingers in two far places can have a bias beyond float64's digits, which defeats
-    policy iteration. Relative values need only bound the gain, and stay small.
-    """
-    components = end_components(table, np.ones(len(table.reward), np.bool_))
-    number, inside = components.number, np.flatnonzero(components.inside)
-    owner = table.owner[inside]
-    order = np.argsort(number[owner], kind="stable")
-    edges = np.cumsum(np.bincount(number[owner]))
-    gains, bound, settled = np.zeros(len(edges)), 0.0, True
-    place, bias, own = (
-        np.zeros(table.size, np.uint32),
-        np.zeros(table.size),
-        np.full(table.size, -1),
-    )
-    for component, members in enumerate(np.split(order, edges)[:-1]):
-        states, counts = np.unique(owner[members], return_counts=True)
-        place[states] = np.arange(len(states))
-        part = table.keeping(inside[members], np.append(counts, 0))
-        found = _relative_values(part._replace(rows=part.rows.renamed(place), ends=False), aim / 2)
-        gains[component], bound = np.asarray(found.gains)[0], max(bound, found.bound)
-        bias[states], own[states] = found.values[:-1], inside[members][found.pairs[:-1]]
-        settled &= found.at_limit or found.bound <= aim / 2
-    best = _best_settling(table, components, gains, aim)
-    leaving = np.flatnonzero((best.pairs >= 0) & ~components.inside[best.pairs])
-    stays = (number >= 0) & ~np.isin(number, number[leaving])
-    pairs = np.where(stays, own, best.pairs)
-    chain = table.rows.take(pairs)
-    excess = np.where(stays, bias, chosen(table.reward, pairs) - best.values)
-    bias = Equations(table.rows.take(np.where(stays, -1, pairs)), 1.0).solve(excess)
-    with contextlib.suppress(ConvergenceError):  # then the bias is right but for a constant
-        bias -= LongRun(chain).mean(bias)
-    work = f"relative value iteration on {counted(len(gains), 'end component')}"
-    return Answer(bias, pairs, bound + best.bound, work, settled, best.values)
