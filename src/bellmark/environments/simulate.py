@@ -97,7 +97,7 @@ def simulate(
         )
     if adapter.choices is None:
         adapter.observe_identities(endings=True)
-    chooser = chooser_for(None if policy is None else as_policy(policy), adapter)
+    chooser = chooser_for(None if policy is None else as_policy(policy, problem), adapter)
     trajectory = Trajectory(adapter, chooser, adapter.time_limit, rng)
     rows, identities = _logged(trajectory, steps, episodes)
     states = adapter.choices.states if adapter.choices else adapter.labels_of(identities)

@@ -93,6 +93,13 @@ class Choices:
         result[..., live] = operation.reduceat(per_pair, self.first_pair[:-1][live], axis=-1)
         return result
 
+    def by_action(self, per_pair: np.ndarray, unavailable: float) -> np.ndarray:
+        """The last axis as two, of states and actions. A terminal state's row is all 0."""
+        result = np.zeros((*per_pair.shape[:-1], len(self.states), len(self.actions)))
+        result[..., self.counts > 0, :] = unavailable
+        result[..., self.pair_state, self.pair_action] = per_pair
+        return result
+
     def best_pairs(self, scores: np.ndarray) -> np.ndarray:
         """Each state's first pair of highest score, along the last axis; -1 if terminal."""
         is_best = scores == self.reduce(np.maximum, scores)[..., self.pair_state]

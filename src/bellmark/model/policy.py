@@ -14,6 +14,7 @@ from bellmark.base.errors import ModelError, brief, check_count, check_number
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels, as_label
 from bellmark.model.mdp import ROUNDING
+from bellmark.model.policy_arrays import array_table
 from bellmark.model.result import Result, ResultTable
 from bellmark.model.states import StateSpace
 
@@ -337,6 +338,20 @@ class TablePolicy(Policy):
             return self.table[stage_row(stage, self.stages)]
         return super().likeliest(choices, stage)
 
+    def to_array(self) -> np.ndarray:
+        """Each state's action as its position among `all_actions`, or -1 if it is terminal.
+
+        A stochastic policy gives its probabilities, as states × actions. Any stages come first.
+        """
+        choices, table = self.choices, self.table[0] if self.stages == 1 else self.table
+        if self.deterministic:
+            return np.where(table < 0, -1, choices.pair_action[table]).astype(np.int64)
+        return choices.by_action(table, 0.0)
+
+    @property
+    def all_actions(self) -> Labels:
+        return self.choices.actions
+
     def exported(self) -> tuple[ResultTable, dict[str, Any]]:
         return self.tabulate().with_bare_states(np.flatnonzero(self.choices.counts == 0)), {}
 
@@ -358,11 +373,15 @@ class TablePolicy(Policy):
         return f"Policy({kind}, {len(self.choices.states):,} states{stages})"
 
 
-PolicyLike = Policy | Mapping[Any, Any] | Callable[[Any], Any]
+PolicyLike = Policy | Mapping[Any, Any] | Callable[[Any], Any] | Sequence[Any] | np.ndarray
 
 
-def as_policy(policy: Any) -> Policy:
-    """A `Policy` from one, from a result that has one, or from a mapping or function."""
+def as_policy(policy: Any, problem: Any = None) -> Policy:
+    """A `Policy` from one, from a result that has one, or from a mapping, function or array."""
+    if hasattr(policy, "iloc"):  # pandas has labels, which may be in another order
+        return Policy(policy.to_dict("index") if policy.ndim == 2 else policy.to_dict())
+    if isinstance(policy, list | tuple) or hasattr(policy, "__array__"):
+        return TablePolicy(*array_table(policy, getattr(problem, "choices", None)))
     if inspect.ismethod(policy) and policy.__name__ in ("action", "probabilities"):
         owner = getattr(policy.__self__, "policy", policy.__self__)
         if isinstance(owner, Policy) and owner.stages > 1:

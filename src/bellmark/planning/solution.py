@@ -64,8 +64,17 @@ class Solution(Result):
     @cached_property
     def q_values(self) -> np.ndarray:
         """`q` at stage 0 for every pair of `mdp.choices`."""
+        return self._q_of_pairs(0)
+
+    def q_array(self, stage: int = 0) -> np.ndarray:
+        """`q` as states × `policy.all_actions`. It is -inf (+inf as a cost) where unavailable."""
+        return self.mdp.choices.by_action(
+            self._q_of_pairs(stage), -self.mdp.objective.sign * np.inf
+        )
+
+    def _q_of_pairs(self, stage: int) -> np.ndarray:
         sign = self.mdp.objective.sign
-        q = sign * table_of(self.mdp).backup(np.append(sign * self._after(0), 0.0)) + 0.0
+        q = sign * table_of(self.mdp).backup(np.append(sign * self._after(stage), 0.0)) + 0.0
         return q if self.gains is None else q - self.gains[self.mdp.choices.pair_state]
 
     def best_actions(self, state: Any, stage: int = 0) -> tuple[Any, ...]:

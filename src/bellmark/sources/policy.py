@@ -17,6 +17,7 @@ from bellmark.model.labels import Labels, hashable
 from bellmark.model.log import Log, number_keys
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.policy import TablePolicy
+from bellmark.model.policy_arrays import array_table
 from bellmark.model.states import StateSpace
 from bellmark.sources.reader.columns import POLICY, Columns, header_for, plain, role_of
 from bellmark.sources.reader.naming import read_labels
@@ -41,8 +42,12 @@ def read_policy(
 
     A state with an empty action is terminal. Given a model or log as `problem`, labels are matched
     to its own: a typed "(1, 2)" is the tuple, "Worn" is "worn", and a misspelling is refused. The
-    other arguments are as for `from_table`.
+    other arguments are as for `from_table`. An array is in the order of the problem's states.
+
+        read_policy("policy.csv", machine).action("worn")
     """
+    if isinstance(source, np.ndarray) and problem is not None:
+        return TablePolicy(*array_table(source, getattr(problem, "choices", None)))
     findings = Findings()
     known = getattr(problem, "choices", None)
     space = problem.state_space if getattr(problem, "state_names", ()) else None

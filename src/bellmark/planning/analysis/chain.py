@@ -31,7 +31,7 @@ class Chain(Result):
 
     def __init__(self, mdp: MDP, policy: PolicyLike) -> None:
         require_model(mdp, "markov_chain")
-        self.mdp, self.policy = mdp, as_policy(policy)
+        self.mdp, self.policy = mdp, as_policy(policy, mdp)
         self._evaluation = evaluate_exactly(mdp, self.policy)
         self._weights = StageWeights(mdp, self.policy)
         # Here an ending in a terminal state keeps its name, and only the others go to the sink.
