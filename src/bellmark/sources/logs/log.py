@@ -112,6 +112,8 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     """Make sense of `sheet`, adding whatever is wrong to its findings. None if it has no steps."""
     sheet.check_costs(settings.get("minimize"))
     bins = binned_positions(sheet, meaning.bins or {})
+    if "state" not in {*sheet.roles, *(sheet.reading.columns or {})}:
+        sheet.note("there is no column for the state, so every row is taken to be in the same one.")
     parts = read_columns(sheet, numeric=bins)
     raw, (state, next_state) = number_states(sheet, parts)
     states, bin_of = raw, None
@@ -148,7 +150,7 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     names = ("state", "action", "reward", "next_state", "terminated", "last")
     steps = {name: getattr(rows, name) for name in names}
     chosen = rows.source if rows.chosen is None else rows.chosen
-    steps["owner"] = owner = None if owner is None else np.maximum(owner[rows.source], 0)
+    steps["owner"] = owner = None if owner is None else owner[rows.source].clip(0)
     if "propensity" in sheet.roles:
         steps["propensity"] = read_propensity(sheet, actions, rows.action, chosen, owner)
     if "available" in sheet.roles:
@@ -179,7 +181,7 @@ def _in_order(
         action = np.where(spread(is_missing_word(actions) & never_paid, action, False), -1, action)
     terminated, truncated = flags(sheet, "terminated"), flags(sheet, "truncated")
     order: np.ndarray | slice = slice(None)
-    begins = np.arange(len(sheet)) == 0
+    begins = np.append(True, np.zeros(len(sheet) - 1, np.bool_))
     if not objective.one_step or {"episode", "step"} & sheet.roles.keys():
         order, begins = arrange(sheet, owner)
     if objective.one_step:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy, Setting
@@ -97,11 +97,13 @@ def names_cost(header: str) -> bool:
 
 def role_of(header: str, kind: FileKind) -> str | None:
     """The role that `header` is a common name for."""
-    for name in (plain(header), _bare(header)):
-        for role in kind.roles:
-            if name in (plain(role), *_NAMES.get(role, "").split()):
-                return role
-    return None
+    known = _roles_by_name(kind.roles)
+    return known.get(plain(header)) or known.get(_bare(header))
+
+
+@cache
+def _roles_by_name(roles: tuple[str, ...]) -> dict[str, str]:
+    return {name: role for role in roles for name in (plain(role), *_NAMES.get(role, "").split())}
 
 
 def part_names(positions: Sequence[int], headers: Sequence[str]) -> tuple[str, ...]:
@@ -256,6 +258,7 @@ def header_for(part: str, headers: Sequence[str]) -> str | None:
     return next((h for spell, name in spelled for h in headers if spell(h) == spell(name)), None)
 
 
+@lru_cache(4096)
 def _bare(header: str) -> str:
     """`plain`, without a unit in brackets."""
     return plain(re.sub(r"[(\[（].*[)\]）]\s*$", "", header))

@@ -75,8 +75,9 @@ def _columns(
     kinds = {each.dtype for each in cells} - {pl.Null()}
     if kinds == {pl.Float32(), pl.Float64()}:  # 0.1 is the same state in either width
         cells = [each.cast(pl.String).cast(pl.Float64) for each in cells]
-    if measured and kinds and all(kind.is_numeric() for kind in kinds):
-        yield Column(name, at, _joined(cells))
+    joined = _joined(cells) if measured and kinds and all(k.is_numeric() for k in kinds) else None
+    if joined is not None and (name or numeric or joined.dtype.is_float()):
+        yield Column(name, at, joined)
     elif measured and (lists := _lists(cells, numeric)):
         yield from (Column(name and f"{name}_{n}", at, each) for n, each in enumerate(lists))
     elif numeric or (measured and not as_json and are_numbers(sheet, at, bool(name))):
@@ -85,7 +86,11 @@ def _columns(
         codes, labels = read_part(sheet, positions)
         if known is not None and known.levels:
             codes, labels = respelled(codes, labels, Labels(known.levels), exact=as_json)
-        yield Column(name, at, pl.Series(codes).replace(-1, None), labels)
+        yield Column(name, at, _with_nulls(codes), labels)
+
+
+def _with_nulls(codes: np.ndarray) -> pl.Series:
+    return pl.Series(codes) if codes.min(initial=0) >= 0 else pl.Series(codes).replace(-1, None)
 
 
 def _joined(cells: list[pl.Series]) -> pl.Series:
@@ -135,9 +140,9 @@ def binned_positions(sheet: Sheet, bins: Bins) -> dict[int, Any]:
 def binned(sheet: Sheet, column: Column, bins: Any) -> Column:
     values = column.cells.cast(pl.Float64).replace([-np.inf, np.inf], None).to_numpy()
     codes, names = cut(values, bins, sheet.headers[column.position])
-    codes, used = distinct(pl.Series(codes).replace(-1, None))
+    codes, used = distinct(_with_nulls(codes))
     labels = Labels(names[at] for at in used)
-    return column._replace(cells=pl.Series(codes).replace(-1, None), labels=labels)
+    return column._replace(cells=_with_nulls(codes), labels=labels)
 
 
 def number_states(sheet: Sheet, columns: list[Column]) -> tuple[Labels, np.ndarray]:

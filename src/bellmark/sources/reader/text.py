@@ -1,12 +1,14 @@
 """Text files whose cells have a separator between them."""
 
 import re
+from codecs import BOM_UTF8
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from bellmark.base.errors import ModelError
@@ -50,12 +52,26 @@ def from_text(path: Path, name: str, score: Score, encoding: str | None) -> Cell
 
 def _odd_quotes(path: Path, separator: str) -> bool:
     """Whether any quote marks do other than enclose a cell. Those make Polars lose rows."""
+    count = 0
+
+    def at_edge(codes: np.ndarray) -> np.ndarray:
+        return (codes == ord(separator)) | (codes == ord("\n")) | (codes == ord("\r"))
+
     with path.open("rb") as file:
-        if not any(b'"' in block for block in iter(partial(file.read, 2**20), b"")):
-            return False
-    cell = f'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
-    plain = pl.first().str.contains(f"^\ufeff?{cell}(?:[{separator}]{cell})*$").all()
-    return not pl.scan_lines(path.resolve(), glob=False).select(plain).collect().item()
+        for block in iter(lambda: file.read(2**17) + file.readline(), b""):
+            if b'"' in block:
+                codes = np.frombuffer(b"\n%b\n" % block.removeprefix(BOM_UTF8), np.uint8)
+                marks = np.flatnonzero(codes[1:] == ord('"'))
+                before, after = (each.take(marks, mode="clip") for each in (codes, codes[2:]))
+                opening, closing = slice(count % 2, None, 2), slice(1 - count % 2, None, 2)
+                outside = np.append(before[opening], after[closing])
+                if (
+                    not (at_edge(outside) | (outside == ord('"'))).all()
+                    or at_edge(after)[opening].any()
+                ):
+                    return True
+                count += len(marks)
+    return count % 2 == 1
 
 
 def _plainly_quoted(text: str, separator: str, name: str) -> str:

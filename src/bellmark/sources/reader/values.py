@@ -51,7 +51,9 @@ def are_numbers(sheet: Sheet, position: int, named: bool) -> bool:
     column = sheet.column(position)
     if not isinstance(column.dtype, pl.String | pl.Categorical):
         return False
-    head = column.head(_MANY_ROWS // 10).cast(pl.String).drop_nulls().unique(maintain_order=True)
+    head = column.head(_MANY_ROWS // 50).cast(pl.String).drop_nulls().unique(maintain_order=True)
+    if not head.str.contains(r"\d" if named else r"[.,．]\d").any():
+        return False
     text, point, comma = readings(head.head(2000)).get_columns()
     given = ~text.is_in(MISSING)
     number = (point.fill_null(comma).is_not_null() & ~text.str.contains(r"^[-+]?0\d|/")).filter(
@@ -76,13 +78,19 @@ def flags(sheet: Sheet, role: str) -> np.ndarray:
     column = sheet.column(sheet.roles[role][0])
     if column.dtype == pl.Boolean:
         return column.fill_null(False).to_numpy()
-    codes, texts = distinct(column)
-    words = lowered(texts)
+    values = column.unique().drop_nulls()
+    words = lowered(values)
+
+    def among(chosen: pl.Series) -> np.ndarray:
+        if not chosen.any():
+            return np.zeros(len(column), np.bool_)
+        return column.is_in(values.filter(chosen).implode()).fill_null(False).to_numpy()
+
     sheet.fault(
-        spread(~words.is_in(_TRUE + _FALSE).to_numpy(), codes, False),
+        among(~words.is_in(_TRUE + _FALSE)),
         lambda row: f"{sheet.header(role)} is {shown_cell(column[row])}. Give true or false.",
     )
-    return spread(words.is_in(_TRUE).to_numpy(), codes, False)
+    return among(words.is_in(_TRUE))
 
 
 def distinct(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
