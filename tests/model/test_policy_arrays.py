@@ -43,6 +43,16 @@ def test_every_verb_takes_an_array():
     assert bm.markov_chain(MODEL, SIGMA).matrix.toarray() == pytest.approx(P[range(4), SIGMA])
     log = bm.simulate(MODEL, SIGMA, steps=50)
     assert (log.action == SIGMA[log.state]).all()
+    assert (
+        bm.evaluate(log, SIGMA).start_value
+        == bm.evaluate(log, bm.read_policy(SIGMA, log)).start_value
+    )
+
+
+def test_what_a_learner_found_as_arrays():
+    run = bm.learn(MODEL, bm.QLearning(), steps=2000)
+    assert run.q_array().tolist() == [[run.q(s, a) for a in run.all_actions] for s in run.states]
+    assert run.q_array().argmax(axis=1).tolist() == run.policy.to_array().tolist()
 
 
 @pytest.mark.parametrize("objective", [{"discount": 0.9}, {"horizon": 3}, {"minimize": True}])
@@ -84,3 +94,8 @@ def test_numbers_that_could_be_actions_or_positions_are_asked_about():
         assert bm.evaluate(model, policy).values == pytest.approx(worth(np.eye(3)[SIGMA]))
     with pytest.raises(bm.ModelError, match="or their positions"):
         bm.evaluate(model, [1, 2, 1, 2])
+
+
+def test_a_simulator_has_no_order_for_an_array():
+    with pytest.raises(bm.ModelError, match="lists its states"):
+        bm.evaluate(bm.problems.cart_pole(), [0, 1])

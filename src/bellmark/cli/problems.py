@@ -124,7 +124,7 @@ def open_policy(text: str, problem: Any, source: Source, code: Code | None = Non
         return _always(label_named(text.removeprefix("always:"), known), problem)
     call = Call.of(text)
     if call is not None and call.path is not None:
-        return as_policy(call.target())
+        return as_policy(call.target(), problem)
     raise ModelError(
         f"There is no file or policy {text!r}. Give best, random, always:ACTION, a table of "
         "state and action, a saved file, or file.py:name."

@@ -129,7 +129,7 @@ def new_job(problem: Problem, seed: int, policy: PolicyLike | None, explain: boo
         check_count("seed", seed, 0, 2**64),
         UNLIMITED,
         UNLIMITED,
-        None if policy is None else _tabulated(as_policy(policy), problem),
+        None if policy is None else _tabulated(as_policy(policy, problem), problem),
         check_count("explain", shown, 0, MAX_UPDATES),
     )
 

@@ -19,7 +19,7 @@ from bellmark.learning.running.grading import GRADES, Grader
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log
-from bellmark.model.policy import Policy
+from bellmark.model.policy import Policy, stage_row
 from bellmark.model.result import Chart, Description, Result, ResultTable, View, labelled
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
 
@@ -98,13 +98,36 @@ class Run(Result):
         value = self.estimates.q(state, action, stage)
         return value if self.estimates.was_learned(state, stage) else np.nan
 
+    def q_array(self, stage: int = 0) -> np.ndarray:
+        """`q` as `states` × `all_actions`. It is -inf (+inf as a cost) where unavailable."""
+        choices, own = self._choices, self.estimates
+        if isinstance(own, TableEstimates) and not own.per_state:
+            row = stage_row(stage, len(own.table))
+            unknown = own.unvisited[row, choices.pair_state] & own.from_scratch
+            q = np.where(unknown, np.nan, own.table[row])
+        else:
+            states, actions = choices.states, choices.actions
+            pairs = zip(
+                states.take(choices.pair_state), actions.take(choices.pair_action), strict=True
+            )
+            q = np.array([self.q(state, action, stage) for state, action in pairs])
+        return choices.by_action(q, -self.problem.objective.sign * np.inf)
+
+    @property
+    def all_actions(self) -> Labels:
+        return self._choices.actions
+
     @property
     def states(self) -> Labels:
         """The problem's states or, for a simulator, those that it showed."""
+        return self._choices.states
+
+    @property
+    def _choices(self) -> Choices:
         if isinstance(self.estimates, TableEstimates):
-            return self.estimates.choices.states
+            return self.estimates.choices
         if self._grader:
-            return self._grader.mdp.states
+            return self._grader.mdp.choices
         raise ModelError("This run does not list its states. Ask for one with value(state).")
 
     @property

@@ -13,10 +13,15 @@ from bellmark.model.mdp import ROUNDING
 def array_table(given: Any, choices: Choices | None) -> tuple[Choices, np.ndarray]:
     """A `TablePolicy`'s arguments, from an action for each state or a row of probabilities.
 
-    Either may have stages on an axis before. With no `choices`, states and actions are numbers.
+    Either may have stages on an axis before.
     """
-    known = choices.actions if choices and isinstance(given, list | tuple) else None
-    listed = known is not None and all(each is None or each in known for each in given)
+    if choices is None:
+        raise ModelError(
+            "A policy as an array needs a problem that lists its states. If they are 0, 1, 2 and "
+            "so on, give dict(enumerate(policy))."
+        )
+    is_list = isinstance(given, list | tuple)
+    listed = is_list and all(each is None or each in choices.actions for each in given)
     try:
         array = np.fromiter(given, object) if listed else np.asarray(given)
     except ValueError:
@@ -30,7 +35,6 @@ def array_table(given: Any, choices: Choices | None) -> tuple[Choices, np.ndarra
         raise ModelError(
             f"A policy as an array has an action for each state, unlike {brief(given)}."
         )
-    choices = choices or _numbered(array, shares)
     shape = (len(choices.states), len(choices.actions))[: 1 + shares]
     if array.shape[-len(shape) :] != shape:
         raise ModelError(
@@ -48,14 +52,6 @@ def array_table(given: Any, choices: Choices | None) -> tuple[Choices, np.ndarra
             f"{brief(choices.available(label))}."
         )
     return choices, choices.best_pairs(taken.astype(np.int8))
-
-
-def _numbered(array: np.ndarray, shares: bool) -> Choices:
-    actions = Labels(range(array.shape[-1]) if shares else dict.fromkeys(array.ravel().tolist()))
-    count = array.shape[-1 - shares]
-    return Choices.of(
-        Labels(range(count)), actions, *np.divmod(np.arange(count * len(actions)), len(actions))
-    )
 
 
 def _positions(array: np.ndarray, choices: Choices) -> np.ndarray:

@@ -155,7 +155,7 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
     require_model(mdp, "Exact evaluation")
     objective, table = mdp.objective, table_of(mdp)
     staged = None if objective.horizon is None else stage_table(mdp)
-    weights = StageWeights(mdp, as_policy(policy, mdp))
+    weights = StageWeights(mdp, as_policy(policy))
     chain, reward = follow(table, weights[-1])
     gains, never_ends = None, []
     if staged is not None:

@@ -71,7 +71,7 @@ def evaluate(
 ) -> Evaluation:
     """What `policy` is worth: exactly on a model, by rollouts on a simulator, off-policy on a log.
 
-    `policy` is a `Policy`, a result that has one, a mapping or a function. `episodes` (200) and
+    `policy` is a `Policy`, a result that has one, a mapping, a function or an array. `episodes` (200) and
     `seed` serve a simulator, and `explain` a model.
     """
     check_problem(problem, "evaluate")
@@ -80,6 +80,7 @@ def evaluate(
         check_count("episodes", count, 1, MAX_EPISODES),
         check_count("seed", seed, 0, 2**64),
     )
+    policy = policy if hasattr(policy, "policy") else as_policy(policy, problem)
     if isinstance(problem, MDP):
         return evaluate_exactly(problem, policy, explain)
     if isinstance(problem, Log):

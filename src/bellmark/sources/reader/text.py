@@ -58,19 +58,21 @@ def _odd_quotes(path: Path, separator: str) -> bool:
         return (codes == ord(separator)) | (codes == ord("\n")) | (codes == ord("\r"))
 
     with path.open("rb") as file:
+        if not any(b'"' in block for block in iter(partial(file.read, 2**20), b"")):
+            return False
+        file.seek(0)
         for block in iter(lambda: file.read(2**17) + file.readline(), b""):
-            if b'"' in block:
-                codes = np.frombuffer(b"\n%b\n" % block.removeprefix(BOM_UTF8), np.uint8)
-                marks = np.flatnonzero(codes[1:] == ord('"'))
-                before, after = (each.take(marks, mode="clip") for each in (codes, codes[2:]))
-                opening, closing = slice(count % 2, None, 2), slice(1 - count % 2, None, 2)
-                outside = np.append(before[opening], after[closing])
-                if (
-                    not (at_edge(outside) | (outside == ord('"'))).all()
-                    or at_edge(after)[opening].any()
-                ):
-                    return True
-                count += len(marks)
+            codes = np.frombuffer(b"\n%b\n" % block.removeprefix(BOM_UTF8), np.uint8)
+            marks = np.flatnonzero(codes[1:] == ord('"'))
+            before, after = (each.take(marks, mode="clip") for each in (codes, codes[2:]))
+            opening, closing = slice(count % 2, None, 2), slice(1 - count % 2, None, 2)
+            outside = np.append(before[opening], after[closing])
+            if (
+                not (at_edge(outside) | (outside == ord('"'))).all()
+                or at_edge(after)[opening].any()
+            ):
+                return True
+            count += len(marks)
     return count % 2 == 1
 
 
