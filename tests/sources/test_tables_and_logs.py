@@ -246,14 +246,15 @@ def test_timing_is_refused_where_rows_are_whole_steps(saved):
         bm.from_log(saved("s,a,r,sp\na,x,1,b\nb,y,2,a\n"), timing="after", discount=0.9)
 
 
-def test_a_sheet_that_is_passed_over_is_named(tmp_path, caplog):
+def test_a_second_sheet_of_steps_is_not_passed_over(tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "logs.xlsx") as book:
         for title, header in ("May", ["s", "a", "r", "sp"]), ("June", ["s", "a", "r"]):
             sheet = book.add_worksheet(title)
             sheet.write_row(0, 0, header)
             sheet.write_row(1, 0, ["a", "x", 1, "a"][: len(header)])
-    bm.from_log(path, discount=0.9)
-    assert "not the sheets ['June']" in caplog.text
+    with pytest.raises(bm.ModelError, match="'June' has a table too"):
+        bm.from_log(path, discount=0.9)
+    assert len(bm.from_log(path, sheet="May", discount=0.9)) == 1
 
 
 def test_an_array_is_a_table_with_no_header():

@@ -17,12 +17,15 @@ from bellmark.sources.reader.columns import (
     CASES,
     INDEX,
     JSON_MARK,
+    LOG,
+    TABLE,
     Columns,
     FileKind,
     assign,
     count_known,
     names_cost,
     part_names,
+    role_of,
 )
 from bellmark.sources.reader.formats import open_cells
 
@@ -187,6 +190,10 @@ def read_sheet(source: Any, kind: FileKind, reading: Reading, findings: Findings
         sheet = _load(cells, kind, reading, findings)
     except (pl.exceptions.PolarsError, UnicodeError) as error:
         raise unreadable(cells.name, error) from None
+    for title, headers in cells.rivals.items():
+        whole = set(kind.required) <= {role_of(name, kind) for name in headers}
+        say = sheet.refuse if whole and kind in (TABLE, LOG) else sheet.note
+        say(f"the sheet {title!r} has a table too.", Remedy("Choose with {sheet}.", sheet=...))
     if kind != CASES or not cells.typed:  # a frame of cases gets an answer for each row
         sheet.keep(~_blank_rows(sheet.data))
     if not cells.typed:

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 import polars as pl
 
 from bellmark.base.errors import ModelError, brief
-from bellmark.base.messages import Message, Remedy
+from bellmark.base.messages import Remedy
 from bellmark.sources.reader.cells import Cells, Score, find_header, top_rows, unreadable
 from bellmark.sources.reader.columns import TABLE, role_of
 from bellmark.sources.reader.matrices import by_sheet, is_for_rewards, is_square
@@ -65,8 +65,9 @@ def from_workbook(path: Path, name: str, score: Score, sheet: str | None) -> Cel
         cells = page(title, score)
     except fastexcel.FastExcelError as error:
         raise unreadable(name, error) from None
-    if others := [other for other in found if other != title and found[other] >= _LIKE_A_TABLE]:
-        cells.notes.append(Message(f"{cells.name} is read, and not the sheets {others}.", choose))
+    for other in (other for other in found if other != title and found[other] >= _LIKE_A_TABLE):
+        top = top_rows(texts[other])
+        cells.rivals[other] = top[find_header(top, score)[1]]
     return cells
 
 
