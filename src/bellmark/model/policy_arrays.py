@@ -6,7 +6,6 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import ROUNDING
 
 

@@ -71,8 +71,8 @@ def evaluate(
 ) -> Evaluation:
     """What `policy` is worth: exactly on a model, by rollouts on a simulator, off-policy on a log.
 
-    `policy` is a `Policy`, a result that has one, a mapping, a function or an array. `episodes` (200) and
-    `seed` serve a simulator, and `explain` a model.
+    `policy` is a `Policy`, a result that has one, a mapping, a function or an array.
+    `episodes` (200) and `seed` serve a simulator, and `explain` a model.
     """
     check_problem(problem, "evaluate")
     count = DEFAULT_EPISODES if episodes is None else episodes
