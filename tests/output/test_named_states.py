@@ -121,3 +121,10 @@ def test_a_run_that_lists_no_states_is_drawn_over_those_that_it_meets(ax):
     np.testing.assert_allclose(heights, [run.value((-0.5, speed)) for speed in speeds])
     drawn = bm.plot.figure(run, y="position").axes[1]
     assert (drawn.get_xlabel(), drawn.get_title()) == ("velocity", "Learned policy")
+
+
+def test_a_part_whose_values_never_recur_is_not_held(ax):
+    states = list(map(tuple, np.random.default_rng(0).random((100, 3)).tolist()))
+    best = bm.solve(paying(lambda s, a: a * s[0], states, [0, 1], ["risk", "age", "noise"]))
+    bm.plot.policy(best, ax, x="age", y="risk")
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), np.array(states)[:, [1, 0]])

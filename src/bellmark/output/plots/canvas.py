@@ -102,7 +102,7 @@ def action_key(ax: Axes, actions: Sequence[Any], colours: np.ndarray, none: bool
     if len(actions) > _MOST_TICKS and _are_numbers(actions):
         _bar(ax, ScalarMappable(Normalize(min(actions), max(actions)), _RAMP), "action")
         keys, place = [], {"loc": "upper right", "bbox_to_anchor": (1, -0.07)}
-    if keys := keys + [(np.divide(UNKNOWN, 255), "none")] * none:
+    if keys := keys + [(np.divide(UNKNOWN, 255), "no action")] * none:
         patches, names = [Patch(color=colour) for colour, _ in keys], [name for _, name in keys]
         ax.legend(patches, names, frameon=False, **place)
 

@@ -6,11 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from bellmark.base.charts import Comparison, Lines, Ranges
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
+from bellmark.model.mdp import MDP
 from bellmark.model.result import Chart, Decisions, View, as_result
 from bellmark.output.maps import scale_of
 from bellmark.output.plots import graphs, lines, maps, rows, states
@@ -66,12 +68,16 @@ def figure_of(found: list[Panel], stacked: bool = False) -> Figure:
 
 
 def charts_of(result: Any, focus: Focus) -> Sequence[Chart]:
-    """A plane that is asked for is drawn, even of a result that would show none."""
-    charts = as_result(result).charts()
-    if not focus or any(isinstance(chart, View) for chart in charts):
-        return charts
-    view = result.view_at(focus.grid)
-    return [view, *[Decisions(view)] * (view.pairs is not None), *charts]
+    """A plane that is asked for is always drawn. A heat map of values has its policy beside it."""
+    charts = list(as_result(result).charts())
+    views = [chart for chart in charts if isinstance(chart, View)]
+    if focus and not views:
+        charts = (views := [result.view_at(focus.grid)]) + charts
+    if (focus or len(views) == 1) and not any(isinstance(chart, Decisions) for chart in charts):
+        view = views[-1]
+        if view.pairs is not None and (focus or (view.choices.states.names[1:] and not view.grid)):
+            charts.insert(charts.index(view) + 1, Decisions(view))
+    return charts
 
 
 def panels(charts: Sequence[Chart], focus: Focus, with_maps: bool = True) -> list[Panel]:
@@ -80,7 +86,9 @@ def panels(charts: Sequence[Chart], focus: Focus, with_maps: bool = True) -> lis
     for chart in charts:
         if isinstance(chart, View):
             drawn = partial(states.draw_values, chart, scale=scale_of(*views), focus=focus)
-            found += [drawn] * (with_maps or chart.grid is None or bool(focus))
+            found += [drawn] * bool(
+                (with_maps or focus) if chart.grid else ~np.isnan(chart.values).all()
+            )
         elif isinstance(chart, Decisions):
             found += [partial(draw, chart.view) for draw in _for_decisions(chart.view, focus)]
         else:
@@ -96,5 +104,5 @@ def _for_decisions(view: View, focus: Focus) -> list[Panel]:
         return [maps.draw_q_values] * (max(view.grid.cells.shape) <= 12)
     if view.pairs is None:
         return [graphs.draw_graph] * graphs.fits(mdp)
-    small = len(mdp.states) <= 8 and len(mdp.transitions.reward) <= 40
+    small = isinstance(mdp, MDP) and len(mdp.states) <= 8 and len(mdp.transitions.reward) <= 40
     return [graphs.draw_graph if small else by_state]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -46,25 +47,26 @@ class Focus:
     def plane(self, states: Labels) -> Plane:
         """By default the axes are the parts with most values, and the plane is the fullest."""
         names = part_names(states.space)
-        parts = [part_of(states, at) for at in range(len(names))]
+        parts = cache(partial(part_of, states))
         along, held = self.positions(names)
         kept, fixed = ~states.plain, {}
         for at, value in held.items():
-            fixed[at] = _place(value, parts[at][0], names[at])
-            kept &= parts[at][1] == fixed[at]
+            fixed[at] = _place(value, parts(at)[0], names[at])
+            kept &= parts(at)[1] == fixed[at]
         if not kept.any():
             raise ModelError(f"No state has all of {brief(self.where)}. Fix fewer parts.")
         free = [at for at in range(len(names)) if at not in (*along, *held)]
-        counts = {at: len(np.unique(parts[at][1][kept])) for at in free}
+        counts = {at: len(np.unique(states.matrix[kept, at])) for at in free}
+        recurring = {at for at in free if counts[at] <= max(1, kept.sum() / 2)}
         widest = sorted((at for at in free if counts[at] > 1), key=lambda at: -counts[at])
         spare = sorted(widest[: along.count(None)]) or free[: along == [None, None]]
         along = [at if at is not None else spare.pop(0) if spare else None for at in along]
-        for at in (at for at in free if at not in along):
-            fixed[at] = int(np.bincount(parts[at][1][kept]).argmax())
-            kept &= parts[at][1] == fixed[at]
+        for at in sorted(recurring - set(along)):  # a measurement in a log is left to vary
+            fixed[at] = int(np.bincount(parts(at)[1][kept]).argmax())
+            kept &= parts(at)[1] == fixed[at]
         shown = [at for at in along if at is not None] or [0]
-        said = (f"{names[at]}={_brief(parts[at][0][fixed[at]])}" for at in sorted(fixed))
-        axes = [_axis(names[at], parts[at][0], parts[at][1][kept]) for at in shown]
+        said = (f"{names[at]}={_brief(parts(at)[0][fixed[at]])}" for at in sorted(fixed))
+        axes = [_axis(names[at], parts(at)[0], parts(at)[1][kept]) for at in shown]
         return Plane(np.flatnonzero(kept), axes, ", ".join(said))
 
     def grid(self, met: Labels) -> Labels:

@@ -73,7 +73,9 @@ def draw_ranges(chart: Ranges, ax: Axes) -> Axes:
 
 
 def _name_rows(ax: Axes, title: str, names: Sequence[Any], shown: int) -> Axes:
-    ax.set_yticks(range(shown), [canvas.text(name, 70) for name in names[:shown]], size="small")
+    lines = (name.splitlines()[:3] if isinstance(name, str) else [name] for name in names[:shown])
+    ticks = ["\n".join(canvas.text(line, 70) for line in each) for each in lines]
+    ax.set_yticks(range(shown), ticks, size="small")
     title += f": {shown} of {len(names):,}" * (len(names) > shown)
     ax.set(ylim=(shown - 0.5, -0.5), title=canvas.text(title, 70))
     return ax
