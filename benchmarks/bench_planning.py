@@ -9,11 +9,24 @@ import resource
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
 from statistics import geometric_mean
 
 import bellmark as bm
 from benchmarks.harness import seconds, show_table, show_versions, verdict
-from benchmarks.planning_models import HEADLINE, OTHERS, TINY, map_text, tandem
+from benchmarks.planning_models import (
+    FRESH,
+    HEADLINE,
+    OTHERS,
+    TINY,
+    cube,
+    map_text,
+    queues_in_line,
+    savings,
+    tandem,
+    three_queues,
+)
 
 
 def fresh(mdp: bm.MDP) -> bm.MDP:
@@ -42,6 +55,45 @@ def beside_peers(workloads: dict) -> Iterator[tuple]:
         yield name, size, ours, theirs, peer, ratios[-1], verdict(ratios[-1] >= 2)
     mean = geometric_mean(ratios)
     yield "geometric mean (target 4)", "", "", "", "", mean, verdict(mean >= 4)
+
+
+def from_arrays(workloads: dict) -> Iterator[tuple]:
+    from benchmarks.planning_peers import Arrays, from_arrays_to_answer
+
+    for name, build in workloads.items():
+        mdp = build()
+        truth = mdp.objective.sign * bm.solve(mdp, tol=1e-7).values
+        ours, theirs, setting = from_arrays_to_answer(Arrays(mdp), truth)
+        yield name, ours, theirs, setting, theirs / ours, verdict(theirs >= 2 * ours)
+
+
+def cliffs() -> Iterator[tuple]:
+    """Each side is about 2.15 times the last, which gives ten times the states."""
+    families = {
+        "3-D grid, average": lambda side: cube(side, average=True),
+        "3 queues, one server, 0.9999": lambda side: three_queues(side, 0.9999),
+        "3 queues in line, 0.9999": lambda side: queues_in_line(side, discount=0.9999),
+    }
+    for name, build in families.items():
+        times = [seconds(partial(bm.solve, build(side)), 1) for side in (22, 46)]
+        largest, began = build(100), time.perf_counter()
+        bm.solve(largest)
+        times.append(time.perf_counter() - began)
+        worst = max(after / before for before, after in pairwise(times))
+        yield name, *times, worst, verdict(worst <= 25)
+
+
+def warm_starts() -> Iterator[tuple]:
+    """The second of two models that differ a little, with and without the first's solution."""
+    families = {
+        "tandem, arrival rate": lambda step: tandem(199, 0.3 + step / 1000),
+        "savings, discount": lambda step: savings().replace(discount=0.96 + step / 10_000),
+        "3 queues, discount": lambda step: three_queues(35, 0.998 + step / 100_000),
+    }
+    for name, build in families.items():
+        earlier, mdp = bm.solve(build(0)), build(1)
+        cold, warm = (seconds(partial(bm.solve, mdp, initial=each)) for each in (None, earlier))
+        yield name, cold, warm, cold / warm
 
 
 def _in_own_process(states: int) -> tuple[float, float, float]:
@@ -139,11 +191,18 @@ def other_calls() -> Iterator[tuple]:
 
 def main(wanted: list[str]) -> None:
     header = ["Workload", "Transitions", "Ours (s)", "Peer (s)", "Best peer", "Ratio", "Target 2"]
-    for title, workloads in (("headline", HEADLINE), ("others", OTHERS), ("tiny", TINY)):
+    groups = {"headline": HEADLINE, "others": OTHERS, "fresh": FRESH, "tiny": TINY}
+    for title, workloads in groups.items():
         chosen = {n: b for n, b in workloads.items() if not wanted or {n, title} & set(wanted)}
         if chosen:
             show_table(f"Planning to 1e-6: {title}", header, beside_peers(chosen))
     sections = {
+        "arrays": (
+            ["Workload", "Ours (s)", "QuantEcon (s)", "Its best", "Ratio", "Target 2"],
+            partial(from_arrays, HEADLINE | OTHERS | FRESH),
+        ),
+        "cliffs": (["Model", "10⁴ (s)", "10⁵ (s)", "10⁶ (s)", "Worst step", "Target 25"], cliffs),
+        "initial": (["Change", "Cold (s)", "With initial (s)", "Ratio"], warm_starts),
         "scale": (["Model", "Build (s)", "Solve (s)", "Peak (GB)", "Target 6 GB"], at_scale),
         "from_function": (["States", "Build (s)", "Bare calls (s)", "Ratio", "Target 4"], listing),
         "calls": (["Call", "Time (ms)"], other_calls),

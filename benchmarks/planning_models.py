@@ -247,6 +247,51 @@ def queues_in_line(room: int, **settings) -> bm.MDP:
     return table(room**3, state, action, after, chance, reward, **settings)
 
 
+def three_parts(levels: int = 30) -> bm.MDP:
+    """Which of three wearing parts to renew, where a stop has one cost for all."""
+    state, renew, wear = np.ogrid[: levels**3, :8, :8]
+    after, chance, cost = 0, 1.0, 40.0 * (renew > 0)
+    for part, rate in enumerate((0.15, 0.25, 0.4)):
+        age = np.where(renew >> part & 1, 0, state // levels**part % levels)
+        after = after + levels**part * np.minimum(age + (wear >> part & 1), levels - 1)
+        chance = chance * np.where(wear >> part & 1, rate, 1 - rate)
+        cost = cost + 25.0 * (renew >> part & 1) + 0.004 * age**2
+    return table(levels**3, state, renew, after, chance, -cost, discount=0.998)
+
+
+def priced_queue(room: int = 2000, moods: int = 15) -> bm.MDP:
+    """What to charge at a queue whose demand drifts."""
+    queue, mood, price, event = np.ogrid[:room, :moods, :12, :5]
+    joins = 0.5 * (mood + 1) / moods * np.exp(-0.25 * price) * (queue < room - 1)
+    chance = np.select([event == 0, event == 1, event < 4], [joins, 0.2, 0.01], 0.78 - joins)
+    longer, shifted = np.array([1, -1, 0, 0, 0])[event], np.array([0, 0, 1, -1, 0])[event]
+    after = np.maximum(queue + longer, 0) * moods + np.clip(mood + shifted, 0, moods - 1)
+    reward = joins * price - 0.001 * queue
+    return table(room * moods, queue * moods + mood, price, after, chance, reward, discount=0.9995)
+
+
+def reservoir(levels: int = 400, weeks: int = 52) -> bm.MDP:
+    """How much water to release through the seasons: a chain with a period of a year."""
+    level, week, release, rain = np.ogrid[:levels, :weeks, :10, :12]
+    chance = stats.binom(11, 0.4 + 0.3 * np.sin(2 * np.pi * week / weeks)).pmf(rain)
+    after = np.clip(level - release + rain, 0, levels - 1) * weeks + (week + 1) % weeks
+    reward = np.where(release <= level, np.sqrt(release * (1 + level / levels)), -np.inf)
+    state = level * weeks + week
+    return table(levels * weeks, state, release, after, chance, reward, discount=0.999)
+
+
+def epidemic(people: int = 300) -> bm.MDP:
+    """How far to limit contact, by the numbers susceptible and ill. Immunity wanes."""
+    well, ill, limit, event = np.ogrid[:people, :people, :5, :4]
+    caught = 0.6 * (1 - 0.2 * limit) * well * (ill + 1) / people**2 * (ill < people - 1)
+    rates = [caught, 0.25 * ill / people, 0.05 * (people - 1 - well) / people]
+    chance = np.select([event == each for each in range(3)], rates, 1 - sum(rates))
+    state = well * people + ill
+    after = state + np.array([1 - people, -1, people, 0])[event]
+    cost = ill / people + 0.01 * limit**2
+    return table(people**2, state, limit, after, chance, -cost, discount=0.9998)
+
+
 def _log(amount: np.ndarray) -> np.ndarray:
     return np.log(amount, out=np.full(amount.shape, -np.inf), where=amount > 0)
 
@@ -283,6 +328,13 @@ OTHERS: dict[str, Callable[[], bm.MDP]] = {
     "battery": battery,
     "shared link": shared_link,
 }
+FRESH: dict[str, Callable[[], bm.MDP]] = {
+    "three parts": three_parts,
+    "priced queue": priced_queue,
+    "reservoir": reservoir,
+    "epidemic": epidemic,
+}
+"""Families that had no part in shaping the default method."""
 TINY: dict[str, Callable[[], bm.MDP]] = {
     "8x8 lake": lambda: bm.from_gymnasium("FrozenLake8x8-v1", discount=0.99),
     "taxi": lambda: bm.from_gymnasium("Taxi-v4", discount=0.99),

@@ -20,6 +20,7 @@ from scipy import sparse
 
 import bellmark as bm
 from bellmark.planning.table import table_of
+from benchmarks.harness import seconds
 
 ERROR = 1e-6
 QUICK, QUICK_RUNS = 0.02, 12
@@ -46,6 +47,7 @@ class Arrays:
         self.reward = np.append(table.reward, np.zeros(len(idle)))[order]
         self.state = np.append(table.owner, idle)[order]
         self.first = np.searchsorted(self.state, np.arange(len(counts) + 1))
+        self.action = np.arange(len(self.state)) - self.first[self.state]
         self.discount = mdp.discount
 
 
@@ -57,7 +59,7 @@ def quantecon_settings(model: Arrays) -> Iterator[Setting]:
 
         return run
 
-    matrix, action = model.matrix, np.arange(len(model.state)) - model.first[model.state]
+    matrix, action = model.matrix, model.action
     forms = {"": matrix}
     if matrix.nnz > matrix.shape[0] * matrix.shape[1] / 5:
         forms[" dense"] = matrix.toarray()
@@ -71,6 +73,23 @@ def quantecon_settings(model: Arrays) -> Iterator[Setting]:
         exact = f"QuantEcon PI{form}", partial(prepare, problem, method="pi")
         # The likely winner goes first, so that the rest are stopped early.
         yield from [exact, *settings] if matrix.shape[1] <= 20_000 else [*settings, exact]
+
+
+def from_arrays_to_answer(model: Arrays, truth: np.ndarray) -> tuple[float, float, str]:
+    """Our time and QuantEcon's from the same arrays, building included, and its best setting."""
+    solving, name = _best([quantecon_settings], model, truth)
+    chances = model.matrix.toarray() if name.endswith("dense") else model.matrix
+    pairs = {"s_indices": model.state, "a_indices": model.action}
+    building = _quickest(lambda: DiscreteDP(model.reward, chances, model.discount, **pairs))
+    ours = _quickest(
+        lambda: bm.solve(bm.from_arrays(chances, model.reward, discount=model.discount, **pairs))
+    )
+    return ours, solving + building, name
+
+
+def _quickest(work: Callable[[], object]) -> float:
+    first = seconds(work)
+    return min(first, seconds(work, QUICK_RUNS - 5)) if first < QUICK else first
 
 
 def storm_settings(model: Arrays) -> Iterator[Setting]:
@@ -145,9 +164,13 @@ def mdpsolver_settings(model: Arrays) -> Iterator[Setting]:
 
 def best_peer(mdp: bm.MDP, truth: np.ndarray) -> tuple[float, str]:
     """The best time of any setting that reaches `truth`, the values to maximise, and its name."""
-    model, best = Arrays(mdp), (_PATIENCE, "none in time")
-    peers = [quantecon_settings, storm_settings]
-    for peer in [*peers[:: -1 if mdp.transitions.terminated.any() else 1], mdpsolver_settings]:
+    peers = [quantecon_settings, storm_settings][:: -1 if mdp.transitions.terminated.any() else 1]
+    return _best([*peers, mdpsolver_settings], Arrays(mdp), truth)
+
+
+def _best(peers: list[Callable], model: Arrays, truth: np.ndarray) -> tuple[float, str]:
+    best = _PATIENCE, "none in time"
+    for peer in peers:
         for name, prepare in peer(model):
             result = multiprocessing.Array("d", [np.inf, np.inf], lock=False)
             # A fork's new BLAS threads would slow these, and their loops are Python's to stop.

@@ -185,3 +185,25 @@ def test_a_label_with_nan_is_known_before_and_after_saving(tmp_path, label):
     best = bm.solve(bm.from_arrays([np.eye(2)], [1, 2], states=["a", label()], discount=0.5))
     bm.save(best, tmp_path / "best")
     assert [each.value(label()) for each in (best, bm.load(tmp_path / "best"))] == [4, 4]
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "stored zeros", "per transition"])
+def test_a_state_of_forbidden_actions_is_infeasible_whatever_its_rows(form):
+    """State 1 has rows of zeros, state 2 a real row and an empty one, and state 3 is terminal."""
+    P, R = np.zeros((4, 3, 4)), np.zeros((4, 3))
+    P[0, 0, 1] = P[0, 1, 2] = P[0, 2, 3] = P[2, 0, 0] = 1
+    R[0], R[1], R[2, 0], R[3, 0] = (9, 8, 1), -np.inf, -np.inf, -np.inf
+    if form == "per transition":
+        R = np.repeat(R[..., None], 4, axis=2)
+    elif form != "dense":
+        P = sparse.csr_array(P.reshape(12, 4) + (form == "stored zeros"))
+        P.data -= form == "stored zeros"
+    best = bm.solve(bm.from_arrays(P, R, discount=0.9))
+    assert best.values == pytest.approx([1, -np.inf, -np.inf, 0])
+
+
+def test_a_model_does_not_follow_later_changes_to_its_arrays():
+    P, R = sparse.csr_array([[0.5, 0.5], [0, 1.0]]), np.array([1.0, 2.0])
+    mdp = bm.from_arrays(P, R, s_indices=np.arange(2), a_indices=np.zeros(2, int), discount=0.5)
+    P.data[:2], R[:] = (1, 0), 0
+    assert bm.solve(mdp).values == pytest.approx([8 / 3, 4])

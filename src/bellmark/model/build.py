@@ -10,6 +10,7 @@ import numpy as np
 from bellmark._jit import lean_kernel
 from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices, offsets
+from bellmark.model.digest import Digest
 from bellmark.model.endings import require_decisions, slips
 from bellmark.model.grid import Grid
 from bellmark.model.labels import Labels
@@ -30,49 +31,58 @@ def build_mdp(
     terminal: Iterable[Hashable] | None = None,
     derived: bool = False,
     grid: Grid | None = None,
-    locate: Locate | None = None,
+    digest: Digest | None = None,
 ) -> MDP:
     """Validate `raw`, whose arrays must have the exact types and are overwritten to save memory.
 
     Unavailable actions and impossible outcomes are dropped, equal outcomes are merged, and
     rounded probabilities are rescaled. The `terminal` states end the episode. Other endings are
     checked for accidents, unless the model is `derived` by a program and not written by a user.
+    A builder that has found the table valid as it stands gives its `digest`.
     """
     objective, choices = Objective.of(settings), choices.named(settings.get("state_names"))
-    verdicts, declared = _verdicts(raw, objective), terminal_mask(choices.states, terminal)
-    for state in np.flatnonzero(declared & (choices.counts > 0)).tolist():
-        for pair in choices.pairs(state):  # it keeps only what it pays on the way out
-            if verdicts[pair] != _SOUND or not raw.of_pair(pair).terminated.all():
-                verdicts[pair] = _EMPTY
-    faults = _describe(choices, raw, verdicts, objective, locate)
-    for fault in chain(faults, () if derived else slips(choices, raw, declared)):
-        raise ModelError(fault)
-    kept = verdicts == _SOUND
-    if not kept.any():
-        raise ModelError("No state has an available action, so there is nothing to decide.")
     has_dead_ends = False
-    if not kept.all():
-        has_dead_ends = _loop_dead_ends(choices, raw, verdicts, kept, -objective.sign * np.inf)
-        choices = choices.keeping(kept)
-    first = np.zeros(choices.pair_count + 1, np.int64)
-    _compact(raw, kept, choices.counts == 0, np.full(len(choices.states), -1), first)
+    if digest is None or terminal is not None:
+        declared, digest = terminal_mask(choices.states, terminal), None
+        choices, raw, has_dead_ends = _validated(choices, raw, objective, declared, derived)
     mdp = MDP(
         choices,
-        Transitions(first, *(column[: first[-1]] for column in raw[1:])),
+        raw,
         objective,
         start_probabilities(choices, settings.get("start")),
         final_value_array(choices, settings.get("final_values")),
         time_limit(settings),
         grid,
     )
+    vars(mdp)["digest"] = digest or mdp.digest  # made now, while the table is still in the cache
+    if not derived:
+        require_decisions(choices, raw)
     if has_dead_ends:
         mdp = dataclasses.replace(mdp, unpruned=mdp)
-    if not derived:
-        require_decisions(choices, mdp.transitions)
-    if has_dead_ends or not derived:
-        mdp = mdp.fitted(settings.get("start") is None)
-    _ = mdp.digest  # made now, while the table is still in the cache
-    return mdp
+    return mdp.fitted(settings.get("start") is None) if has_dead_ends or not derived else mdp
+
+
+def _validated(
+    choices: Choices, raw: Transitions, objective: Objective, terminal: np.ndarray, derived: bool
+) -> tuple[Choices, Transitions, bool]:
+    """The valid table, and whether it has states with no feasible action."""
+    verdicts = _verdicts(raw, objective)
+    for state in np.flatnonzero(terminal & (choices.counts > 0)).tolist():
+        for pair in choices.pairs(state):  # it keeps only what it pays on the way out
+            if verdicts[pair] != _SOUND or not raw.of_pair(pair).terminated.all():
+                verdicts[pair] = _EMPTY
+    faults = _describe(choices, raw, verdicts, objective, None)
+    for fault in chain(faults, () if derived else slips(choices, raw, terminal)):
+        raise ModelError(fault)
+    kept, has_dead_ends = verdicts == _SOUND, False
+    if not kept.any():
+        raise ModelError("No state has an available action, so there is nothing to decide.")
+    if not kept.all():
+        has_dead_ends = _loop_dead_ends(choices, raw, verdicts, kept, -objective.sign * np.inf)
+        choices = choices.keeping(kept)
+    first = np.zeros(choices.pair_count + 1, np.int64)
+    _compact(raw, kept, choices.counts == 0, np.full(len(choices.states), -1), first)
+    return choices, Transitions(first, *(column[: first[-1]] for column in raw[1:])), has_dead_ends
 
 
 def terminal_mask(states: Labels, terminal: Any) -> np.ndarray:

@@ -10,11 +10,13 @@ from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy, Setting
 from bellmark.model.build import build_mdp, group_rows
 from bellmark.model.choices import Choices
+from bellmark.model.digest import Digest
 from bellmark.model.labels import Labels, as_label
 from bellmark.model.mdp import MDP, ROUNDING, Transitions
-from bellmark.model.objective import Settings
+from bellmark.model.objective import Objective, Settings
 from bellmark.sources.exits import add_exits
 from bellmark.sources.labelled import by_label, has_labels
+from bellmark.sources.packing import pack
 
 _FORMS = {0: "(A, S, S)", 1: "(S, A, S)", 2: "(S, S, A)"}
 
@@ -39,7 +41,8 @@ def from_arrays(
 
     `R` is per state `(S,)`, per pair (`(S, A)`, flat, or a list of A vectors), or per transition
     in the form of `P`. A reward of `-inf` (`+inf` under `minimize`) or a row of zeros marks an
-    unavailable action. `states` and `actions` give labels to the positions. Matrices and series
+    unavailable action. A state with only rows of zeros is terminal, as are those in `terminal`.
+    `states` and `actions` give labels to the positions. Matrices and series
     that have labels of their own, as pandas' do, are matched by label.
 
         P = {"run": [[0.9, 0.1], [0, 1]], "fix": [[1, 0], [1, 0]]}
@@ -48,48 +51,64 @@ def from_arrays(
     if action_axis not in (None, *_FORMS):
         forms = ", ".join(f"{axis} for {form}" for axis, form in _FORMS.items())
         raise ModelError(f"action_axis is {forms}, not {brief(action_axis)}.")
+    own_reward = None
     if s_indices is not None or a_indices is not None:
-        choices, rows, reward = _listed_pairs(P, R, s_indices, a_indices, states, actions)
-        return build_mdp(choices, _transitions(rows, reward), settings, terminal=terminal)
-    if has_labels(P) or has_labels(R):
-        P, R, action_axis, states, actions = by_label(P, R, action_axis, states, actions)
-    rows, axis = _pair_rows(P, action_axis, "P")
-    rows = sparse.csr_array(rows)
-    state_count = rows.shape[1]
-    action_count = rows.shape[0] // state_count
-    choices = Choices(
-        _labels(states, state_count, "states"),
-        _labels(actions, action_count, "actions"),
-        np.arange(state_count + 1, dtype=np.int64) * action_count,
-        np.tile(np.arange(action_count, dtype=np.int32), state_count),
-    )
-    R = _by_state(R, P, axis, state_count, action_count)
-    raw = _transitions(rows, _outcome_rewards(R, rows, axis))
-    if not _is_list_of_matrices(R) and np.shape(R) == (state_count,):
-        choices, raw = _with_exits(choices, raw, _dense(R))
+        choices, rows, order, R = _listed_pairs(P, R, s_indices, a_indices, states, actions)
+    else:
+        if has_labels(P) or has_labels(R):
+            P, R, action_axis, states, actions = by_label(P, R, action_axis, states, actions)
+        rows, axis = _pair_rows(P, action_axis, "P")
+        state_count, order = rows.shape[1], np.arange(rows.shape[0])
+        action_count = rows.shape[0] // state_count
+        choices = Choices(
+            _labels(states, state_count, "states"),
+            _labels(actions, action_count, "actions"),
+            np.arange(state_count + 1, dtype=np.int64) * action_count,
+            np.tile(np.arange(action_count, dtype=np.int32), state_count),
+        )
+        R = _by_state(R, P, axis, state_count, action_count)
+        if not _is_list_of_matrices(R) and np.shape(R) == (state_count,):
+            own_reward = _dense(R)
+        R = _rewards(R, rows, axis)
+    choices, raw, digest = _table(choices, rows, order, R, -Objective.of(settings).sign * np.inf)
+    if own_reward is not None and digest is None:
+        choices, raw = _with_exits(choices, raw, own_reward)
     try:
-        return build_mdp(choices, raw, settings, terminal=terminal)
+        return build_mdp(choices, raw, settings, terminal=terminal, digest=digest)
     except ModelError:
-        _refuse_transposed(rows, choices.actions)
+        if s_indices is None:
+            _refuse_transposed(sparse.csr_array(rows), choices.actions)
         raise
 
 
-def _transitions(rows: Any, reward: np.ndarray) -> Transitions:
-    return Transitions(
-        rows.indptr.astype(np.int64),
-        rows.indices.astype(np.int32),
-        rows.data.astype(np.float64),
-        reward,
-        np.zeros(rows.nnz, np.bool_),
+def _table(
+    choices: Choices, rows: Any, order: np.ndarray, R: Any, forbidden: float
+) -> tuple[Choices, Transitions, Digest | None]:
+    """Each pair has the row `order[pair]`. `R` has a reward for each row, or for each entry."""
+    if R.ndim == 1:
+        in_order = not (order[1:] < order[:-1]).any()
+        choices, raw, _, digest = pack(choices, rows, order, R if in_order else R[order], forbidden)
+        return choices, raw, digest
+    barred = np.zeros(len(order), bool) if sparse.issparse(R) else (forbidden == R).all(axis=1)
+    choices, raw, order, _ = pack(
+        choices, rows, order, np.where(barred, forbidden, 0)[order], forbidden
     )
+    lookup = sparse.csr_array(R) if sparse.issparse(R) else R
+    raw.reward[:] = _dense(lookup[np.repeat(order, np.diff(raw.first)), raw.next_state])
+    return choices, raw, None
 
 
 def _listed_pairs(
     P: Any, R: Any, s_indices: Any, a_indices: Any, states: Any, actions: Any
-) -> tuple[Choices, Any, np.ndarray]:
-    """QuantEcon's pair form, in any order: the pairs, their rows, and each outcome's reward."""
+) -> tuple[Choices, Any, np.ndarray, Any]:
+    """QuantEcon's pair form, in any order: the pairs, `P`, the row of each pair, and `R`."""
     P, R = _numbers(P, "P"), _numbers(R, "R")
-    state, action = _numbers(s_indices, "s_indices"), _numbers(a_indices, "a_indices")
+    state, action = (
+        given
+        if isinstance(given, np.ndarray) and given.dtype.kind in "iu"
+        else _numbers(given, name)
+        for given, name in ((s_indices, "s_indices"), (a_indices, "a_indices"))
+    )
     if P.ndim != 2 or 0 in P.shape or not state.shape == action.shape == P.shape[:1]:
         raise ModelError(
             f"P has shape {P.shape}. Give it a row for each pair and a column for each state, "
@@ -100,18 +119,24 @@ def _listed_pairs(
     names = None if actions is None else list(actions)
     limits = {"s_indices": (state, P.shape[1]), "a_indices": (action, len(names or ()) or 2**31)}
     for name, (indices, limit) in limits.items():
-        for wrong in indices[~((indices >= 0) & (indices < limit) & (indices == indices.round()))]:
-            raise ModelError(f"{name} has {wrong:g}. Give whole numbers from 0 to {limit - 1:,}.")
-    order = np.lexsort((action, state))
-    state, action = state[order].astype(np.int64), action[order].astype(np.int64)
-    for at in np.flatnonzero((np.diff(state) == 0) & (np.diff(action) == 0)):
-        raise ModelError(f"State {state[at]} and action {action[at]} are listed twice. Keep one.")
+        if indices.dtype.kind == "f" or not 0 <= indices.min() <= indices.max() < limit:
+            for wrong in indices[~((indices >= 0) & (indices < limit) & (indices % 1 == 0))]:
+                raise ModelError(
+                    f"{name} has {wrong:g}. Give whole numbers from 0 to {limit - 1:,}."
+                )
+    state, action, order = state.astype(np.int32), action.astype(np.int32), np.arange(len(state))
+    if not (
+        (state[1:] > state[:-1]) | (state[1:] == state[:-1]) & (action[1:] > action[:-1])
+    ).all():
+        order = np.lexsort((action, state))
+        state, action = state[order], action[order]
+        for at in np.flatnonzero((np.diff(state) == 0) & (np.diff(action) == 0)):
+            raise ModelError(
+                f"State {state[at]} and action {action[at]} are listed twice. Keep one."
+            )
     labels = _labels(names, len(names or ()) or int(action.max()) + 1, "actions")
     choices = Choices.of(_labels(states, P.shape[1], "states"), labels, state, action)
-    rows = sparse.csr_array(P)[order]
-    pair = np.repeat(order, np.diff(rows.indptr))
-    reward = _dense(R)[pair] if R.ndim == 1 else sparse.csr_array(R)[pair, rows.indices]
-    return choices, rows, _dense(reward)
+    return choices, P, order, _dense(R) if R.ndim == 1 else R
 
 
 def _refuse_transposed(rows: Any, actions: Labels) -> None:
@@ -210,15 +235,16 @@ def _numbers(given: Any, name: str) -> Any:
         raise ModelError(f"{name} must be an array of numbers with rows of equal length.") from None
 
 
-def _outcome_rewards(R: Any, rows: Any, action_axis: int | None) -> np.ndarray:
+def _rewards(R: Any, rows: Any, action_axis: int | None) -> Any:
+    """`R` as a vector with a reward for each of `rows`, or as a matrix like it."""
     pair_count, state_count = rows.shape
-    action_count, sizes = pair_count // state_count, np.diff(rows.indptr)
+    action_count = pair_count // state_count
     if not _is_list_of_matrices(R):
         R = _numbers(R, "R")
         if R.shape in ((pair_count,), (state_count, action_count)):
-            return np.repeat(_dense(R).ravel(), sizes)
+            return _dense(R).ravel()
         if R.shape in ((state_count,), (state_count, 1)):
-            return np.repeat(np.repeat(_dense(R).ravel(), action_count), sizes)
+            return np.repeat(_dense(R).ravel(), action_count)
     if _is_list_of_matrices(R) or R.ndim == 3 or R.shape == rows.shape:
         told = state_count != action_count and getattr(R, "ndim", 0) == 3  # by its shape alone
         R, _ = _pair_rows(R, None if told else action_axis, "R")
@@ -227,8 +253,7 @@ def _outcome_rewards(R: Any, rows: Any, action_axis: int | None) -> np.ndarray:
             f"R has shape {R.shape}. Give a reward per state ({state_count},), per pair "
             f"({state_count}, {action_count}), or per transition in the form of P."
         )
-    lookup = sparse.csr_array(R) if sparse.issparse(R) else R
-    return _dense(lookup[np.repeat(np.arange(pair_count), sizes), rows.indices])
+    return R
 
 
 def _dense(array: Any) -> np.ndarray:

@@ -1,0 +1,127 @@
+"""Copy the rows of a user's matrix into a table, on every core, checking them on the way.
+
+For a large model this one pass is most of the wait, so a valid table is not read again.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bellmark.base.threads import in_pieces
+from bellmark.model.choices import Choices, freeze, offsets
+from bellmark.model.digest import UNIT, Digest, reordered_sums
+from bellmark.model.mdp import ROUNDING, Transitions
+
+
+def pack(
+    choices: Choices, matrix: Any, row: np.ndarray, reward: np.ndarray, forbidden: float
+) -> tuple[Choices, Transitions, np.ndarray, Digest | None]:
+    """The table in which each pair has its `row` of `matrix`, and pays its `reward`.
+
+    Gives the pairs that are left, their table, their rows, and a digest if the table is valid.
+    """
+    barred = reward == forbidden
+    if sparse.issparse(matrix):
+        matrix = sparse.csr_array(matrix)
+        if barred.any() and not matrix.data.all():  # stored zeros would pass for an action
+            (matrix := matrix.copy()).eliminate_zeros()
+        first, columns, data = matrix.indptr, _view(matrix.indices, np.int32), matrix.data
+        sizes = np.diff(first)
+    else:
+        first, columns, data = np.arange(len(matrix) + 1) * matrix.shape[1], None, matrix
+        sizes = np.empty(len(matrix), np.int64)
+        data = _view(data, float)
+        in_pieces(partial(_count, data, sizes), len(sizes), data.size // 4)
+    if (row[1:] < row[:-1]).any():
+        sizes = sizes[row]
+    if barred.any() or not sizes.all():
+        kept = _needed(choices, sizes > 0, barred)
+        choices, row, reward = choices.keeping(kept), row[kept], reward[kept]
+        sizes = np.where(barred, 1, sizes)[kept]
+    total = int((edges := offsets(sizes))[-1])
+    raw = Transitions(
+        edges, np.empty(total, np.int32), np.empty(total), np.empty(total), np.zeros(total, bool)
+    )
+    reward = reward.astype(float)
+    source = _view(first, np.int64), columns, _view(data, float).ravel(), _view(row, np.int64)
+    valid = all(in_pieces(partial(_copy, *source, reward, forbidden, raw), len(row), total))
+    if not (valid and choices.counts.all()):
+        return choices, raw, row, None
+    freeze(reward)
+    return choices, raw, row, Digest(reward, 0.0, int(sizes.max()), True, False, None)
+
+
+def _view(array: np.ndarray, dtype: type) -> np.ndarray:
+    """Read-only, so that one compiled kernel serves any array."""
+    view: np.ndarray = np.ascontiguousarray(array, dtype).view()
+    freeze(view)
+    return view
+
+
+def _needed(choices: Choices, filled: np.ndarray, barred: np.ndarray) -> np.ndarray:
+    """The available pairs. A state with none keeps those that show it infeasible or terminal."""
+    available = filled & ~barred
+    stuck = ~choices.reduce(np.logical_or, available)
+    dead = choices.reduce(np.logical_or, filled) | choices.reduce(np.logical_and, barred)
+    return available | (
+        np.repeat(stuck, choices.counts) & (barred == np.repeat(dead, choices.counts))
+    )
+
+
+@reordered_sums
+def _count(matrix: np.ndarray, sizes: np.ndarray, begin: int, end: int) -> None:
+    for row in range(begin, end):
+        count = 0
+        for column in range(matrix.shape[1]):
+            count += matrix[row, column] != 0
+        sizes[row] = count
+
+
+@reordered_sums
+def _copy(
+    first: np.ndarray,
+    columns: Any,
+    data: np.ndarray,
+    row: np.ndarray,
+    reward: np.ndarray,
+    forbidden: float,
+    raw: Transitions,
+    begin: int,
+    end: int,
+) -> bool:
+    """Whether each row is a distribution over rising states, with a finite reward."""
+    valid, one = True, np.uint64(1)
+    for pair in range(begin, end):
+        start, stop = np.uint64(raw.first[pair]), np.uint64(raw.first[pair + 1])
+        source, width = (
+            np.uint64(first[row[pair]]),
+            np.uint64(first[row[pair] + 1] - first[row[pair]]),
+        )
+        shift, paid, total, faulty = source - start, reward[pair], 0.0, False
+        if paid == forbidden:  # where it leads does not matter
+            raw.next_state[start], raw.probability[start] = 0, 1.0
+        elif width == stop - start:
+            for entry in range(start, stop):
+                raw.probability[entry] = data[entry + shift]
+                raw.next_state[entry] = entry - start if columns is None else columns[entry + shift]
+            if columns is not None:
+                for entry in range(source + one, source + width):
+                    faulty |= columns[entry] <= columns[entry - one]
+        else:
+            place = start
+            for column in range(width):
+                if data[source + column] != 0:
+                    raw.next_state[place], raw.probability[place] = column, data[source + column]
+                    place += one
+        for entry in range(start, stop):
+            total += raw.probability[entry]
+            faulty |= not raw.probability[entry] > 0
+            raw.reward[entry] = paid
+        if faulty or not (abs(total - 1) <= ROUNDING and np.isfinite(paid)):
+            valid = False
+        elif abs(total - 1) > 2 * UNIT:
+            for entry in range(start, stop):
+                raw.probability[entry] /= total
+    return valid
