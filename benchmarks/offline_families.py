@@ -4,7 +4,8 @@ A policy maps a dict of columns, and a stage, to action numbers. -1 keeps the pr
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,13 +84,31 @@ class Family:
         roles: Any = {"state": self.columns}
         return bm.from_log(self.rows(count, seed), columns=roles, bins=self.bins, **self.objective)
 
-    def value(self, rule: Rule | None = None) -> float:
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The values of the practice and of the best policy."""
+        return self._played(None, 20), self._played(self.best, 20)
+
+    def improvement(self, rule: Rule) -> float:
+        """Played beside whichever of those two is nearer, whose value is known more exactly."""
+        value, near = self._played(rule), self._played_ends
+        side = int(abs(value - near[1]) < abs(value - near[0]))
+        return value - near[side] + self.ends[side] - self.ends[0]
+
+    @cached_property
+    def _played_ends(self) -> tuple[float, float]:
+        return self._played(None), self._played(self.best)
+
+    def _played(self, rule: Rule | None, effort: int = 1) -> float:
         """With the same random numbers for every rule."""
         discount, horizon = self.objective.get("discount", 1), self.objective.get("horizon")
         average = self.objective.get("average")
         stages = horizon or (150 if average else int(np.log(0.003) / np.log(discount)))
         rng, total = np.random.default_rng(99), 0.0
-        s = self.start(rng, 60_000 // min(stages, 30))
+        # A rule of ours may look at any column, but the practice and the best policy do not.
+        s = (self if effort == 1 else replace(self, noise=0)).start(
+            rng, effort * 60_000 // min(stages, 30)
+        )
         for stage in range(stages):
             a, ended = _drawn(rng, self.practice(s)), s["_ended"]
             if rule is not None:

@@ -35,12 +35,15 @@ class Continuation:
         self._discount, self._weight = rows.discount * rows.goes_on, weight
         self._features = features(design.terms, reached)
 
-        shown = self._regressors[:, self._shown]
-        self._ridge, self._weighted = np.diag(design.penalty), shown * weight[self._shown]
-        self._shown_gram = self._weighted @ shown.T
-        self._gram = (self._regressors * weight) @ self._regressors.T
-        lost = self._regressors[:, ~self._shown]
-        self._lost_gram = (lost * (weight * self._discount)[~self._shown]) @ lost.T
+        shown, lost = self._regressors[:, self._shown], self._regressors[:, ~self._shown]
+        weighted, ridge = shown * weight[self._shown], np.diag(design.penalty)
+        self._gram = weighted @ shown.T + ridge
+        self._unless_ended = np.linalg.inv(self._gram) @ weighted
+        """Gives the coefficients of the rows that go on, from their next states' values."""
+        lost_weighted = lost * weight[~self._shown]
+        self._gram += lost_weighted @ lost.T
+        self._sums = weighted * self._discount[self._shown]
+        self._sums += (lost_weighted * self._discount[~self._shown]) @ lost.T @ self._unless_ended
 
     def at_next_states(self, coefficients: np.ndarray) -> np.ndarray:
         return self.found.design.predict(self._features, coefficients)
@@ -53,18 +56,16 @@ class Continuation:
         """
         design = self.found.design
         ahead = np.vstack([self._features[design.feature] * design.loads(policy), reward])
-        sums = (self._weighted * self._discount[self._shown]) @ ahead.T
-        sums += self._lost_gram @ self._unless_ended(ahead.T)
-        step = _stable_step(self._gram + self._ridge, sums, self._discount.max())
+        step = _stable_step(self._gram, self._sums @ ahead.T, self._discount.max())
         return np.linalg.solve(np.eye(len(step)) - step[:, :-1], step[:, -1])
 
     def onward(self, later: np.ndarray) -> Regression:
         """The regression of the next state's value, `later`, among the rows that go on."""
-        return Regression(self.found.design, self._unless_ended(later), np.empty((0, 0)))
+        return Regression(self.found.design, self._unless_ended @ later, np.empty((0, 0)))
 
     def targets(self, later: np.ndarray) -> np.ndarray:
         """Each row's discounted value of its next state."""
-        filled = self._unless_ended(later) @ self._regressors
+        filled = self._unless_ended @ later @ self._regressors
         filled[self._shown] = later
         return self._discount * filled
 
@@ -73,11 +74,8 @@ class Continuation:
         seen = self._shown | (self._discount == 0)
         noise = self._weight[seen] @ left[seen] ** 2 / max(seen.sum() - len(coefficients), 1)
         noise *= self.found.inflation * len(seen) / max(seen.sum(), 1)
-        covariance = noise * np.linalg.inv(self._gram + self._ridge)
+        covariance = noise * np.linalg.inv(self._gram)
         return Regression(self.found.design, coefficients, covariance)
-
-    def _unless_ended(self, values: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(self._shown_gram + self._ridge, self._weighted @ values)
 
 
 class Occupancy:

@@ -1,5 +1,6 @@
 """Columns as small whole numbers, so that any function of one is a table to look up."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -89,9 +90,9 @@ class ModelTerm:
     columns: tuple[int, ...] = ()
     tables: tuple[np.ndarray, ...] = ()
 
-    @property
+    @cached_property
     def width(self) -> int:
-        return int(np.prod([table.shape[1] for table in self.tables]))
+        return math.prod(table.shape[1] for table in self.tables)
 
     def features(self, codes: np.ndarray) -> np.ndarray:
         """A row for each feature, from a row of `codes` for each column."""

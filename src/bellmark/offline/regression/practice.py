@@ -10,8 +10,8 @@ from bellmark.offline.regression.search import Sample, search
 from bellmark.offline.regression.terms import Dictionary
 
 _MOST_ROWS = 100_000
-_LOGIT_SPREAD = 10.0
-"""The prior's width in log odds, for each unit that it has in probability."""
+_WIDENING, _LEAST_SPREAD = 2.5, 0.5
+"""A straight line through probabilities understates how far the log odds move."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +37,14 @@ class Practice:
         rows, counts = len(action), np.bincount(action, None, actions)
         taken = np.flatnonzero(counts)
         flags, ones = (action[:, None] == taken).astype(float), np.ones(rows)
-        design = search(dictionary, Sample(codes, 0 * action, flags, ones, cluster, ones[:, None]))
-        terms, feature = design.design.terms, design.design.feature
+        found = search(dictionary, Sample(codes, 0 * action, flags, ones, cluster, ones[:, None]))
+        terms, feature = found.design.terms, found.design.feature
         coefficients = np.zeros((len(feature), actions))
         coefficients[0] = np.log(counts + 1e-30)
         if len(terms) > 1:
             some = np.argsort(cluster, kind="stable")[:: 1 + rows // _MOST_ROWS]
-            spread = _LOGIT_SPREAD * np.sqrt(flags.var(axis=0).mean() / design.design.penalty[1:])
+            spread = _WIDENING / np.sqrt(flags.var(axis=0).mean() * found.design.penalty[1:])
+            spread = np.maximum(spread, _LEAST_SPREAD)
             inputs = features(terms, codes.take(some, axis=1))[feature[1:]].T * spread
             small = len(feature) * len(taken) < 300
             model = LogisticRegression(solver="newton-cholesky" if small else "lbfgs", tol=1e-5)

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
+from bellmark.offline.logged.steps import ratio
 from bellmark.offline.regression.columns import CONSTANT, ModelTerm, features
 from bellmark.offline.regression.selection import Moments, Selection, select
 from bellmark.offline.regression.terms import Dictionary
@@ -212,17 +213,19 @@ def _inflation(
 ) -> np.ndarray:
     """For each coefficient, the variance of its score summed by cluster, over the usual one."""
     cluster = np.unique(sample.cluster, return_inverse=True)[1]
-    centred = np.ascontiguousarray(found.T)
-    centred[:, 1:] -= found[1:].mean(axis=1)
-    errors = sample.weight * left
-    usual = (sample.weight[:, None] * contrasts[sample.action] ** 2).T @ centred**2
+    means, loads = np.append(0, found[1:].mean(axis=1)), contrasts[sample.action]
+    centred = np.subtract(found.T, means, order="C", dtype=np.float32)
+    squares, errors = centred**2, (loads.T * sample.weight * left).astype(np.float32)
+    usual = (sample.weight * loads.T**2).astype(np.float32) @ squares
     usual *= sample.weight @ left**2 / sample.weight.sum()
-    summed = np.empty_like(usual)
-    for at, loads in enumerate(contrasts.T):
-        parts = errors * loads[sample.action], cluster, np.arange(len(cluster) + 1)
-        sums = sparse.csc_array(parts) @ centred
-        summed[at] = np.einsum("cp,cp->p", sums, sums)
-    return np.maximum(summed / (usual + 1e-300), 1).T
+    if cluster.max() + 1 == len(cluster):
+        summed = errors**2 @ squares
+    else:
+        rows = np.arange(len(cluster) + 1)
+        summed = np.array(
+            [np.sum((sparse.csc_array((e, cluster, rows)) @ centred) ** 2, 0) for e in errors]
+        )
+    return np.maximum(ratio(summed, usual), 1).T
 
 
 def _design(terms: list[ModelTerm], contrasts: np.ndarray, chosen: Selection) -> Design:
