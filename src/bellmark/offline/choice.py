@@ -7,12 +7,15 @@ from bellmark.model.log import number_keys
 from bellmark.offline.logged.steps import LoggedSteps, ratio
 from bellmark.offline.regression.cases import CodedStates
 from bellmark.offline.regression.model import least_squares
-from bellmark.offline.regression.search import Sample, search
+from bellmark.offline.regression.sample import Sample
+from bellmark.offline.regression.search import search
 from bellmark.offline.regression.terms import Dictionary
 
 _FEW_PAIRS, _PLENTY = 8, 200
 """A table with this few pairs, or this many rows for each, has nothing to gain from smoothing."""
 _MOST_ROWS = 20_000
+_RECURRING = 0.05
+"""The least share of rows that must repeat another cluster's pair, for a table to be of use."""
 
 
 def pairs_of(steps: LoggedSteps) -> np.ndarray:
@@ -33,10 +36,12 @@ def table_adds(steps: LoggedSteps, cases: CodedStates, dictionary: Dictionary) -
     and large enough to be worth the noise of a mean for each.
     """
     pair = pairs_of(steps)
-    if (rows_a_pair := len(steps) / (pair.max() + 1)) < 1.05:
+    rows_a_pair, some_cluster = len(steps) / (pair.max() + 1), np.empty(pair.max() + 1, np.int64)
+    some_cluster[pair] = steps.cluster
+    if np.mean(some_cluster[pair] != steps.cluster) < _RECURRING:
         return False
     few = steps.state % (1 + len(steps) // _MOST_ROWS) == 0  # whole states, to keep their repeats
-    steps = steps.take(np.flatnonzero(few)).sample(5 * _MOST_ROWS) if few.any() else steps
+    steps = (steps.take(np.flatnonzero(few)) if few.any() else steps).sample(2 * _MOST_ROWS)
     shown = steps.take(np.flatnonzero(steps.goes_on & (steps.next_state >= 0)))
     codes = cases.codes[:, shown.next_state] / [[len(each.shares)] for each in dictionary.columns]
     probe = np.random.default_rng(0).uniform(1, 2, len(codes)) @ codes

@@ -10,6 +10,8 @@ from scipy import sparse
 from bellmark.offline.logged.steps import LoggedSteps
 
 KEEP = -1
+EVIDENCE = 0.5
+"""The standard errors by which an action must beat the practice, once it has been shrunk."""
 
 TargetPolicy = Sequence[sparse.csr_array]
 """A policy to judge: each action's probability in each state, for each stage or for all.

@@ -4,8 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from bellmark.offline.logged.steps import ratio
-from bellmark.offline.model import KEEP, Changes
-from bellmark.offline.regression.effects import EVIDENCE
+from bellmark.offline.model import EVIDENCE, KEEP, Changes
 from bellmark.offline.regression.model import RegressionModel
 
 _COVERED = 0.9

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bellmark.offline.logged.steps import ratio
-from bellmark.offline.model import KEEP, Changes
+from bellmark.offline.model import EVIDENCE, KEEP, Changes
 from bellmark.offline.regression.cases import CodedStates
 from bellmark.offline.regression.columns import features
 from bellmark.offline.regression.practice import Practice
 from bellmark.offline.regression.search import Design
-
-EVIDENCE = 1.0
-"""The standard errors by which an action must beat the practice, after shrinking."""
 
 
 @dataclass(frozen=True, eq=False)

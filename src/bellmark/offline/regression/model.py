@@ -17,7 +17,8 @@ from bellmark.offline.regression.cases import CodedStates
 from bellmark.offline.regression.columns import CONSTANT, features
 from bellmark.offline.regression.effects import Adviser, Regression, best_actions, tried_shares
 from bellmark.offline.regression.practice import Practice
-from bellmark.offline.regression.search import Found, Sample, search
+from bellmark.offline.regression.sample import Sample
+from bellmark.offline.regression.search import Found, search
 from bellmark.offline.regression.terms import Dictionary
 
 MOST_ROWS = 400_000

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bellmark.offline.regression.columns import ModelTerm, features
-from bellmark.offline.regression.search import Sample, search
+from bellmark.offline.regression.sample import Sample
+from bellmark.offline.regression.search import search
 from bellmark.offline.regression.terms import Dictionary
 
 _MOST_ROWS = 100_000

@@ -1,22 +1,23 @@
 """Finding the terms that predict a target from the state and the action."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy import sparse
 
-from bellmark.offline.logged.steps import ratio
 from bellmark.offline.regression.columns import CONSTANT, ModelTerm, features
+from bellmark.offline.regression.sample import Sample, contrasts_of, first_inflation, inflation
 from bellmark.offline.regression.selection import Moments, Selection, select
 from bellmark.offline.regression.terms import Dictionary
+from bellmark.offline.regression.trees import Grower
 
-_MOST_ROWS, _MOST_TREE_ROWS = 100_000, 30_000
+_MOST_ROWS, _MOST_TREE_ROWS = 100_000, 40_000
 _RUNNERS_UP, _CROSSED, _SPLIT = 3, 4, 8
 """How many unchosen columns get a second look, and how many go into products and trees."""
-_MOST_CONTRASTS = 4
-"""The screening for products and the trees look at only the leading comparisons of actions."""
+_MOST_COMPARED = 4
+"""Trees, and the screening for products, look at only the commonest actions."""
+_REFINEMENTS, _MOST_REFINED = 2, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,24 +47,6 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The rows that a regression learns from."""
-
-    codes: np.ndarray
-    action: np.ndarray
-    target: np.ndarray
-    """A column for each of one or more."""
-    weight: np.ndarray
-    cluster: np.ndarray
-    practice: np.ndarray
-    """Each action's probability."""
-
-    def take(self, rows: np.ndarray) -> "Sample":
-        others = self.action, self.target, self.weight, self.cluster, self.practice
-        return Sample(self.codes.take(rows, axis=1), *(each[rows] for each in others))
-
-
-@dataclass(frozen=True)
 class Found:
     design: Design
     earned: tuple[ModelTerm, ...]
@@ -75,7 +58,8 @@ class Found:
 def search(dictionary: Dictionary, sample: Sample, forced: Sequence[ModelTerm] = ()) -> Found:
     """A first pass finds the columns that matter. A second adds their products and trees' nodes.
 
-    Nodes stay only if they predict clusters that the trees did not see better than smooth terms.
+    Nodes stay only if they predict clusters that the trees did not see better than smooth terms
+    do. Their splits are then refined on all the rows.
     """
     order = np.argsort(sample.cluster, kind="stable")
     if len(order) > _MOST_ROWS:
@@ -84,153 +68,172 @@ def search(dictionary: Dictionary, sample: Sample, forced: Sequence[ModelTerm] =
     centred = sample.target - sample.target.mean(axis=0)
     varies = centred.std() > 1e-12 * np.abs(sample.target).max()
     sample = replace(sample, target=centred / centred.std() if varies else 0 * centred)
-    contrasts, count = _contrasts(sample), len(dictionary.columns)
 
-    def moments_of(found: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Moments:
-        parts = sample.action[rows], sample.target[rows], sample.weight[rows]
-        return Moments.of(contrasts, found[:, rows], *parts)
-
-    terms = [CONSTANT, *(term for at in range(count) for term in dictionary.smooth(at))]
-    found = features(terms, sample.codes)
-    moments = moments_of(found)
-    pilot = select(terms, moments, count, inflation=_first_inflation(contrasts, found, sample))
-    left = _residuals(pilot, moments, found, sample)
-    shared = (pilot.contrast == 0) | (pilot.feature == 0)
-    alike = replace(
-        pilot, **{n: getattr(pilot, n)[shared] for n in ("feature", "contrast", "penalty")}
-    )
-    unexplained = _residuals(alike, moments, found, sample)
-
+    every = range(len(dictionary.columns))
+    pilot = _Pass(sample, [term for at in every for term in dictionary.smooth(at)])
     held_out = np.unique(sample.cluster, return_inverse=True)[1] % 5 == 4
-    offered = _second_terms(dictionary, sample, contrasts, terms, pilot, unexplained, ~held_out)
-    terms = list(dict.fromkeys([CONSTANT, *forced, *offered]))
-    found = features(terms, sample.codes)
-    moments, inflation = moments_of(found), _inflation(contrasts, found, sample, left[:, 0])
-    always = range(1, 1 + len(forced))
-
-    def choose(rows: Moments, barred: Sequence[int] = ()) -> Selection:
-        return select(terms, rows, count, forced=always, barred=barred, inflation=inflation)
-
-    chosen, nodes = choose(moments), [at for at, term in enumerate(terms) if term.kind == "node"]
-    if chosen.earned.intersection(nodes):
-        tried = moments_of(found, np.flatnonzero(held_out))
-        fitted = moments - tried
-        if choose(fitted, nodes).error(fitted, tried) <= choose(fitted).error(fitted, tried):
-            chosen = choose(moments, nodes)
-    compared = inflation[chosen.feature, chosen.contrast][chosen.contrast > 0]
-    earned = tuple(terms[at] for at in sorted(chosen.earned))
-    return Found(_design(terms, contrasts, chosen), earned, compared.max(initial=1.0))
-
-
-def _contrasts(sample: Sample) -> np.ndarray:
-    """A constant, then comparisons of the actions that are uncorrelated in the rows."""
-    shares = np.bincount(sample.action, None, sample.practice.shape[1]) + 1.0
-    shares /= shares.sum()
-    contrasts = np.linalg.eigh(np.diag(shares) - np.outer(shares, shares))[1][:, :0:-1]
-    return np.column_stack([np.ones(len(shares)), contrasts - shares @ contrasts])
+    smooth, nodes, columns = _candidates(dictionary, pilot, ~held_out)
+    best = _Pass(sample, [*smooth, *nodes], forced, pilot)
+    if not best.nodes:
+        return best.found()
+    if not best.nodes_hold_up(held_out):
+        return _Pass(sample, smooth, forced, pilot).found()
+    rows = slice(None, None, 1 + len(order) // _MOST_TREE_ROWS)
+    grower = Grower(dictionary.columns, sample.codes[:, rows])
+    for _ in range(_REFINEMENTS):
+        left, nodes = best.residuals()[rows], best.nodes
+        for node in best.nodes[:_MOST_REFINED]:
+            effect = best.effect(node)[sample.action[rows]]
+            target = np.argmax(np.sum(effect**2, axis=0))
+            nodes += grower.neighbours(node, columns, effect[:, target], left[:, target])
+        for clue in _unequal(sample, best.residuals()).T:
+            nodes += grower.nodes(columns, clue[rows, None])
+        before, best = best, _Pass(sample, [*smooth, *_distinct(nodes)], forced, pilot)
+        if set(best.nodes) <= set(before.nodes):
+            break
+    return best.found()
 
 
-def _residuals(
-    chosen: Selection, moments: Moments, found: np.ndarray, sample: Sample
-) -> np.ndarray:
-    regressors = found[chosen.feature] * moments.contrasts[:, chosen.contrast].T[:, sample.action]
-    return sample.target - regressors.T @ chosen.solve(moments)
+class _Pass:
+    """One selection among some terms. The errors of the `pilot` say how noisy each term is."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        terms: Sequence[ModelTerm],
+        forced: Sequence[ModelTerm] = (),
+        pilot: "_Pass | None" = None,
+    ) -> None:
+        self.sample, self.contrasts = sample, contrasts_of(sample)
+        self.terms = list(dict.fromkeys([CONSTANT, *forced, *terms]))
+        self.owner = np.repeat(np.arange(len(self.terms)), [term.width for term in self.terms])
+        self._features, self._forced = features(self.terms, sample.codes), len(forced)
+        parts = self.contrasts, self._features, sample
+        left = None if pilot is None else pilot.residuals()[:, 0]
+        self._inflation = first_inflation(*parts) if left is None else inflation(*parts, left)
+        self._moments = self._moments_of(slice(None))
+        self.chosen = self._select(self._moments)
+
+    @property
+    def nodes(self) -> list[ModelTerm]:
+        return [self.terms[at] for at in self.chosen.earned if self.terms[at].kind == "node"]
+
+    def nodes_hold_up(self, held_out: np.ndarray) -> bool:
+        tried = self._moments_of(np.flatnonzero(held_out))
+        fitted = self._moments - tried
+        nodes = [at for at, term in enumerate(self.terms) if term.kind == "node"]
+        errors = [self._select(fitted, barred).error(fitted, tried) for barred in ([], nodes)]
+        return errors[0] < errors[1]
+
+    def residuals(self, alike: bool = False) -> np.ndarray:
+        """With `alike`, those of a fit in which the actions differ only by constants."""
+        chosen = self.chosen
+        if alike:
+            kept = (chosen.contrast == 0) | (chosen.feature == 0)
+            chosen = replace(
+                chosen,
+                feature=chosen.feature[kept],
+                contrast=chosen.contrast[kept],
+                penalty=chosen.penalty[kept],
+            )
+        loads = self.contrasts[:, chosen.contrast].T[:, self.sample.action]
+        fitted = (self._features[chosen.feature] * loads).T @ chosen.solve(self._moments)
+        return self.sample.target - fitted
+
+    def effect(self, node: ModelTerm) -> np.ndarray:
+        """What it adds, for each action and target."""
+        own = self.owner[self.chosen.feature] == self.terms.index(node)
+        return self.contrasts[:, self.chosen.contrast[own]] @ self.chosen.solve(self._moments)[own]
+
+    def found(self) -> Found:
+        chosen = self.chosen
+        used = np.unique(self.owner[chosen.feature])
+        feature = (np.cumsum(np.isin(self.owner, used)) - 1)[chosen.feature]
+        terms = tuple(self.terms[at] for at in used)
+        compared = self._inflation[chosen.feature, chosen.contrast][chosen.contrast > 0]
+        return Found(
+            Design(terms, self.contrasts, feature, chosen.contrast, chosen.penalty),
+            tuple(self.terms[at] for at in chosen.earned),
+            compared.max(initial=1.0),
+        )
+
+    def _moments_of(self, rows: np.ndarray | slice) -> Moments:
+        sample = self.sample
+        parts = sample.action[rows], sample.target[rows], sample.weight[rows]
+        return Moments.of(self.contrasts, self._features[:, rows], *parts)
+
+    def _select(self, moments: Moments, barred: Sequence[int] = ()) -> Selection:
+        forced, columns = range(1, 1 + self._forced), len(self.sample.codes)
+        return select(self.terms, moments, columns, forced, barred, self._inflation)
 
 
-def _second_terms(
-    dictionary: Dictionary,
-    sample: Sample,
-    contrasts: np.ndarray,
-    terms: list[ModelTerm],
-    pilot: Selection,
-    unexplained: np.ndarray,
-    for_trees: np.ndarray,
-) -> list[ModelTerm]:
-    """`unexplained` is what is left of the target if the actions differ only by constants."""
-    promise = np.zeros(len(dictionary.columns))
-    for term, each in zip(terms[1:], pilot.promise[1:], strict=True):
+def _candidates(
+    dictionary: Dictionary, pilot: _Pass, for_trees: np.ndarray
+) -> tuple[list[ModelTerm], list[ModelTerm], list[int]]:
+    """The smooth terms and the nodes that are worth trying, and the columns for trees to split."""
+    sample, promise = pilot.sample, np.zeros(len(dictionary.columns))
+    for term, each in zip(pilot.terms[1:], pilot.chosen.promise[1:], strict=True):
         promise[term.columns[0]] += each
-    used = {terms[at].columns[0] for at in pilot.earned}
+    used = {pilot.terms[at].columns[0] for at in pilot.chosen.earned}
     ranked = sorted(range(len(promise)), key=lambda at: (at not in used, -promise[at]))
-    # Its mean in any region is 0, unless the actions compare differently there.
-    loads = contrasts[sample.action] - sample.practice @ contrasts
-    unequal = unexplained[:, :1] * loads[:, 1 : 1 + _MOST_CONTRASTS]
-
-    clues = sample.weight[:, None] * np.hstack([unexplained[:, :_MOST_CONTRASTS], unequal])
+    unexplained = pilot.residuals(alike=True)
+    unequal = _unequal(sample, unexplained)
+    clues = sample.weight[:, None] * np.hstack([unexplained[:, :_MOST_COMPARED], unequal])
     pairs = _promising_pairs(dictionary, sample.codes, clues)
-    kept = list(dict.fromkeys([*ranked[: len(used) + _RUNNERS_UP], *np.ravel(pairs).tolist()]))
-    pairs += combinations(sorted(ranked[: min(len(used), _CROSSED)]), 2)
-    offered = [term for at in kept for term in dictionary.smooth(at)]
-    offered += [term for at in sorted(used) for term in dictionary.smooth(at, True)]
-    offered += [term for pair in pairs for term in dictionary.products(*pair)]
+
+    paired = [at for pair in pairs for at in pair]
+    kept = list(dict.fromkeys([*ranked[: len(used)], *paired, *ranked[: len(used) + _RUNNERS_UP]]))
+    crossed = [*pairs, *combinations(sorted(ranked[: min(len(used), _CROSSED)]), 2)]
+    smooth = [term for at in kept for term in dictionary.smooth(at)]
+    smooth += [term for at in sorted(used) for term in dictionary.smooth(at, True)]
+    smooth += [term for pair in crossed for term in dictionary.products(*pair)]
 
     rows = np.flatnonzero(for_trees)
     rows = rows[:: 1 + len(rows) // _MOST_TREE_ROWS]
-    codes, nodes = sample.codes.take(rows, axis=1), {}
-    for target, among in [
-        (sample.target, ranked[: len(used)]),
-        (unexplained, kept[: len(used) + 2]),
-        (unequal, kept),
-    ]:
-        for node in dictionary.nodes(among[:_SPLIT], codes, target[rows]) if target.size else ():
-            nodes[node.columns, *(table.tobytes() for table in node.tables)] = node
-    return [*offered, *nodes.values()]
+    grower, columns = Grower(dictionary.columns, sample.codes.take(rows, axis=1)), kept[:_SPLIT]
+    nodes = [*grower.nodes(columns[: len(used)], sample.target[rows])]
+    for target in unexplained, *unequal.T[..., None]:
+        nodes += grower.nodes(columns, target[rows])
+    for pair, (clue, slope) in pairs.items():
+        nodes += grower.corners(pair, slope, clues[rows, clue])
+    return smooth, _distinct(nodes), columns
+
+
+def _unequal(sample: Sample, left: np.ndarray) -> np.ndarray:
+    """For each common action, a column whose mean is 0 wherever `left` does not favour it."""
+    counts = np.bincount(sample.action, None, sample.practice.shape[1])
+    common = np.argsort(-counts)[: _MOST_COMPARED if len(counts) > 2 else len(counts) - 1]
+    return left[:, :1] * ((sample.action[:, None] == common) - sample.practice[:, common])
+
+
+def _distinct(nodes: Iterable[ModelTerm]) -> list[ModelTerm]:
+    found: dict[tuple[object, ...], ModelTerm] = {}
+    for node in nodes:
+        found.setdefault((node.columns, *(table.tobytes() for table in node.tables)), node)
+    return list(found.values())
 
 
 def _promising_pairs(
     dictionary: Dictionary, codes: np.ndarray, clues: np.ndarray
-) -> list[tuple[int, ...]]:
-    """Pairs of columns whose product goes with one of `clues`, though neither may alone."""
-    count = len(dictionary.columns)
-    if count < 2:
-        return []
-    terms = [ModelTerm("line", (at,), (dictionary.leading(at)[:, :3],)) for at in range(count)]
-    owner = np.repeat(np.arange(count), [term.width for term in terms])
-    found, best = features(terms, codes).astype(np.float32), np.zeros((count, count))
-    squared = found**2
-    for clue in (clues / (np.abs(clues).max(axis=0) + 1e-300)).T.astype(np.float32):
-        z2 = ((found * clue) @ found.T) ** 2 / ((squared * clue**2) @ squared.T + 1e-20)
-        np.maximum.at(best, (owner[:, None], owner), z2)
-    first, second = np.nonzero(np.triu(best, 1) > 4 * np.log(count) + 3)
-    order = np.argsort(-best[first, second])[:_RUNNERS_UP]
-    return list(zip(first[order].tolist(), second[order].tolist(), strict=True))
+) -> dict[tuple[int, int], tuple[int, np.ndarray]]:
+    """Pairs of columns whose product goes with one of `clues`, though neither may alone.
 
-
-def _first_inflation(
-    contrasts: np.ndarray, found: np.ndarray, sample: Sample
-) -> np.ndarray | float:
-    """`_inflation` before there are any errors to go by: Moulton's factor, from the target."""
-    target, sizes = sample.target[:, 0], np.bincount(sample.cluster)
-    sums, squares, pairs = np.bincount(sample.cluster, target), target @ target, sizes @ (sizes - 1)
-    if not pairs or sums @ sums <= squares:
-        return 1.0
-    correlation = min((sums @ sums - squares) / pairs * len(target) / squares, 1)
-    return 1 + correlation * (_inflation(contrasts, found, sample, np.ones(len(target))) - 1)
-
-
-def _inflation(
-    contrasts: np.ndarray, found: np.ndarray, sample: Sample, left: np.ndarray
-) -> np.ndarray:
-    """For each coefficient, the variance of its score summed by cluster, over the usual one."""
-    cluster = np.unique(sample.cluster, return_inverse=True)[1]
-    means, loads = np.append(0, found[1:].mean(axis=1)), contrasts[sample.action]
-    centred = np.subtract(found.T, means, order="C", dtype=np.float32)
-    squares, errors = centred**2, (loads.T * sample.weight * left).astype(np.float32)
-    usual = (sample.weight * loads.T**2).astype(np.float32) @ squares
-    usual *= sample.weight @ left**2 / sample.weight.sum()
-    if cluster.max() + 1 == len(cluster):
-        summed = errors**2 @ squares
-    else:
-        rows = np.arange(len(cluster) + 1)
-        summed = np.array(
-            [np.sum((sparse.csc_array((e, cluster, rows)) @ centred) ** 2, 0) for e in errors]
-        )
-    return np.maximum(ratio(summed, usual), 1).T
-
-
-def _design(terms: list[ModelTerm], contrasts: np.ndarray, chosen: Selection) -> Design:
-    owner = np.repeat(np.arange(len(terms)), [term.width for term in terms])
-    used = np.unique(owner[chosen.feature])
-    feature = (np.cumsum(np.isin(owner, used)) - 1)[chosen.feature]
-    kept = tuple(terms[at] for at in used)
-    return Design(kept, contrasts, feature, chosen.contrast, chosen.penalty)
+    Each comes with that clue's position, and the table of its first column's feature.
+    """
+    tables = [dictionary.leading(at)[:, :3] for at in range(len(dictionary.columns))]
+    each = [(at, table) for at, own in enumerate(tables) for table in own.T]
+    if len(each) < 2:
+        return {}
+    found = np.array([table[codes[at]] for at, table in each], np.float32)
+    squared, owner = found**2, np.array([at for at, _ in each])
+    z2 = np.array(
+        [
+            ((found * clue) @ found.T) ** 2 / ((squared * clue**2) @ squared.T + 1e-20)
+            for clue in (clues / (np.abs(clues).max(axis=0) + 1e-300)).T.astype(np.float32)
+        ]
+    )
+    beyond_chance = (owner[:, None] < owner) & (z2 > 4 * np.log(len(tables)) + 3)
+    pairs: dict[tuple[int, int], tuple[int, np.ndarray]] = {}
+    for clue, first, second in np.argwhere(beyond_chance)[np.argsort(-z2[beyond_chance])]:
+        pairs.setdefault((each[first][0], each[second][0]), (clue, each[first][1]))
+    return dict(list(pairs.items())[:_CROSSED])

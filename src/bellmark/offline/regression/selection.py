@@ -11,12 +11,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bellmark.offline.logged.steps import ratio
 from bellmark.offline.regression.columns import ModelTerm
 
-_COSTS = {"line": 0.7, "curve": 0.7, "levels": 0.7, "wave": 1.5, "product": 2.5, "node": 5.5}
+_COSTS = {"line": 0.7, "curve": 0.7, "levels": 0.7, "wave": 1.5, "product": 2.5, "node": 5.0}
 """The log odds against a term of each kind. A node was itself picked from very many."""
 _NEW_COLUMN = 2.0
 """Those against a column that is not yet in, beyond the log of the number of columns."""
+_BOTH = 2.0
+"""The most that it costs for a term to differ by action as well."""
+_SOME = 0.02
+"""The least prior variance of a line's difference between actions, over that of the line."""
+_UPDATES, _DWINDLED = 6, 0.15
 _SIGNALS = np.geomspace(0.1, 1e7, 25)
 """The prior variances that are tried, as multiples of a coefficient's sampling variance."""
 _FLAT, _MOST_FEATURES = 1e-6, 250
@@ -74,8 +80,8 @@ class Selection:
     feature: np.ndarray
     contrast: np.ndarray
     penalty: np.ndarray
-    earned: set[int]
-    """The terms that are in by their own evidence."""
+    earned: list[int]
+    """The terms that are in by their own evidence, as they entered."""
     promise: np.ndarray
     """For every term, the most that it ever offered."""
 
@@ -118,76 +124,114 @@ def select(
     terms: Sequence[ModelTerm],
     moments: Moments,
     columns: int,
-    *,
-    forced: Sequence[int] = (),
-    barred: Sequence[int] = (),
-    inflation: np.ndarray | float = 1.0,
+    forced: Sequence[int],
+    barred: Sequence[int],
+    inflation: np.ndarray,
 ) -> Selection:
     """The first of `terms` is the constant, which is always in, as are the `forced` ones.
 
     `inflation` is each coefficient's sampling variance over that with independent, equal errors.
     """
-    widths, (_, actions, targets) = np.array([each.width for each in terms]), moments.cross.shape
-    first, sweep = np.cumsum(widths) - widths, _Sweep(moments)
-    # Group 2 * t holds the shared effects of term t, and the next those that differ by action.
-    group = 2 * np.repeat(np.arange(len(terms)), widths)[:, None] + (np.arange(actions) > 0)
-    uses = np.zeros((len(terms), columns))
+    search = _Search(terms, moments, inflation)
+    costs = np.array([_COSTS.get(t.kind, np.inf) + 0.5 * (len(t.columns) - 1) for t in terms])
+    costs[list(barred)] = np.inf
+    new_costs = np.log(columns + 1) + _NEW_COLUMN * np.array(
+        [1 + (t.kind == "node") for t in terms]
+    )
+    uses, unused = np.zeros((len(terms), columns)), np.ones(columns)
     for at, term in enumerate(terms):
         uses[at, list(term.columns)] = 1
-    costs = np.array([_COSTS.get(each.kind, np.inf) for each in terms]) + 0.5 * uses.sum(1) - 0.5
-    costs[list(barred)] = np.inf
-    unused, is_open = np.ones(columns), np.tile([True, actions > 1], len(terms))
-    variances: list[float] = []
-    earned, promise = set[int](), np.zeros(len(terms))
-
-    def enter(at: int, variance: float, noise: float) -> None:
-        if is_open[at]:
-            is_open[at] = False
-            for feature in range(first[at // 2], first[at // 2] + widths[at // 2]):
-                for contrast in range(1, actions) if at % 2 else [0]:
-                    sweep.add(feature, contrast, max(noise / variance, _FLAT))
-                    variances.append(variance)
-
-    enter(0, np.inf, 1.0)
-    total = max(sweep.squares / max(moments.rows, 1) / targets, 1e-12)
-    enter(1, np.inf, 1.0)
+    earned, promise = list[int](), np.zeros(len(terms))
     while True:
-        freedom = max(moments.rows - len(variances), 1) * targets
-        noise = max(sweep.squares / freedom, _EXACT * total)
-        has_room = len(variances) < min(_MOST_FEATURES + actions, moments.rows / 4)
-        gain, variance = _evidence(sweep, group, noise * inflation, len(is_open))
-        gain = np.where(is_open, gain, 0)
-        promise = np.maximum(promise, gain.reshape(-1, 2).max(axis=1))
-        net = gain - np.repeat(costs + (np.log(columns + 1) + _NEW_COLUMN) * (uses @ unused), 2)
-        if has_room and net[best := int(net.argmax())] > 0:
-            earned.add(best // 2)
-            unused[uses[best // 2] > 0] = 0
-            enter(best - best % 2, max(variance[best], variance[best - best % 2]), noise)
-            enter(best, variance[best], noise)
-        elif waiting := [at for at in forced if is_open[2 * at]]:
+        gain, variance = search.evidence()
+        promise = np.maximum(promise, gain.max(axis=1))
+        net = gain - (costs + new_costs * (uses @ unused))[:, None]
+        # A difference between actions brings the shared effect in with it.
+        net[:, 1] += (gain[:, 1] > 0) * np.maximum(gain[:, 0] - np.minimum(costs, _BOTH), 0)
+        best, differs = divmod(int(net.argmax()), 2)
+        if net[best, differs] > 0 and search.has_room:
+            earned += {best} - set(earned)
+            unused[uses[best] > 0] = 0
+            search.enter(best, 0, variance[best, : 1 + differs].max())
+            if differs:
+                search.enter(best, 1, variance[best, 1])
+        elif waiting := [at for at in forced if not search.variance[at, 0]]:
             for at in waiting:
-                enter(2 * at, total, noise)
+                search.enter(at, 0, search.total)
         else:
             break
-    feature, contrast = np.array(sweep.chosen).T
-    spread = np.broadcast_to(noise * inflation, group.shape)[feature, contrast]
-    return Selection(feature, contrast, np.maximum(spread / variances, _FLAT), earned, promise)
+    # What matters at all is likely to matter a little more for one action than for another.
+    lines = [at for at in earned if terms[at].kind == "line" and search.has_room]
+    least = np.zeros_like(search.variance)
+    least[lines, 1], least[list(forced), 0] = _SOME * search.variance[lines, 0], search.total
+    for at in lines:
+        search.enter(at, 1, least[at, 1])
+    feature, contrast, penalty = search.settled(least)
+    stayed = search.term[feature]
+    return Selection(feature, contrast, penalty, [at for at in earned if at in stayed], promise)
 
 
-def _evidence(
-    sweep: _Sweep, group: np.ndarray, noise: np.ndarray | float, groups: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each group, the most that it can add to the log likelihood, and the prior that does."""
-    # What the model already spans has nothing left but rounding.
-    fresh = sweep.information > 1e-7 * sweep.whole
-    precision = (fresh * sweep.information / noise).ravel()
-    squares = (fresh * (sweep.score**2).sum(axis=2) / noise**2).ravel()
-    group, targets = group.ravel(), sweep.score.shape[2]
-    usual = np.bincount(group, precision, groups) / np.maximum(np.bincount(group, None, groups), 1)
-    variance = _SIGNALS[:, None] / np.where(usual > 0, usual, 1)
-    signal = variance[:, group] * precision
-    gain = squares * variance[:, group] / (1 + signal) - targets * np.log1p(signal)
-    cells = np.arange(len(_SIGNALS))[:, None] * groups + group
-    gain = np.bincount(cells.ravel(), gain.ravel() / 2, variance.size).reshape(variance.shape)
-    best = gain.argmax(axis=0), np.arange(groups)
-    return gain[best], variance[best]
+class _Search:
+    """The model so far. A term's coefficients make two groups: shared, and differing by action."""
+
+    def __init__(self, terms: Sequence[ModelTerm], moments: Moments, inflation: np.ndarray) -> None:
+        self.moments, self.inflation, self.sweep = moments, inflation, _Sweep(moments)
+        self.term = np.repeat(np.arange(len(terms)), [each.width for each in terms])
+        self.group = 2 * self.term[:, None] + (np.arange(len(moments.contrasts)) > 0)
+        self.variance = np.zeros((len(terms), 2))
+        """The prior's, for each group. It is 0 for those that are out."""
+        self.total = 1.0
+        self.enter(0, 0, np.inf)
+        self.total = max(self.noise, 1e-12)
+        self.enter(0, 1, np.inf)
+
+    @property
+    def noise(self) -> float:
+        freedom = max(self.moments.rows - len(self.sweep.chosen), 1) * self.sweep.score.shape[2]
+        return max(self.sweep.squares / freedom, _EXACT * self.total)
+
+    @property
+    def has_room(self) -> bool:
+        most = min(_MOST_FEATURES + len(self.moments.contrasts), self.moments.rows / 4)
+        return len(self.sweep.chosen) < most
+
+    def enter(self, term: int, differs: int, variance: float) -> None:
+        if not self.variance[term, differs]:
+            self.variance[term, differs], penalty = variance, max(self.noise / variance, _FLAT)
+            for feature, contrast in np.argwhere(self.group == 2 * term + differs):
+                self.sweep.add(feature, contrast, penalty)
+
+    def evidence(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each group, the most that it can add to the log likelihood, and with what prior."""
+        sweep, group, noise = self.sweep, self.group.ravel(), self.noise * self.inflation
+        # What the model already spans has nothing left but rounding.
+        fresh = (sweep.information > 1e-7 * sweep.whole) & (self.variance.ravel()[self.group] == 0)
+        precision = (fresh * sweep.information / noise).ravel()
+        squares = (fresh * (sweep.score**2).sum(axis=2) / noise**2).ravel()
+        groups = self.variance.size
+        usual = ratio(np.bincount(group, precision, groups), np.bincount(group, None, groups))
+        variance = _SIGNALS[:, None] / np.where(usual > 0, usual, 1)
+        signal = variance[:, group] * precision
+        gain = squares * variance[:, group] / (1 + signal) - sweep.score.shape[2] * np.log1p(signal)
+        cells = np.arange(len(_SIGNALS))[:, None] * groups + group
+        gain = np.bincount(cells.ravel(), gain.ravel() / 2, variance.size).reshape(variance.shape)
+        best = gain.argmax(axis=0), np.arange(groups)
+        return gain[best].reshape(-1, 2), variance[best].reshape(-1, 2)
+
+    def settled(self, least: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The features, contrasts and penalties, once each prior is fitted beside the others.
+
+        These are MacKay's updates. A group that later ones have replaced dwindles, and is dropped.
+        """
+        feature, contrast = np.array(self.sweep.chosen).T
+        group, variance = self.group[feature, contrast], self.variance.flatten()
+        gram, cross = self.moments.system(feature, contrast)
+        noise, least = self.noise * self.inflation[feature, contrast], least.ravel()
+        for _ in range(_UPDATES):
+            penalty = np.maximum(noise / variance[group], _FLAT)
+            inverse = np.linalg.inv(gram + np.diag(penalty))
+            determined = np.bincount(group, 1 - penalty * np.diag(inverse), len(variance))
+            squares = np.bincount(group, np.mean((inverse @ cross) ** 2, axis=1), len(variance))
+            variance[2:] = np.maximum(ratio(squares, determined), least + 1e-30)[2:]
+        kept = ((determined > _DWINDLED) | (least > 0) | np.isinf(variance))[group]
+        return feature[kept], contrast[kept], penalty[kept]

@@ -1,13 +1,13 @@
-"""The terms that a regression may choose from: smooth ones, their products, and trees' nodes."""
+"""The smooth terms that a regression may choose from, and their products."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from bellmark.offline.regression.columns import CodedColumn, ModelTerm
 
-_LEAVES, _LEAST_LEAF, _PRODUCT_LEVELS = 12, 20, 8
+_PRODUCT_LEVELS = 8
 
 
 class Dictionary:
@@ -41,48 +41,3 @@ class Dictionary:
         bends = [self.columns[at].curves[:, 1:3] for at in (first, second)]
         pairs = [(lines[0], lines[1]), (lines[0], bends[1]), (bends[0], lines[1])]
         return [ModelTerm("product", (first, second), p) for p in pairs if p[0].size and p[1].size]
-
-    def nodes(self, among: list[int], codes: np.ndarray, target: np.ndarray) -> Iterator[ModelTerm]:
-        """A flag for each node of a tree grown to `target`, and for each of its splits alone."""
-        from sklearn.tree import DecisionTreeRegressor
-
-        rows, spread = len(target), target.var(axis=0).mean()
-        if not among or rows < 2 * _LEAST_LEAF or not spread:
-            return
-        orders = [self._order(at, codes[at], target) for at in among]
-        inputs = np.array([order[codes[at]] for at, order in zip(among, orders, strict=True)])
-        grown = DecisionTreeRegressor(
-            max_leaf_nodes=_LEAVES,
-            min_samples_leaf=_LEAST_LEAF,
-            min_impurity_decrease=6 * spread / rows / target.shape[1] ** 0.5,
-            random_state=0,
-        )
-        tree = grown.fit(inputs.T, target, check_input=False).tree_
-        waiting: list[tuple[int, dict[int, np.ndarray]]] = [(0, {})]
-        for node, path in waiting:
-            if tree.children_left[node] < 0:
-                continue
-            at, left = among[tree.feature[node]], orders[tree.feature[node]] <= tree.threshold[node]
-            yield _flag({at: left})
-            for child, side in (tree.children_left[node], left), (tree.children_right[node], ~left):
-                waiting.append((child, path | {at: side & path.get(at, True)}))
-                if path:
-                    yield _flag(waiting[-1][1])
-
-    def _order(self, at: int, codes: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """Where each code stands for a tree to split. Levels stand in order of their means."""
-        size = len(self.columns[at].shares)
-        if not self.columns[at].is_category:
-            return np.arange(size, dtype=np.float32)
-        counts = np.bincount(codes, None, size) + 1.0
-        means = np.array(
-            [np.bincount(codes, each - each.mean(), size) / counts for each in target.T]
-        )
-        return means[np.argmax(means**2 @ counts)].argsort().argsort().astype(np.float32)
-
-
-def _flag(conditions: dict[int, np.ndarray]) -> ModelTerm:
-    columns = tuple(sorted(conditions))
-    return ModelTerm(
-        "node", columns, tuple(conditions[at][:, None].astype(float) for at in columns)
-    )

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.offline.logged.steps import ratio
-from bellmark.offline.model import KEEP
+from bellmark.offline.model import EVIDENCE, KEEP
 from bellmark.offline.table.empirical import EmpiricalModel
 from bellmark.offline.table.noise import BORROWED_ROWS, Noise
 from bellmark.offline.table.shrink import Belief, against_practice, shrink
 
 _SURPRISE = 2.0
 """How clearly the whole log must show that actions matter: about the 5% point of pure noise."""
-_EVIDENCE, _CLEAR = 0.5, 6.0
-"""The standard errors by which an action must beat the practice, after shrinking; and by far."""
+_CLEAR = 6.0
+"""The standard errors by which an action beats the practice, if it does so by far."""
 FEWEST_ROWS = 3
 """No action is advised on fewer rows."""
 _DOUBT_STEPS = 4
@@ -160,7 +160,7 @@ class _Advantages:
         model, scale, measured = self.model, self.scale, self.advantage / self.scale
         belief, alone = self._weigh(doubt)
         evidence = ratio(belief.mean, belief.error)
-        backed = evidence > _EVIDENCE
+        backed = evidence > EVIDENCE
         stands_out = ~backed & (alone > 0)
         mean = np.where(stands_out, measured / 2, belief.mean)
         supported = (backed | stands_out) & (model.samples >= FEWEST_ROWS) & (model.practice < 1)

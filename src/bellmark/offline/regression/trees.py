@@ -1,0 +1,131 @@
+"""Terms from regression trees: each node is a flag (after Friedman and Popescu's RuleFit, 2008)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellmark.offline.regression.columns import CodedColumn, ModelTerm
+
+_LEAVES, _LEAST_LEAF = 10, 15
+
+Conditions = dict[int, np.ndarray]
+"""For each of some columns, the codes that pass."""
+
+
+@dataclass(frozen=True)
+class Grower:
+    """Grows trees on the rows that have these `codes`."""
+
+    columns: Sequence[CodedColumn]
+    codes: np.ndarray
+
+    def nodes(self, among: Sequence[int], target: np.ndarray) -> Iterator[ModelTerm]:
+        """Each node of a tree grown to `target`, and each of its splits alone."""
+        for path, at, left in self._splits(among, target, slice(None), _LEAVES):
+            yield flag({at: left})
+            if path:
+                yield from _children(path, at, left)
+
+    def corners(self, pair: Sequence[int], slope: np.ndarray, clue: np.ndarray) -> list[ModelTerm]:
+        """The four corners of two columns that matter only together, which a tree would miss.
+
+        The second is split where `clue` goes differently with the `slope` of the first, and then
+        each is split again for the other's two sides.
+        """
+        sides, factor = {}, slope[self.codes[pair[0]]]
+        for at in (pair[1], pair[0], pair[1]):
+            target = (clue * (factor - factor.mean()))[:, None]
+            for *_, left in self._splits([at], target, slice(None), 2):
+                sides[at], factor = left, 1.0 * left[self.codes[at]]
+        if len(sides) < 2:
+            return []
+        centred = [1.0 * sides[at] - self.columns[at].shares @ sides[at] for at in pair]
+        both = ModelTerm("node", tuple(pair), tuple(each[:, None] for each in centred))
+        return [both, *(flag({at: side}) for at, side in sides.items())]
+
+    def neighbours(
+        self, node: ModelTerm, among: Sequence[int], effect: np.ndarray, left: np.ndarray
+    ) -> Iterator[ModelTerm]:
+        """`node` with each of its splits made afresh, and with one split more.
+
+        `effect` is what the node would add to each row, and `left` is what the model leaves.
+        """
+        if not all(np.isin(table, (0, 1)).all() for table in node.tables):
+            return
+        own = {at: table[:, 0] > 0 for at, table in zip(node.columns, node.tables, strict=True)}
+        partial = left + effect * node.features(self.codes)[0]
+        target = (partial * effect / (effect**2 + 1e-300))[:, None]
+        for dropped in (*own, None):
+            path = {at: passing for at, passing in own.items() if at != dropped}
+            rows = np.flatnonzero(flag(path).features(self.codes)[0] * effect)
+            columns = among if dropped is None else [dropped]
+            for _, at, side in self._splits(columns, target, rows, 2, effect[rows] ** 2):
+                yield from _children(path, at, side)
+            if path and dropped is not None:
+                yield flag(path)
+
+    def _splits(
+        self,
+        among: Sequence[int],
+        target: np.ndarray,
+        rows: np.ndarray | slice,
+        leaves: int,
+        weight: np.ndarray | None = None,
+    ) -> Iterator[tuple[Conditions, int, np.ndarray]]:
+        """For each split, the way to it, its column, and the codes that go left."""
+        from sklearn.tree import DecisionTreeRegressor
+
+        target = target[rows]
+        if not len(among) or len(target) < 2 * _LEAST_LEAF or not np.ptp(target):
+            return
+        codes = [self.codes[at][rows] for at in among]
+        orders = [
+            self._order(at, own, target, weight) for at, own in zip(among, codes, strict=True)
+        ]
+        inputs = np.array([order[own] for own, order in zip(codes, orders, strict=True)])
+        # A split that chance would often match is not worth offering.
+        least = 6 * target.var(axis=0).mean() / len(target) / target.shape[1] ** 0.5
+        grown = DecisionTreeRegressor(
+            max_leaf_nodes=leaves,
+            min_samples_leaf=_LEAST_LEAF,
+            min_impurity_decrease=least * (weight is None),
+            random_state=0,
+        )
+        tree = grown.fit(inputs.T, target, weight, check_input=False).tree_
+        waiting: list[tuple[int, Conditions]] = [(0, {})]
+        for node, path in waiting:
+            if tree.children_left[node] >= 0:
+                at, left = (
+                    among[tree.feature[node]],
+                    orders[tree.feature[node]] <= tree.threshold[node],
+                )
+                yield path, at, left
+                waiting.append((tree.children_left[node], _narrowed(path, at, left)))
+                waiting.append((tree.children_right[node], _narrowed(path, at, ~left)))
+
+    def _order(
+        self, at: int, codes: np.ndarray, target: np.ndarray, weight: np.ndarray | None
+    ) -> np.ndarray:
+        """Where each code stands for a tree to split. Levels stand in order of their means."""
+        size = len(self.columns[at].shares)
+        if not self.columns[at].is_category:
+            return np.arange(size, dtype=np.float32)
+        weight = np.ones(len(codes)) if weight is None else weight
+        counts = np.bincount(codes, weight, size) + weight.mean()
+        centred = target - weight @ target / weight.sum()
+        means = np.array([np.bincount(codes, weight * each, size) / counts for each in centred.T])
+        return means[np.argmax(means**2 @ counts)].argsort().argsort().astype(np.float32)
+
+
+def flag(conditions: Conditions) -> ModelTerm:
+    columns = tuple(sorted(conditions))
+    return ModelTerm("node", columns, tuple(1.0 * conditions[at][:, None] for at in columns))
+
+
+def _narrowed(path: Conditions, at: int, passing: np.ndarray) -> Conditions:
+    return path | {at: passing & path.get(at, True)}
+
+
+def _children(path: Conditions, at: int, left: np.ndarray) -> list[ModelTerm]:
+    return [flag(_narrowed(path, at, side)) for side in (left, ~left)]
