@@ -92,7 +92,9 @@ def peer_gain(family: Family, rows: int, seed: int, peer: str) -> float:
     )
 
     def gain(act: Act) -> float:
-        return family.improvement(lambda s, _: act(flags(s)[:, varies])) / np.diff(family.ends).item()
+        return (
+            family.improvement(lambda s, _: act(flags(s)[:, varies])) / np.diff(family.ends).item()
+        )
 
     if peer == "boosted_fitted_q":
         return gain(boosted_fitted_q(log))
