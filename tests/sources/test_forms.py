@@ -82,6 +82,24 @@ def test_such_sheets_placed_and_titled_otherwise(tmp_path):
         bm.from_table(book(path, moves=[P[0], P[1] * [[1], [1], [0.5]]]), discount=0.9)
 
 
+def test_no_action_s_sheet_is_passed_over(tmp_path):
+    frames = [pd.DataFrame(each, pd.Index(NAMES, name="state"), NAMES) for each in P]
+
+    def read(fix):
+        with pd.ExcelWriter(path := tmp_path / "a.xlsx", engine="xlsxwriter") as file:
+            frames[0].to_excel(file, sheet_name="r")
+            fix.to_excel(file, sheet_name="cut costs", index=False)
+            pd.DataFrame(R, NAMES, ["r", "cut costs"]).to_excel(file, sheet_name="R by action")
+        return bm.from_table(path, discount=0.9)
+
+    fix = frames[1].reset_index()
+    total = pd.DataFrame([[None] * 4, ["Total", 2.7, 0.2, 0.1]], columns=fix.columns)
+    for each in fix.iloc[:, ::-1], fix.rename(columns=str.upper), pd.concat([fix, total]):
+        assert_solves(read(each))
+    with pytest.raises(bm.ModelError, match="'cut costs'"):
+        read(fix.head(0))
+
+
 def outcomes(i, j):
     return [(P[j, i, k], NAMES[k], R[i, j]) for k in range(3)]
 
@@ -160,6 +178,7 @@ CELLS = [[2, 0, 0], [1, 1, 0], [3, 0, 0]]
         ("2 0 0\n1 1 0\n3 0 0", DIGITS),
         ("200\n110\n300", DIGITS),
         ("2,0,0\n1, 1, 0\n3,0,0", DIGITS),
+        ('"2";"0";"0.0";\n;;;\n1;1;0;\n3;0;0;', DIGITS),
         (CELLS, DIGITS),
         (np.array(CELLS, float), DIGITS),
         (json.dumps(CELLS), DIGITS),

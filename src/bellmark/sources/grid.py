@@ -1,9 +1,11 @@
 """Models given as maps."""
 
 import ast
+import contextlib
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -189,7 +191,8 @@ def _tokens(line: str, own: _Symbols) -> list[str]:
     tokens = line.split()
     for mark in ";,":  # as a spreadsheet saves it
         if mark not in own and all(each.endswith(mark) for each in tokens[:-1]) and mark in line:
-            tokens = [each.strip() for each in line.split(mark)]
+            tokens = [each.strip(' \t"') for each in line.rstrip(f" {mark}").split(mark)]
+            tokens = tokens if any(tokens) else []
             break
     packed = len(tokens) == 1 and tokens[0] not in own
     packed = packed and all(each in own or each.upper() in _SYMBOLS for each in set(tokens[0]))
@@ -197,9 +200,11 @@ def _tokens(line: str, own: _Symbols) -> list[str]:
 
 
 def _token(cell: Any) -> str:
-    if isinstance(cell, bool | float | np.floating) and cell % 1 == 0:
-        return str(int(cell))
-    return cell.decode() if isinstance(cell, bytes) else str(cell)
+    """A cell as text, with a number written in one way only."""
+    text = unicodedata.normalize("NFKC", cell.decode() if isinstance(cell, bytes) else str(cell))
+    with contextlib.suppress(ValueError):
+        return repr(float(cell if isinstance(cell, bool) else text)).removesuffix(".0")
+    return text
 
 
 def _cell(token: str) -> tuple[int, float] | None:
@@ -220,7 +225,7 @@ def _parse(lines: Iterable[list[str]], name: str, own: _Symbols) -> tuple[np.nda
         if not tokens:
             continue
         for token in sorted(set(tokens) - codes.keys(), key=tokens.index):
-            if token not in own and _cell(token) is None:
+            if _token(token) not in own and _cell(token) is None:
                 raise ModelError(
                     f"In {name}, line {number}, cell {tokens.index(token) + 1} is {token[:20]!r}. "
                     "Write . (open), # (wall), S (start) or a number (exit), separated by spaces,",
@@ -237,6 +242,6 @@ def _parse(lines: Iterable[list[str]], name: str, own: _Symbols) -> tuple[np.nda
             raise ModelError(f"There are over {MAX_CELLS:,} cells in {name}. Use a smaller map.")
     if not rows:
         raise ModelError(f"There are no cells in {name}. Write a row such as 'S . +1'.")
-    kinds, payments = np.array([own.get(token) or _cell(token) for token in codes]).T
+    kinds, payments = np.array([own.get(_token(token)) or _cell(token) for token in codes]).T
     layout = np.array(rows)
     return kinds.astype(np.int8)[layout], payments[layout]

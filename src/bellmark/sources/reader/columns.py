@@ -127,7 +127,7 @@ def _is_made_up(header: str) -> bool:
 
 def count_known(row: Sequence[str], kind: FileKind, columns: Columns) -> int:
     """How many columns `row` would identify if it were the header. Our own names count twice."""
-    given = {plain(name) for names in columns.values() for name in _listed(names)}
+    given = {plain(name) for names in columns.values() for name in listed_names(names)}
     known = {plain(cell) if plain(cell) in given else role_of(cell, kind) for cell in row}
     return len(known - {None}) + len({*map(plain, row)} & {*map(plain, kind.roles)})
 
@@ -138,7 +138,7 @@ def names_present(columns: Columns, headers: Sequence[str]) -> Columns:
     return {
         role: names
         for role, names in columns.items()
-        if all({plain(name), _bare(name)} & known for name in _listed(names))
+        if all({plain(name), _bare(name)} & known for name in listed_names(names))
     }
 
 
@@ -152,7 +152,7 @@ def assign(
             Remedy("In {columns}, map from {} to your names.", ", ".join(kind.roles), columns=...),
         )
     roles = {
-        role: [position_of(name, headers, source) for name in _listed(names)]
+        role: [position_of(name, headers, source) for name in listed_names(names)]
         for role, names in columns.items()
     }
     for role in kind.roles:
@@ -264,7 +264,7 @@ def _bare(header: str) -> str:
     return plain(re.sub(r"[(\[（].*[)\]）]\s*$", "", header))
 
 
-def _listed(names: str | Sequence[str] | None) -> list[str]:
+def listed_names(names: str | Sequence[str] | None) -> list[str]:
     if isinstance(names, list | tuple):
         return list(map(str, names))
     return [] if names in (None, "") else [str(names)]

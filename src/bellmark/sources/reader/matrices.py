@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bellmark.base.errors import ModelError, brief
+from bellmark.base.errors import ModelError
 from bellmark.model.mdp import ROUNDING
 from bellmark.sources.reader.cells import OVERFLOW, Cells
 from bellmark.sources.reader.columns import (
@@ -17,13 +17,12 @@ from bellmark.sources.reader.columns import (
     TABLE,
     Columns,
     header_for,
-    names_cost,
     plain,
     role_of,
 )
 from bellmark.sources.reader.numerals import loose_numbers
 
-_MOST_ROWS, _SAMPLE = 100_000, 200
+_MOST_ROWS, SAMPLE = 100_000, 200
 _PREFIX = re.compile(r"(?i)(?:to|next|p|pr|prob|probability)[\s_:.(\[]+(.+?)[)\]]?")
 
 
@@ -31,16 +30,16 @@ def by_next_state(cells: Cells, columns: Columns) -> Cells:
     """`cells` with a row for each outcome, if they have a column for each next state."""
     headers = cells.headers or []
     roles = {role_of(name, TABLE) for name in headers} | {*filter(columns.get, columns)}
-    state = _state_column(headers, columns)
+    state = state_column(headers, columns)
     if state is None or {"next_state", "probability"} <= roles:
         return cells
-    labels = _labels(cells, state)
+    labels = labels_in(cells, state)
     chosen = {plain(str(name)) for name in columns.values()} | {"action", "reward"}
     free = [at for at, name in enumerate(headers) if at != state and plain(name) not in chosen]
-    named = _named(headers, free, labels)
+    named = headed_by(headers, free, labels)
     if 2 * len(named) < len(labels) or not named:
         return cells
-    sample = cells.body.head(_SAMPLE).collect()
+    sample = cells.body.head(SAMPLE).collect()
 
     def shares(at: int) -> np.ndarray:
         return loose_numbers(sample[str(at)]).fill_null(0).to_numpy()
@@ -61,7 +60,9 @@ def by_next_state(cells: Cells, columns: Columns) -> Cells:
     sound = np.mean(abs(totals / whole - 1) <= ROUNDING) > 0.5
     if not sound and (len(labels) < 2 or len(named) < len(labels)):
         return cells
-    return _spread(_headed(cells, state, columns), named, "next_state", "probability")
+    return spread_columns(
+        with_state_header(cells, state, columns), named, "next_state", "probability"
+    )
 
 
 def by_action(
@@ -69,91 +70,23 @@ def by_action(
 ) -> Cells:
     """`cells` with a row for each reward, if they have a column for each of the `actions`."""
     headers = cells.headers or []
-    state = _state_column(headers, columns)
+    state = state_column(headers, columns)
     free = [at for at, name in enumerate(headers) if at != state and name]
-    named = _named(headers, free, list(map(str, actions)))
+    named = headed_by(headers, free, list(map(str, actions)))
     paying = columns.get("reward") or any(
         role_of(headers[at], REWARDS) for at in free if at not in named
     )
     if state is None or paying or not named:
         return cells
-    sample = cells.body.head(_SAMPLE).collect()
+    sample = cells.body.head(SAMPLE).collect()
     # A column that is no action's is spread too, so that a misspelt one is not passed over.
     others = (at for at in free if loose_numbers(sample[str(at)]).is_not_null().any())
     parts = [header_for(str(name), headers) for name in np.ravel(columns.get("state") or [])]
     named = {at: headers[at] for at in others if headers[at] not in parts} | named
-    return _spread(_headed(cells, state, columns), named, "action", value)
+    return spread_columns(with_state_header(cells, state, columns), named, "action", value)
 
 
-def is_square(cells: Cells) -> bool:
-    """Whether the first column and the header name the same states, with no column of actions."""
-    headers, state = cells.headers or [], _state_column(cells.headers or [], {}, any_first=True)
-    if state is None or "action" in map(plain, headers):
-        return False
-    labels = _labels(cells, state)
-    named = _named(headers, range(state + 1, len(headers)), labels)
-    if not named or 2 * len(named) < min(len(labels), len(headers) - state - 1):
-        return False
-    sample = cells.body.head(_SAMPLE).select(map(str, named)).collect().unpivot()["value"]
-    return bool(2 * loose_numbers(sample).count() > sample.count())
-
-
-def by_sheet(name: str, sheets: dict[str, Cells]) -> Cells:
-    """One table from a matrix for each action, headed by its sheet's title, and their rewards."""
-    paying = [title for title in sheets if is_for_rewards(title)]
-    moves = {title: each for title, each in sheets.items() if title not in paying}
-    actions = [title for title in moves if is_square(moves[title])]
-    paying += [
-        t for t in moves if t not in actions and _named(moves[t].headers or [], None, actions)
-    ]
-    if len(paying) > 1:
-        raise ModelError(f"{name} has rewards on the sheets {brief(paying)}. Put them on one.")
-    parts, notes = {}, []
-    for title, cells in moves.items():
-        headers, sample = cells.headers or [], cells.body.head(_SAMPLE).collect()
-        state = _state_column(headers, {}, any_first=True) or 0
-        free = [at for at, each in enumerate(headers) if at > state and each]
-        free = [at for at in free if loose_numbers(sample[str(at)]).is_not_null().any()]
-        if title in actions or (title not in paying and len(free) > 1):
-            parts[title] = _one_action(cells, state, free)
-        elif title not in paying:
-            notes.append(f"{cells.name} has no matrix of chances, and is left out.")
-    bodies = [each.collect().with_columns(action=pl.lit(t)) for t, (each, _) in parts.items()]
-    body = pl.concat(bodies, how="diagonal").select(pl.exclude("row"), "row")
-    headers, starts = body.columns[:-1], np.cumsum([0, *map(len, bodies)]).tolist()
-    joined = Cells(name, headers, _numbered(body.drop("row")), 0, notes=notes)
-    joined.origins = body["row"].to_numpy()
-    joined.pages = list(zip(starts, (page for _, page in parts.values()), strict=False))
-    for title in paying:
-        value = "cost" if any(map(names_cost, title.split())) else "reward"
-        cells, headers = sheets[title], sheets[title].headers or []
-        if _named(headers, None, actions):
-            cells = _headed(cells, _state_column(headers, {}, any_first=True) or 0, {})
-        joined.rewards = by_action(cells, parts, {}, value)
-    return joined
-
-
-def is_for_rewards(title: str) -> bool:
-    return any(
-        role_of(word, REWARDS) == "reward" for word in [title, *re.findall(r"[^\W_]{2,}", title)]
-    )
-
-
-def _one_action(cells: Cells, state: int, free: list[int]) -> tuple[pl.LazyFrame, str]:
-    """A sheet's outcomes, under our own headers and with their rows' numbers."""
-    headers = cells.headers or []
-    named = _named(headers, None, _labels(cells, state))
-    named.pop(state, None)
-    paid = {at for at in free if at not in named and role_of(headers[at], TABLE) == "reward"}
-    totals = {at for at in free if at not in named and plain(headers[at]) in ("total", "sum")}
-    named = {at: headers[at] for at in free if at not in paid | totals} | named
-    long = _spread(_headed(cells, state, {}), named, "next_state", "probability")
-    wanted = {"state", "next_state", "probability", *(headers[at] for at in paid)}
-    columns = {name: str(at) for at, name in enumerate(long.headers or []) if name in wanted}
-    return long.body.select(**columns, row=pl.Series(long.origins)), cells.name
-
-
-def _state_column(headers: list[str], columns: Columns, any_first: bool = False) -> int | None:
+def state_column(headers: list[str], columns: Columns, any_first: bool = False) -> int | None:
     if given := columns.get("state"):
         header = header_for(str(np.ravel(given)[0]), headers)
         return None if header is None else headers.index(header)
@@ -168,18 +101,18 @@ def _state_column(headers: list[str], columns: Columns, any_first: bool = False)
     return next(known, None)
 
 
-def _headed(cells: Cells, state: int, columns: Columns) -> Cells:
+def with_state_header(cells: Cells, state: int, columns: Columns) -> Cells:
     headers = list(cells.headers or [])
     headers[state] = headers[state] if columns.get("state") else "state"
     return replace(cells, headers=headers)
 
 
-def _labels(cells: Cells, state: int) -> list[str]:
+def labels_in(cells: Cells, state: int) -> list[str]:
     column = cells.body.select(str(state)).head(_MOST_ROWS).collect().to_series()
     return [text for each in column.drop_nulls().unique() if (text := str(each).strip())]
 
 
-def _named(headers: list[str], among: Iterable[int] | None, labels: list[str]) -> dict[int, str]:
+def headed_by(headers: list[str], among: Iterable[int] | None, labels: list[str]) -> dict[int, str]:
     """The columns that are headed by one of the `labels`, as in "worn" or "to worn"."""
     spelled = {_folded(label): label for label in labels} | {label: label for label in labels}
     named = {}
@@ -195,7 +128,7 @@ def _folded(label: str) -> str:
     return " ".join(label.casefold().replace("_", " ").split())
 
 
-def _spread(cells: Cells, named: dict[int, str], key: str, value: str) -> Cells:
+def spread_columns(cells: Cells, named: dict[int, str], key: str, value: str) -> Cells:
     """`cells` with a row for each cell of the `named` columns, less any chances that are 0."""
     headers, wide = cells.headers or [], cells.body.collect()
     kept = [at for at in range(len(headers)) if at not in named]
@@ -213,7 +146,7 @@ def _spread(cells: Cells, named: dict[int, str], key: str, value: str) -> Cells:
         entries.with_columns(names), "row", "left", maintain_order="left_right"
     ).collect()
     rows = long["row"].to_numpy().astype(np.int64)
-    body = _numbered(pl.DataFrame([*(wide[str(at)][rows] for at in kept), *long.drop("row")]))
+    body = by_position(pl.DataFrame([*(wide[str(at)][rows] for at in kept), *long.drop("row")]))
     if OVERFLOW in wide.columns:
         body = body.with_columns(wide[OVERFLOW][rows])
     return replace(
@@ -226,5 +159,5 @@ def _spread(cells: Cells, named: dict[int, str], key: str, value: str) -> Cells:
     )
 
 
-def _numbered(frame: pl.DataFrame) -> pl.LazyFrame:
+def by_position(frame: pl.DataFrame) -> pl.LazyFrame:
     return frame.lazy().rename({name: str(at) for at, name in enumerate(frame.columns)})

@@ -23,6 +23,7 @@ from bellmark.sources.reader.columns import (
     FileKind,
     assign,
     count_known,
+    listed_names,
     names_cost,
     part_names,
     role_of,
@@ -98,7 +99,10 @@ class Sheet:
 
     @property
     def state_names(self) -> tuple[str, ...]:
-        return part_names(self.roles.get("state", ()), self.headers)
+        """As the user's `columns` spells them, if that names them."""
+        parts, given = self.roles.get("state", []), (self.reading.columns or {}).get("state")
+        spelled = dict(zip(parts, listed_names(given), strict=False))
+        return part_names(parts, [spelled.get(at, name) for at, name in enumerate(self.headers)])
 
     @property
     def has_costs(self) -> bool:

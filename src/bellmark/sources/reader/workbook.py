@@ -16,8 +16,7 @@ import polars as pl
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.sources.reader.cells import Cells, Score, find_header, top_rows, unreadable
-from bellmark.sources.reader.columns import TABLE, role_of
-from bellmark.sources.reader.matrices import by_sheet, is_for_rewards, is_square
+from bellmark.sources.reader.matrix_sheets import are_matrices, by_sheet, header_score
 
 _LIKE_A_TABLE = 3
 """How many known columns make another sheet worth a mention."""
@@ -57,8 +56,10 @@ def from_workbook(path: Path, name: str, score: Score, sheet: str | None) -> Cel
         found = {t: find_header(top_rows(each), score)[0] for t, each in texts.items() if len(each)}
         if not found:
             raise ModelError(f"{name} is empty. Give a table with at least one row.")
-        if _are_matrices({title: texts[title] for title in found}):
-            return by_sheet(name, {title: page(title, _widest) for title in found})
+        if are_matrices({title: texts[title] for title in found}):
+            return by_sheet(
+                name, {title: page(title, header_score(texts[title])) for title in found}
+            )
         title, *rivals = (title for title in found if found[title] == max(found.values()))
         if rivals:
             raise ModelError(f"{name} has the sheets {brief([title, *rivals])}.", choose)
@@ -69,25 +70,6 @@ def from_workbook(path: Path, name: str, score: Score, sheet: str | None) -> Cel
         top = top_rows(texts[other])
         cells.rivals[other] = top[find_header(top, score)[1]]
     return cells
-
-
-def _are_matrices(sheets: dict[str, pl.DataFrame]) -> bool:
-    """Whether some sheet goes from states to states, and none is a table that names its actions."""
-    square = False
-    for title, texts in sheets.items():
-        if not is_for_rewards(title):
-            body = texts.rename({name: str(at) for at, name in enumerate(texts.columns)}).lazy()
-            cells = Cells.under(title, top_rows(texts), _widest, body.slice)
-            if is_square(cells):
-                square = True
-            elif {"state", "action"} <= {role_of(name, TABLE) for name in cells.headers or []}:
-                return False
-    return square
-
-
-def _widest(row: list[str]) -> int:
-    """A matrix is headed by its first row that is more than a title, though that be numbers."""
-    return 100 * (sum(map(bool, row)) > 1 or (len(row) == 2 and not row[0]))
 
 
 def _exact_text(text: pl.Series, number: pl.Series) -> pl.Series:
