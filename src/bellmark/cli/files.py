@@ -130,7 +130,8 @@ def read_policy(path: str, saved: Any, problem: Any, source: Source) -> Any:
 def _policy_table(path: str, problem: Any, source: Source) -> Any:
     """The problem's own names for its columns hold in the policy too, where they appear."""
     from bellmark.sources.reader.columns import POLICY, names_present
-    from bellmark.sources.reader.sheet import Reading, open_source
+    from bellmark.sources.reader.loading import open_source
+    from bellmark.sources.reader.sheet import Reading
 
     given = reading(source).get("columns", {})
     given = {role: given[role] for role in ("state", "action") if given.get(role)}

@@ -14,7 +14,8 @@ from bellmark.model.labels import Labels
 from bellmark.model.states import StateSpace
 from bellmark.sources.logs.offers import read_offers
 from bellmark.sources.reader.columns import CASES, Columns, header_for, role_of
-from bellmark.sources.reader.sheet import Findings, Reading, open_source, read_sheet
+from bellmark.sources.reader.loading import open_source, read_sheet
+from bellmark.sources.reader.sheet import Findings, Reading
 from bellmark.sources.reader.states import Column, read_columns
 
 

@@ -18,9 +18,10 @@ from bellmark.sources.logs.log import Meaning, read_log
 from bellmark.sources.logs.rows import Timing
 from bellmark.sources.reader.cells import Cells
 from bellmark.sources.reader.columns import LOG, TABLE, Columns, role_of
-from bellmark.sources.reader.matrices import by_next_state
+from bellmark.sources.reader.formats.matrices import by_next_state
+from bellmark.sources.reader.loading import open_source
 from bellmark.sources.reader.numerals import loose_numbers
-from bellmark.sources.reader.sheet import Findings, Reading, is_blank, open_source
+from bellmark.sources.reader.sheet import Findings, Reading, is_blank
 from bellmark.sources.reader.states import Bins
 from bellmark.sources.rewards import open_beside
 from bellmark.sources.table import Outcomes, open_table, read_table

@@ -20,10 +20,10 @@ from bellmark.model.policy import TablePolicy
 from bellmark.model.policy_arrays import array_table
 from bellmark.model.states import StateSpace
 from bellmark.sources.reader.columns import POLICY, Columns, header_for, plain, role_of
-from bellmark.sources.reader.naming import read_labels
-from bellmark.sources.reader.sheet import Findings, Reading, Sheet, open_source, read_sheet
+from bellmark.sources.reader.loading import open_source, read_sheet
+from bellmark.sources.reader.sheet import Findings, Reading, Sheet
 from bellmark.sources.reader.spelling import folded, match_labels, respelled
-from bellmark.sources.reader.states import read_states
+from bellmark.sources.reader.states import read_labels, read_states
 from bellmark.sources.reader.values import numbers, spread
 
 _MOST_ENTRIES = 2**28

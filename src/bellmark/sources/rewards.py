@@ -18,12 +18,12 @@ from bellmark.sources.reader.columns import (
     names_present,
     plain,
 )
-from bellmark.sources.reader.formats import open_cells
-from bellmark.sources.reader.matrices import by_action
-from bellmark.sources.reader.naming import read_labels
-from bellmark.sources.reader.sheet import Findings, Reading, Sheet, read_sheet
+from bellmark.sources.reader.formats.matrices import by_action
+from bellmark.sources.reader.formats.opening import open_cells
+from bellmark.sources.reader.loading import read_sheet
+from bellmark.sources.reader.sheet import Findings, Reading, Sheet
 from bellmark.sources.reader.spelling import match_labels
-from bellmark.sources.reader.states import read_states
+from bellmark.sources.reader.states import read_labels, read_states
 from bellmark.sources.reader.values import numbers, spread
 
 _REWARD_ALONE = replace(REWARDS, required=("reward",), optional=())

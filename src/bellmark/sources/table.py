@@ -15,11 +15,11 @@ from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Objective, Settings
 from bellmark.sources.exits import add_exits
 from bellmark.sources.reader.columns import TABLE, Columns
-from bellmark.sources.reader.matrices import by_next_state
-from bellmark.sources.reader.naming import read_labels
-from bellmark.sources.reader.sheet import Findings, Reading, Sheet, open_source
+from bellmark.sources.reader.formats.matrices import by_next_state
+from bellmark.sources.reader.loading import open_source
+from bellmark.sources.reader.sheet import Findings, Reading, Sheet
 from bellmark.sources.reader.spelling import lookalikes, named_states
-from bellmark.sources.reader.states import read_states
+from bellmark.sources.reader.states import read_labels, read_states
 from bellmark.sources.reader.values import flags, numbers, spread
 from bellmark.sources.rewards import open_beside, read_rewards, refuse_reward_sources
 

@@ -20,7 +20,7 @@ from bellmark.model.result import ResultTable, are_integers, as_result
 from bellmark.output.files.as_json import with_signs
 from bellmark.output.parts import are_integer_rows, with_parts
 from bellmark.sources.reader.columns import JSON_MARK
-from bellmark.sources.reader.memory import to_json
+from bellmark.sources.reader.formats.memory import to_json
 from bellmark.sources.reader.naming import FORMULA, reads_back
 from bellmark.sources.reader.spelling import lookalikes
 from bellmark.standalone.module import write_module

@@ -7,8 +7,8 @@ import polars as pl
 
 from bellmark.base.messages import Remedy, Setting
 from bellmark.sources.reader.dates import moments
-from bellmark.sources.reader.naming import read_labels
 from bellmark.sources.reader.sheet import Sheet
+from bellmark.sources.reader.states import read_labels
 
 _TIME_OF_DAY = re.compile(r"\s*(1899-12-3\d )?\d+:\d")
 """A workbook gives a time with no date the last days of 1899."""

@@ -29,7 +29,7 @@ from bellmark.sources.logs.unused import (
     ask_if_interleaved,
 )
 from bellmark.sources.reader.columns import LOG, Columns
-from bellmark.sources.reader.naming import is_missing_word, read_labels
+from bellmark.sources.reader.naming import is_missing_word
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet
 from bellmark.sources.reader.spelling import lookalikes
 from bellmark.sources.reader.states import (
@@ -39,6 +39,7 @@ from bellmark.sources.reader.states import (
     binned_positions,
     number_states,
     read_columns,
+    read_labels,
 )
 from bellmark.sources.reader.values import flags, numbers, spread
 from bellmark.sources.rewards import open_beside, refuse_reward_sources

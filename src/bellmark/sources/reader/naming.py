@@ -9,9 +9,9 @@ import polars as pl
 
 from bellmark.base.errors import ModelError
 from bellmark.model.labels import Labels, hashable
-from bellmark.model.log import number_keys
+from bellmark.sources.reader.loading import REMARK
 from bellmark.sources.reader.numerals import loose_numbers
-from bellmark.sources.reader.sheet import REMARK, Sheet
+from bellmark.sources.reader.sheet import Sheet
 from bellmark.sources.reader.spelling import lookalikes, match_labels
 from bellmark.sources.reader.values import MISSING, distinct, spread
 
@@ -20,22 +20,6 @@ FORMULA = r"\s*[=+\-@＝＋－＠]"
 
 WHOLE = r"^(0|-?[1-9][0-9]{0,17})([.,]0)?$"
 FORMULA_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
-
-
-def read_labels(sheet: Sheet, role: str) -> tuple[Labels, np.ndarray]:
-    """The labels of `role`, which are tuples if it has several columns, and each row's position."""
-    (codes, labels), *others = (read_part(sheet, (at,)) for at in sheet.roles[role])
-    members = np.arange(len(labels))[:, None]
-    for more, names in others:
-        filled = (codes >= 0) & (more >= 0)
-        keys, found = number_keys(codes[filled].astype(np.int64) * len(names) + more[filled])
-        codes = np.full(len(filled), -1, np.int32)
-        codes[filled], (earlier, latest) = found, np.divmod(keys, max(len(names), 1))
-        members = np.column_stack([members[earlier], latest])
-    if others:
-        parts = zip([labels, *(names for _, names in others)], members.T, strict=True)
-        labels = Labels(zip(*(names.take(at) for names, at in parts), strict=True))
-    return labels, codes.astype(np.int32, copy=False)
 
 
 def read_part(sheet: Sheet, positions: tuple[int, ...]) -> tuple[np.ndarray, Labels]:

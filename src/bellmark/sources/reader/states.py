@@ -41,6 +41,17 @@ def read_states(sheet: Sheet, like: StateSpace | None = None) -> tuple[Labels, n
     return number_states(sheet, read_columns(sheet, like))
 
 
+def read_labels(sheet: Sheet, role: str) -> tuple[Labels, np.ndarray]:
+    """The labels of `role`, which are tuples if it has several columns, and each row's position."""
+    parts = {at: read_part(sheet, (at,)) for at in sheet.roles[role]}
+    codes, labels = parts[sheet.roles[role][0]]
+    if len(parts) > 1:
+        columns = [Column("", at, _with_nulls(codes), each) for at, (codes, each) in parts.items()]
+        filled = np.logical_and.reduce([codes >= 0 for codes, _ in parts.values()])
+        labels, codes = _distinct_states(columns, filled)
+    return Labels(tuple(labels)) if role == "action" and len(parts) > 1 else labels, codes
+
+
 def read_columns(
     sheet: Sheet, like: StateSpace | None = None, numeric: Collection[int] = ()
 ) -> list[Column]:

@@ -16,7 +16,7 @@ import polars as pl
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.sources.reader.cells import Cells, Score, find_header, top_rows, unreadable
-from bellmark.sources.reader.matrix_sheets import are_matrices, by_sheet, header_score
+from bellmark.sources.reader.formats.matrix_sheets import are_matrices, by_sheet, header_score
 
 _LIKE_A_TABLE = 3
 """How many known columns make another sheet worth a mention."""

@@ -9,7 +9,7 @@ import polars as pl
 from bellmark.base.errors import ModelError, brief
 from bellmark.sources.reader.cells import Cells, Score, top_rows
 from bellmark.sources.reader.columns import REWARDS, TABLE, names_cost, plain, role_of
-from bellmark.sources.reader.matrices import (
+from bellmark.sources.reader.formats.matrices import (
     SAMPLE,
     by_action,
     by_position,

@@ -11,9 +11,9 @@ import polars as pl
 from bellmark.base.errors import ModelError
 from bellmark.sources.reader.cells import Cells, Score, unreadable
 from bellmark.sources.reader.columns import JSON_MARK
-from bellmark.sources.reader.memory import any_time_zone, from_memory
-from bellmark.sources.reader.text import from_text
-from bellmark.sources.reader.workbook import from_workbook
+from bellmark.sources.reader.formats.memory import any_time_zone, from_memory
+from bellmark.sources.reader.formats.text import from_text
+from bellmark.sources.reader.formats.workbook import from_workbook
 
 
 def open_cells(source: Any, score: Score, encoding: str | None, sheet: str | None) -> Cells:
