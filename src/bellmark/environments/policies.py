@@ -149,13 +149,15 @@ def _choice(policy: Policy, adapter: SimulatorAdapter, stage: int, draw: float) 
         if not kept and (scores.keys() - shares.keys() or getattr(policy, "learned", False)):
             kept = {max(offered, key=lambda action: scores.get(action, -np.inf)): 1.0}
         shares, draw = kept or shares, draw * sum(kept.values())
+    if len(shares) == 1 and (action := next(iter(shares))) in offered:
+        return offered.index(action)
     if not shares or not all(map(offered.__contains__, shares)):
         chosen = next((action for action in shares if action not in offered), None)
         raise ModelError(
             f"The policy chose {brief(chosen)} in state {brief(state)}. "
             f"Choose from {brief(tuple(offered))}."
         )
-    adapter.policy_drew |= len(shares) > 1
+    adapter.policy_drew = True
     for action, share in shares.items():  # noqa: B007 - the last takes any rounding
         if (draw := draw - share) < 0:
             break

@@ -154,7 +154,11 @@ class PythonAdapter(SimulatorAdapter):
         """Put a copy's state and available actions where the kernel reads them."""
         copy, offer = self._copies[number], self._fixed
         if self._numbers is not None:
-            identity = self._identities[number] = self._identity(copy.state)
+            try:  # spelled out, since every step of a table comes this way
+                identity = self._numbers[copy.state]
+            except (KeyError, TypeError):
+                identity = self._identity(copy.state)
+            self._identities[number] = identity
             if not (offer := offer or self._known_offers.get(identity)):
                 offer = self._offer(copy.simulator.actions(copy.state))
                 self._known_offers[identity] = offer

@@ -45,6 +45,9 @@ class Totals(NamedTuple):
 class Session(ABC):
     """One run in progress. Its results must not depend on how its work is sliced."""
 
+    first_slice = 1
+    """How many steps are sure to take only a moment."""
+
     @abstractmethod
     def advance(self, steps: int, episodes: int) -> Totals:
         """Go on until the total of steps or of episodes reaches these."""

@@ -117,7 +117,10 @@ class Simulator(Result):
         """`step`, checked, as `(next_state, reward, terminated, truncated)`."""
         result = self.step(state, action, rng)
         try:
-            next_state, reward, terminated, truncated = (*result, False)[:4]
+            if type(result) is tuple and len(result) == 3:  # the usual case, which is worth a branch
+                (next_state, reward, terminated), truncated = result, False
+            else:
+                next_state, reward, terminated, truncated = (*result, False)[:4]
             if math.isfinite(reward) and terminated in _FLAGS and truncated in _FLAGS:
                 return next_state, float(reward), terminated, truncated
         except (TypeError, ValueError):

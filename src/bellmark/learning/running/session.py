@@ -1,6 +1,5 @@
 """A run in progress on the compiled loop."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import astuple
@@ -28,6 +27,7 @@ class LoopSession(Session):
 
     def __init__(self, learner: Any, space: Space) -> None:
         self.learner, self.space, self.updates = learner, space, list[Update]()
+        self.first_slice = 256 if space.adapter.compiled else 1
         self._make_parts()
 
     def _make_parts(self) -> None:
@@ -46,31 +46,33 @@ class LoopSession(Session):
         self.clock = self.agent.clock[0]
 
     def advance(self, steps: int, episodes: int) -> Totals:
-        while (totals := self._totals()).steps < steps and totals.episodes < episodes:
+        while (done := self.clock.item())[0] < steps and done[1] < episodes:
+            review = max(_FIRST_REVIEW, 1 << done[0].bit_length())
+            if 2 * done[0] == review > _FIRST_REVIEW and self._was_misled(done[0]):
+                self._load({n: array for n, array in self._arrays().items() if n.startswith(_KEPT)})
             # While explaining, go step by step: the loop's numbers may soon mean other states.
-            explaining = len(self.updates) < len(self.agent.journal)
-            review = max(_FIRST_REVIEW, 1 << totals.steps.bit_length())
-            until = totals.steps + 1 if explaining else min(steps, review)
-            if 2 * totals.steps == review > _FIRST_REVIEW and self._was_misled(totals.steps):
-                self._load(
-                    {name: a for name, a in self._arrays().items() if name.startswith(_KEPT)}
-                )
-            agent, roomy = self.agent, None
-            with contextlib.suppress(Pause):
-                roomy = rollout(
-                    self.environment, self.actor, agent.clock, agent.rng, until, episodes
-                )
-            if explaining:
-                entries = agent.journal[len(self.updates) : self.clock["noted"]]
-                self.updates += (self._update(until, entry) for entry in entries)
-            if roomy is None:
-                self.space.make_room()
-            elif not roomy:
-                self.space.memory *= 2
-            if not roomy:
-                self._load(self._arrays())
+            explaining = len(self.updates) < self.space.job.explain
+            self._roll_out(done[0] + 1 if explaining else min(steps, review), episodes, explaining)
         self.space.adapter.check()
-        return totals
+        steps, episodes, *_, earned, banked, _ = done
+        sign = self.space.objective.sign
+        return Totals(steps, episodes, sign * (banked + earned), sign * banked)
+
+    def _roll_out(self, steps: int, episodes: int, explaining: bool) -> None:
+        agent = self.agent
+        try:
+            roomy = rollout(self.environment, self.actor, agent.clock, agent.rng, steps, episodes)
+        except Pause:
+            roomy = None
+        if explaining:
+            entries = agent.journal[len(self.updates) : self.clock["noted"]]
+            self.updates += (self._update(steps, entry) for entry in entries)
+        if roomy is None:
+            self.space.make_room()
+        elif not roomy:
+            self.space.memory *= 2
+        if not roomy:
+            self._load(self._arrays())
 
     def _was_misled(self, steps: int) -> bool:
         """Whether what was learned rests on a guess that the steps since have shown to be wrong."""
@@ -79,11 +81,6 @@ class LoopSession(Session):
             sizes["misled"] = False
             return True
         return self.space.is_outgrown(steps)
-
-    def _totals(self) -> Totals:
-        steps, episodes, *_, earned, banked, _ = self.clock.item()
-        sign = self.space.objective.sign
-        return Totals(steps, episodes, sign * (banked + earned), sign * banked)
 
     def _update(self, step: int, entry: np.void) -> Update:
         place, pair, old, alpha, eligibility, reward, discount, future, predicted, part, moved = (

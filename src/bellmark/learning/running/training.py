@@ -40,7 +40,7 @@ class Training:
 
     def slices(self) -> Iterator[Totals]:
         """Spend the budget. At each yield the session is between steps, and can be saved."""
-        advance, clock, size = self.session.advance, time.perf_counter, 1
+        advance, clock, size = self.session.advance, time.perf_counter, self.session.first_slice
         while not self.finished:
             steps, episodes = self.marks[len(self.recorded)]
             totals, before = self.totals, self.totals.steps

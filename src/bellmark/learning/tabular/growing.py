@@ -16,7 +16,8 @@ from bellmark.model.labels import Labels
 
 MAX_STATES = 20_000_000
 _TRIAL_STATES = 5_000
-_FIRST_ROOM = _TRIAL_STATES // 8
+_FIRST_ROOM = _TRIAL_STATES // 4
+_LARGE = 1_000_000
 _WITHOUT_A_TABLE = Remedy(
     "Give the learner {features}, or use {learner}.",
     features=Made("features.Tiles"),
@@ -100,9 +101,11 @@ class GrowingLayout:
     def _fill(self, rows: np.ndarray, first_pair: np.ndarray, pair_action: np.ndarray) -> None:
         """Hold these states, with room for the next."""
         while self.state_room <= len(rows):
-            self.state_room *= 2
-        while self.pair_room < len(pair_action) + self.adapter.counts[0]:
-            self.pair_room *= 2
+            self.state_room *= 4 if self.state_room < _LARGE else 2
+        # Growing is slow, so both grow together: the pairs by what states have had so far.
+        likely = len(pair_action) * self.state_room // max(len(rows), _FIRST_ROOM) * 9 // 8
+        needed = len(pair_action) + int(self.adapter.counts[0])
+        self.pair_room = max(self.pair_room if needed <= self.pair_room else 2 * needed, likely)
         self.numbering = numbered(rows, self.state_room)[0]
         self._first_pair = np.zeros(self.state_room + 1, np.int64)
         self.pair_action = np.zeros(self.pair_room, np.int32)
