@@ -14,7 +14,7 @@ def table_rows():
     """The same maze is also stepped from Python."""
     for layout in "tiny", "small", "medium":
         maze = bm.problems.ghost_maze(layout)
-        settings = {"discount": maze.discount, "max_steps": maze.max_steps, "compile": False}
+        settings = {"discount": maze.discount, "max_steps": maze.max_steps}
         in_python = bm.from_simulator(maze.reset, maze.step, maze.available, **settings)
         ours, python = (
             seconds(lambda each=each: bm.learn(each, bm.QLearning(), steps=200_000)) / 200_000 * 1e9

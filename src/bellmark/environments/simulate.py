@@ -12,7 +12,7 @@ from bellmark.base.progress import progress
 from bellmark.base.random import seeded
 from bellmark.environments.adapt import adapt
 from bellmark.environments.following import SLICE, Trajectory
-from bellmark.environments.numbering import Numbering, numbered
+from bellmark.environments.numbering import number_next, numbered
 from bellmark.environments.policies import chooser_for
 from bellmark.environments.protocol import UNLIMITED, Environment, Step
 from bellmark.model.labels import Labels, hashable
@@ -35,18 +35,19 @@ _ROW = struct(
 
 @record
 class Logger(NamedTuple):
-    """Writes a slice of steps in `page`. A `numbering` of no width is for states that have one."""
+    """Writes a slice of steps in `page`. A simulator's states wait in `rows` for numbers."""
 
     page: np.ndarray
     clocks: np.ndarray
-    numbering: Numbering
+    rows: np.ndarray
+    filled: np.ndarray
 
     def number(self, environment: Environment, state: int) -> int:
-        numbering = self.numbering
-        if not numbering.rows.shape[1]:
+        if not self.rows.shape[1]:
             return state
-        environment.observe(state, numbering.rows[numbering.size[0]])
-        return numbering.add()
+        environment.observe(state, self.rows[self.filled[0]])
+        self.filled[0] += 1
+        return self.filled[0] - 1
 
     def before(self, environment: Environment, state: int, pair: int, stage: int) -> None:
         steps = self.clocks[0].steps
@@ -115,16 +116,28 @@ def simulate(
 
 def _logged(trajectory: Trajectory, steps: int, episodes: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows, and what identifies each of a simulator's states."""
-    width = trajectory.adapter.rows.shape[1]
+    adapter = trajectory.adapter
+    width = adapter.rows.shape[1]
     page, pages = np.empty(SLICE, _ROW), list[np.ndarray]()
-    numbering, _ = numbered(np.zeros((0, width)))
+    all_new = width and steps <= MAX_ROWS and episodes == UNLIMITED and adapter.problem.continuous
+    numbering, _ = numbered(np.zeros((0, width)), steps * 9 // 8 + 2 * SLICE if all_new else 0)
     with progress("Simulating", min(steps, episodes)) as report:
         while (done := trajectory.steps) < steps and trajectory.episodes < episodes:
             needed = len(numbering.known) + 2 * min(steps - done, SLICE)
             if width and needed >= len(numbering.rows):
-                numbering, _ = numbered(numbering.known, 2 * needed)
-            trajectory.advance(Logger(page, trajectory.clocks, numbering), steps, episodes)
-            pages.append(page[: trajectory.steps - done].copy())
+                numbering, _ = numbered(numbering.known, 4 * needed)
+            known, filled = len(numbering.known), numbering.size.copy()
+            trajectory.advance(
+                Logger(page, trajectory.clocks, numbering.rows, filled), steps, episodes
+            )
+            rows, numbers = (
+                page[: trajectory.steps - done],
+                number_next(numbering, filled[0] - known),
+            )
+            for column in (rows["state"], rows["next_state"]) if width else ():
+                new = column >= known
+                column[new] = numbers[column[new] - known]
+            pages.append(rows.copy())
             report(trajectory.steps if steps < episodes else trajectory.episodes)
     if trajectory.steps > MAX_ROWS:
         raise ModelError(

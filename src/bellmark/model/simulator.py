@@ -117,7 +117,9 @@ class Simulator(Result):
         """`step`, checked, as `(next_state, reward, terminated, truncated)`."""
         result = self.step(state, action, rng)
         try:
-            if type(result) is tuple and len(result) == 3:  # the usual case, which is worth a branch
+            if (
+                type(result) is tuple and len(result) == 3
+            ):  # the usual case, which is worth a branch
                 (next_state, reward, terminated), truncated = result, False
             else:
                 next_state, reward, terminated, truncated = (*result, False)[:4]
