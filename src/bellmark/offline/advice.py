@@ -1,5 +1,6 @@
 """What `recommend` gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from bellmark.base.interval import Interval
 from bellmark.model.choices import Choices
+from bellmark.model.labels import Labels
 from bellmark.model.log import Log
 from bellmark.model.policy import Policy, TablePolicy, stage_row
 from bellmark.model.result import Chart, Description, Result, ResultTable, View
@@ -140,8 +142,17 @@ class Advice(Result):
         return Briefing(self)
 
     def view(self, stage: int = 0) -> View:
-        cases, states = self.cases, self.log.states
-        action = cases.actions_at(stage_row(stage, self.policy.stages), len(states), or_usual=True)
+        stage, states = stage_row(stage, self.policy.stages), self.log.states
+        return self._view_of(states, self.cases.actions_at(stage, len(states), or_usual=True))
+
+    def view_at(self, choose: Callable[[Labels], Labels], stage: int = 0) -> View:
+        """Where practice is kept, it shows no action."""
+        if isinstance(self.policy, TablePolicy):
+            return self.view(stage)
+        states = choose(self.log.states)
+        return self._view_of(states, self.decide(list(states), stage)[0])
+
+    def _view_of(self, states: Labels, action: np.ndarray) -> View:
         live = np.flatnonzero(action != KEEP)
         choices = Choices.of(states, self.log.choices.actions, live, action[live])
         pairs = np.where(action == KEEP, -1, choices.first_pair[:-1])

@@ -8,6 +8,7 @@ import numpy as np
 
 from bellmark.base import words
 from bellmark.base.charts import Comparison, Line, Lines
+from bellmark.base.interval import Interval
 from bellmark.model.log import number_keys
 from bellmark.model.parts import Part
 from bellmark.model.policy import TablePolicy
@@ -56,26 +57,20 @@ class Briefing:
 
     def charts(self) -> list[Chart]:
         advice, costs = self.advice, self.log.objective.minimize
-        worth = {"current practice": advice.logged_value}
-        worth |= {"if followed": advice.value} if self.changes else {}
         charts: list[Chart] = [self._evidence()]
-        for title, measure, named, baseline in [
-            ("From the start, with 95% intervals", "cost" if costs else "value", worth, None),
-            (
-                "Over current practice, with its 95% interval",
-                "saving" if costs else "improvement",
-                {"if followed": advice.improvement},
-                0.0,
-            ),
-        ][: 1 + self.changes]:
-            values, ends = zip(
-                *((e.estimate, (e.low, e.high)) for e in named.values()), strict=True
-            )
-            charts.append(Comparison(title, measure, list(named), values, ends, baseline))
         if sizes := advice.importance:
             names = [words.label(name, 30) for name in sizes]
             measure = "how far it moves the values (a standard deviation)"
             charts.append(Comparison("Columns that matter", measure, names, list(sizes.values())))
+        worth = {"current practice": advice.logged_value}
+        worth |= {"if followed": advice.value} if self.changes else {}
+        charts.append(_intervals("From the start", "cost" if costs else "value", worth))
+        if self.changes:
+            gain, measure = (
+                {"if followed": advice.improvement},
+                "saving" if costs else "improvement",
+            )
+            charts.append(_intervals("Over current practice", measure, gain, baseline=0.0))
         return charts + ([] if self.by_state else self._along_a_column())
 
     def _evidence(self) -> Comparison:
@@ -201,7 +196,7 @@ class Briefing:
         rows, at = self._rows
         done = self.log.action[rows]
         advised = np.where(self.cases.action[at] == KEEP, done, self.cases.action[at])
-        shown = np.argsort(-np.bincount(np.append(done, advised)))[:6]
+        shown = np.sort(np.argsort(-np.bincount(np.append(done, advised)))[:6])
         found = []
         for part, values in self._columns:
             known = np.isfinite(values)
@@ -230,3 +225,10 @@ class Briefing:
                 ("Current practice", "If followed")[: 1 + self.changes], shares, strict=False
             )
         ]
+
+
+def _intervals(
+    title: str, measure: str, named: dict[str, Interval], baseline: float | None = None
+) -> Comparison:
+    values, ends = [e.estimate for e in named.values()], [(e.low, e.high) for e in named.values()]
+    return Comparison(f"{title}, with 95% bars", measure, list(named), values, ends, baseline)

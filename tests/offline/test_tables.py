@@ -1,6 +1,7 @@
 import dataclasses
 
 import numpy as np
+import polars as pl
 import pytest
 
 import bellmark as bm
@@ -94,3 +95,33 @@ def test_one_step_decisions_are_valued_over_all_the_rows(objective):
     marked = bm.recommend(bm.from_log(rows | {"done": [True] * 200}, **objective)).logged_value
     plain = bm.recommend(bm.from_log(rows, **objective)).logged_value
     assert (plain.estimate, plain.low) == pytest.approx((25, marked.low))
+
+
+@pytest.mark.parametrize("columns", [["next_state"], []])
+def test_a_goal_reached_as_time_runs_out_is_still_an_ending(columns):
+    rng, rows = np.random.default_rng(0), []
+    for episode in range(300):
+        state = 0
+        for step in range(4):
+            after = max(state + (action := rng.choice([-1, 1], p=[0.3, 0.7])), 0)
+            rows.append((episode, state, action, 1 * (after == 2), after, after == 2 and step < 3))
+            if (state := after) == 2:
+                break
+    names = ["episode", "state", "action", "reward", "next_state", "terminated"]
+    rows = pl.DataFrame(rows, names, orient="row").select(*names[:4], *columns, "terminated")
+    log = bm.from_log(rows, discount=1, ends="truncated")
+    assert bm.evaluate(log, lambda state: 1).start_value == pytest.approx(1)
+
+
+def test_a_reward_that_comes_only_at_the_last_stage_is_not_spread_over_the_others():
+    rng = np.random.default_rng(0)
+    action, last = rng.integers(2, size=2000), np.arange(2000) % 2
+    reward = last * (action - np.roll(action, 1) + rng.normal(size=2000))
+    rows = {
+        "episode": np.arange(2000) // 2,
+        "state": 1 - np.roll(action, 1) * last,
+        "action": action,
+    }
+    advice = bm.recommend(bm.from_log(rows | {"reward": reward}, horizon=2, ends="terminated"))
+    assert [advice.action(1, stage) for stage in (0, 1)] == [0, 1]
+    assert 1 in advice.improvement
