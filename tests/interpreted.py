@@ -38,6 +38,6 @@ def call_python(address):
     ctypes.cast(address, ctypes.py_object).value()
 
 
-def _call_native(address, vector, action, results):
-    kind = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
-    return kind(address)(vector.ctypes.data, action, results.ctypes.data)
+def _call_native(address, vector, action, results, rng):
+    kind = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
+    return kind(address)(vector.ctypes.data, action, results.ctypes.data, rng)

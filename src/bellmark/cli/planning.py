@@ -2,12 +2,13 @@
 
 import dataclasses
 import shlex
+from pathlib import Path
 from typing import Any
 
 import bellmark as bm
 from bellmark.base.errors import ModelError
 from bellmark.base.words import label
-from bellmark.cli.emit import check_outputs, check_paths, emit
+from bellmark.cli.emit import check_outputs, check_paths, emit, keeping_partial
 from bellmark.cli.files import is_file
 from bellmark.cli.flags import AS_GIVEN, PRINT, Label, More, Output, Problem, Source, Whole
 from bellmark.cli.messages import flag
@@ -23,6 +24,8 @@ def solve(
     method: str | None = None,
     tol: float | None = None,
     explain: bool = False,
+    checkpoint: Path | None = None,
+    cluster: str | None = None,
     source: Source = AS_GIVEN,
     output: Output = PRINT,
     **more: More,
@@ -33,13 +36,17 @@ def solve(
         method: Such as value-iteration. By default one is chosen to suit the model.
         tol: The error to allow in the values. By default 1e-6.
         explain: Show the sweeps of value iteration.
+        checkpoint: For a model too large to store, a file to keep the work in and take it up from.
+        cluster: For such a model, the address of a Dask scheduler.
     """
-    check_paths(output, problem, source.rewards)
+    check_paths(output, problem, source.rewards, checkpoint)
     flags = Flags(more)
     chosen = None if method is None else method_named(method, flags)
     opened = open_problem(problem, source, flags)
     check_outputs(output, bm.Solution, opened)
-    emit(bm.solve(opened, chosen, tol, explain), output, problem)
+    with keeping_partial(output, problem):
+        best = bm.solve(opened, chosen, tol, explain, checkpoint=checkpoint, executor=cluster)
+    emit(best, output, problem)
 
 
 def lookahead(

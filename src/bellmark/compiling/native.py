@@ -31,12 +31,7 @@ class Native:
     """
 
     def __init__(self, routine: Routine, room: Callable[[], int], *packings: Packing) -> None:
-        for _ in range(_MOST_TRACES):
-            code = _traced(routine, room())
-            if not sum(packing.widen() for packing in packings):
-                break
-        else:
-            raise Unsupported("makes states of ever new kinds")
+        code = try_tracing(routine, room, *packings)
         self.routine, self.room = routine, room()
         self.address, self._kept = link(code)
         self._call = _SIGNATURE(self.address)
@@ -70,6 +65,15 @@ class Native:
             if not agrees or not np.array_equal(ours[:count], theirs[:count], equal_nan=True):
                 raise Unsupported("gives other answers compiled than in Python")
         return sum(declined) / max(len(declined), 1)
+
+
+def try_tracing(routine: Routine, room: Callable[[], int] | int, *packings: Packing) -> Code:
+    """Raises if `routine` cannot be compiled, and runs none of it."""
+    for _ in range(_MOST_TRACES):
+        code = _traced(routine, room if isinstance(room, int) else room())
+        if not sum(packing.widen() for packing in packings):
+            return code
+    raise Unsupported("makes states of ever new kinds")
 
 
 def _traced(routine: Routine, room: int) -> Code:

@@ -28,10 +28,10 @@ class Unsupported(Exception):
         remedy = Remedy("Change that, or leave out {compile}.", compile=True)
         return ModelError(f"The code cannot be compiled: {self.explained()}.", remedy)
 
-    def note(self) -> None:
-        cause = f"The code runs as plain Python, which is many times slower: {self.explained()}."
+    def note(self, subject: str = "The code runs", optional: bool = True) -> None:
+        cause = f"{subject} as plain Python, which is many times slower: {self.explained()}."
         remedy = Remedy("Change that, or silence this with {compile}.", compile=False)
-        logging.getLogger("bellmark").warning(Message(cause, remedy.as_command("")))
+        logging.getLogger("bellmark").warning(Message(cause, *[remedy.as_command("")] * optional))
 
 
 def checked_wish(compile: Any) -> bool | None:

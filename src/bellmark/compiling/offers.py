@@ -1,9 +1,11 @@
-"""A user's actions, as compiled code reads through them."""
+"""A user's actions, as compiled code reads through them and names them by position."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+
+from bellmark.compiling.native import Routine
 
 
 def indexable(actions: Any) -> Callable[[Any], Sequence[Any]]:
@@ -23,3 +25,31 @@ def indexable(actions: Any) -> Callable[[Any], Sequence[Any]]:
         return given.tolist() if isinstance(given, np.ndarray) else list(given)
 
     return offered
+
+
+def quickest(known: Iterable[Any]) -> Sequence[Any]:
+    """The actions as a range if they are one, since that needs no table to look in."""
+    listed = list(known)
+    if listed and set(map(type, listed)) == {int}:
+        numbers = range(listed[0], listed[0] + len(listed))
+        return numbers if listed == list(numbers) else listed
+    return listed
+
+
+def offers_routine(
+    read: Callable[[np.ndarray], Any], actions: Any, known: Iterable[Any]
+) -> Routine:
+    """Writes the position in `known` of each action of a state, and declines a new or a repeat."""
+    offered, listed = indexable(actions), quickest(known)
+
+    def offers(vector: np.ndarray, _: int, out: np.ndarray, rng: Any) -> int:
+        available, count, highest = offered(read(vector)), 0, -1
+        while count < len(available):
+            out[count] = position = listed.index(available[count])
+            for earlier in range(count if position <= highest else 0):
+                if out[earlier] == position:
+                    raise ValueError
+            count, highest = count + 1, max(highest, position)
+        return count
+
+    return offers

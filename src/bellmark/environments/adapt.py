@@ -21,6 +21,11 @@ def check_problem(problem: object, verb: str) -> None:
         raise ModelError(f"{verb} needs an MDP, a Simulator or a Log, not {brief(problem)}.")
 
 
+def playable(problem: Any) -> Any:
+    """`problem`, or for a model with no table, one that has a table or is a simulator."""
+    return problem if getattr(problem, "stored", True) else problem.for_playing()
+
+
 def adapt(
     problem: Problem, seed: Any = 0, *, steps: int = 0, copies: int = 1, generalising: bool = False
 ) -> Adapter:
@@ -28,6 +33,7 @@ def adapt(
 
     Features and networks are `generalising`: they read a state's numbers, not just which it is.
     """
+    problem = playable(problem)
     if isinstance(problem, Log):
         return LogAdapter(problem, generalising)
     if isinstance(problem, MDP):

@@ -10,7 +10,7 @@ from bellmark.base.files import PathLike
 from bellmark.base.interrupts import Interrupted, held_interrupts
 from bellmark.base.messages import Message, Remedy, Setting
 from bellmark.base.progress import progress
-from bellmark.environments.adapt import check_problem
+from bellmark.environments.adapt import check_problem, playable
 from bellmark.environments.log import joined, replayed_episodes
 from bellmark.learning.explain import DEFAULT_UPDATES, MAX_UPDATES
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem, Totals
@@ -51,7 +51,7 @@ def learn(
     With `checkpoint`, the work is saved there every few seconds, and the same call takes it up
     again. Ctrl-C raises `Interrupted`, whose `partial` is the run so far.
     """
-    check_problem(problem, "learn")
+    check_problem(problem := playable(problem), "learn")
     points = check_count("points", points, 1, MAX_POINTS)
     job, earlier = new_job(problem, 0 if seed is None else seed, policy, explain), None
     if isinstance(learner, Run):

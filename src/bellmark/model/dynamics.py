@@ -71,6 +71,11 @@ class Engine:
     time_limit: int | None = None
     """Where the rules have one."""
 
+    @property
+    def action_room(self) -> int:
+        """The most actions that one state may have."""
+        return len(self.actions)
+
     def bound(self, generator: np.random.Generator) -> Any:
         """`dynamics` for one run. A user's own code draws from `generator`."""
         return self.dynamics
@@ -106,7 +111,7 @@ class Engine:
 
     def offers(self, vector: np.ndarray) -> np.ndarray:
         """The positions of the available actions."""
-        positions = np.empty(len(self.actions), np.int32)
+        positions = np.empty(self.action_room, np.int32)
         return positions[: _available(self.dynamics, vector, positions)]
 
     def available(self, state: Any) -> list[Any]:

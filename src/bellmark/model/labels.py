@@ -127,6 +127,8 @@ class Labels(Sequence[Any]):
                     return found
             with contextlib.suppress(Misfit):
                 return self._find_as_it_is(hashable(self.space.laid_out(label)))
+        if found is None and self.given_space and self.space.layout.keys and len(self.names) == 1:
+            return self._find_as_it_is((label,))  # a lone part may be given by itself
         return found
 
     def _find_as_it_is(self, label: Any) -> int | None:

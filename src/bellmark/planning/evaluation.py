@@ -1,5 +1,6 @@
 """What a given policy is worth."""
 
+import dataclasses
 import weakref
 from dataclasses import dataclass
 from functools import cached_property
@@ -153,6 +154,8 @@ class Evaluation(Result):
 def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Evaluation:
     """The value of `policy` in every state. `explain` keeps the textbook's sweeps in `trace`."""
     require_model(mdp, "Exact evaluation")
+    if not mdp.stored:
+        return _without_table(mdp, as_policy(policy, mdp), explain)
     objective, table = mdp.objective, table_of(mdp)
     staged = None if objective.horizon is None else stage_table(mdp)
     weights = StageWeights(mdp, as_policy(policy))
@@ -181,3 +184,19 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
         never_ends=tuple(never_ends),
         trace=sweeps(mdp, table, DEFAULT_AIM, weights) if explain else (),
     )
+
+
+def _without_table(mdp: Any, policy: Policy, explain: bool) -> Evaluation:
+    """The policy's own rows are stored if they are few, and otherwise passed over."""
+    from bellmark.planning.implicit.passes import worth_by_passes
+
+    table = mdp.as_table(policy)
+    if explain or (answer := worth_by_passes(mdp, table)) is None:
+        narrowed, its_policy = mdp.following(table)
+        return dataclasses.replace(evaluate_exactly(narrowed, its_policy, explain), mdp=mdp)
+    values = for_user(mdp, answer.values)
+    gains = None if answer.gains is None else for_user(mdp, answer.gains)
+    first, staged = (values, None) if values.ndim == 1 else (values[0], values)
+    worth = from_start(mdp, first if gains is None else gains)
+    interval = Interval(worth, worth, worth)
+    return Evaluation(interval, mdp=mdp, values=first, gains=gains, stage_values=staged)

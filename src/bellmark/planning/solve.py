@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ConvergenceError, ModelError, brief, check_number
+from bellmark.base.files import PathLike
+from bellmark.base.interrupts import Interrupted
 from bellmark.base.messages import Message, Remedy
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP, per_state
@@ -33,6 +35,8 @@ def solve(
     explain: bool = False,
     *,
     initial: Any = None,
+    checkpoint: PathLike | None = None,
+    executor: Any = None,
 ) -> Solution:
     """The best policy of `mdp`, with values proved to lie within `error_bound` of the optimum.
 
@@ -40,6 +44,11 @@ def solve(
     `tol` the aim is 1e-6, or what float64 allows if that is larger. Missing the aim raises
     `ConvergenceError`. `explain` keeps the sweeps of value iteration in `trace`. `initial` is the
     solution of a similar model, or a guess at the values, from which the search begins.
+
+    The last two serve a model whose table is not stored. The work is saved at `checkpoint` every
+    few seconds, and the same call takes it up again. `executor` is a `concurrent.futures.Executor`,
+    a Dask client or a scheduler's address, among whose workers the passes are shared. Ctrl-C
+    raises `Interrupted`, whose `partial` is the solution so far.
 
         best = solve(problems.forest(discount=0.9))
         solve(problems.forest(discount=0.91), initial=best)
@@ -55,11 +64,44 @@ def solve(
             "method must be ValueIteration(), PolicyIteration(), ModifiedPolicyIteration() or "
             f"LinearProgram(), not {brief(method)}. Leave it out to have one chosen."
         )
-    table, guess = table_of(mdp), first_guess(mdp, initial)
+    guess, objective = first_guess(mdp, initial), mdp.objective
+    is_total = objective.discount == 1 and not (objective.horizon or objective.average)
+    if not mdp.stored and isinstance(method, Automatic) and not (explain or is_total):
+        answer = _without_table(mdp, aim, guess, checkpoint, executor)
+        if answer.bound <= aim or answer.at_limit or not objective.average:
+            return accepted(answer, aim, tol, _solution(mdp, answer, ()))
+        if not mdp.fits:  # type: ignore[attr-defined]
+            raise ConvergenceError(
+                f"The gain is known only to within {answer.bound:.2g}. It may differ from state to "
+                "state, which cannot be solved for with no table.",
+                Remedy("Give the builder {start}, to leave out the other states.", start=...),
+                partial=_solution(mdp, answer, ()),
+            )
+    table = table_of(mdp)
     with np.errstate(over="ignore", invalid="ignore"):  # overflow shows as a bound that fails
         answer = _within_range(_answer(mdp, table, method, aim, guess), table)
         solution = _solution(mdp, answer, sweeps(mdp, table, aim) if explain else ())
     return accepted(answer, aim, tol, solution, None if answer.gains is None else table.reward)
+
+
+def _without_table(mdp: Any, aim: float, guess: Any, checkpoint: Any, executor: Any) -> Answer:
+    from bellmark.planning.implicit.cluster import operator_on
+    from bellmark.planning.implicit.passes import Passes
+
+    with operator_on(executor, mdp) as operator, np.errstate(over="ignore", invalid="ignore"):
+        passes = Passes(mdp, operator, aim, checkpoint)
+        try:
+            return passes.run(guess)
+        except KeyboardInterrupt:
+            passes.save()
+            if (answer := passes.answer) is None:
+                raise Interrupted("Stopped before the first pass was over.") from None
+    if mdp.objective.horizon is not None:
+        mdp = mdp.replace(horizon=len(answer.pairs))
+    kept = "The solution so far is this exception's `partial`."
+    advice = passes.checkpoint.advice if passes.checkpoint else Remedy(kept).as_command("")
+    said = f"Stopped after {answer.work}, with an error bound of {answer.bound:.2g}."
+    raise Interrupted(Message(said, advice), _solution(mdp, answer, ()))
 
 
 def accepted(
@@ -91,7 +133,7 @@ def require_model(problem: Any, verb: str) -> None:
     if not isinstance(problem, MDP):
         raise ModelError(
             f"{verb} needs a model, not {type(problem).__name__}. Make one with from_table, "
-            "from_arrays, from_function, from_grid or from_gymnasium."
+            "from_arrays, from_function, from_dynamics, from_grid or from_gymnasium."
         )
 
 

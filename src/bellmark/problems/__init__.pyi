@@ -7,3 +7,4 @@ from .queues import access_control as access_control, tandem_queue as tandem_que
 from .walks import cliff as cliff, dyna_maze as dyna_maze, windy_grid as windy_grid
 from .control import acrobot as acrobot, cart_pole as cart_pole, mountain_car as mountain_car
 from .ghost_maze_game import ghost_maze as ghost_maze
+from .stock import lost_sales as lost_sales, perishable_stock as perishable_stock

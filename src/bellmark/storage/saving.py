@@ -20,7 +20,7 @@ from bellmark.storage.schema import fields_of, tag_of
 from bellmark.storage.soundness import is_sound
 
 _OF_SIMULATOR = {name: name for name in ("reset", "step", "available", "won", "final_values")}
-_OF_SIMULATOR["fallback"] = "available"
+_OF_SIMULATOR |= {"fallback": "available", "chance": "chance"}
 
 
 def save(thing: Any, path: PathLike) -> None:
@@ -51,7 +51,7 @@ def load(path: PathLike, **parts: Any) -> Any:
     """What `save` wrote at `path`.
 
     `parts` gives back what the file could not hold, under the names that `save` reported: such as
-    `problem=` for a user's simulator, or `features=` for a function.
+    `problem=` for a user's simulator or a model with no table, or `features=` for a function.
     """
     thing, wanted = _read(path, parts)
     for name in parts.keys() - wanted:
@@ -170,6 +170,8 @@ class _Writer(Encoder):
             return self.object(value, *recipe)
         if isinstance(value, Simulator):
             return self.object(value, "Simulator", fields_of(value, "Simulator"))
+        if tag_of(type(value)) == "UnstoredMDP" and value.is_small():  # a table needs no code
+            return super().form(value.table, field)
         return super().form(value, field)
 
     def foreign(self, value: Any, field: str) -> Any:
@@ -192,7 +194,7 @@ class _Reader(Decoder):
         super().__init__(arrays)
         self.parts, self.wanted = parts, set[str]()
         self.problem = parts.get("problem")
-        if not isinstance(self.problem, Simulator | None):
+        if not isinstance(self.problem, Simulator | None) and getattr(self.problem, "stored", True):
             raise _WrongPart(
                 Remedy(
                     "{problem} gives back a simulator, not {}.", brief(self.problem), problem=...
@@ -203,7 +205,10 @@ class _Reader(Decoder):
         if tag == "LeftOut":
             return self._part(str(fields["part"]))
         if tag == "Simulator" and self.problem is not None:
-            return self._own_simulator(self.problem, fields)
+            is_model = not isinstance(self.problem, Simulator)
+            return self._own_simulator(
+                self.problem.for_playing() if is_model else self.problem, fields
+            )
         try:
             thing = super().build(tag, fields)
         except ModelError:
@@ -219,7 +224,7 @@ class _Reader(Decoder):
     def _part(self, name: str) -> Any:
         self.wanted.add(_keyword(name))
         if name in _OF_SIMULATOR and self.problem is not None:
-            return getattr(self.problem, _OF_SIMULATOR[name])
+            return getattr(self.problem, _OF_SIMULATOR[name], None)
         return self.parts.get(name, LeftOut(name))
 
     def _own_simulator(self, given: Simulator, saved: dict[str, Any]) -> Simulator:

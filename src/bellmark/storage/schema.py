@@ -45,6 +45,16 @@ SCHEMA = {
         "model.mdp:MDP",
         "choices transitions objective start final_values max_steps grid unpruned compiled",
     ),
+    "UnstoredMDP": Saved(
+        "sources.dynamics.unstored:UnstoredMDP",
+        "choices objective start final_values max_steps grid unpruned compiled step chance recipe",
+    ),
+    "Recipe": Saved(
+        "sources.dynamics.unstored:Recipe",
+        "box noise codes worst edges checksums behaviour cancelled ends outcomes entries",
+    ),
+    "Box": Saved("sources.dynamics.box:Box", "names levels"),
+    "Noise": Saved("sources.dynamics.noise:Noise", "values probabilities"),
     "Objective": Saved("model.objective:Objective", "discount horizon average minimize"),
     "Policy": Saved("model.policy:Policy", "rule"),
     "RawStates": Saved("model.log:RawStates", "states state next_state"),

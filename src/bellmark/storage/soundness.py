@@ -24,6 +24,18 @@ def is_sound(tag: str, thing: Any) -> bool:
             and _sized(states, thing.start, thing.start if final is None else final)
             and bool(table.terminated[(thing.choices.counts == 0)[table.next_state]].all())
         )
+    if tag == "UnstoredMDP":
+        recipe, (states, _), final = thing.recipe, _sizes(thing.choices), thing.final_values
+        whole = recipe.codes is None
+        return (
+            _offsets(recipe.edges, len(recipe.checksums), states, 1)
+            and (
+                states == recipe.box.size
+                if whole
+                else _positions(recipe.codes, states, recipe.box.size)
+            )
+            and _sized(states, thing.start, thing.start if final is None else final)
+        )
     if tag == "Log":
         rows, (states, pairs) = len(thing), _sizes(thing.choices)
         return (

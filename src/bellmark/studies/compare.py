@@ -8,12 +8,13 @@ from concurrent.futures import Executor
 from itertools import islice
 from typing import Any
 
+from bellmark.base.cluster import connect
 from bellmark.base.errors import ModelError, check_count
 from bellmark.base.files import PathLike
 from bellmark.base.interrupts import Interrupted, held_interrupts
 from bellmark.base.messages import Message, Remedy
 from bellmark.base.progress import progress
-from bellmark.environments.adapt import check_problem
+from bellmark.environments.adapt import check_problem, playable
 from bellmark.learning.learn import MAX_POINTS, budgeted, checked_learner, new_job
 from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.learning.running.identity import checkpoint_of
@@ -25,7 +26,7 @@ from bellmark.studies.evaluate import MAX_EPISODES
 from bellmark.studies.local import Local
 from bellmark.studies.study import Failure, Study
 from bellmark.studies.trials import Plan
-from bellmark.studies.workers import Threads, connect, sharing_the_gpu, workers_of, would_hang
+from bellmark.studies.workers import Threads, sharing_the_gpu, workers_of, would_hang
 
 MAX_SEEDS = 100_000
 MAX_READINGS = 20_000_000
@@ -56,7 +57,7 @@ def compare(
     A run that fails is listed in `failures`, and the rest go on. Ctrl-C raises `Interrupted`,
     whose `partial` is the study so far.
     """
-    check_problem(problem, "compare")
+    check_problem(problem := playable(problem), "compare")
     named, seeds = _named(learners), _seeds(seeds)
     with sharing_the_gpu():
         job = _common_job(problem, named, new_job(problem, 0, policy, False), steps, episodes)

@@ -207,19 +207,3 @@ def workers_of(executor: Any, plan: Plan) -> Threads:
         "executor is a concurrent.futures.Executor, a Dask client or a scheduler's address, "
         f"not {executor!r}."
     )
-
-
-def connect(address: str) -> Any:
-    """A Dask client."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ModelError(
-            "A cluster needs Dask. In Bellmark's folder, run: pip install '.[cluster]'"
-        ) from None
-    try:
-        return Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ModelError(
-            f"No Dask scheduler answers at {address}: {error}. Check the address."
-        ) from error

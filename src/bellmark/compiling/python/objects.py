@@ -159,7 +159,11 @@ def replaced(path: Path, record: Any, /, **changes: Any) -> Any:
 
 
 @rule(getattr)
-def attribute(path: Path, value: Any, name: str) -> Any:
+def attribute(path: Path, value: Any, name: str, *default: Any) -> Any:
+    if default:
+        if not is_constant(value):
+            raise Unsupported("gives getattr a default")
+        return Call(getattr, (value, name)) if hasattr(value, name) else default[0]
     kind = type_of(path, value)
     cls: Any = value.head if isinstance(value, Node) and isinstance(value.head, type) else kind
     if (inner := parts(value)) is not None and name in fields(cls):

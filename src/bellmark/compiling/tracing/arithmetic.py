@@ -12,7 +12,15 @@ import numpy as np
 
 from bellmark.compiling.obstacles import Unsupported
 from bellmark.compiling.tracing.code import Code
-from bellmark.compiling.tracing.values import EXACT, LARGEST, Declined, Number, is_whole, number
+from bellmark.compiling.tracing.values import (
+    EXACT,
+    LARGEST,
+    Declined,
+    Number,
+    is_number,
+    is_whole,
+    number,
+)
 
 MACHINE = {bool: "i1", int: "i64", float: "double", Real: "double"}
 COMPARISONS = {
@@ -105,10 +113,13 @@ def calculate(code: Code, how: Any, left: Any, right: Any) -> Any:
     """A binary operator, apart from powers and the floor division of floats."""
     if not (isinstance(left, Number) or isinstance(right, Number)):
         return how(left, right)
+    if not (is_number(left) and is_number(right)) and int in (type(left), type(right)):
+        unknown = left if isinstance(left, Number) else right
+        if unknown.type is not float and not (how in COMPARISONS and is_whole(unknown)):
+            raise Declined  # the constant is too large for a register
+        left, right = (each if each is unknown else float(each) for each in (left, right))
     if how in COMPARISONS:
         return compare(code, how, left, right)
-    if type(right) is int and abs(right) > LARGEST and number(left).type is float:
-        right = float(right)
     a, b = number(left), number(right)
     numpy = a.numpy or b.numpy
     if a.type is b.type is bool:

@@ -31,6 +31,8 @@ class Chain(Result):
 
     def __init__(self, mdp: MDP, policy: PolicyLike) -> None:
         require_model(mdp, "markov_chain")
+        if not mdp.stored:
+            mdp, policy = mdp.following(mdp.as_table(as_policy(policy, mdp)))  # type: ignore[attr-defined]
         self.mdp, self.policy = mdp, as_policy(policy, mdp)
         self._evaluation = evaluate_exactly(mdp, self.policy)
         self._weights = StageWeights(mdp, self.policy)

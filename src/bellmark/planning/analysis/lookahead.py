@@ -14,6 +14,7 @@ from bellmark.model.mdp import MDP, final_value_array
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.policy import Actions, actions_in
 from bellmark.model.result import Description, Result, ResultTable, labelled
+from bellmark.planning.implicit.operator import BlockOperator
 from bellmark.planning.solve import require_model
 from bellmark.planning.table import table_of
 from bellmark.planning.table_operator import TableOperator
@@ -106,19 +107,23 @@ def _surroundings(
 
 
 def _search(mdp: MDP, state: Any, depth: int, leaf: Any) -> Lookahead:
-    choices, sign, table = mdp.choices, mdp.objective.sign, table_of(mdp)
+    choices, sign = mdp.choices, mdp.objective.sign
+    operator = TableOperator(table_of(mdp)) if mdp.stored else BlockOperator(mdp)  # type: ignore[arg-type]
     own = np.array(choices.pairs(mdp.states.position(state)), np.int64)
     ends_here = leaf is None and depth == mdp.objective.horizon
     final = mdp.final_values if ends_here else final_value_array(choices, leaf)
-    values, spare = np.zeros(table.size), np.empty(table.size)
+    values, spare = np.zeros(operator.size), np.empty(operator.size)
     values[:-1] = 0.0 if final is None else sign * final
-    operator, pairs = TableOperator(table), np.empty(table.size, np.int32)
+    pairs = np.empty(operator.size, np.int32)
     with progress("Looking ahead", depth) as report:
         for done in range(1, depth):
             operator.backup(values, spare, pairs)
             values, spare = spare, values
             report(done)
-    scores = table.reward[own] + table.discount * table.rows.take(own).expect(values)
+    scores = np.zeros(len(own))
+    for at, row in enumerate(map(mdp.row, own)):
+        ahead = np.where(row.terminated, 0.0, values[row.next_state])
+        scores[at] = row.probability @ (sign * row.reward + (mdp.discount and mdp.discount * ahead))
     worth = dict(zip(map(choices.action_of, own), (sign * scores + 0.0).tolist(), strict=True))
     if not worth:
         stuck = mdp.infeasible[mdp.states.position(state)]

@@ -1,0 +1,1 @@
+"""Solving a model whose table is not stored."""

@@ -1,0 +1,316 @@
+"""A user's simulator in compiled code. Any call that it declines is made in Python."""
+
+import contextlib
+import logging
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellmark._jit import call_python, record
+from bellmark.base.errors import ModelError
+from bellmark.base.messages import Remedy
+from bellmark.base.random import Random
+from bellmark.compiling.calling import call_native
+from bellmark.compiling.native import Native, try_tracing
+from bellmark.compiling.obstacles import Unsupported
+from bellmark.compiling.offers import offers_routine, quickest
+from bellmark.compiling.packing import Misfit, Packing
+from bellmark.model.dynamics import Engine
+from bellmark.model.labels import Labels, as_label, detached
+from bellmark.model.simulator import Simulator
+from bellmark.model.states import StateSpace
+
+_RESET, _STEP, _OFFERS, _WON = range(4)
+_GENERATOR = _WON
+_TRIAL_STEPS = 150
+_LEAST_ACTION_ROOM = 4096
+_NAN = np.float64(np.nan).view(np.uint64)
+
+
+@record
+class UserDynamics(NamedTuple):
+    addresses: np.ndarray
+    """Of the compiled functions, each 0 if there is none; and then of the generator."""
+    callbacks: tuple[int, int, int, int]
+    asked: np.ndarray
+    """The state and then the action that a callback is to work on."""
+    out: np.ndarray
+    fixed: int
+    """How many actions there are if all states have the same; otherwise 0."""
+
+    def call(self, which: int, state: np.ndarray, action: int) -> int:
+        count = -1
+        if which != _WON and self.addresses[which] and (which == _RESET or state[0] == state[0]):
+            count = call_native(
+                self.addresses[which], state, action, self.out, self.addresses[_GENERATOR]
+            )
+        if count < 0:
+            for entry in range(len(state)):
+                self.asked[entry] = state[entry]
+            self.asked[-1] = action
+            call_python(self.callbacks[which])
+            count = int(self.asked[-1])
+        return count
+
+    def reset(self, state: np.ndarray, rng: Random) -> None:
+        self.call(_RESET, state, 0)
+        for entry in range(len(state)):
+            state[entry] = self.out[entry]
+
+    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool, bool]:
+        self.call(_STEP, state, action)
+        out, width = self.out, len(state)
+        for entry in range(width):
+            state[entry] = out[entry]
+        return out[width], out[width + 1] != 0, out[width + 2] != 0
+
+    def available(self, state: np.ndarray, actions: np.ndarray) -> int:
+        if self.fixed:
+            for at in range(self.fixed):
+                actions[at] = at
+            return self.fixed
+        count = self.call(_OFFERS, state, 0)
+        for at in range(count):
+            actions[at] = self.out[at]
+        return count
+
+    def won(self, state: np.ndarray) -> bool:
+        return self.callbacks[_WON] != 0 and self.call(_WON, state, 0) != 0
+
+
+class CompiledRules:
+    """The compiled functions of one simulator, and the states and actions that they know."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator, self.varying = simulator, callable(simulator.available)
+        self.actions, self._others, self._other_numbers = Labels(()), list[Any](), dict[Any, int]()
+        self.bound: list[tuple[np.ndarray, Any]] = []
+        trial = self._trial()
+        self.example, self.states = trial[0][0], Packing.of(state for state, _ in trial)
+        if all(type(each) is int for each in self.actions) and self.varying and self.actions:
+            low, high = min(self.actions), max(self.actions)
+            self.actions = Labels(
+                range(low, high + 1) if high - low < 4 * len(self.actions) else self.actions
+            )
+        self.action_room = max(
+            _LEAST_ACTION_ROOM * self.varying, len(self.actions) * (1 + 3 * self.varying)
+        )
+        self._compile(self.states)
+        if self._compare(trial) > 0.2:
+            raise Unsupported("meets numbers too large for the machine in many states")
+        self.plain = not self.varying and self._are_plain([state for state, _ in trial])
+
+    def _trial(self) -> list[tuple[Any, Any]]:
+        """States and actions from acting at random. No function is run until it is known to have
+        no other effect, so that a run is the same whether or not it was tried.
+        """
+        simulator, rng, met = self.simulator, np.random.default_rng(0), list[tuple[Any, Any]]()
+        self._resets = _is_compilable(lambda vector, _, out, rng: 0 * len([simulator.reset(rng)]))
+        starts = [simulator.reset(rng) for _ in range(8)]
+        states = Packing.of(starts)
+        try_tracing(offers_routine(states.read, simulator.available, ()), 1)
+        for start in starts:
+            self.meet(simulator.actions(start))
+        try_tracing(_step_routine(simulator.step, states, self.actions), 1000, states)
+        state = starts[0]
+        for _ in range(_TRIAL_STEPS):
+            self.meet(offered := simulator.actions(state))
+            met.append((detached(state), offered[rng.integers(len(offered))] if offered else None))
+            if offered:
+                state, _, ended, cut = simulator.take_step(state, met[-1][1], rng)
+            if not offered or ended or cut:
+                state = simulator.reset(rng)
+        return met
+
+    def _compile(self, *growing: Packing) -> None:
+        simulator, states = self.simulator, self.states
+
+        def reset(vector: np.ndarray, _: int, out: np.ndarray, rng: Any) -> int:
+            states.write(out, 0, simulator.reset(rng))
+            return states.width
+
+        def room() -> int:
+            return states.width + 3
+
+        if self._resets and growing:
+            try_tracing(reset, 1000, states)
+        step = Native(_step_routine(simulator.step, states, self.actions), room, *growing)
+        if not states.width:
+            raise Unsupported("has only one state")
+        offers = offers_routine(states.read, simulator.available, self.actions)
+        self.natives = [
+            Native(reset, room) if self._resets else None,
+            step,
+            Native(offers, lambda: self.action_room) if self.varying else None,
+        ]
+        self._actions_compiled = len(self.actions)
+
+    def _compare(self, cases: Iterable[tuple[Any, Any]]) -> float:
+        listed = [(self.vector(state), self.actions.find(action)) for state, action in cases]
+        usable = [
+            (vector, at) for vector, at in listed if at is not None and vector[0] == vector[0]
+        ]
+        samples = usable[:10], usable, usable[::5]
+        pairs = zip(self.natives, samples, strict=True)
+        return [native.check(sample, draws=True) if native else 0.0 for native, sample in pairs][
+            _STEP
+        ]
+
+    def _are_plain(self, examples: list[Any]) -> bool:
+        space = StateSpace.of(examples)
+        if not space.is_numeric or len(space.parts) != self.states.width:
+            return False
+        return np.array_equal(space.encode(examples), self.states.encode_all(examples))
+
+    def check(self, vector: np.ndarray) -> None:
+        if self.natives[_STEP] is None:
+            return
+        try:
+            if len(self.actions) > self._actions_compiled:
+                self._compile()
+            state = self.label(vector)
+            self._compare((state, action) for action in self.simulator.actions(state)[-2:])
+        except Unsupported as obstacle:
+            logging.getLogger("bellmark").warning(
+                f"The run goes on in Python: {obstacle.explained()}."
+            )
+            self.natives = [None] * len(self.natives)
+        for addresses, _ in self.bound:
+            addresses[:_GENERATOR] = self.addresses()
+
+    def addresses(self) -> list[int]:
+        return [native.address if native else 0 for native in self.natives]
+
+    def meet(self, offered: Iterable[Any]) -> list[int]:
+        """The positions of the distinct actions, among which new ones are given a place."""
+        distinct = list(dict.fromkeys(offered))
+        if new := [action for action in distinct if action not in self.actions]:
+            # The adapter holds the same object, and so sees them too.
+            self.actions.__dict__ = Labels((*self.actions, *new)).__dict__
+        return list(map(self.actions.position, distinct))
+
+    def vector(self, state: Any) -> np.ndarray:
+        """A state of a kind that the code does not know is NaN, numbered in the spare bits."""
+        for form in state, _like(self.example, state):
+            with contextlib.suppress(Misfit):
+                return self.states.encode(form)
+        number = self._other_numbers.setdefault(as_label(state), len(self._others))
+        self._others += [detached(state)] * (number == len(self._others))
+        return np.full(self.states.width, _NAN + np.uint64(number)).view(np.float64)
+
+    def label(self, vector: np.ndarray) -> Any:
+        if vector[0] == vector[0]:
+            return self.states.read(vector)
+        return detached(self._others[int(vector[0].view(np.uint64) - _NAN)])
+
+    def dynamics(self, rng: np.random.Generator) -> UserDynamics:
+        simulator, width = self.simulator, self.states.width
+        asked, out = np.zeros(width + 1), np.zeros(max(width + 3, self.action_room))
+
+        def reset() -> None:
+            out[:width] = self.vector(simulator.reset(rng))
+
+        def step() -> None:
+            state, action = self.label(asked[:-1]), self.actions[int(asked[-1])]
+            following, reward, ended, cut = simulator.take_step(state, action, rng)
+            out[: width + 3] = *self.vector(following), reward, bool(ended), bool(cut)
+
+        def offers() -> None:
+            positions = self.meet(simulator.actions(self.label(asked[:-1])))
+            if len(positions) > self.action_room:
+                raise ModelError(
+                    f"A state has {len(positions):,} actions, far more than the first ones had.",
+                    Remedy("Give the simulator {compile}.", compile=False),
+                )
+            out[: len(positions)], asked[-1] = positions, len(positions)
+
+        def won() -> None:
+            asked[-1] = bool(simulator.won and simulator.won(self.label(asked[:-1])))
+
+        addresses = np.array([*self.addresses(), rng.bit_generator.ctypes.bit_generator.value])
+        self.bound.append((addresses, (rng, reset, step, offers, won)))
+        callbacks = id(reset), id(step), id(offers), id(won) if simulator.won else 0
+        return UserDynamics(
+            addresses, callbacks, asked, out, 0 if self.varying else len(self.actions)
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UserEngine(Engine):
+    rules: CompiledRules
+
+    @classmethod
+    def of(cls, simulator: Simulator) -> "UserEngine":
+        rules = CompiledRules(simulator)
+        endless = np.full(rules.states.width, np.inf)
+        dynamics = rules.dynamics(np.random.default_rng(0))
+        parts = rules.actions, -endless, endless, rules.label, rules.vector
+        return cls(dynamics, *parts, continuous=False, plain=rules.plain, rules=rules)
+
+    @property
+    def packing(self) -> Packing:
+        return self.rules.states
+
+    @property
+    def action_room(self) -> int:
+        return self.rules.action_room
+
+    def bound(self, generator: np.random.Generator) -> UserDynamics:
+        return self.rules.dynamics(generator)
+
+    def check(self, vector: np.ndarray) -> None:
+        self.rules.check(vector)
+
+    def labels(self, vectors: np.ndarray) -> Labels:
+        packing = self.packing
+        if np.isnan(vectors[:, 0]).any():
+            return Labels(as_label(self.label(vector)) for vector in vectors)
+        if packing.is_tuple_of_ints:
+            return Labels(vectors.astype(np.int64))
+        return Labels(as_label(packing.decode(row)) for row in vectors.tolist())
+
+
+def _step_routine(step: Callable[..., Any], states: Packing, actions: Labels) -> Any:
+    known = quickest(actions)
+
+    def routine(vector: np.ndarray, position: int, out: np.ndarray, rng: Any) -> int:
+        following, reward, ended, cut = (*step(states.read(vector), known[position], rng), False)[
+            :4
+        ]
+        if not (
+            math.isfinite(reward) and ended in (False, True, None) and cut in (False, True, None)
+        ):
+            raise ValueError
+        states.write(out, 0, following)
+        out[states.width] = reward * 1.0
+        out[states.width + 1], out[states.width + 2] = float(bool(ended)), float(bool(cut))
+        return states.width + 3
+
+    return routine
+
+
+def _is_compilable(routine: Any) -> bool:
+    """False if what stands in the way is Bellmark's own code for `start`, which is harmless."""
+    try:
+        try_tracing(routine, 1)
+    except Unsupported as obstacle:
+        if obstacle.place is not None:
+            raise
+        return False
+    return True
+
+
+def _like(example: Any, label: Any) -> Any:
+    """The state that has this label, in the containers that `example` has."""
+    with contextlib.suppress(TypeError, ValueError, KeyError):
+        if isinstance(example, dict):
+            return {key: _like(each, dict(label)[key]) for key, each in example.items()}
+        if isinstance(example, np.ndarray):
+            return np.array(label, example.dtype)
+        if isinstance(example, tuple | list) and isinstance(label, tuple):
+            members = [_like(*pair) for pair in zip(example, label, strict=True)]
+            return members if isinstance(example, list) else tuple.__new__(type(example), members)
+    return label

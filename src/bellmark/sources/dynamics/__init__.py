@@ -1,0 +1,1 @@
+"""Models given as a step and its noise."""

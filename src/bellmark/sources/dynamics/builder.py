@@ -1,0 +1,253 @@
+"""`from_dynamics`."""
+
+import inspect
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, Unpack
+
+import numpy as np
+
+from bellmark.base.errors import ModelError, brief
+from bellmark.base.messages import Remedy
+from bellmark.compiling.obstacles import Unsupported, checked_wish
+from bellmark.model.build import build_mdp, find_faults
+from bellmark.model.choices import Choices
+from bellmark.model.mdp import MDP, final_value_array, start_probabilities
+from bellmark.model.objective import Objective, Settings, time_limit
+from bellmark.model.policy import Actions, listed_actions
+from bellmark.sources.code.checks import spread
+from bellmark.sources.code.endings import Terminal
+from bellmark.sources.code.listing import MAX_TRANSITIONS
+from bellmark.sources.dynamics.blocks import Facts, listed
+from bellmark.sources.dynamics.box import OUTSIDE, Box
+from bellmark.sources.dynamics.noise import Noise
+from bellmark.sources.dynamics.offers import Offers, reachable
+from bellmark.sources.dynamics.rows import BlockRows, block_edges, memory_size
+from bellmark.sources.dynamics.stepper import Stepper
+from bellmark.sources.dynamics.unstored import SMALL, Recipe, UnstoredMDP
+from bellmark.sources.function import check_actions
+
+MAX_PAIRS = 2**31 - 1
+_WORTH_COMPILING = 20_000  # transitions
+_FEW_OUTCOMES = (
+    8  # rows this short gain little from a short form, and much from the table's solvers
+)
+_STATE_BYTES, _PAIR_BYTES = 200, 6  # the least that solving takes
+
+
+def from_dynamics(
+    step: Callable[[Any, Any, Any], tuple[Any, ...]],
+    *,
+    states: Mapping[str, Iterable[Hashable]] | Iterable[Hashable],
+    actions: Actions,
+    noise: Any = None,
+    chance: Callable[[Any, Any, Any], float] | None = None,
+    terminal: Iterable[Hashable] | Callable[[Any], bool] | None = None,
+    store: bool | None = None,
+    compile: bool | None = None,
+    **settings: Unpack[Settings],
+) -> MDP:
+    """The model in which `step(state, action, noise)` gives `(next_state, reward[, terminated])`.
+
+    `states` gives the values of each part of the state, which `step` gets as a named tuple. The
+    model has every combination or, with `start`, those that can be reached. `actions` is a list or
+    a function of the state. `noise` is a mapping from values to probabilities, a discrete SciPy
+    distribution, or a list of independent ones; or a list of values, whose probabilities are given
+    by `chance(state, action, noise)`. `terminal` is as in `from_function`. `store` overrules the
+    choice of whether to hold the table, and `compile` that of whether to compile the code.
+
+        def step(state, order, demand):
+            left = max(state.stock + order - demand, 0)
+            return (min(left, 9),), 3 * min(state.stock + order, demand) - order - 0.1 * left
+
+        from_dynamics(step, states={"stock": range(10)}, actions=range(5),
+                      noise={0: 0.3, 1: 0.4, 2: 0.3}, discount=0.9)
+    """
+    objective, began = Objective.of(settings), time.perf_counter()
+    _check_arguments(step, chance, store)
+    check_actions(actions)
+    box, listed_noise, endings = (
+        Box.of(states),
+        Noise.of(noise, chance is not None),
+        Terminal(terminal),
+    )
+    starts = _starts(box, settings.get("start"))
+    _refuse_beyond_memory(box.size, 0, box_only=bool(starts))
+    actions = endings.limiting(actions if callable(actions) else listed_actions(actions) or ())
+    maker = _Maker(step, chance, box, listed_noise, actions, starts, -objective.sign * np.inf)
+    choices, codes = maker.choices(checked_wish(compile))
+    stepper, choices = (
+        maker.stepper(list(choices.actions)),
+        choices.named(settings.get("state_names")),
+    )
+    if not choices.pair_count:
+        raise ModelError("No state has an available action, so there is nothing to decide.")
+    rows = BlockRows(stepper, choices, codes, block_edges(choices, len(listed_noise.values)))
+    sample = rows.pairs(np.array(spread(choices.pair_count)))
+    outcomes = len(listed(stepper, sample).reward) / len(sample.code)
+    if stepper.native is None:
+        cases = list(zip(sample.code.tolist(), sample.action.tolist(), strict=True))
+        stepper.refuse_drawing(cases, max(time.perf_counter() - began, 1e-6 * choices.pair_count))
+    size, declared = round(outcomes * choices.pair_count), endings.among(choices)
+    if store is None:
+        store = size <= SMALL * (3 if outcomes <= _FEW_OUTCOMES else 1)
+    if not store and (model := _unstored(rows, step, chance, objective, settings, size)):
+        return model
+    if size > MAX_TRANSITIONS:
+        raise ModelError(
+            f"The table would have {size:,} transitions, and the limit is {MAX_TRANSITIONS:,}.",
+            Remedy("Leave out {store}.", store=True),
+        )
+    raw = listed(stepper, rows.pairs(np.arange(choices.pair_count)))
+    ending = choices.states.take(np.flatnonzero(choices.counts == 0))  # all in the box are meant
+    model = build_mdp(choices, raw, settings, terminal=declared or ending)
+    return model._sharing(compiled=stepper.native is not None)
+
+
+class _Maker:
+    """Finds a model's states and actions, and compiles its code for the actions that it has."""
+
+    def __init__(
+        self,
+        step: Any,
+        chance: Any,
+        box: Box,
+        noise: Noise,
+        actions: Actions,
+        starts: list[int],
+        worst: float,
+    ) -> None:
+        self._parts, self._worst = (step, chance, box, noise), worst
+        self._box, self._starts, self._varying = box, starts, callable(actions)
+        self._outcomes = len(noise.values)
+        self._stepper: Stepper | None = None
+        self._wish: bool | None = None
+        # States that are never reached may be ones for which the code makes no sense.
+        self._offers = Offers(box, actions, starts[:200] or spread(box.size))
+        self._cases: list[tuple[int, Any]] = []
+        self._note_cases(self._offers.examples)
+
+    def _note_cases(self, codes: Iterable[int]) -> None:
+        for turn, code in enumerate(codes):
+            if offered := self._offers.of(code):
+                self._cases.append((code, self._offers.known[offered[turn % len(offered)]]))
+
+    def choices(self, wish: bool | None) -> tuple[Choices, np.ndarray | None]:
+        offers, box = self._offers, self._box
+        each = float(np.mean([len(offered) for offered in offers.examples.values()]))
+        large = box.size * max(each, 1) * self._outcomes >= _WORTH_COMPILING
+        self._wish = wish if wish is not None else None if large else False
+        codes = acting = None
+        if not self._starts:
+            _refuse_beyond_memory(box.size, round(box.size * each))
+        if self._wish is not False:
+            try:
+                offers.compile()
+            except Unsupported as obstacle:
+                if wish:
+                    raise obstacle.as_error() from None
+        if self._starts:
+            marks = reachable(offers, lambda: self.stepper(offers.known), self._starts, box.size)
+            if marks.min() < 2:
+                acting = marks[codes := np.flatnonzero(marks).astype(np.int32)] == 2
+            going_on = np.flatnonzero(marks == 2)
+            _refuse_beyond_memory(len(going_on), round(len(going_on) * each))
+            self._note_cases(going_on[spread(len(going_on))].tolist())
+            self._stepper = None  # so that it is compared with Python on states from all over
+        every = np.arange(box.size, dtype=np.int32) if codes is None else codes
+        choices = offers.choices(box.labels(codes), every, acting)
+        _refuse_beyond_memory(len(every), choices.pair_count)
+        return choices, codes
+
+    def stepper(self, actions: list[Any]) -> Stepper:
+        if self._stepper is None or self._stepper.actions != actions:
+            self._stepper = Stepper(*self._parts, actions, self._worst)
+            if self._wish is not False:
+                positions = {action: at for at, action in enumerate(actions)}
+                self._stepper.compile([(code, positions[action]) for code, action in self._cases])
+            if self._wish and self._stepper.obstacle is not None:
+                raise self._stepper.obstacle.as_error()
+        return self._stepper
+
+
+def _unstored(
+    rows: BlockRows, step: Any, chance: Any, objective: Objective, settings: Settings, size: int
+) -> MDP | None:
+    """Run the step on every pair, to check it. None if the model needs its table after all."""
+    choices, allowed = rows.choices, np.ones(rows.choices.pair_count, np.bool_)
+    start = start_probabilities(choices, settings.get("start"))
+
+    def check(block: int) -> Facts:
+        made, _, facts = rows.make(block)
+        first = rows.first_pair(block)
+        for pair in first[0] + np.flatnonzero(np.isnan(made.reward))[:1]:
+            alone = np.arange(choices.pair_count) == pair
+            raw = listed(rows.stepper, rows.pairs(np.array([pair])))
+            raise ModelError(next(find_faults(choices.keeping(alone), raw, objective), _TOO_LARGE))
+        allowed[first[0] : first[-1]] = np.isfinite(made.reward)
+        return facts
+
+    facts = rows.each(check, size, "Checking the model")
+    if not allowed.all():
+        rows.choices = choices.keeping(allowed)
+        for state in choices.states.take(
+            np.flatnonzero((rows.choices.counts == 0) & (choices.counts > 0))[:1]
+        ):
+            rows.choices = choices
+            if size <= MAX_TRANSITIONS:
+                return None
+            raise ModelError(
+                f"In state {brief(state)} no action is feasible, which a model too large to store "
+                "does not allow. Give it an action, or keep other states from leading there.",
+                Remedy("If it ends the episode, list it in {terminal}.", terminal=...),
+            )
+    model = UnstoredMDP(
+        rows.choices,
+        objective,
+        start,
+        final_value_array(choices, settings.get("final_values")),
+        time_limit(settings),
+        compiled=rows.stepper.native is not None,
+        step=step,
+        chance=chance,
+        recipe=Recipe.of(rows, facts),
+    )
+    vars(model)["rows"] = rows
+    return model.fitted(settings.get("start") is None)
+
+
+_TOO_LARGE = "The rewards are too large to add up. Scale them down."
+
+
+def _check_arguments(step: Any, chance: Any, store: Any) -> None:
+    for name, function in {"step": step, "chance": chance or step}.items():
+        try:
+            inspect.signature(function).bind(*range(3))
+        except TypeError:
+            raise ModelError(f"Give a function {name}(state, action, noise).") from None
+        except ValueError:  # some built-in functions do not say what they take
+            pass
+    if store not in (None, False, True):
+        raise ModelError(Remedy("Give {store} as True or False, or leave it out.", store=...))
+
+
+def _starts(box: Box, start: Any) -> list[int]:
+    is_lottery = isinstance(start, Mapping) and set(start) != set(box.names)
+    codes = []
+    for state in () if start is None else start if is_lottery else [start]:
+        codes.append(box.code_of(dict(state) if isinstance(state, Mapping) else state))
+        if codes[-1] == OUTSIDE:
+            raise ModelError(f"The start {brief(state)} is not a state: {box.fault(state)}.")
+    return list(dict.fromkeys(codes))
+
+
+def _refuse_beyond_memory(states: int, pairs: int, box_only: bool = False) -> None:
+    """A search of a box takes a few bytes for each state, and only where it goes."""
+    need, have = states * _STATE_BYTES + pairs * _PAIR_BYTES, memory_size()
+    if (need > have and not box_only) or max(states, pairs) > MAX_PAIRS:
+        more = f" and about {pairs:,} pairs of state and action" if pairs else ""
+        raise ModelError(
+            f"The model has {states:,} states{more}, and would take at least {need / 1e9:,.0f} GB "
+            f"to solve. The limits are this machine's {have / 1e9:,.0f} GB, and {MAX_PAIRS:,} "
+            "states or pairs. Give the parts fewer values, or learn on from_simulator."
+        )

@@ -1,0 +1,152 @@
+"""Which actions each state of a box has, and which states they can reach."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bellmark._jit import lean_kernel
+from bellmark.base.errors import ModelError, brief
+from bellmark.base.progress import progress
+from bellmark.compiling.offers import offers_routine
+from bellmark.model.choices import Choices, offsets
+from bellmark.model.labels import Labels
+from bellmark.model.policy import Actions, actions_in
+from bellmark.sources.code.listing import MAX_OUTCOMES
+from bellmark.sources.dynamics.box import Box
+from bellmark.sources.dynamics.stepper import WORDS, Caller, Stepper, calling
+
+_SLICE = 30_000_000  # words written, between looks at progress and Ctrl-C
+
+
+class Offers:
+    """The actions of the states of a box, by position among all that have been met."""
+
+    def __init__(self, box: Box, actions: Actions, examples: Sequence[int]) -> None:
+        self._box, self._actions = box, actions
+        self.native: Any = None
+        self._positions: dict[Any, int] = {}
+        self.examples = {code: self.of(code) for code in examples}
+        if callable(actions) and (numbers := _as_range(self.known)):
+            self._positions = {action: at for at, action in enumerate(numbers)}
+            self.examples = {code: self.of(code) for code in examples}
+
+    @property
+    def known(self) -> list[Any]:
+        return list(self._positions)
+
+    def of(self, code: int) -> list[int]:
+        offered = actions_in(self._actions, state := self._box.state_at(code))
+        if len(set(offered)) < len(offered):
+            raise ModelError(f"In state {brief(state)}, an action is repeated. List it once.")
+        positions = self._positions
+        return [positions.setdefault(_plain(action), len(positions)) for action in offered]
+
+    def compile(self) -> None:
+        from bellmark.compiling.native import Native
+
+        state_at = self._box.state_at
+        routine = offers_routine(lambda vector: state_at(int(vector[0])), self._actions, self.known)
+        native = Native(routine, lambda: MAX_OUTCOMES)
+        native.check((np.array([code], float), 0) for code in self.examples)
+        self.native = native
+
+    def caller(self) -> Any:
+        def in_python(code: int, _: int, out: np.ndarray) -> int:
+            if len(positions := self.of(code)) > len(out):
+                raise ModelError(
+                    f"A state has {len(positions):,} actions. The limit is {len(out):,}."
+                )
+            out[: len(positions)] = positions
+            return len(positions)
+
+        return calling(self.native, in_python, MAX_OUTCOMES)
+
+    def choices(self, states: Labels, codes: np.ndarray, acting: np.ndarray | None) -> Choices:
+        """For the states with these `codes`, of which only those that are `acting` have any."""
+        counts = np.zeros(len(codes), np.int32)
+        if not callable(self._actions) and acting is None:
+            counts[:], every = len(self._positions), np.arange(len(self._positions), dtype=np.int32)
+            return Choices(states, Labels(self.known), offsets(counts), np.tile(every, len(codes)))
+        (caller, _), chunks, done = self.caller(), [], 0
+        asked = codes if acting is None else np.where(acting, codes, -1)
+        while done < len(codes):
+            chunk = np.empty(2 * MAX_OUTCOMES, np.int32)
+            done, size = _list_offers(caller, asked, done, counts, chunk)
+            chunks.append(chunk[:size])
+        pair_action, known = np.concatenate(chunks), self.known
+        used = np.flatnonzero(np.bincount(pair_action, minlength=len(known)))
+        if len(used) < len(known):
+            pair_action = np.searchsorted(used, pair_action).astype(np.int32)
+        return Choices(states, Labels(known[at] for at in used), offsets(counts), pair_action)
+
+
+@lean_kernel
+def _list_offers(
+    caller: Caller, codes: np.ndarray, done: int, counts: np.ndarray, chunk: np.ndarray
+) -> tuple[int, int]:
+    used = 0
+    while done < len(codes) and used <= len(chunk) - len(caller.out):
+        counts[done] = caller.call(codes[done], 0) if codes[done] >= 0 else 0
+        for at in range(counts[done]):
+            chunk[used + at] = caller.out[at]
+        done, used = done + 1, used + counts[done]
+    return done, used
+
+
+def reachable(
+    offers: Offers, stepper_for: Callable[[], Stepper], starts: list[int], size: int
+) -> np.ndarray:
+    """For each state of the box: 0 if it is never reached, 1 if only by terminating, or else 2."""
+    marks, waiting = np.zeros(size, np.int8), np.empty(size, np.int32)
+    marks[starts], waiting[: len(starts)] = 2, starts
+    tally, (offering, _) = np.array([len(starts)] * 2), offers.caller()
+    with progress("States reached") as report:
+        while tally[0] and tally[1] < size:
+            stepping, _kept = (stepper := stepper_for()).caller()
+            _search(offering, stepping, len(stepper.actions), stepper.worst, marks, waiting, tally)
+            report(tally[1])
+    return marks
+
+
+@lean_kernel
+def _search(
+    offering: Caller,
+    stepping: Caller,
+    actions: int,
+    worst: float,
+    marks: np.ndarray,
+    waiting: np.ndarray,
+    tally: np.ndarray,
+) -> None:
+    """A slice of the search. It stops early at an action that `stepping` does not know."""
+    work, out = 0, stepping.out
+    while tally[0] and tally[1] < len(marks) and work < _SLICE:
+        code = waiting[tally[0] - 1]
+        count = offering.call(code, 0)
+        for at in range(count):
+            if offering.out[at] >= actions:
+                return
+        tally[0] -= 1
+        for at in range(count):
+            size = stepping.call(code, int(offering.out[at]))
+            work += size + WORDS
+            for word in range(0, size, WORDS):
+                size = 0 if out[word + 1] == worst else size  # a forbidden action leads nowhere
+            for word in range(0, size, WORDS):
+                target = int(out[word])
+                if target < 0:
+                    marks[-1 - target] = max(marks[-1 - target], 1)
+                elif marks[target] < 2:
+                    marks[target], waiting[tally[0]] = 2, target
+                    tally[0], tally[1] = tally[0] + 1, tally[1] + 1
+
+
+def _plain(action: Any) -> Any:
+    return action.item() if isinstance(action, np.generic) else action
+
+
+def _as_range(actions: list[Any]) -> range | None:
+    if set(map(type, actions)) != {int} or max(actions) - min(actions) > 2 * len(actions):
+        return None
+    return range(min(actions), max(actions) + 1)
