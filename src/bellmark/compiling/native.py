@@ -18,6 +18,9 @@ from bellmark.compiling.tracing.values import EXACT, Node, Number, Ref, Run
 Routine = Callable[[np.ndarray, int, np.ndarray, Any], int]
 """`routine(state, action, out, rng)` calls a user's code, and says how much of `out` it wrote."""
 
+MOST_DECLINED = 0.2
+"""Code that leaves a greater share of its calls to Python is not worth having."""
+
 _SIGNATURE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 _MOST_TRACES = 5
 _LEAST_CASES = 8

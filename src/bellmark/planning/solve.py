@@ -98,8 +98,8 @@ def _without_table(mdp: Any, aim: float, guess: Any, checkpoint: Any, executor: 
                 raise Interrupted("Stopped before the first pass was over.") from None
     if mdp.objective.horizon is not None:
         mdp = mdp.replace(horizon=len(answer.pairs))
-    kept = "The solution so far is this exception's `partial`."
-    advice = passes.checkpoint.advice if passes.checkpoint else Remedy(kept).as_command("")
+    kept = Remedy("The solution so far is this exception's `partial`.").as_command("")
+    advice = passes.checkpoint.advice if passes.checkpoint else kept
     said = f"Stopped after {answer.work}, with an error bound of {answer.bound:.2g}."
     raise Interrupted(Message(said, advice), _solution(mdp, answer, ()))
 

@@ -55,10 +55,11 @@ class TestInterpreted:
             (lambda s, a: {"bias": 1, "push": (a - 1) * s[1], "left": s[0] < -0.5}, True),
             (lambda s: [1.0, math.sin(s[0])], True),
             (lambda s, a: {"a": s[1]} if s[0] < -0.5 else {"b": s[0]}, False),
-            (lambda s, a: (1.0, (int(-s[0] * 1e9) ** 3) % 7 / 7), False),  # overflows in Numba
+            (lambda s, a: (1.0, (int(-s[0] * 1e9) ** 3) % 7 / 7), False),  # too large a number
         ],
     )
-    def test_a_compiled_function_learns_as_it_does_in_python(self, features, compiles):
+    def test_a_compiled_function_learns_as_it_does_in_python(self, features, compiles, monkeypatch):
+        monkeypatch.setattr("bellmark.learning.linear.native._WORTH_COMPILING", 0)
         car, calls = bm.problems.mountain_car(), []
 
         def counted(*arguments):

@@ -57,7 +57,7 @@ def compiled_features(
 
 
 def _compiled(features: FeatureFunction, adapter: CompiledAdapter) -> Any:
-    from bellmark.compiling.native import Native, try_tracing
+    from bellmark.compiling.native import MOST_DECLINED, Native, try_tracing
     from bellmark.compiling.packing import Packing
 
     states, engine, actions = adapter.sample(_TRIAL_STATES), adapter.engine, list(adapter.actions)
@@ -98,5 +98,6 @@ def _compiled(features: FeatureFunction, adapter: CompiledAdapter) -> Any:
     by_action = of_state and not features.per_state
     keys += [tuple(name[0] if by_action else name for name in names[each]) for each in actions]
     native = Native(routine, lambda: min(sizes))
-    native.check(cases)
+    if native.check(cases) > MOST_DECLINED:
+        return None
     return native, [names[action] for action in actions]

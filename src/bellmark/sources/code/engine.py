@@ -14,7 +14,7 @@ from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
 from bellmark.base.random import Random
 from bellmark.compiling.calling import call_native
-from bellmark.compiling.native import Native, try_tracing
+from bellmark.compiling.native import MOST_DECLINED, Native, try_tracing
 from bellmark.compiling.obstacles import Unsupported
 from bellmark.compiling.offers import offers_routine, quickest
 from bellmark.compiling.packing import Misfit, Packing
@@ -99,7 +99,7 @@ class CompiledRules:
             _LEAST_ACTION_ROOM * self.varying, len(self.actions) * (1 + 3 * self.varying)
         )
         self._compile(self.states)
-        if self._compare(trial) > 0.2:
+        if self._compare(trial) > MOST_DECLINED:
             raise Unsupported("meets numbers too large for the machine in many states")
         self.plain = not self.varying and self._are_plain([state for state, _ in trial])
 
