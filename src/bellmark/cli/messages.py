@@ -8,7 +8,7 @@ from bellmark.base.messages import Made, Setting, worded
 from bellmark.base.words import inert
 from bellmark.cli.names import spelled
 
-PYTHON_ONLY = {"action_axis", "chance", "compile", "max_states", "states", "store"}
+PYTHON_ONLY = {"action_axis", "chance", "compile", "max_states", "noise", "states", "store"}
 """Keywords of the builders that only a user's Python file calls."""
 _RENAMED = {"columns": "column", "executor": "cluster"}
 
