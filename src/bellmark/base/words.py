@@ -22,6 +22,8 @@ def inert(text: str) -> str:
 
 def encodable(text: str, encoding: str = "utf-8") -> str:
     """`text` with a stand-in or an escape for each character that `encoding` lacks."""
+    if text.isascii():
+        return text
     lacking = {
         ord(char): plain for char, plain in _PLAIN.items() if not char.encode(encoding, "ignore")
     }

@@ -25,14 +25,17 @@ def with_parts(
             spread[name] = column
         if named:
             states, rows = column
+            headers = [_PREFIXES[name] + each for each in part_headers(states.names, table)]
+            if are_integer_rows(states) and rows.min(initial=0) >= 0:
+                spread |= zip(headers, states.items.T[:, rows].astype(np.int64), strict=True)
+                continue
             if id(states) not in parts:
                 parts[id(states)] = [
                     _column(states, at, as_cells) for at in range(len(states.names))
                 ]
-            headers = part_headers(states.names, table)
             for header, (values, places) in zip(headers, parts[id(states)], strict=True):
                 cells = np.append(places, np.nan if values is None else -1)[rows]
-                spread[_PREFIXES[name] + header] = cells if values is None else (values, cells)
+                spread[header] = cells if values is None else (values, cells)
     return spread
 
 

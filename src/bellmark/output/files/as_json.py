@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,12 @@ def dumps(value: Any) -> str:
             return str(int(value))
         case Result():
             return dumps(value.fields())
-        case ResultTable():
+        case ResultTable() if value:
             table = with_signs(with_parts(value, lambda states: True))
-            row = ", ".join(json.dumps(name).replace("%", "%%") + ": %s" for name in table)
-            rows = zip(*map(_texts, table.values()), strict=True)
+            forms, columns = zip(*map(_slots, table.values()), strict=True)
+            keys = (json.dumps(name).replace("%", "%%") for name in table)
+            row = ", ".join(map("{}: {}".format, keys, forms))
+            rows = zip(*chain(*columns), strict=True)
             return f"[{', '.join(map(f'{{{row}}}'.__mod__, rows))}]"
         case Mapping():
             pairs = (f"{json.dumps(str(k))}: {dumps(v)}" for k, v in with_signs(value).items())
@@ -33,7 +36,8 @@ def dumps(value: Any) -> str:
         case tuple() | list():
             return f"[{', '.join(map(dumps, value))}]"
         case Labels() | np.ndarray() if getattr(value, "ndim", 1):
-            return f"[{', '.join(_texts(value))}]"
+            form, columns = _slots(value)
+            return f"[{', '.join(map(form.__mod__, zip(*columns, strict=True)))}]"
         case np.generic() | np.ndarray():
             return dumps(value.item())
         case float() if not math.isfinite(value):
@@ -43,15 +47,19 @@ def dumps(value: Any) -> str:
     return json.dumps(value if isinstance(value, float) else str(value))
 
 
-def _texts(column: Any) -> list[str]:
-    """Each entry as JSON. Python's own text for numbers, and for lists of them, is that already."""
-    if isinstance(column, tuple):
-        return list(map([*_texts(column[0]), "null"].__getitem__, column[1].tolist()))
-    if isinstance(column, Labels) and are_integer_rows(column):
-        return list(map(str, column.items.tolist()))
+def _slots(column: Any) -> tuple[str, list[Any]]:
+    """A % format for one entry, and the columns that fill it. Numbers go in as they are."""
+    labels, rows = column if isinstance(column, tuple) else (column, np.arange(len(column)))
+    if isinstance(labels, Labels) and are_integer_rows(labels) and rows.min(initial=0) >= 0:
+        parts = labels.items.T[:, rows].tolist()
+        return f"[{', '.join(['%d'] * len(parts))}]", parts
     if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "iuf":
-        return list(map(str, np.where(np.isfinite(column), column.astype(object), "null")))
-    return list(map(dumps, column.tolist() if isinstance(column, np.ndarray) else column))
+        cells = column.tolist()
+        for row in np.flatnonzero(~np.isfinite(column)).tolist():
+            cells[row] = "null"
+        return "%s", [cells]
+    texts = list(map(dumps, labels.tolist() if isinstance(labels, np.ndarray) else labels))
+    return "%s", [map([*texts, "null"].__getitem__, rows.tolist())]
 
 
 def with_signs(fields: Mapping[Any, Any]) -> dict[Any, Any]:

@@ -23,7 +23,7 @@ _LONGEST_BOXED = 500  # Rich lays out about 3,000 rows a second
 def parts(summary: Summary, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
     blocks = [each for block in _blocks(summary, options.max_width) for each in ("", block)]
     for text, style, _ in console.render(Group(*blocks[1:]), options):
-        yield Segment(text if text.isascii() else words.encodable(text, options.encoding), style)
+        yield Segment(words.encodable(text, options.encoding), style)
 
 
 def _blocks(summary: Summary, width: int) -> Iterator[RenderableType]:
