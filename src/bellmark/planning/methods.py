@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellmark.base.errors import check_count, counted
+from bellmark.base.errors import ConvergenceError, check_count, counted
 from bellmark.base.progress import progress
 from bellmark.planning.bellman import Answer, Residual
 from bellmark.planning.bounds import prove
@@ -100,7 +100,11 @@ class LinearProgram(Method):
         return policy_iteration(table, aim, pairs).after("linear program")
 
     def best_gain(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
-        return best_gain(table, optimal_gain_pairs(table), aim).after("linear program")
+        try:
+            pairs = optimal_gain_pairs(table)
+        except ConvergenceError:  # long-run frequencies can be far below HiGHS's tolerances
+            return Automatic().best_gain(table, aim, guess).after("linear program, which failed")
+        return best_gain(table, pairs, aim).after("linear program")
 
 
 class _Sweeping(Method):
