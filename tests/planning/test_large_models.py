@@ -186,3 +186,21 @@ def test_a_lake_on_which_a_tie_can_be_paced_almost_for_ever_is_still_proved(side
     best = bm.solve(lake, tol=1e-6)
     assert best.values == pytest.approx(direct_values(lake, best.policy), abs=1e-9)
     assert (best.values >= bm.solve(lake.replace(horizon=2000)).values - 1e-9).all()
+
+
+@pytest.mark.parametrize("method", [None, bm.ValueIteration(), bm.PolicyIteration()], ids=str)
+@pytest.mark.parametrize("objective", [{"discount": 0.99}, {"discount": 1}, {"average": True}])
+def test_any_initial_values_lead_to_the_same_answer(objective, method):
+    mdp = (
+        bm.problems.tandem_queue(15, **objective) if objective.get("discount") != 1 else maze(15, 0)
+    )
+    cold, other = bm.solve(mdp), bm.solve(bm.problems.tandem_queue(5, discount=0.5))
+    for initial in cold, other, lambda state: 100 * np.sin(state[0]):
+        warm = bm.solve(mdp, method, initial=initial)
+        assert warm.start_value == pytest.approx(cold.start_value, abs=2e-6)
+
+
+def test_an_earlier_solution_saves_rounds():
+    earlier, mdp = bm.solve(bm.problems.tandem_queue(50)), bm.problems.tandem_queue(50, fee=4.001)
+    cold, warm = (bm.solve(mdp, initial=each).method.split()[2] for each in (None, earlier))
+    assert 2 * int(warm) < int(cold)

@@ -1,5 +1,6 @@
 """Expectimax from one state, and the points at which the best policy changes."""
 
+import math
 from collections import Counter
 
 import pytest
@@ -81,3 +82,16 @@ def test_a_tie_at_a_sample_or_an_end_makes_no_extra_breakpoint(objective):
 def test_a_model_that_cannot_be_solved_is_named_by_its_number():
     with pytest.raises(bm.ModelError, match=r"At 0\.5: .* is \+inf"):
         bm.sensitivity(lambda step: bm.problems.grid_4x3(step_reward=step), 0.5, 1)
+
+
+@pytest.mark.parametrize("objective", [{"discount": 0.9}, {"horizon": 3}])
+@pytest.mark.parametrize(("peak", "excess"), [(0.507, 1e-3), (0.1, 1e-6), (0.9321, 1e-4)])
+def test_a_change_between_two_samples_is_found(objective, peak, excess):
+    def build(x):
+        win = 0.5 * (1 + excess) * math.exp(-(((x - peak) / 0.1) ** 2))
+        rules = {"safe": [(1, "end", 0.5)], "bet": [(win, "end", 1), (1 - win, "end", 0)]}
+        return model({0: rules}, **objective)
+
+    half = 0.1 * math.sqrt(math.log1p(excess))
+    found = bm.sensitivity(build, 0, 1).breakpoints
+    assert found == pytest.approx([peak - half, peak + half], abs=1e-6)

@@ -17,7 +17,7 @@ from bellmark.base.messages import Remedy
 from bellmark.planning.linalg.elimination import minimum_degree_order
 from bellmark.planning.linalg.rows import Rows
 
-MOST_WORK = 2_000_000
+_MOST_WORK = 1e8  # steps times their digits: a few seconds
 _NO_LEAK = Decimal("1e-100000000")  # far below the chance of any path
 _FLOAT_RANGE = 340  # digits, beyond which a bias would overflow
 
@@ -27,7 +27,7 @@ def digits(count: int) -> AbstractContextManager[Any]:
 
 
 def as_dicts(rows: Rows) -> list[dict[int, Decimal]]:
-    _check_work(rows.cost * 10)
+    _check_work(rows.cost)
     found: list[dict[int, Decimal]] = [{} for _ in range(rows.size)]
     columns = rows.source.tolist(), rows.target.tolist(), rows.probability.tolist()
     with digits(40):  # the same chances, whatever digits the caller works in
@@ -83,16 +83,20 @@ def decimal_shares(chain: Rows, start: np.ndarray) -> np.ndarray:
         return np.array([each * _NO_LEAK for each in visits], float)
 
 
-def decimal_gain_and_bias(chain: Rows, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    with digits(2 * _FLOAT_RANGE + 30):
+def decimal_gain_and_bias(
+    chain: Rows, reward: np.ndarray, stay: float = np.inf
+) -> tuple[np.ndarray, np.ndarray]:
+    """`stay` is about how many steps the chain takes to settle."""
+    places = int(min(np.log10(stay) + 30, _FLOAT_RANGE))
+    with digits(2 * places):
         gain = [x * _NO_LEAK for x in DecimalEquations(chain, _NO_LEAK).solve(reward.tolist())]
         excess = [Decimal(paid) - mean for paid, mean in zip(reward.tolist(), gain, strict=True)]
-        bias = DecimalEquations(chain, Decimal(10) ** -_FLOAT_RANGE).solve(excess)
+        bias = DecimalEquations(chain, Decimal(10) ** -places).solve(excess)
         return np.array(gain, float), np.array(bias, float)
 
 
 def _check_work(work: int) -> None:
-    if work > MOST_WORK:
+    if work * (decimal.getcontext().prec + 100) > _MOST_WORK:
         raise ConvergenceError(
             "The process takes too long to settle for float64, and is too large for more digits.",
             Remedy("Give a {discount} below 1, or a {horizon}.", discount=..., horizon=...),

@@ -5,7 +5,7 @@ and multigrid one that spreads slowly in several dimensions. So they race: see r
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf, log10
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from bellmark.base.errors import ConvergenceError
 from bellmark.planning.linalg.elimination import Factors, Ordered, minimum_degree_order
-from bellmark.planning.linalg.krylov import Steps, bicgstab, centre, dot, gcr, sweeps
+from bellmark.planning.linalg.krylov import bicgstab, centre, dot, gcr, sweeps
 from bellmark.planning.linalg.multigrid import Multigrid
 from bellmark.planning.linalg.paths import is_deterministic, path_sums
 from bellmark.planning.linalg.race import CALL, Race, Trial
@@ -67,6 +67,9 @@ class IterativeSolver:
         self._chain, self._discount, self._transposed = chain, discount, transposed
         self._race, self._live = race or Race(), _NO_STATES if live is None else live
         self._pass = chain.cost + 2 * chain.size + CALL
+        # Beside long rows, it costs little to keep the earlier Krylov steps.
+        window = min(chain.cost // chain.size, 30, _WINDOW_ROOM // chain.size)
+        self._window = window if window >= 8 else 0
         self._prepared: dict[str, tuple[Ordered, Any]] = {}
 
     def solve(self, b: np.ndarray, share: float) -> np.ndarray:
@@ -83,7 +86,7 @@ class IterativeSolver:
         residual /= finite(scale) or 1.0
         wanted = -log10(share) if scale else 0.0
         while wanted > 0:
-            costs = {name: self._costs(name) for name in METHODS}
+            costs = self._costs()
             prices = {name: setup + max(wanted, 1) * pace for name, (setup, pace) in costs.items()}
             name = min(prices, key=prices.__getitem__)
             if prices[name] > _LAST_RESORT * max(wanted, 1):
@@ -99,39 +102,43 @@ class IterativeSolver:
             np.add(x, level / (1 - self._discount), out=x, where=live)
         return finite(x)
 
-    def _costs(self, name: str) -> tuple[float, float]:
-        """The passes that a method should take to begin, and for each digit."""
-        setup, per_digit, prepare, _ = METHODS[name]
-        if prepare and self._chain.stored is None:
-            return inf, inf
-        dearer = WIDE if prepare and isinstance(self._chain, Product) else 1
-        setup = 0 if name in self._prepared else dearer * setup
-        return setup, self._race.per_digit.get(name, dearer * per_digit)
+    def _costs(self) -> dict[str, tuple[float, float]]:
+        """The passes that each method should take to begin, and for each digit."""
+        chain, known, costs = self._chain, self._race.per_digit, {}
+        dearer = 1 if isinstance(chain, Rows) else WIDE if chain.stored else inf
+        for name, (setup, per_digit, prepare, _) in METHODS.items():
+            if prepare:
+                setup, per_digit = (
+                    0 if name in self._prepared else dearer * setup,
+                    dearer * per_digit,
+                )
+            costs[name] = setup, known.get(name, per_digit)
+        if dearer == WIDE and self._window:  # then a Krylov step costs no more than a sweep
+            del costs["sweep"]
+        return costs
 
     def _run(
         self, trial: Trial, x: np.ndarray, left: np.ndarray, wanted: float
     ) -> tuple[float, float]:
         """Improve `x` and the residual `left`. Gives the digits gained, and the constant taken."""
-        live, step, residual, ordered = self._live, np.zeros(len(x)), left.copy(), None
-        cost, window = (
-            self._pass + 4 * len(x),
-            min(self._chain.cost // len(x), 30, _WINDOW_ROOM // len(x)),
-        )
-        steps: Steps
-        if METHODS[trial.name].prepare:
-            ordered, helper = self._prepare(trial.name)
-            if helper is None:
-                self._race.per_digit[trial.name] = inf
-                return 0.0, 0.0
-            residual, cost = left.take(ordered.order), helper.cost + 5 * len(x) + 2 * CALL
-            steps = bicgstab(helper.apply, live.take(ordered.order[: len(live)]), step, residual)
-        elif trial.name == "sweep":
-            steps, cost = sweeps(self._expect, self._discount, live, step, residual), self._pass
-        elif window >= 8:  # beside rows this long, keeping the earlier steps costs little
-            steps = gcr(self._times, window, live, step, residual)
+        live, size, name = self._live, len(x), trial.name
+        follow = partial(trial.follow, first=dot(left, left), wanted=wanted, one_pass=self._pass)
+        if name == "sweep":
+            return follow(sweeps(self._expect, self._discount, live, x, left), self._pass)
+        if name == "Krylov step" and self._window:
+            return follow(gcr(self._times, self._window, live, x, left), self._pass + 4 * size)
+        # BiCGStab may make things worse, so its work is kept apart until it is done.
+        step, ordered = np.zeros(size), None
+        if name == "Krylov step":
+            residual, apply, cost = left.copy(), self._times, self._pass + 4 * size
         else:
-            steps = bicgstab(self._times, live, step, residual)
-        digits, level = trial.follow(steps, dot(left, left), wanted, cost, self._pass)
+            ordered, helper = self._prepare(name)
+            if helper is None:
+                self._race.per_digit[name] = inf
+                return 0.0, 0.0
+            residual, live = left.take(ordered.order), live.take(ordered.order[: len(live)])
+            apply, cost = helper.apply, helper.cost + 5 * size + 2 * CALL
+        digits, level = follow(bicgstab(apply, live, step, residual), cost)
         if not digits > 0:
             return 0.0, 0.0
         if ordered is not None:

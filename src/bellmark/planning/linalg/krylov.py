@@ -146,6 +146,8 @@ def _gcr(
     for state in range(len(x)):
         own_step[state], own_effect[state] = scale * own_step[state], scale * effect[state]
     length, means[slot] = dot(own_effect, residual), scale * mean
+    if not np.isfinite(length):
+        return np.nan, 0.0
     return _advance(x, residual, length, own_step, own_effect, 1.0), -length * means[slot]
 
 

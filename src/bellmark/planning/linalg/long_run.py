@@ -33,9 +33,10 @@ def gain_and_bias(
             if (level := _poisson(equations, chain, relative, None)) is not None:
                 return live * gain, live * (relative - level[0])
     long_run = LongRun(chain)
-    if patient and long_run.until_anchor.longest_stay > _LONG_STAY:
+    if patient and (stay := long_run.until_anchor.longest_stay) > _LONG_STAY:
         with contextlib.suppress(ConvergenceError):
-            return decimal_gain_and_bias(chain, reward)
+            return decimal_gain_and_bias(chain, reward, stay)
+        long_run = LongRun(chain, long_run.class_shares)  # the next best is the best anchors
     return long_run.gain_and_bias(reward)
 
 
@@ -64,20 +65,21 @@ class LongRun:
     Periodic classes need no care, since nothing here waits for a distribution to settle.
     """
 
-    def __init__(self, chain: Rows) -> None:
+    def __init__(self, chain: Rows, visits: np.ndarray | None = None) -> None:
         self.chain, self.classes = chain, closed_classes(chain)
         self.recurrent = np.flatnonzero(self.classes >= 0)
-        self.anchors = self._busiest_states()
+        self.anchors = self._busiest_states(visits)
         kept = np.arange(chain.size)
         kept[self.anchors] = -1
         self._cut = chain.take(kept)
         self.until_anchor = Equations(self._cut, 1.0)
         self._visits = Equations(self._cut, 1.0, transposed=True)
 
-    def _busiest_states(self) -> np.ndarray:
+    def _busiest_states(self, visits: np.ndarray | None) -> np.ndarray:
         """One for each class. A rarely seen anchor would make the equations ill-conditioned."""
-        start = (self.classes >= 0) * 1.0
-        visits = IterativeSolver(self.chain, 1 - 1e-8, transposed=True).solve(start, 1e-3)
+        if visits is None:
+            solver = IterativeSolver(self.chain, NEARLY_ONE, transposed=True)
+            visits = solver.solve((self.classes >= 0) * 1.0, 1e-3)
         ranked = self.recurrent[np.argsort(-visits[self.recurrent], kind="stable")]
         return ranked[np.unique(self.classes[ranked], return_index=True)[1]]
 
@@ -85,7 +87,7 @@ class LongRun:
         return np.bincount(self.classes[self.recurrent], per_state[self.recurrent])
 
     @cached_property
-    def _shares(self) -> np.ndarray:
+    def class_shares(self) -> np.ndarray:
         """Each state's share of the time in its class, from its visits per round trip."""
         leaving = self.chain.take(self.anchors)
         entries = np.bincount(leaving.target, leaving.probability, self.chain.size)
@@ -98,13 +100,13 @@ class LongRun:
         """The long-run share of time in each state."""
         try:
             arriving = self._visits.solve(start)[self.anchors]
-            return self._shares * np.maximum(arriving, 0.0)[self.classes]
+            return self.class_shares * np.maximum(arriving, 0.0)[self.classes]
         except ConvergenceError:
             return decimal_shares(self.chain, start)
 
     def mean(self, per_state: np.ndarray) -> np.ndarray:
         """The long-run mean of `per_state`, from each state."""
-        means = self._class_sums(self._shares * per_state)
+        means = self._class_sums(self.class_shares * per_state)
         entered = means[self.classes[self.chain.target][self.classes[self.chain.target] >= 0]]
         common = entered[0] if len(entered) else 0.0
         transient = np.full(self.chain.size, common)

@@ -38,7 +38,7 @@ class Trial:
     """The passes that each would take to begin, and for a digit."""
 
     def follow(
-        self, steps: Steps, first: float, wanted: float, cost: float, one_pass: float
+        self, steps: Steps, cost: float, first: float, wanted: float, one_pass: float
     ) -> tuple[float, float]:
         """Take `steps` of this `cost`, from a sum of squares of `first`, for the digits `wanted`.
 

@@ -73,8 +73,9 @@ class _Search(InexactPolicyIteration):
             tolerance = self.target / 4 + 4 * self.residual.noise
             race.steps["Gauss-Seidel sweep"] += self._in_place.settle(self.values, tolerance)
         elif self._in_place is not None:
+            is_changing = self.changed > 0
             self.evaluate()
-            if self.changed:
+            if is_changing:
                 self._in_place.sweep(self.values, _SWEEPS)
                 race.steps["Gauss-Seidel sweep"] += _SWEEPS
         elif not begins_again:
@@ -93,7 +94,7 @@ class _Search(InexactPolicyIteration):
     def evaluate(self) -> None:
         ending = make_ending(self._table, self.choices)
         if ending is not self.choices:
-            self.choices[:], self._is_stale = ending, True
+            self.choices[:], self.changed = ending, self.changed + 1
             self.updated = chosen(self._table.backup(self.values), ending)
         super().evaluate()
 

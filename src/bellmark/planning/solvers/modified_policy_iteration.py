@@ -52,8 +52,9 @@ class InexactPolicyIteration:
         self.race, self.residual = Race(), Residual(0.0, 0.0, 0.0, 0.0)
         self.span = self.wanted = self._least = np.inf
         self.backups = self.waited = self.changed = 0
-        self._before, self._is_stale, self._skipped = self.choices.copy(), True, 0
-        self.spent = self._mark = self._pace = 0.0
+        """Actions `changed` since the last evaluation; rounds `waited` for the span to halve."""
+        self._before, self._skipped, self._latest = self.choices.copy(), 0, 0
+        self._mark = self._pace = 0.0
 
     def improve(self) -> None:
         """Make `choices` greedy for the values."""
@@ -61,36 +62,36 @@ class InexactPolicyIteration:
         self.residual = self.operator.backup(self.values, self.updated, self.choices)
         self.race.work += self.operator.cost + 2 * CALL
         self.span, self.backups = self.residual.span(self.operator.ends), self.backups + 1
-        self.changed = int(np.count_nonzero(self.choices != self._before))
-        self._is_stale |= self.changed > 0
-        self.spent, self._mark = self.race.work - self._mark, self.race.work
-        halved = self.span < self._least / 2
-        self._least, self.waited = (self.span, 0) if halved else (self._least, self.waited + 1)
+        self._latest = int(np.count_nonzero(self.choices != self._before))
+        self.changed += self._latest
+        if self.span < self._least / 2:
+            self._least, self.waited = self.span, 0
+        else:
+            self.waited += not self._skipped
 
     def advance(self) -> None:
         """Evaluate the policy, or just take the backup, if that changes more actions for the work.
 
-        It does where the policy changes along a line of states, one after another.
+        It does where backups are cheap, or the policy changes along a line of states, one by one.
         """
-        pace = self.changed / self.spent
-        if not self._skipped:
-            self._pace = pace
-            worth_trying = self.waited > 1 and 0 < self.changed < self.spent / self.operator.cost
-            skip = worth_trying
+        spent, self._mark = self.race.work - self._mark, self.race.work
+        if self._skipped:
+            skips = self._latest / spent >= self._pace and self._skipped < _PATIENCE
         else:
-            skip = pace > self._pace and self._skipped < _PATIENCE // 2
-        if skip:
-            self._skipped += 1
+            self._pace = self._latest / spent
+            is_cheap = self.operator.cost + 2 * CALL < _ROUGH * spent
+            skips = self._latest > 0 and (is_cheap or self._latest <= self.waited)
+        self._skipped = self._skipped + 1 if skips else 0
+        if skips:
             self.values, self.updated = self.updated, self.values
         else:
-            self._skipped = 0
             self.evaluate()
 
     def evaluate(self) -> None:
         """Move the values toward those of `choices`, by summing their residual along its chain."""
         operator = self.operator
-        if self._is_stale:
-            self._reduced, self._is_stale = operator.reduced(self.choices), False
+        if self.changed:
+            self._reduced = operator.reduced(self.choices)
             discount = NEARLY_ONE if self.average else operator.discount
             live = None if operator.ends or discount == 1 else self._reduced.live
             self._solver = IterativeSolver(self._reduced.chain, discount, self.race, live)
@@ -100,12 +101,13 @@ class InexactPolicyIteration:
             centre(change, self.choices >= 0)
         summed = self._solver.solve(self._reduced.restrict(change), self._share())
         self.values += self._reduced.lift(change, summed)
+        self.changed = 0
         if relative:
             centre(self.values, self.choices >= 0)
 
     def _share(self) -> float:
         """How much of the residual an evaluation may leave."""
-        last = min(max(self.target / self.span / 4, 1e-12), _ROUGH)
+        last = min(max(self.target / self.span / 3, 1e-12), _ROUGH)
         if not (self.changed or self.waited):
             return last
         if self.changed > self.operator.size / 2 and not self.waited:
