@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,13 @@ import bellmark as bm
 from benchmarks.harness import seconds, show_table, show_versions, verdict
 
 ROWS = 10_000_000
-ACTIONS, SUCCESSORS, EPISODE = 4, 5, 20
+ACTIONS, SUCCESSORS, EPISODE, PARTS = 4, 5, 20, 50
 FILES = {
     "table, numbered states": ("table", ROWS // (ACTIONS * SUCCESSORS), False),
     "table, named states": ("table", ROWS // (ACTIONS * SUCCESSORS), True),
     "log, 1,000 named states": ("log", 1_000, True),
     "log, 200,000 numbered states": ("log", 200_000, False),
+    "log, a million rows of 50 columns": ("wide", PARTS, False),
 }
 
 
@@ -44,8 +46,27 @@ def log(states: int, rng: np.random.Generator) -> pl.DataFrame:
     return steps.with_columns(reward=(pl.col("reward") + rng.normal(size=ROWS)).round(3))
 
 
+def wide(parts: int, rng: np.random.Generator) -> pl.DataFrame:
+    """Real, whole and categorical columns in turn, each blank in one row of 20."""
+    row = np.arange(ROWS // 10)
+    kinds = (
+        lambda: pl.Series(rng.normal(size=len(row)).round(4)),
+        lambda: pl.Series(rng.integers(80, size=len(row))),
+        lambda: pl.Series(["north", "east", "south", "west"])[rng.integers(4, size=len(row))],
+    )
+    state = {
+        f"x{at}": kinds[at % 3]().set(pl.Series(rng.random(len(row)) < 0.05), None)
+        for at in range(parts)
+    }
+    choice = {
+        "action": rng.integers(ACTIONS, size=len(row)),
+        "reward": rng.normal(size=len(row)).round(3),
+    }
+    return pl.DataFrame({"episode": row // EPISODE, "step": row % EPISODE, **state, **choice})
+
+
 def write(path: Path, kind: str, states: int, named: bool) -> None:
-    rows = (table if kind == "table" else log)(states, np.random.default_rng(0))
+    rows = {"table": table, "log": log, "wide": wide}[kind](states, np.random.default_rng(0))
     if named:
         names = ("state", "next_state", "action")
         rows = rows.with_columns(pl.format(f"{name[-5]}{{}}", name).alias(name) for name in names)
@@ -55,6 +76,8 @@ def write(path: Path, kind: str, states: int, named: bool) -> None:
 def measure(path: str, kind: str) -> dict[str, float]:
     """Run in a process of its own, so that the peak memory is that of loading."""
     read = bm.from_table if kind == "table" else bm.from_log
+    if kind == "wide":
+        read = partial(read, columns={"state": [f"x{at}" for at in range(PARTS)]})
     figures = {"ours": seconds(lambda: read(path, discount=0.95), repeats=2)}
     figures["memory"] = _peak_bytes() / 1e9
     figures["polars"] = seconds(lambda: pl.read_csv(path), repeats=2)

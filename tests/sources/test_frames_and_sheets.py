@@ -1,6 +1,7 @@
 """Nothing that a frame or a workbook says is dropped."""
 
 import datetime as dt
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ TIMES = {
     "periods": DAYS.to_period("D"),
     "offset": DAYS.tz_localize(dt.timezone(dt.timedelta(hours=5.5))),
     "zone": DAYS.tz_localize("Asia/Tokyo"),
+    "quarters": ["2025Q1", "2025Q2", "2024Q4"],
     "durations": DAYS - DAYS.min(),
     "unsigned": np.array([2, 3, 1], np.uint64),
 }
@@ -82,6 +84,19 @@ def test_a_policy_by_an_index_with_no_name():
     policy = pd.Series({"a": "go", "b": "stay"})
     for source in policy, policy.to_frame("action"), policy.to_frame("action").to_dict():
         assert bm.read_policy(source).actions(["b", "a"]) == ["stay", "go"]
+
+
+def test_an_index_that_a_file_keeps_apart(tmp_path):
+    ROWS.drop(columns="state").rename_axis("state").to_parquet(tmp_path / "log.parquet")
+    assert bm.from_log(tmp_path / "log.parquet", discount=0.9).states == (0, 1, 2)
+    with pytest.raises(bm.ModelError, match=r"'state': \['index'\]"):
+        bm.from_log(ROWS.set_index("state").to_dict(), horizon=1)
+
+
+def test_a_series_of_start_probabilities():
+    start = pd.Series({"b": 0.75, "a": 0.25})
+    model = bm.from_table([("a", "go", "b", 1, 0), ("b", "go", "a", 1, 0)], start=start, discount=0)
+    assert model.start.tolist() == [0.25, 0.75]
 
 
 def test_series_are_joined_by_their_labels():
@@ -144,6 +159,20 @@ def test_a_formula_with_no_value_is_refused_by_row(tmp_path, cell, value, messag
     path = book(tmp_path, lambda sheet, _: sheet.write_formula(cell, "=A1/A2", None, value))
     with pytest.raises(bm.ModelError, match=f"row 5, the {message}"):
         bm.from_table(path, discount=0.9)
+
+
+def test_an_empty_flag_is_refused_where_it_could_be_a_merged_cell(tmp_path):
+    rows = [["state", "action", "reward", "done"], ["a", "x", "1", "yes"], ["a", "y", "2", ""]]
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    xml = "".join(
+        f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in rows
+    )
+    with zipfile.ZipFile(path := tmp_path / "log.ods", "w") as file:
+        file.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        file.writestr("META-INF/manifest.xml", "<manifest/>")
+        file.writestr("content.xml", f'<table:table table:name="Log">{xml}</table:table>')
+    with pytest.raises(bm.ModelError, match="row 3, the done is empty, merged"):
+        bm.from_log(path, discount=0.9)
 
 
 def test_terminal_confirms_an_ending_that_looks_like_a_slip():

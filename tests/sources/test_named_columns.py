@@ -64,6 +64,20 @@ def test_a_word_among_measurements_is_refused_by_row(saved):
         bm.from_log(saved(text), columns={"state": PARTS}, discount=0.9)
 
 
+@pytest.mark.parametrize("one", ["1", "1.5", "low"])
+@pytest.mark.parametrize(("header", "word"), [("state", "NA"), ("wear", "None"), ("wear", "-")])
+def test_a_word_for_an_unknown_next_state_is_no_ending(saved, header, one, word):
+    text = f"episode,{header},a,r,next_{header}\n1,{one},x,1,{one}\n1,{one},x,1,{word}\n"
+    assert bm.from_log(saved(text), discount=0.5).next_state.tolist() == [0, -1]
+
+
+@pytest.mark.parametrize("header", ["state", "wear"])
+def test_an_ending_s_name_may_stand_among_real_next_states(saved, header):
+    text = f"{header},a,r,next_{header}\n0.50,x,1,1\n1.0,x,1,0.5\n0.5,x,1,end\n"
+    log = bm.from_log(saved(text), terminal="end", discount=1)
+    assert (log.states, log.episodes) == ((0.5, 1, "end"), 1)
+
+
 def test_codes_are_not_taken_for_numbers(saved):
     path = saved("zip,cell,a,r\n01234,1/2,x,1\n99999,2/4,x,1\n")
     log = bm.from_log(path, columns={"state": ["zip", "cell"]}, discount=0.9)

@@ -87,6 +87,7 @@ def test_cases_are_read_as_the_log_was(saved):
     text = "Today\n\nid;Tier;Risk (%);available\n007;PRO;2,5;Call|none\n008;;;\n009;new;NA;mail\n"
     cases = read_cases(saved(text), log.state_space, actions=log.choices.actions)
     assert cases.table.columns == ["id", "Tier", "Risk (%)", "available"]
+    assert cases.table.schema["Tier"] == pl.String
     assert cases.table["id"].to_list() == ["007", "008", "009"]
     assert cases.states.rows() == [(2.5, "pro"), (None, None), (None, "new")]
     assert cases.available.to_list() == [["call", "none"], None, ["mail"]]

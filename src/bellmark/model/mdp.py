@@ -273,7 +273,9 @@ def start_probabilities(choices: Choices, start: Any) -> np.ndarray:
         weights = (choices.counts > 0).astype(np.float64)
         return weights / weights.sum()
     weights = np.zeros(len(choices.states))
-    is_lottery = isinstance(start, Mapping) and start not in choices.states
+    is_lottery = (
+        isinstance(start, Mapping) or hasattr(start, "iloc")
+    ) and start not in choices.states
     for state, weight in start.items() if is_lottery else [(start, 1)]:
         position = choices.states.position(state)
         weights[position] += check_number(f"The start probability of {state!r}", weight, 0, 1)

@@ -128,6 +128,8 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
         _check_spelling(sheet, sheet.roles["action"][0], actions, action)
     objective, owner = Objective.of(settings), read_owners(sheet)
     rows = _in_order(sheet, state, actions, action, next_state, owner, objective)
+    if meaning.terminal is None:
+        _forget_blank_words(rows, raw)
     drop_reset_rows(sheet, rows, meaning.reset_rows)
     align(sheet, rows, actions, meaning.timing, objective.one_step)
     link(sheet, rows, states, bin_of, meaning.terminal)
@@ -199,6 +201,18 @@ def _in_order(
     gaps = np.roll(skipped_steps(sheet, order, begins), -1) & ~rows.last
     cut(sheet, rows, gaps, "the step counter skips")
     return rows
+
+
+def _forget_blank_words(rows: LogRows, states: Labels) -> None:
+    """A next state such as NA that is never a state is unknown, and no place to end in."""
+    unseen = np.flatnonzero(np.bincount(rows.state + 1, minlength=len(states) + 1)[1:] == 0)
+    if not len(unseen):
+        return
+    reached = np.bincount(rows.next_state + 1, minlength=len(states) + 1)[1:]
+    unseen = unseen[np.argsort(-reached[unseen])[:20]]
+    if len(words := unseen[is_missing_word(states.subset(unseen))]):
+        unknown = np.isin(rows.next_state, words) & ~rows.terminated
+        rows.next_state = np.where(unknown, -1, rows.next_state)
 
 
 def _rewards(sheet: Sheet) -> np.ndarray:

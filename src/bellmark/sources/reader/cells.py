@@ -42,6 +42,8 @@ class Cells:
     notes: list[str] = field(default_factory=list)
     spoilt: dict[tuple[int, str], list[int]] = field(default_factory=dict)
     """For a column and what is wrong with some of its cells, the numbers of their rows."""
+    unsure_blanks: bool = False
+    """Whether a cell that seems empty may be merged with another, or be a failed formula."""
     rivals: dict[str, list[str]] = field(default_factory=dict)
     """The headers of a workbook's other tables."""
     origins: np.ndarray | None = None

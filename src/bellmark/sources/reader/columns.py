@@ -143,9 +143,9 @@ def names_present(columns: Columns, headers: Sequence[str]) -> Columns:
 
 
 def assign(
-    headers: Sequence[str], kind: FileKind, columns: Columns, source: str
+    headers: Sequence[str], kind: FileKind, columns: Columns, source: str, idle: Sequence[str]
 ) -> dict[str, list[int]]:
-    """The positions of the columns that play each role."""
+    """The positions of the columns that play each role. The `idle` ones cannot be a state."""
     for role in columns.keys() - kind.roles:
         raise ModelError(
             f"A {kind.name} has no column for {role!r}.",
@@ -167,11 +167,7 @@ def assign(
             raise ModelError(f"The {role} is one column.", one)
     missing = [role for role in kind.required if not roles[role]]
     taken = {position for positions in roles.values() for position in positions}
-    others = [
-        name
-        for at, name in enumerate(headers)
-        if at not in taken and name not in ("", INDEX, JSON_MARK)
-    ]
+    others = [name for at, name in enumerate(headers) if at not in taken and name not in idle]
     if missing == ["state"] and kind.measured and not roles["next_state"]:
         if others and "state" not in columns:
             raise ModelError(

@@ -21,6 +21,7 @@ from bellmark.sources.reader.columns import (
     role_of,
 )
 from bellmark.sources.reader.formats.opening import open_cells
+from bellmark.sources.reader.numerals import loose_numbers
 from bellmark.sources.reader.sheet import NUMBER_ROLES, Findings, Reading, Sheet, is_blank
 
 REMARK = r"(?i)^\s*([#*©†]+ |(sources?|notes?|generated|exported|printed|created|updated)\b.* )"
@@ -58,16 +59,7 @@ def read_sheet(source: Any, kind: FileKind, reading: Reading, findings: Findings
             sheet.keep(np.arange(len(sheet)) > 0)
     if not len(sheet):
         raise ModelError(f"{cells.name} has no rows below its header. Give at least one.")
-    for (at, problem), rows in cells.spoilt.items():
-        if str(at) in sheet.data.columns and (kind != CASES or at not in sheet.spare):
-            numbers = sheet.row_number(np.arange(len(sheet)))
-            sheet.fault(np.isin(numbers, rows), f"the {sheet.headers[at]} {problem}")
-    if OVERFLOW in sheet.data.columns:
-        sheet.fault(
-            ~is_blank(sheet.data[OVERFLOW]),
-            f"there are more cells than the {len(sheet.headers)} columns. "
-            f"Put quote marks around any cell that holds {cells.separator!r}.",
-        )
+    _check_cells(sheet)
     if JSON_MARK in sheet.headers:
         marked = str(sheet.column(sheet.headers.index(JSON_MARK))[0]).split()
         cells.as_json |= {
@@ -76,6 +68,27 @@ def read_sheet(source: Any, kind: FileKind, reading: Reading, findings: Findings
     if kind != CASES and (unused := [name for name in sheet.spare.values() if name != INDEX]):
         sheet.note(f"these columns are not used: {', '.join(map(repr, unused[:20]))}.")
     return sheet
+
+
+def _check_cells(sheet: Sheet) -> None:
+    cells, kind = sheet.cells, sheet.kind
+    for (at, problem), rows in cells.spoilt.items():
+        if str(at) in sheet.data.columns and (kind != CASES or at not in sheet.spare):
+            numbers = sheet.row_number(np.arange(len(sheet)))
+            sheet.fault(np.isin(numbers, rows), f"the {sheet.headers[at]} {problem}")
+    for role in ("state", "terminated", "truncated") if cells.unsure_blanks else ():
+        for at in sheet.roles.get(role, ()):  # where an empty cell would pass for an answer
+            sheet.fault(
+                is_blank(sheet.column(at)),
+                f"the {sheet.headers[at]} is empty, merged or a failed formula, which this format "
+                "does not tell apart. Fill it in, or save the workbook as .xlsx.",
+            )
+    if OVERFLOW in sheet.data.columns:
+        sheet.fault(
+            ~is_blank(sheet.data[OVERFLOW]),
+            f"there are more cells than the {len(sheet.headers)} columns. "
+            f"Put quote marks around any cell that holds {cells.separator!r}.",
+        )
 
 
 def _load(cells: Cells, kind: FileKind, reading: Reading, findings: Findings) -> Sheet:
@@ -98,7 +111,8 @@ def _load(cells: Cells, kind: FileKind, reading: Reading, findings: Findings) ->
     headers = ["".join(c if c.isprintable() else " " for c in name) for name in headers]
     if headers and not is_blank(sample["0"]).all():  # as pandas writes an index with no name
         headers[0] = re.sub(r"^(Unnamed: 0)?$", INDEX, headers[0])
-    roles = assign(headers, kind, columns, cells.name)
+    counting = INDEX in headers and loose_numbers(sample[:, headers.index(INDEX)]).count() > 0
+    roles = assign(headers, kind, columns, cells.name, ["", JSON_MARK, *[INDEX] * counting])
     wanted = {str(at): role for role, positions in roles.items() for at in positions}
     wanted |= {str(at): name for at, name in enumerate(headers) if name == JSON_MARK}
     if kind == CASES:

@@ -27,7 +27,7 @@ def read_part(sheet: Sheet, positions: tuple[int, ...]) -> tuple[np.ndarray, Lab
     columns = [sheet.column(at) for at in positions]
     as_json = [at in sheet.cells.as_json for at in positions]
     if len(set(as_json)) > 1 or len({column.dtype for column in columns}) > 1:
-        if sheet.cells.typed:
+        if sheet.cells.typed or any(column.dtype.is_float() for column in columns):
             return _merge([_read_beside(sheet, at, positions) for at in positions])
         columns = [column.cast(pl.String) for column in columns]
     whole = pl.concat(columns)

@@ -3,6 +3,10 @@
 import polars as pl
 
 
+def is_text(column: pl.Series) -> bool:
+    return isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum)
+
+
 def lowered(texts: pl.Series) -> pl.Series:
     if texts.dtype.is_nested():
         texts = pl.Series(map(str, texts.to_list()))
@@ -12,13 +16,10 @@ def lowered(texts: pl.Series) -> pl.Series:
 
 def loose_numbers(texts: pl.Series) -> pl.Series:
     """Each cell's value with either decimal mark, for telling what a column holds."""
-    plain = (
-        texts.cast(pl.Float64, strict=False)
-        if texts.dtype != pl.Categorical and not texts.dtype.is_nested()
-        else None
-    )
-    if plain is not None and plain.null_count() == texts.null_count():
-        return plain.fill_nan(None)
+    if texts.dtype == pl.String or texts.dtype.is_numeric():
+        plain = texts.cast(pl.Float64, strict=False)
+        if plain.null_count() == texts.null_count():
+            return plain.fill_nan(None)
     _, point, comma = readings(texts).get_columns()
     return point.fill_null(comma)
 

@@ -20,6 +20,7 @@ from bellmark.sources.reader.columns import (
     names_cost,
     part_names,
 )
+from bellmark.sources.reader.numerals import is_text
 
 NUMBER_ROLES = ("probability", "reward", "start_probability", "propensity")
 _LISTED, _RAISED = 1000, 10
@@ -111,7 +112,7 @@ class Sheet:
         columns: dict[str, pl.Series] = {}
         for at, header in enumerate(self.headers):
             column = self.column(at)
-            if column.dtype == pl.Categorical and not self.cells.typed:
+            if is_text(column) and not self.cells.typed:
                 column = column.cast(pl.String)
             if header or not is_blank(column).all():
                 columns[header if header and header not in columns else f"column_{at + 1}"] = column
@@ -167,6 +168,6 @@ class Sheet:
 
 
 def is_blank(column: pl.Series) -> np.ndarray:
-    if isinstance(column.dtype, pl.String | pl.Categorical):
+    if is_text(column):
         return (column.cast(pl.String).str.strip_chars() == "").fill_null(True).to_numpy()
     return column.is_null().to_numpy()

@@ -16,6 +16,7 @@ from bellmark.model.parts import Part
 from bellmark.model.states import StateSpace
 from bellmark.sources.reader.columns import part_names, plain, position_of, with_twins
 from bellmark.sources.reader.naming import read_part
+from bellmark.sources.reader.numerals import is_text
 from bellmark.sources.reader.sheet import Sheet, is_blank
 from bellmark.sources.reader.spelling import respelled
 from bellmark.sources.reader.values import are_numbers, distinct, numbers, spread
@@ -91,7 +92,7 @@ def _columns(
         yield Column(name, at, joined)
     elif measured and (lists := _lists(cells, numeric)):
         yield from (Column(name and f"{name}_{n}", at, each) for n, each in enumerate(lists))
-    elif numeric or (measured and not as_json and are_numbers(sheet, at, bool(name))):
+    elif numeric or (measured and not as_json and are_numbers(sheet, positions, bool(name))):
         yield Column(name, at, _joined([pl.Series(numbers(sheet, each)[0]) for each in positions]))
     else:
         codes, labels = read_part(sheet, positions)
@@ -117,7 +118,7 @@ def _joined(cells: list[pl.Series]) -> pl.Series:
 def _lists(cells: list[pl.Series], numeric: bool) -> list[pl.Series]:
     """Cells that each hold equally many numbers, as that many columns."""
     try:
-        if isinstance(cells[0].dtype, pl.String | pl.Categorical):  # as a list or array is printed
+        if is_text(cells[0]):  # as a list or array is printed
             head = cells[0].drop_nulls().head(200).cast(pl.String)
             real = numeric or head.str.contains(r"\.").any()
             if not (real and len(head) and head.str.contains(_LIST).all()):

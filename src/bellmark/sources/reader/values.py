@@ -6,7 +6,7 @@ import polars as pl
 from bellmark._jit import lean_kernel, prefetch, wide
 from bellmark.base.messages import Remedy, Setting
 from bellmark.model.log import number_keys
-from bellmark.sources.reader.numerals import lowered, readings
+from bellmark.sources.reader.numerals import is_text, lowered, readings
 from bellmark.sources.reader.sheet import NUMBER_ROLES, Sheet
 
 _MANY_ROWS, _MANY_VALUES = 1_000_000, 20
@@ -46,28 +46,27 @@ def numbers(sheet: Sheet, position: int) -> tuple[np.ndarray, np.ndarray]:
     return spread(values.to_numpy(), codes, np.nan), wrong | doubted
 
 
-def are_numbers(sheet: Sheet, position: int, named: bool) -> bool:
-    """Whether a column of text measures something, though it may have blanks or a few slips."""
-    column = sheet.column(position)
-    if not isinstance(column.dtype, pl.String | pl.Categorical):
+def are_numbers(sheet: Sheet, positions: tuple[int, ...], named: bool) -> bool:
+    """Whether columns with text in them measure something, though with blanks or a few slips."""
+    columns = [sheet.column(at) for at in positions]
+    if not all(is_text(each) or has_numbers(each) for each in columns):
         return False
-    head = column.head(_MANY_ROWS // 50).cast(pl.String).drop_nulls().unique(maintain_order=True)
-    if not head.str.contains(r"\d" if named else r"[.,．]\d").any():
+    heads = (each.head(_MANY_ROWS // 50).unique(maintain_order=True)[:1000] for each in columns)
+    head = pl.concat(each.cast(pl.String) for each in heads).drop_nulls().unique()
+    decimals = head.str.contains(r"[.,．]\d").any()
+    # Among numbered states with no name, "NA" is one more state.
+    if not (decimals or (named and head.str.contains(r"\d").any())):
         return False
-    text, point, comma = readings(head.head(2000)).get_columns()
-    given = ~text.is_in(MISSING)
-    number = (point.fill_null(comma).is_not_null() & ~text.str.contains(r"^[-+]?0\d|/")).filter(
-        given
-    )
-    decimals, many = text.str.contains(r"[.,]\d").any(), len(number) >= _MANY_VALUES
-    if not named:  # "1,2" may be a cell of a grid, and "NA" a state among numbered ones
-        paired = sheet.reading.decimal is None and sheet.cells.separator != ";"
-        if not decimals or (paired and not many and text.str.contains(",").any()):
+    text, point, comma = readings(head).get_columns()
+    coded = text.str.contains(r"^[-+]?0\d|/")  # such as 007 and 1/2
+    number = (point.fill_null(comma).is_not_null() & ~coded).filter(~text.is_in(MISSING))
+    if len(number) < _MANY_VALUES:
+        commas = named or sheet.reading.decimal or sheet.cells.separator == ";"
+        paired = not commas and text.str.contains(",").any()  # "1,2" may be a cell of a grid
+        if paired or (sheet.cells.typed and all(map(is_text, columns))):
             return False
-    if sheet.cells.typed and not many:
-        return False
-    if many and decimals and sheet.kind.measured:
-        return bool(number.sum() > 0.9 * len(number))
+    elif decimals and sheet.kind.measured and is_text(columns[0]):
+        return bool(number.sum() > 0.9 * len(number))  # the rest are refused by row
     return bool(len(number) and number.all() and not text.str.contains(r"^-?\d+$").all())
 
 
@@ -125,8 +124,7 @@ def distinct(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
     positions = np.empty(len(first), np.int32)
     positions[keys[rows_seen]] = np.arange(len(rows_seen))
     values = column.gather(rows_seen)
-    is_text = isinstance(column.dtype, pl.Categorical | pl.Enum)
-    return positions[keys], values.cast(pl.String) if is_text else values
+    return positions[keys], values.cast(pl.String) if is_text(column) else values
 
 
 def _distinct_by_hash(texts: pl.Series) -> tuple[np.ndarray, pl.Series] | None:
@@ -187,6 +185,7 @@ def has_numbers(column: pl.Series) -> bool:
 
 
 def shown_cell(cell: object) -> str:
+    cell = cell.head(9).to_list() if isinstance(cell, pl.Series) else cell
     return "empty" if cell is None else repr(str(cell)[:60])
 
 

@@ -166,6 +166,7 @@ def _series(values: Any) -> tuple[pl.Series, bool]:
     if isinstance(values, np.ndarray) and values.dtype != object:
         if values.dtype.kind in "Mm":
             values = values.astype(f"{values.dtype.kind}8[us]")
+        values = values.ravel() if values.shape[1:] == (1,) else values
         values = pl.Series(values, nan_to_null=values.ndim == 1)
     elif hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_c_stream__"):
         values = values if isinstance(values, pl.Series) else pl.Series(values)

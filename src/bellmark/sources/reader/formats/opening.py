@@ -1,10 +1,11 @@
 """Opening a file or a data frame, whatever its format."""
 
+import contextlib
 import json
 import os
 import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -29,7 +30,7 @@ def open_cells(source: Any, score: Score, encoding: str | None, sheet: str | Non
                 return from_workbook(path, name, score, sheet)
             case ".parquet" | ".pq":
                 with path.open("rb") as file, any_time_zone():
-                    return from_memory(pl.read_parquet(file), name, 1, score)
+                    return from_memory(_from_parquet(file), name, 1, score)
             case ".json" | ".jsonl" | ".ndjson":
                 return _from_json(path, name, score, encoding or "utf-8-sig")
             case _:
@@ -38,6 +39,16 @@ def open_cells(source: Any, score: Score, encoding: str | None, sheet: str | Non
         raise ModelError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
     except (UnicodeError, LookupError, pl.exceptions.PolarsError) as error:
         raise unreadable(name, error) from None
+
+
+def _from_parquet(file: BinaryIO) -> pl.DataFrame:
+    """pandas keeps an index that counts in even steps out of the columns, even if it has a name."""
+    table, about = pl.read_parquet(file), pl.read_parquet_metadata(file).get("pandas", "{}")
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        if isinstance(index := json.loads(about)["index_columns"][0], dict) and index["name"]:
+            counts = pl.int_range(index["start"], index["stop"], index["step"]).alias(index["name"])
+            return table if index["name"] in table.columns else table.select(counts, pl.all())
+    return table
 
 
 def _from_json(path: Path, name: str, score: Score, encoding: str) -> Cells:

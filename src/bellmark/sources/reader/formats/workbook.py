@@ -66,6 +66,7 @@ def from_workbook(path: Path, name: str, score: Score, sheet: str | None) -> Cel
         cells = page(title, score)
     except fastexcel.FastExcelError as error:
         raise unreadable(name, error) from None
+    cells.unsure_blanks = path.suffix.lower() not in (".xlsx", ".xlsm")
     for other in (other for other in found if other != title and found[other] >= _LIKE_A_TABLE):
         top = top_rows(texts[other])
         cells.rivals[other] = top[find_header(top, score)[1]]
