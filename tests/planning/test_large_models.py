@@ -10,7 +10,7 @@ import bellmark as bm
 from bellmark.model import transitions
 from bellmark.model.policy import uniform_policy
 from bellmark.planning.evaluation import evaluate_exactly
-from bellmark.planning.following import follow
+from bellmark.planning.induced_chain import induced_chain
 from bellmark.planning.linalg import iterative
 from bellmark.planning.linalg.race import Race
 from bellmark.planning.linalg.shared_rows import shared_rows
@@ -111,7 +111,7 @@ def test_a_random_policy_is_evaluated_to_nine_digits(name):
 @pytest.mark.parametrize("only", [*iterative.METHODS, "the last resort"])
 def test_every_method_solves_the_same_equations(only, transposed, monkeypatch):
     queue = bm.problems.tandem_queue(6 if only == "elimination" else 35)
-    chain, reward = follow(table_of(queue), uniform_policy(queue.choices).table[0])
+    chain, reward = induced_chain(table_of(queue), uniform_policy(queue.choices).table[0])
     matrix = sparse.eye_array(chain.size) - 0.99 * chain.matrix(chain.size)
     truth = spsolve((matrix.T if transposed else matrix).tocsc(), reward)
     monkeypatch.setattr(iterative, "SMALL", 0)

@@ -16,7 +16,7 @@ from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, PolicyLike, as_policy
 from bellmark.model.result import Chart, Description, Result, ResultTable, View
 from bellmark.planning.explain import Sweep, sweeps
-from bellmark.planning.following import StageWeights, follow, worth_of
+from bellmark.planning.induced_chain import StageWeights, expected_sums, induced_chain
 from bellmark.planning.linalg.long_run import gain_and_bias
 from bellmark.planning.objectives.horizon import stage_table
 from bellmark.planning.solution import at_stage, exact_description, exact_fields, from_start
@@ -159,18 +159,18 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
     objective, table = mdp.objective, table_of(mdp)
     staged = None if objective.horizon is None else stage_table(mdp)
     weights = StageWeights(mdp, as_policy(policy))
-    chain, reward = follow(table, weights[-1])
+    chain, reward = induced_chain(table, weights[-1])
     gains, never_ends = None, []
     if staged is not None:
         for stage in reversed(range(len(staged) - 1)):
             if len(weights) > 1:
-                chain, reward = follow(table, weights[stage])
+                chain, reward = induced_chain(table, weights[stage])
             staged[stage] = reward + table.discount * chain.expect(staged[stage + 1])
         values = staged[0]
     elif objective.average:
         gains, values = gain_and_bias(chain, reward, patient=True)
     else:
-        values, endless = worth_of(chain, reward, table.discount)
+        values, endless = expected_sums(chain, reward, table.discount)
         never_ends = mdp.states.take(np.flatnonzero(endless))
     staged, gains = (None if each is None else for_user(mdp, each) for each in (staged, gains))
     values = for_user(mdp, values) if staged is None else staged[0]

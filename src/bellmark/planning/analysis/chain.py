@@ -13,8 +13,8 @@ from bellmark.model.policy import PolicyLike, as_policy
 from bellmark.model.result import Chart, Description, Result, ResultTable, View
 from bellmark.planning.analysis.returns import sample_returns
 from bellmark.planning.evaluation import evaluate_exactly
-from bellmark.planning.following import StageWeights, follow, worth_of
 from bellmark.planning.graph import can_reach, closed_classes
+from bellmark.planning.induced_chain import StageWeights, expected_sums, induced_chain
 from bellmark.planning.linalg.equations import Equations
 from bellmark.planning.linalg.long_run import LongRun
 from bellmark.planning.linalg.rows import Rows
@@ -41,7 +41,7 @@ class Chain(Result):
         named = mdp.choices.counts[given.next_state] == 0
         target = np.where(named, given.next_state, outcome_targets(mdp))
         self._table = table._replace(rows=Rows.of(given.first, target, given.probability))
-        self._rows = follow(self._table, self._weights[0])[0]
+        self._rows = induced_chain(self._table, self._weights[0])[0]
         self._start = np.append(mdp.start, 0.0)
 
     @cached_property
@@ -143,7 +143,9 @@ class Chain(Result):
 
     def _stage(self, stage: int) -> Rows:
         return (
-            self._rows if self.policy.stages == 1 else follow(self._table, self._weights[stage])[0]
+            self._rows
+            if self.policy.stages == 1
+            else induced_chain(self._table, self._weights[stage])[0]
         )
 
     def _accumulate(self, per_pair: Callable[[int], np.ndarray], discount: float) -> np.ndarray:
@@ -154,7 +156,7 @@ class Chain(Result):
             return np.bincount(self.mdp.choices.pair_state, weighted, self._rows.size)
 
         if self.mdp.objective.horizon is None:
-            return worth_of(self._rows, per_state(0), discount)[0][:-1]
+            return expected_sums(self._rows, per_state(0), discount)[0][:-1]
         total = np.zeros(self._rows.size)
         for stage in reversed(range(self.mdp.objective.horizon)):
             total = per_state(stage) + discount * self._stage(stage).expect(total)

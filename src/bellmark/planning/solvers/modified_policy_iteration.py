@@ -54,7 +54,7 @@ class InexactPolicyIteration:
         self.backups = self.waited = self.changed = 0
         """Actions `changed` since the last evaluation; rounds `waited` for the span to halve."""
         self._before, self._skipped, self._latest = self.choices.copy(), 0, 0
-        self._mark = self._pace = 0.0
+        self._mark = self._pace = self._deadline = 0.0
 
     def improve(self) -> None:
         """Make `choices` greedy for the values."""
@@ -76,9 +76,10 @@ class InexactPolicyIteration:
         """
         spent, self._mark = self.race.work - self._mark, self.race.work
         if self._skipped:
-            skips = self._latest / spent >= self._pace and self._skipped < _PATIENCE
+            skips = self._latest / spent >= self._pace and self.race.work < self._deadline
         else:
-            self._pace = self._latest / spent
+            # Actions can change back and forth too, so the backups get only so much work.
+            self._pace, self._deadline = self._latest / spent, self.race.work + spent / _ROUGH
             is_cheap = self.operator.cost + 2 * CALL < _ROUGH * spent
             skips = self._latest > 0 and (is_cheap or self._latest <= self.waited)
         self._skipped = self._skipped + 1 if skips else 0

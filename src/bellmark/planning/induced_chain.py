@@ -39,7 +39,7 @@ class StageWeights(Sequence[np.ndarray]):
         return TablePolicy(own.choices, own.table[stage], own.learned).weights_on(self._choices)[0]
 
 
-def follow(table: ModelTable, weights: np.ndarray) -> tuple[Rows, np.ndarray]:
+def induced_chain(table: ModelTable, weights: np.ndarray) -> tuple[Rows, np.ndarray]:
     """The chain that takes each pair with its weight, and each state's expected reward."""
     taken = np.flatnonzero(weights)
     rows, shares = table.rows.take(taken), weights[taken]
@@ -50,7 +50,9 @@ def follow(table: ModelTable, weights: np.ndarray) -> tuple[Rows, np.ndarray]:
     return Rows.of(rows.first[first_taken], rows.target, probability), reward
 
 
-def worth_of(chain: Rows, reward: np.ndarray, discount: float) -> tuple[np.ndarray, np.ndarray]:
+def expected_sums(
+    chain: Rows, reward: np.ndarray, discount: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The expected sum of `reward` from each state, and at discount 1, whether it may never end.
 
     A sum is infinite where the chain may settle in a class that gains or loses, and NaN where it
