@@ -1,5 +1,7 @@
 """A log is asked about where its rows go against the way it is read, and only there."""
 
+import itertools
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -146,6 +148,16 @@ def test_the_reset_rows_of_a_vector_environment(name, count, lacking):
     assert (len(log), log.reward.sum()) == ((~resetting).sum(), rows.reward.sum())
     assert len(bm.from_log(rows, reset_rows=False, discount=0.9)) == len(rows)
     assert len(bm.from_log(rows[~resetting], discount=0.9)) == len(log)
+
+
+@pytest.mark.parametrize("name", ["forest", "random_walk", "grid_4x3"])
+def test_simulated_logs_are_not_asked_about(name):
+    for limit, seed in itertools.product((3, 20), range(2)):
+        model = getattr(bm.problems, name)().replace(discount=0.9, max_steps=limit)
+        rows = bm.simulate(model, steps=500, seed=seed).to_frame()
+        assert bm.from_log(rows, discount=0.9).to_frame().equals(rows)
+        if not rows["terminated"].any():
+            assert len(bm.from_log(rows.drop("terminated", "truncated"), discount=0.9)) == 500
 
 
 def test_a_reset_within_the_last_step_is_no_transition():

@@ -34,7 +34,8 @@ def ask_about_stops(
     # A state that is often reached and never left already counts as an ending.
     left = np.bincount(rows.state, minlength=len(states)) > 0
     explained = ~left & (np.bincount(rows.next_state + 1, minlength=len(states) + 1)[1:] > 1)
-    if not {"episode", "step"} & sheet.roles.keys():  # a stop shows only if the next start differs
+    divided = bool({"episode", "step"} & sheet.roles.keys())
+    if not divided:  # a stop then shows only where the next start differs
         explained[rows.state[rows.first]] = True
     rows = rows.head(_SAMPLE)
     step = rows.step
@@ -48,7 +49,9 @@ def ask_about_stops(
     for keys in action, state, state.astype(np.int64) * len(actions) + action:
         group = number_keys(keys)[1]
         count, seen, due = (np.bincount(group, each) for each in (None, stops, by_clock))
-        due = np.where(seen == count, np.minimum(due, count * stops.mean()), due)
+        # The clock is no excuse for an action, or for a set of states, that always comes last.
+        if keys is action or (divided and seen[seen == count].sum() == stops.sum()):
+            due = np.where(seen == count, np.minimum(due, count * stops.mean()), due)
         # Chernoff's bound on the chance of so many stops.
         surprise = rel_entr(seen, due) + rel_entr(count - seen, np.maximum(count - due, 0))
         marked = seen * (stops.sum() - due) > 1.5 * due * (stops.sum() - seen)
@@ -126,15 +129,12 @@ def drop_reset_rows(sheet: Sheet, rows: LogRows, reset_rows: bool | None) -> Non
     flagged = rows.terminated | rows.truncated
     if reset_rows is False or not flagged.any():
         return
-    strides = range(1, _MOST_ENVIRONMENTS + 1 if "next_state" in sheet.roles else 2)
-    ends = np.flatnonzero(flagged[:_SAMPLE])[:2000]
-    stride = next((each for each in strides if _are_resets(rows, ends, each)), None)
+    ends, stride = np.flatnonzero(flagged[:_SAMPLE]), _stride(rows)
     if reset_rows:
-        after = np.zeros(len(flagged), np.bool_)
-        after[stride or 1 :] = flagged[: -(stride or 1)]
+        after = np.append(np.zeros(stride, np.bool_), flagged)[: len(flagged)]
         rows.keep(~(after & ~flagged & (rows.reward == 0)))
         rows.last[-1:] = True
-    elif stride:
+    elif _are_resets(rows, ends, stride):
         ways = Setting("reset_rows", True), Setting("reset_rows", False)
         sheet.refuse(
             "each episode's ending is followed by a row that starts where it ended and earns "
@@ -142,6 +142,17 @@ def drop_reset_rows(sheet: Sheet, rows: LogRows, reset_rows: bool | None) -> Non
             "vector environment resets.",
             Remedy("Give {} to leave those rows out, or {} if they are real steps.", *ways),
         )
+
+
+def _stride(rows: LogRows) -> int:
+    """How many environments take turns, to judge by where each row's next state appears."""
+    state, reached = rows.state[:5000], rows.next_state[:5000]
+    going_on = ~(rows.terminated | rows.truncated)[:5000] & (reached >= 0)
+    for stride in range(1, min(_MOST_ENVIRONMENTS, len(state) // 20) + 1):
+        follows = (reached[:-stride] == state[stride:])[going_on[:-stride]]
+        if follows.sum() >= 0.98 * len(follows):
+            return stride
+    return 1
 
 
 def _are_resets(rows: LogRows, ends: np.ndarray, stride: int) -> bool:
