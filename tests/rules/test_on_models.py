@@ -202,6 +202,11 @@ def test_it_repeats_and_is_saved_whole(tmp_path):
     assert table.actions(model.states) == short.actions(model.states)
 
 
+def test_a_model_with_nothing_to_decide_has_a_rule():
+    model = bm.from_function(lambda s, a: [(1, s, 1)], start="here", actions=["sit"], discount=0.5)
+    assert str(bm.rule(model)) == "Always choose sit."
+
+
 @pytest.mark.parametrize("leaves", [0, 2.5, 101, "3"])
 def test_bad_sizes_are_refused(leaves):
     with pytest.raises(bm.ModelError, match="leaves"):

@@ -153,6 +153,21 @@ def test_a_rule_makes_the_same_substitutes(exported):
     assert module["RULE"] == short.sentences
 
 
+def test_plain_labels_among_tuples_are_states_too(exported):
+    def outcomes(state, action):
+        if state == "start":
+            yield 1.0, (0, int(action == "go")), 0
+        else:
+            yield (1.0, "end", sum(state)) if action == "stop" else (1.0, (2, state[1]), -1)
+
+    model = bm.from_function(
+        outcomes, start="start", actions=lambda s: ["stop", "go"] * (s != "end"), discount=0.9
+    )
+    for result in (bm.rule(model), bm.solve(model)):
+        assert exported(result)["actions"](model.states) == list(map(result.action, model.states))
+        assert (result.action("start"), result.action("end")) == ("go", None)
+
+
 def anywhere(rng):
     return {"place": int(rng.integers(9)), "wind": int(rng.integers(3))}
 

@@ -44,8 +44,8 @@ def apply(
     advice, own = policy if isinstance(policy, Advice) else None, as_policy(policy)
     space, actions = _space_and_actions(policy, own)
     optional = []
-    if isinstance(own, RegressionPolicy):
-        optional = [name for at, name in enumerate(own.space.names) if at not in own.needed]
+    if space and (needed := getattr(own, "needed", None)) is not None:
+        optional = [name for at, name in enumerate(space.names) if at not in needed]
     reading: Any = {"columns": columns, "sheet": sheet, "encoding": encoding, "decimal": decimal}
     cases = read_cases(source, space, optional=optional, actions=actions, **reading)
     stages, count = _stages(cases.table, stage, own.stages), cases.table.height
@@ -79,7 +79,7 @@ def _space_and_actions(given: Any, policy: Policy) -> tuple[StateSpace | None, L
         states = policy.choices.states
         space = states.raw_space if isinstance(states, BinnedLabels) else states.space
         return space, policy.choices.actions
-    return getattr(getattr(given, "problem", None), "state_space", None), None
+    return getattr(getattr(given, "problem", policy), "state_space", None), None
 
 
 def _stages(table: pl.DataFrame, stage: int | None, stages: int) -> np.ndarray:

@@ -40,7 +40,7 @@ class Menu:
         return (self.amounts[:-1] + self.amounts[1:]) / 2
 
     def preferences(self, wanted: float, offered: Iterable[Any] | None) -> dict[Any, float]:
-        """Scores that rank the `offered` actions, or all, as `Offers.taken` would."""
+        """Scores that rank the `offered` actions, or all, in order, as `Offers.taken` would."""
         actions = list(self.actions if offered is None else offered)
         if self.numeric and all(map(is_number, actions)):
             first = min(actions, default=0) if wanted != wanted else wanted

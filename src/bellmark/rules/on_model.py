@@ -17,17 +17,18 @@ from bellmark.planning.solve import solve
 from bellmark.rules.following import Staged, Unending, scores
 from bellmark.rules.offers import MOST_CODES, Menu, Offers
 from bellmark.rules.rule import Rule
-from bellmark.rules.sample import STAGE, Sample
+from bellmark.rules.sample import Sample, drawn
 from bellmark.rules.search import Judge, best_tree
-from bellmark.rules.tree import Tree
+from bellmark.rules.tree import STAGE, Tree
 
 NEGLIGIBLE = 1e-5
 """A loss is too small to matter below this share of the best value, and of what is at stake."""
 
+SLACK = 0.01
+"""More leaves must also save this share of what the rule loses."""
 MAX_STAGE_STATES = 50_000_000
 
 _ALLOWANCE = 5e8  # entries read, which take a third of a second or so
-_ROWS, _CELLS = 3000, 2_000_000  # the most in a sample: states, and states times actions
 _ELSEWHERE = 1e-9  # the weight of states that nobody visits, which only breaks ties
 _REMEMBERED = 20_000_000  # numbers in each cache
 
@@ -89,7 +90,7 @@ class ModelJudge(Judge):
         self._columns = np.ascontiguousarray(mdp.states.matrix.T, np.float64)
         self._stages = np.arange(mdp.objective.horizon or 1, dtype=np.float64)[:, None]
         self._start, self._optimal = mdp.start, best.policy.table
-        self._deciding = np.append(mdp.choices.counts > 1, False)
+        self._deciding = np.append(mdp.choices.counts >= min(mdp.choices.counts.max(), 2), False)
         self._losses: dict[bytes, float] = {}
         remembering = lru_cache(int(np.clip(_REMEMBERED // self._optimal.size, 3, 64)))
         self.pairs, self._costs, self._visits = map(
@@ -108,8 +109,8 @@ class ModelJudge(Judge):
                 return np.inf
         return self._losses[key]
 
-    def margin(self, tree: Tree, best: Tree) -> float:
-        return self._negligible
+    def is_as_good(self, tree: Tree, best: Tree, excess: float) -> bool:
+        return excess <= self._negligible + SLACK * abs(self.loss(best))
 
     def is_perfect(self, tree: Tree) -> bool:
         return self.loss(tree) <= 1e-3 * self._negligible
@@ -120,7 +121,7 @@ class ModelJudge(Judge):
         visits = (self._visits(each) for each in visitors)
         weights = sum((each / (each.sum() or 1.0) for each in visits), np.zeros(1))
         weights = (weights + self._deciding * (_ELSEWHERE / weights.size)).ravel()
-        rows, weights = _drawn(weights, min(_ROWS, max(_CELLS // len(self.menu), 100)), rng)
+        rows, weights = drawn(weights, len(self.menu), rng)
         stages, states = np.divmod(rows, len(self._deciding))
         costs = self._follow.least_costs
         if own:
@@ -183,18 +184,3 @@ class ModelJudge(Judge):
         visits = self._follow.visits(self.pairs(tree)) * self._deciding
         self.work += self._follow.work - before
         return visits
-
-
-def _drawn(
-    weights: np.ndarray, most: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Some rows, with weights that keep every sum unbiased (priority sampling; Duffield, 2007)."""
-    rows = np.flatnonzero(weights)
-    if len(rows) <= most:
-        return rows, weights[rows]
-    # The square root gives rare states a voice, where a mistake may cost much.
-    size = np.sqrt(weights[rows])
-    priority = size / (1 - rng.random(len(rows)))
-    top = np.argpartition(-priority, most)
-    kept = np.sort(top[:most])
-    return rows[kept], size[kept] * np.maximum(size[kept], priority[top[most]])

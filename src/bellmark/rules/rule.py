@@ -10,18 +10,22 @@ import numpy as np
 from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.base.interval import Interval
+from bellmark.environments.policies import Chooser, compiled_chooser
 from bellmark.model.choices import Choices
 from bellmark.model.grid import Grid
-from bellmark.model.labels import Labels
+from bellmark.model.labels import Labels, is_hashable
+from bellmark.model.layout import field_names
 from bellmark.model.objective import Objective
 from bellmark.model.parts import UNKNOWN
 from bellmark.model.policy import NoAction, Policy, TablePolicy, actions_in, stage_row
 from bellmark.model.result import Chart, Description, ResultTable, View
 from bellmark.model.states import StateSpace
+from bellmark.rules.compiled import compiled
 from bellmark.rules.offers import Menu, Offers
-from bellmark.rules.sample import STAGE
 from bellmark.rules.sentences import Wording
-from bellmark.rules.tree import Tree, parts_used
+from bellmark.rules.tree import STAGE, Tree, parts_used
+
+_MOST_REMEMBERED = 100_000  # answers, which spare a simulator's steps most of their cost
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -61,7 +65,7 @@ class Rule(Policy):
         """How many cases it tells apart."""
         return self.tree.leaves
 
-    @property
+    @cached_property
     def stages(self) -> int:  # type: ignore[override]
         tests_stage = len(self.state_space.parts) in parts_used(self.tree)
         return (self.objective.horizon or 1) if tests_stage else 1
@@ -69,6 +73,12 @@ class Rule(Policy):
     @property
     def state_names(self) -> tuple[str, ...]:
         return self.state_space.names
+
+    @property
+    def needed(self) -> list[int]:
+        """The parts of the state that must be given. Others may be blank."""
+        every = list(range(len(self.state_space.parts)))
+        return every if self.available else [at for at in parts_used(self.tree) if at in every]
 
     @cached_property
     def menu(self) -> Menu:
@@ -80,20 +90,28 @@ class Rule(Policy):
         return tuple(self._wording.sentences(self.tree))
 
     def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
-        scores = self.preferences(state, stage)
-        return {max(scores, key=scores.__getitem__): 1.0} if scores else {}
+        key = (field_names(state), state, stage) if is_hashable(state) else None
+        if (known := self._answers.get(key)) is None:
+            if self.available is None:
+                known = [self.labels[int(self.menu.nearest(self._wanted_in(state, stage)))]]
+            else:
+                known = [*self.preferences(state, stage)][:1]
+            if key and len(self._answers) < _MOST_REMEMBERED:
+                self._answers[key] = known
+        return dict.fromkeys(known, 1.0)
 
     def preferences(self, state: Any, stage: int = 0) -> dict[Any, float]:
         offered = self._offered(state)
         if offered is not None and not offered:
             return {}
-        wanted = self._wanted(self._encode([state]), stage)[0]
-        return self.menu.preferences(wanted, offered)
+        return self.menu.preferences(self._wanted_in(state, stage), offered)
 
     def actions(self, states: Any, stage: int = 0) -> list[Any]:
         if callable(self.available) or (self.available and self.available.states.plain.any()):
             return [self.action(state, stage) for state in self.state_space.each(states)]
-        wanted = self._wanted(self._encode(states), stage)
+        matrix = self._checked(self.state_space.encode(states), states)
+        wanted = self.tree.wanted([*matrix.T, stage_row(stage, self.stages)])
+        wanted = np.broadcast_to(wanted, len(matrix))
         ranks = self.menu.nearest(wanted)
         if self.available is not None:
             rows = self.available.states.positions(states)
@@ -145,21 +163,26 @@ class Rule(Policy):
             return None if self.available is None else actions_in(self.available, state)
         return self.available.available(state) if state in self.available.states else None
 
-    def _encode(self, states: Any) -> np.ndarray:
-        space, listed = self.state_space, self.available
-        if not isinstance(listed, Choices):
-            return space.encode(states)
-        if listed.states.plain.any() and states[0] in listed.states:  # these come one at a time
-            return listed.states.matrix[[listed.states.position(states[0])]]
-        matrix = space.encode(states)
-        named = [at for at, part in enumerate(space.parts) if part.kind == "category"]
-        for row in np.flatnonzero((matrix[:, named] == UNKNOWN).any(axis=1))[:1].tolist():
-            raise NoAction(listed.states.unknown(space.each(states[row : row + 1])[0]))
-        return matrix
+    @cached_property
+    def _answers(self) -> dict[Any, list[Any]]:
+        return {}
 
-    def _wanted(self, matrix: np.ndarray, stage: int) -> np.ndarray:
-        wanted = self.tree.wanted([*matrix.T, float(stage_row(stage, self.stages))])
-        return np.broadcast_to(wanted, len(matrix))
+    def _wanted_in(self, state: Any, stage: int) -> float:
+        listed = self.available.states if isinstance(self.available, Choices) else None
+        if listed is not None and (found := listed.find(state)) is not None:
+            row = listed.matrix[found]  # a plain label among tuples has blanks
+        else:
+            row = self._checked(self.state_space.row(state)[None], [state])[0]
+        return self.tree.wanted([*map(float, row.tolist()), stage_row(stage, self.stages)])
+
+    def _checked(self, matrix: np.ndarray, states: Any) -> np.ndarray:
+        """Where the states are listed, a label that is not among them is a slip."""
+        if isinstance(self.available, Choices):
+            named = [part.kind == "category" for part in self.state_space.parts]
+            for row in np.flatnonzero((matrix[:, named] == UNKNOWN).any(axis=1))[:1].tolist():
+                state = self.state_space.each(states[row : row + 1])[0]
+                raise NoAction(self.available.states.unknown(state))
+        return matrix
 
     @cached_property
     def _wording(self) -> Wording:
@@ -181,8 +204,9 @@ class Rule(Policy):
 
     def describe(self) -> Description:
         def worded(number: float | Interval, digits: int) -> str:
-            exact = not isinstance(number, Interval)
-            return f"{words.number(number, digits)}, exact" if exact else str(number)  # type: ignore[arg-type]
+            if not isinstance(number, Interval):
+                return f"{words.number(number, digits)}, exact"
+            return "cannot be told from this log" if np.isnan(number.estimate) else str(number)
 
         facts = self.facts | {
             words.worth_name(self.objective): worded(self.start_value, 7),
@@ -205,3 +229,13 @@ class Rule(Policy):
         return "\n".join(self.sentences)
 
     __repr__ = __str__
+
+
+@compiled_chooser.register(Rule)
+def _compiled(rule: Rule, adapter: Any) -> Chooser | None:
+    space, own = rule.state_space, adapter.space()
+    alike = len(space.parts) == adapter.rows.shape[1] and space.names in ((), own.names)
+    in_range = rule.stages in (1, adapter.objective.horizon)
+    if adapter.engine.plain and alike and in_range and space.is_numeric and not rule.gappy:
+        return compiled(rule.tree, rule.menu, adapter)
+    return None

@@ -11,15 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.parts import Part
+from bellmark.model.parts import UNKNOWN, Part
 from bellmark.rules.offers import Menu
 from bellmark.rules.splits import Sorted, best_splits
 from bellmark.rules.terms import MOST_COMBINED, terms_of
-from bellmark.rules.tree import BLANK, Branch, Leaf, Term, Test, Tree
+from bellmark.rules.tree import BLANK, STAGE, Branch, Leaf, Term, Test, Tree
 
-STAGE = Part("stage", "integer", 0)
-"""The column after the parts of the state, where there is a horizon."""
-
+_MOST_ROWS, _MOST_CELLS = 3000, 2_000_000  # states, and states times actions
 _MOST_CONSTANTS, _MOST_LEVELS = 32, 24  # the leaves that a split chooses among
 _MOST_THRESHOLDS = 300  # beyond this many values, real numbers are rounded
 _MOST_NAMED = 4  # levels in one test
@@ -144,7 +142,8 @@ class Sample:
         terms = terms_of(self.parts, numbers * combining)
         self._sort(terms)
         stocks = {at for at in numbers if self._quantities and self.parts[at] is not STAGE}
-        self.offer(self._levels([term for term in terms if stocks.issuperset(term.parts)]))
+        self.levels = self._levels([term for term in terms if stocks.issuperset(term.parts)])
+        self.offer(self.levels)
 
     def _sort(self, terms: list[Term]) -> None:
         """A number that may be blank is sorted twice, so that blanks can go to either side."""
@@ -223,8 +222,24 @@ class Splits:
             return Branch(Test(term, threshold + 0.0, blank), yes, no)
         level = np.nan_to_num(term.of(sample.columns), nan=BLANK).astype(np.int64) - BLANK
         gain = np.bincount(level, (sample.cost(no) - sample.cost(yes)) * self._inside)
+        gain[UNKNOWN - BLANK : UNKNOWN - BLANK + 1] = 0  # such a level has no name to print
         named = [at + BLANK for at in np.argsort(-gain)[:_MOST_NAMED].tolist() if gain[at] > 0]
-        return Branch(Test(term, levels=tuple(sorted(named or [int(below)]))), yes, no)
+        return Branch(Test(term, levels=tuple(sorted(named))), yes, no) if named else None
+
+
+def drawn(
+    weights: np.ndarray, actions: int, rng: np.random.Generator, most: int = _MOST_ROWS
+) -> tuple[np.ndarray, np.ndarray]:
+    """Some rows, with weights that keep every sum unbiased (priority sampling; Duffield, 2007)."""
+    rows, most = np.flatnonzero(weights), min(most, max(_MOST_CELLS // actions, 100))
+    if len(rows) <= most:
+        return rows, weights[rows]
+    # The square root gives rare states a voice, where a mistake may cost much.
+    size = np.sqrt(weights[rows])
+    priority = size / (1 - rng.random(len(rows)))
+    top = np.argpartition(-priority, most)
+    kept = np.sort(top[:most])
+    return rows[kept], size[kept] * np.maximum(size[kept], priority[top[most]])
 
 
 def roundest(low: float, high: float) -> float:

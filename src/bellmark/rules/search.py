@@ -15,9 +15,6 @@ from bellmark.rules.offers import MOST_CODES
 from bellmark.rules.sample import Sample, is_less
 from bellmark.rules.tree import Branch, Leaf, Tree, grafted, length, nodes, term_of
 
-SLACK = 0.01
-"""More leaves must save this share of what the rule loses, beyond the judge's margin."""
-
 _EVERY_SIZE = 8  # beyond this many leaves, sizes grow by a quarter
 _PATIENCE = 10  # rounds in a row that find nothing better
 _SHAKES, _TRIED = 6, 3  # in a round: trees fitted, and the best of them that are judged
@@ -32,7 +29,7 @@ class Judge(ABC):
 
     @abstractmethod
     def loss(self, tree: Tree) -> float:
-        """What `tree` earns less than the policy to be shortened."""
+        """What `tree` earns less than some fixed amount."""
 
     @abstractmethod
     def sample(
@@ -44,8 +41,8 @@ class Judge(ABC):
         """
 
     @abstractmethod
-    def margin(self, tree: Tree, best: Tree) -> float:
-        """How much more than `best` a shorter `tree` may lose, and be thought as good."""
+    def is_as_good(self, tree: Tree, best: Tree, excess: float) -> bool:
+        """Whether it is of no account that `tree` loses `excess` more than `best`."""
 
     def is_perfect(self, tree: Tree) -> bool:
         """Whether no rule can be better by enough to matter."""
@@ -157,10 +154,24 @@ class _Search:
         return list(by_loss.values())
 
     def _chosen(self) -> Tree:
-        best = min(self.losses, key=self.losses.__getitem__)
-        bar = self.losses[best] + SLACK * abs(self.losses[best])
-        in_order = sorted(self.losses, key=lambda tree: (length(tree), self.losses[tree]))
-        return next(t for t in in_order if self.losses[t] <= bar + self.judge.margin(t, best))
+        """The fewest leaves that will do, and then the fewest parts, which have less leeway."""
+        best = self.best(max(tree.leaves for tree in self.losses))
+        fewest = self._first_as_good(
+            sorted(self.losses, key=lambda t: (t.leaves, self.losses[t])), best, 1
+        )
+        rivals = (tree for tree in self.losses if tree.leaves == fewest.leaves)
+        return self._first_as_good(
+            sorted(rivals, key=lambda t: (length(t), self.losses[t])), fewest, 4
+        )
+
+    def _first_as_good(self, trees: list[Tree], best: Tree, strictness: float) -> Tree:
+        least = np.inf
+        for tree in trees:
+            if (loss := self.losses[tree]) < least:  # else one that lost no more was refused
+                least, excess = loss, strictness * (loss - self.losses[best])
+                if excess <= 0 or self.judge.is_as_good(tree, best, excess):
+                    return tree
+        return best
 
 
 def _fits(
@@ -201,10 +212,12 @@ def _moved(sample: Sample, node: Tree, direction: int) -> Iterator[Tree]:
             for value in _beside(values, threshold, direction):
                 yield node._replace(test=node.test._replace(threshold=value))
     elif node.term.parts:
-        for steps in _strides(len(menu)):
+        for steps in (*_strides(len(menu)), 2):  # one step may change nothing, or tie
             yield node._replace(level=round(node.level + direction * steps * menu.step, 12))
     elif menu.numeric and len(menu) > MOST_CODES:
         yield from map(Leaf, _beside(menu.amounts, node.level, direction))
+        for level in sample.levels[:1]:  # where the nearest action stands in, the two may act alike
+            yield level._replace(level=level.level + direction * menu.step)
     else:
         others = menu.amounts[direction * (menu.amounts - node.level) > 0]
         yield from map(Leaf, others[::direction][:MOST_CODES].tolist())

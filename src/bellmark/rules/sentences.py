@@ -56,6 +56,8 @@ class Wording:
         notes = ["To bring something to a level, choose the difference."] * bool(leveled)
         if any(self.gappy.intersection(term.parts) for term in leveled):
             notes.append("Where that is blank, choose the least action.")
+        if self.gappy.intersection(parts_used(tree)):
+            notes.append("A blank is neither more nor less than any number.")
         return notes + ["The first stage is 0."] * (stage in parts_used(tree))
 
     def _doing(self, leaf: Leaf) -> str:
@@ -83,13 +85,15 @@ class Wording:
         )
 
     def _term(self, term: Term) -> str:
+        if len(term.parts) == 1 and self._name(term.parts[0]) == "state":
+            return "the state"
         added, taken = (list(map(self._name, side)) for side in term)
         return " - ".join([" + ".join(added), *taken])
 
     def _name(self, number: int) -> str:
         if name := self.parts[number].name:
             return words.label(name)
-        return "the state" if sum(not p.name for p in self.parts) == 1 else f"state[{number}]"
+        return "state" if sum(not p.name for p in self.parts) == 1 else f"state[{number}]"
 
     def _among(self, term: Term, conditions: Sequence[Condition]) -> str:
         levels = self.parts[term.parts[0]].levels

@@ -2,28 +2,48 @@
 
 from typing import Any
 
-from bellmark.base.errors import ModelError, check_count
+from bellmark.base.errors import ModelError, brief, check_count
+from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
-from bellmark.rules.on_model import rule_on_model
+from bellmark.model.policy import as_policy
+from bellmark.model.simulator import Simulator
 from bellmark.rules.rule import Rule
 
 MAX_LEAVES = 100
 
 
-def rule(problem: Any, policy: Any = None, leaves: int = 8, *, seed: int = 0) -> Rule:
+def rule(
+    problem: MDP | Simulator | Log, policy: Any = None, leaves: int = 8, *, seed: int = 0
+) -> Rule:
     """The best rule found with at most `leaves` cases, chosen for the value that it earns.
 
     Args:
-        problem: A model.
-        policy: What to shorten, and to measure `gap` from. By default, the best policy.
+        problem: A model, a simulator or a log.
+        policy: What to shorten, and to measure `gap` from. By default it is the best policy of a
+            model, a policy learned on a simulator, or the advice from a log.
         leaves: The most cases. It uses fewer where more gain next to nothing.
         seed: The same one gives the same rule.
 
-    >>> print(rule(problems.machine_replacement()))
-    If the state is at most 3, choose keep.
-    Otherwise, choose replace.
+    >>> print(rule(problems.inventory()))
+    If the state is 0, choose 3.
+    Otherwise, choose 0.
     """
     leaves, seed = check_count("leaves", leaves, 1, MAX_LEAVES), check_count("seed", seed, 0, 2**64)
-    if not isinstance(problem, MDP):
-        raise ModelError(f"rule needs a model, not {type(problem).__name__}.")
-    return rule_on_model(problem, policy, leaves, seed)
+    if policy is not None and not hasattr(policy, "policy"):
+        policy = as_policy(policy, problem)
+    if isinstance(problem, MDP):
+        from bellmark.rules.on_model import rule_on_model
+
+        return rule_on_model(problem, policy, leaves, seed)
+    if isinstance(problem, Simulator):
+        from bellmark.rules.on_simulator import rule_on_simulator
+
+        return rule_on_simulator(problem, policy, leaves, seed)
+    if isinstance(problem, Log):
+        from bellmark.rules.on_log import rule_on_log
+
+        return rule_on_log(problem, policy, leaves, seed)
+    raise ModelError(
+        f"rule needs a model, a simulator or a log, not {brief(problem)}. Give that first, and "
+        "then any policy to shorten."
+    )

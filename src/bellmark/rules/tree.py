@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bellmark.model.parts import Part
+
+STAGE = Part("stage", "integer", 0)
 BLANK = -2
 """Stands for a blank among a category's levels."""
 
@@ -50,6 +53,8 @@ class Test(NamedTuple):
 
     def passes(self, columns: Columns) -> Any:
         value = self.term.of(columns)
+        if self.levels and isinstance(value, float):
+            return (BLANK if value != value else value) in self.levels
         if self.levels:
             return np.isin(np.nan_to_num(value, nan=BLANK), self.levels)
         return np.logical_not(value > self.threshold) if self.blank else value <= self.threshold
@@ -80,7 +85,7 @@ class Branch(NamedTuple):
 
     def wanted(self, columns: Columns) -> Any:
         passes = self.test.passes(columns)
-        if np.ndim(passes) == 0:
+        if not isinstance(passes, np.ndarray):
             return (self.yes if passes else self.no).wanted(columns)
         return np.where(passes, self.yes.wanted(columns), self.no.wanted(columns))
 

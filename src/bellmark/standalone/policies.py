@@ -85,7 +85,11 @@ def _rule(rule: Rule) -> Greedy:
     closed = (at for at, part in enumerate(space.parts) if listed and part.kind == "category")
     cases = Cases(_cases(rule.tree), menu.amounts, menu.numeric, tuple(closed))
     offers = offers_of(rule.labels if rule.available is None else rule.available, space)
-    return Greedy(cases, reader_of(space), tuple(rule.labels), offers, rule.stages)
+    reader = reader_of(space)
+    if isinstance(rule.available, Choices):
+        states = rule.available.states
+        reader = reader._replace(plain=tuple(states.take(np.flatnonzero(states.plain))))
+    return Greedy(cases, reader, tuple(rule.labels), offers, rule.stages)
 
 
 def _cases(tree: Tree) -> If | Want:

@@ -63,6 +63,8 @@ class Reader(NamedTuple):
     """For each part, its levels' codes, or None if it is a number."""
     bins: tuple[Any, ...] = ()
     """For each part that is binned, the low end, high end and code of each bin."""
+    plain: tuple[Any, ...] = ()
+    """States that are mere labels. All their parts are blank."""
 
     def row(self, state: Any) -> np.ndarray:
         try:
@@ -72,6 +74,8 @@ class Reader(NamedTuple):
             raise ValueError(f"{state!r:.200} is not a state.{parts}") from None
 
     def _parts(self, state: Any) -> list[Any]:
+        if self.plain and as_label(state) in self.plain:
+            return [None] * len(self.levels)
         if self.layout is None and self.names and isinstance(state, tuple | list):
             return list(state) if len(state) == 1 else [state]
         try:

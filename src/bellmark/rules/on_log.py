@@ -1,0 +1,88 @@
+"""A rule from a log, with intervals from episodes that had no part in the choice.
+
+The rule is chosen from the whole log. Rules chosen without each fold in turn are scored on that
+fold, which is fair but speaks of slightly poorer rules. The rule's own scores flatter it. Each
+interval spans those of both, and its estimate is the fair one.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bellmark.base.interval import Interval
+from bellmark.model.log import Log
+from bellmark.offline.advice import Advice
+from bellmark.offline.estimator import Estimator
+from bellmark.offline.judge import Scores, cross_fit, score, score_policy, signed
+from bellmark.offline.logged.steps import LoggedSteps
+from bellmark.offline.model import Model, TargetPolicy, practice_of
+from bellmark.offline.targets import target_of
+from bellmark.rules.log_judges import RegressionJudge, TableJudge
+from bellmark.rules.rule import Rule
+from bellmark.rules.search import best_tree
+
+_FOLDS = 3
+_UNKNOWN = Interval(np.nan, -np.inf, np.inf)
+
+
+def rule_on_log(log: Log, policy: Any, leaves: int, seed: int) -> Rule:
+    """`policy` only sets what the gap is measured from. By default it is the log's own advice."""
+    estimator = Estimator(log, regress=log.raw is not None)
+    steps, kind = estimator.steps, TableJudge if estimator.coding is None else RegressionJudge
+    given = None if policy is None else target_of(estimator, policy)
+    judge = kind(estimator, steps)
+    tree, baseline = best_tree(judge, leaves, seed), given or judge.advice
+    # Advice that was drawn from this log has to be drawn again without each fold.
+    redrawn = _is_from(log, policy) and any(each.nnz for each in baseline)
+    baselines: list[tuple[Model, TargetPolicy]] = []
+
+    def choose(rows: LoggedSteps) -> tuple[Model, TargetPolicy]:
+        fold = kind(estimator, rows)
+        fold.allowance /= _FOLDS
+        baselines.append((fold.model, fold.advice if redrawn else baseline))
+        return fold.model, fold.target(best_tree(fold, tree.leaves, seed))
+
+    value = gap = _UNKNOWN
+    own, other = (_scores(judge.model, each) for each in (judge.target(tree), baseline))
+    if own and (folds := min(_FOLDS, steps.cluster.max() + 1)) > 1:
+        gain = cross_fit(steps, folds, choose)
+        value = _spanning(score_policy(judge.model, practice_of(steps)) + gain, own, steps)
+        if other:
+            theirs = cross_fit(steps, folds, lambda rows: baselines.pop(0))
+            gap = _spanning(theirs - gain, other - own, steps, 1e-9 * abs(own.estimate))
+    states = estimator.situations.labels
+    return Rule(
+        tree=tree,
+        state_space=states.space,
+        labels=judge.menu.actions,
+        objective=log.objective,
+        start_value=signed(value, log),
+        gap=gap,
+        against="the advice" if policy is None or isinstance(policy, Advice) else "the policy",
+        facts=log.facts(),
+        gappy=tuple(np.flatnonzero(np.isnan(states.matrix).any(axis=0)).tolist()),
+        substitutes=judge.offers.substitutes(tree.wanted(judge.columns)),
+        available=judge.choices(),
+    )
+
+
+def _is_from(log: Log, policy: Any) -> bool:
+    is_own = isinstance(policy, Advice) and np.array_equal(policy.log.reward, log.reward)
+    return policy is None or is_own
+
+
+def _scores(model: Model, target: TargetPolicy) -> Scores | None:
+    """None if the log cannot tell what `target` is worth."""
+    valuation = model.follow(target)
+    if valuation.leaves_the_data or len(valuation.endless):
+        return None
+    return score(model, target, valuation, model.steps)
+
+
+def _spanning(fair: Scores, own: Scores, steps: LoggedSteps, rounding: float = 0.0) -> Interval:
+    first, second = fair.interval(steps), own.interval(steps)
+    return Interval(
+        first.estimate,
+        min(first.low, second.low) - rounding,
+        max(first.high, second.high) + rounding,
+    )

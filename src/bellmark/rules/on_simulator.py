@@ -1,0 +1,214 @@
+"""Judging rules on a simulator. All play the same episodes, and the chosen one then others."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellmark.base.errors import ModelError, counted
+from bellmark.environments.simulate import simulate
+from bellmark.learning.learn import learn
+from bellmark.model.layout import Misfit
+from bellmark.model.log import Log
+from bellmark.model.parts import Part
+from bellmark.model.policy import NoAction, Policy, as_policy
+from bellmark.model.simulator import Simulator
+from bellmark.model.states import StateSpace
+from bellmark.rules.episodes import Episodes, Purpose
+from bellmark.rules.offers import MOST_CODES, Menu, Offers
+from bellmark.rules.rule import Rule
+from bellmark.rules.sample import Sample, drawn
+from bellmark.rules.search import Judge, best_tree
+from bellmark.rules.tree import STAGE, Leaf, Tree
+
+_ALLOWANCE, _PLAY, _FINAL = 1.2e9, 2e8, 1.5e9  # the work for each size, each tree, and the last
+_QUESTION = 60_000  # and in asking the teacher about a state
+_FEWEST, _FEWEST_FINAL = 16, 40  # episodes
+_MOST_WATCHED, _MOST_ASKED = 30_000, 1000  # steps, and states among them
+_CHOOSING, _JUDGING = Purpose(1, 6, 1000), Purpose(2, 14, 10_000)
+
+
+def rule_on_simulator(simulator: Simulator, policy: Any, leaves: int, seed: int) -> Rule:
+    """By default a policy is learned first."""
+    teacher = as_policy(learn(simulator, seed=seed) if policy is None else policy)
+    judge = SimulatorJudge(simulator, teacher, seed)
+    tree = best_tree(judge, leaves, seed)
+    met, fresh = judge.met(tree), Episodes(simulator, _JUDGING, seed)
+    count = max(
+        min(fresh.affordable(p, _FINAL) for p in (teacher, judge.rule(tree))), _FEWEST_FINAL
+    )
+    value, gap = fresh.compare(judge.rule(tree), teacher, count)
+    return dataclasses.replace(
+        judge.rule(tree, judge.offers_vary),
+        start_value=value,
+        gap=gap,
+        against="the learned policy" if policy is None else "the policy",
+        facts=simulator.facts() | {"Judged on": counted(count, "fresh episode")},
+        substitutes=Offers.of_flags(judge.menu, met.offered).substitutes(tree.wanted(met.columns)),
+    )
+
+
+class Met(NamedTuple):
+    """Some of the states that a policy meets. The last of the `columns` is the stage."""
+
+    columns: np.ndarray
+    weights: np.ndarray
+    offered: np.ndarray
+    regret: np.ndarray
+
+
+class SimulatorJudge(Judge):
+    """Takes regrets from the preferences of `teacher`."""
+
+    allowance = _ALLOWANCE
+
+    def __init__(self, simulator: Simulator, teacher: Policy, seed: int) -> None:
+        self._teacher, self._played = teacher, Episodes(simulator, _CHOOSING, seed)
+        self._played.cut_after(teacher)
+        self._problem, self._rng = self._played.problem, np.random.default_rng(seed)
+
+        # Acting at random shows levels and actions that a good policy may never meet.
+        logs = [self._watch(teacher), self._watch(None)]
+        self._space = _space_of(simulator, logs)
+        listed = () if callable(simulator.available) else simulator.available
+        self.menu = Menu(
+            dict.fromkeys([*listed, *(a for log in logs for a in log.choices.actions)])
+        )
+        self._parts = (*self._space.parts, *[STAGE] * bool(simulator.objective.horizon))
+        self.offers_vary, self._gappy = False, set[int]()
+        player = self.rule(Leaf(self.menu.amounts[0].item()))
+        self._episodes = max(self._played.affordable(teacher, _PLAY, player), _FEWEST)
+        self._values: dict[Tree, np.ndarray] = {}
+        self._leader: Tree | None = None
+        self.met = lru_cache(8)(self._meet)
+        self._asked(logs[1])
+        self._usual = self._asked(logs[0])
+
+    def rule(self, tree: Tree, offers_vary: bool = True) -> Rule:
+        """A rule that needs no function of the user's can be saved and exported without one."""
+        simulator = self._problem
+        return Rule(
+            tree=tree,
+            state_space=self._space,
+            labels=self.menu.actions,
+            objective=simulator.objective,
+            start_value=np.nan,
+            gap=np.nan,
+            against="",
+            gappy=tuple(sorted(self._gappy)),
+            available=simulator.available
+            if offers_vary and callable(simulator.available)
+            else None,
+        )
+
+    def loss(self, tree: Tree) -> float:
+        """A tree that is clearly behind the leader after a few episodes plays no more."""
+        rule, leader = self.rule(tree), self._leader
+        if leader is not None and (few := self._episodes // 8) >= 4:
+            behind = self._values[leader][:few] - self._values_of(rule, few)
+            if behind.mean() > 3 * _error(behind):
+                return self._mean_loss(leader) + float(behind.mean())
+        self._values[tree] = self._values_of(rule, self._episodes)
+        if leader is None or self._mean_loss(tree) < self._mean_loss(leader):
+            self._leader = tree
+        return self._mean_loss(tree)
+
+    def is_as_good(self, tree: Tree, best: Tree, excess: float) -> bool:
+        """Within the error that picking the best of many may add."""
+        played = tree in self._values and best in self._values
+        return played and excess <= 1.5 * _error(self._values[best] - self._values[tree])
+
+    def sample(
+        self, visitors: Sequence[Tree | None], own: float, rng: np.random.Generator
+    ) -> Sample:
+        met = [self._usual if each is None else self.met(each) for each in visitors[:3]]
+        columns = np.hstack([each.columns for each in met])[: len(self._parts)]
+        weights, regret = (
+            np.concatenate([getattr(m, name) for m in met]) for name in ("weights", "regret")
+        )
+        quantities = self.menu.numeric and len(self.menu) > MOST_CODES
+        return Sample(self._parts, columns, self.menu, weights, regret, quantities)
+
+    def _mean_loss(self, tree: Tree) -> float:
+        return float(-self._values[tree].mean())
+
+    def _values_of(self, policy: Policy, episodes: int) -> np.ndarray:
+        before = self._played.work
+        values = self._played.values(policy, episodes)[0]
+        self.work += self._played.work - before
+        return values
+
+    def _watch(self, policy: Policy | None) -> Log:
+        steps = min(_MOST_WATCHED, int(_PLAY / (step := self._played.step(policy)) / 4))
+        self.work += steps * (step + 500)
+        return simulate(self._problem, policy, steps=steps, seed=int(self._rng.integers(2**62)))
+
+    def _meet(self, tree: Tree) -> Met:
+        return self._asked(self._watch(self.rule(tree)))
+
+    def _asked(self, log: Log) -> Met:
+        """What the teacher thinks of each action, in some of the states in `log`."""
+        objective, menu = self._problem.objective, self.menu
+        step, stages = np.arange(len(log)) - log.first_row[log.episode], objective.horizon or 1
+        keys, row = np.unique(log.state * np.int64(stages) + step % stages, return_inverse=True)
+        kept, weights = drawn(
+            np.bincount(row, objective.discount**step), len(menu), self._rng, _MOST_ASKED
+        )
+        positions, stage = np.divmod(keys[kept], stages)
+        states = [self._space.normal(state) for state in log.states.take(positions)]
+        offered, scores = (
+            np.zeros((len(kept), len(menu)), np.bool_),
+            np.full((len(kept), len(menu)), np.nan),
+        )
+        for at, state in enumerate(states):
+            ranks = menu.ranks(self._problem.actions(state))
+            offered[at, ranks[ranks >= 0]] = True
+            try:
+                said = self._teacher.preferences(state, int(stage[at]) * (self._teacher.stages > 1))
+            except NoAction:
+                continue
+            ranks = menu.ranks(said)
+            scores[at, ranks[ranks >= 0]] = np.fromiter(said.values(), float)[ranks >= 0]
+        columns = np.vstack([self._space.encode(states).T, stage])
+        self.work += _QUESTION * len(states)
+        self.offers_vary |= not offered.all()
+        self._gappy.update(np.flatnonzero(np.isnan(columns).any(axis=1)).tolist())
+        offers = Offers.of_flags(menu, offered)
+        taken = offers.rank[offers.taken(np.arange(len(states))[:, None], menu.amounts)]
+        regret = np.take_along_axis(_regret(menu, np.where(offered, scores, np.nan)), taken, axis=1)
+        return Met(columns, weights / weights.sum(), offered, regret)
+
+
+def _regret(menu: Menu, scores: np.ndarray) -> np.ndarray:
+    """An action with no score is taken as worse than any that has, and the more so the farther."""
+    known = np.isfinite(scores)
+    scores = np.where(known, scores, -np.inf)
+    best = scores.argmax(axis=1)
+    regret = np.where(
+        known, np.where(known.any(axis=1), scores.max(axis=1), 0)[:, None] - scores, 0
+    )
+    distance = abs(menu.amounts - menu.amounts[best, None]) / menu.step if menu.numeric else 1.0
+    unit = regret[regret > 0].mean() if regret.any() else 1.0
+    guess = regret.max(axis=1, keepdims=True) + unit * np.sqrt(distance)
+    return np.where(known, regret, guess) * known.any(axis=1, keepdims=True)
+
+
+def _space_of(simulator: Simulator, logs: list[Log]) -> StateSpace:
+    """The simulator knows how a state is laid out, and the logs what its parts may be."""
+    some = (log.states.take(np.unique(log.state)[:: 1 + len(log.states) // 5000]) for log in logs)
+    stated, states = simulator.state_space, [state for each in some for state in each]
+    try:
+        laid_out = list(map(stated.values_in, states))
+    except Misfit:
+        raise ModelError(
+            f"A rule tests the parts of a state, and not every state here is {stated}. Give them "
+            "all the same parts."
+        ) from None
+    names = (part.name for part in stated.parts)
+    return StateSpace(tuple(map(Part.of, zip(*laid_out, strict=True), names)), stated.layout)
+
+
+def _error(differences: np.ndarray) -> float:
+    return float(differences.std(ddof=1) / np.sqrt(len(differences)))
