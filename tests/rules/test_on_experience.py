@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import bellmark as bm
-from bellmark.rules import on_simulator
-from bellmark.rules.log_judges import LogJudge
+from bellmark.rules.judges import simulator as on_simulator
+from bellmark.rules.judges.log_models import LogJudge
 
 MEANS = np.array([[1.0, 0.0], [0.6, 0.3], [0.2, 0.5], [0.5, 0.2], [0.0, 0.8], [0.1, 1.0]])
 

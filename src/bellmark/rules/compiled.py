@@ -8,7 +8,7 @@ from bellmark._jit import record, struct
 from bellmark.base.random import Random
 from bellmark.environments.protocol import NONE, Environment
 from bellmark.rules.offers import Menu
-from bellmark.rules.terms import MOST_COMBINED
+from bellmark.rules.search.terms import MOST_COMBINED
 from bellmark.rules.tree import Leaf, Tree, nodes, term_of
 
 _NODE = struct(

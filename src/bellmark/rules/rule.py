@@ -186,7 +186,9 @@ class Rule(Policy):
 
     @cached_property
     def _wording(self) -> Wording:
-        return Wording((*self.state_space.parts, STAGE), self.menu, self.gappy, self.substitutes)
+        # Only a model shows that a part can go no lower than it has.
+        space = self.state_space if self.values is not None else self.state_space.within()
+        return Wording((*space.parts, STAGE), self.menu, self.gappy, self.substitutes)
 
     def tabulate(self) -> ResultTable:
         """A row for each leaf: `when, then`. The first that applies is the one to follow."""

@@ -32,15 +32,15 @@ def rule(
     if policy is not None and not hasattr(policy, "policy"):
         policy = as_policy(policy, problem)
     if isinstance(problem, MDP):
-        from bellmark.rules.on_model import rule_on_model
+        from bellmark.rules.judges.model import rule_on_model
 
         return rule_on_model(problem, policy, leaves, seed)
     if isinstance(problem, Simulator):
-        from bellmark.rules.on_simulator import rule_on_simulator
+        from bellmark.rules.judges.simulator import rule_on_simulator
 
         return rule_on_simulator(problem, policy, leaves, seed)
     if isinstance(problem, Log):
-        from bellmark.rules.on_log import rule_on_log
+        from bellmark.rules.judges.log import rule_on_log
 
         return rule_on_log(problem, policy, leaves, seed)
     raise ModelError(

@@ -121,3 +121,8 @@ def parts_used(tree: Tree) -> list[int]:
 def length(tree: Tree) -> tuple[int, int]:
     """What there is to read: the leaves, and then the parts that are named."""
     return tree.leaves, sum(len(term_of(node).parts) for _, node in nodes(tree))
+
+
+def gappy_parts(states: np.ndarray) -> tuple[int, ...]:
+    """Those that are blank in some row of `states`."""
+    return tuple(np.flatnonzero(np.isnan(states).any(axis=0)).tolist())

@@ -13,15 +13,15 @@ from bellmark.learning.learn import learn
 from bellmark.model.layout import Misfit
 from bellmark.model.log import Log
 from bellmark.model.parts import Part
-from bellmark.model.policy import NoAction, Policy, as_policy
+from bellmark.model.policy import Policy, as_policy
 from bellmark.model.simulator import Simulator
 from bellmark.model.states import StateSpace
-from bellmark.rules.episodes import Episodes, Purpose
+from bellmark.rules.judges.episodes import Episodes, Purpose
 from bellmark.rules.offers import MOST_CODES, Menu, Offers
 from bellmark.rules.rule import Rule
-from bellmark.rules.sample import Sample, drawn
-from bellmark.rules.search import Judge, best_tree
-from bellmark.rules.tree import STAGE, Leaf, Tree
+from bellmark.rules.search.rounds import Judge, best_tree
+from bellmark.rules.search.sample import Sample, drawn
+from bellmark.rules.tree import STAGE, Leaf, Tree, gappy_parts
 
 _ALLOWANCE, _PLAY, _FINAL = 1.2e9, 2e8, 1.5e9  # the work for each size, each tree, and the last
 _QUESTION = 60_000  # and in asking the teacher about a state
@@ -36,9 +36,9 @@ def rule_on_simulator(simulator: Simulator, policy: Any, leaves: int, seed: int)
     judge = SimulatorJudge(simulator, teacher, seed)
     tree = best_tree(judge, leaves, seed)
     met, fresh = judge.met(tree), Episodes(simulator, _JUDGING, seed)
-    count = max(
-        min(fresh.affordable(p, _FINAL) for p in (teacher, judge.rule(tree))), _FEWEST_FINAL
-    )
+    affordable = min(fresh.affordable(each, _FINAL) for each in (teacher, judge.rule(tree)))
+    count = max(affordable, _FEWEST_FINAL)
+    substitutes = Offers.of_flags(judge.menu, met.offered).substitutes(tree.wanted(met.columns))
     value, gap = fresh.compare(judge.rule(tree), teacher, count)
     return dataclasses.replace(
         judge.rule(tree, judge.offers_vary),
@@ -46,7 +46,7 @@ def rule_on_simulator(simulator: Simulator, policy: Any, leaves: int, seed: int)
         gap=gap,
         against="the learned policy" if policy is None else "the policy",
         facts=simulator.facts() | {"Judged on": counted(count, "fresh episode")},
-        substitutes=Offers.of_flags(judge.menu, met.offered).substitutes(tree.wanted(met.columns)),
+        substitutes=dict.fromkeys(range(len(judge.menu)), -1) if fresh.masked else substitutes,
     )
 
 
@@ -73,9 +73,8 @@ class SimulatorJudge(Judge):
         logs = [self._watch(teacher), self._watch(None)]
         self._space = _space_of(simulator, logs)
         listed = () if callable(simulator.available) else simulator.available
-        self.menu = Menu(
-            dict.fromkeys([*listed, *(a for log in logs for a in log.choices.actions)])
-        )
+        taken = (action for log in logs for action in log.choices.actions)
+        self.menu = Menu(dict.fromkeys([*listed, *taken]))
         self._parts = (*self._space.parts, *[STAGE] * bool(simulator.objective.horizon))
         self.offers_vary, self._gappy = False, set[int]()
         player = self.rule(Leaf(self.menu.amounts[0].item()))
@@ -88,19 +87,17 @@ class SimulatorJudge(Judge):
 
     def rule(self, tree: Tree, offers_vary: bool = True) -> Rule:
         """A rule that needs no function of the user's can be saved and exported without one."""
-        simulator = self._problem
+        available = self._problem.available
         return Rule(
             tree=tree,
             state_space=self._space,
             labels=self.menu.actions,
-            objective=simulator.objective,
+            objective=self._problem.objective,
             start_value=np.nan,
             gap=np.nan,
             against="",
             gappy=tuple(sorted(self._gappy)),
-            available=simulator.available
-            if offers_vary and callable(simulator.available)
-            else None,
+            available=available if offers_vary and callable(available) else None,
         )
 
     def loss(self, tree: Tree) -> float:
@@ -125,9 +122,8 @@ class SimulatorJudge(Judge):
     ) -> Sample:
         met = [self._usual if each is None else self.met(each) for each in visitors[:3]]
         columns = np.hstack([each.columns for each in met])[: len(self._parts)]
-        weights, regret = (
-            np.concatenate([getattr(m, name) for m in met]) for name in ("weights", "regret")
-        )
+        weights = np.concatenate([each.weights for each in met])
+        regret = np.vstack([each.regret for each in met])
         quantities = self.menu.numeric and len(self.menu) > MOST_CODES
         return Sample(self._parts, columns, self.menu, weights, regret, quantities)
 
@@ -153,28 +149,25 @@ class SimulatorJudge(Judge):
         objective, menu = self._problem.objective, self.menu
         step, stages = np.arange(len(log)) - log.first_row[log.episode], objective.horizon or 1
         keys, row = np.unique(log.state * np.int64(stages) + step % stages, return_inverse=True)
-        kept, weights = drawn(
-            np.bincount(row, objective.discount**step), len(menu), self._rng, _MOST_ASKED
-        )
+        visits = np.bincount(row, objective.discount**step)
+        kept, weights = drawn(visits, len(menu), self._rng, _MOST_ASKED)
         positions, stage = np.divmod(keys[kept], stages)
         states = [self._space.normal(state) for state in log.states.take(positions)]
-        offered, scores = (
-            np.zeros((len(kept), len(menu)), np.bool_),
-            np.full((len(kept), len(menu)), np.nan),
-        )
+        scores = np.full((len(kept), len(menu)), np.nan)
+        offered = np.zeros(scores.shape, np.bool_)
         for at, state in enumerate(states):
             ranks = menu.ranks(self._problem.actions(state))
             offered[at, ranks[ranks >= 0]] = True
             try:
                 said = self._teacher.preferences(state, int(stage[at]) * (self._teacher.stages > 1))
-            except NoAction:
+            except (ModelError, LookupError):  # it need not cover states that it never meets
                 continue
             ranks = menu.ranks(said)
             scores[at, ranks[ranks >= 0]] = np.fromiter(said.values(), float)[ranks >= 0]
         columns = np.vstack([self._space.encode(states).T, stage])
         self.work += _QUESTION * len(states)
         self.offers_vary |= not offered.all()
-        self._gappy.update(np.flatnonzero(np.isnan(columns).any(axis=1)).tolist())
+        self._gappy.update(gappy_parts(columns.T))
         offers = Offers.of_flags(menu, offered)
         taken = offers.rank[offers.taken(np.arange(len(states))[:, None], menu.amounts)]
         regret = np.take_along_axis(_regret(menu, np.where(offered, scores, np.nan)), taken, axis=1)
@@ -186,9 +179,8 @@ def _regret(menu: Menu, scores: np.ndarray) -> np.ndarray:
     known = np.isfinite(scores)
     scores = np.where(known, scores, -np.inf)
     best = scores.argmax(axis=1)
-    regret = np.where(
-        known, np.where(known.any(axis=1), scores.max(axis=1), 0)[:, None] - scores, 0
-    )
+    top = np.where(known.any(axis=1), scores.max(axis=1), 0)
+    regret = np.where(known, top[:, None] - scores, 0)
     distance = abs(menu.amounts - menu.amounts[best, None]) / menu.step if menu.numeric else 1.0
     unit = regret[regret > 0].mean() if regret.any() else 1.0
     guess = regret.max(axis=1, keepdims=True) + unit * np.sqrt(distance)

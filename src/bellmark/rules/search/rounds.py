@@ -10,13 +10,14 @@ from itertools import count
 import numpy as np
 
 from bellmark.base.progress import progress
-from bellmark.rules.fitting import fitted, plainer, pruned, refitted, shaken
 from bellmark.rules.offers import MOST_CODES
-from bellmark.rules.sample import Sample, is_less
+from bellmark.rules.search.fitting import fitted, plainer, pruned, refitted, shaken
+from bellmark.rules.search.sample import Sample, is_less
 from bellmark.rules.tree import Branch, Leaf, Tree, grafted, length, nodes, term_of
 
 _EVERY_SIZE = 8  # beyond this many leaves, sizes grow by a quarter
 _PATIENCE = 10  # rounds in a row that find nothing better
+_STRICTER = 4  # a part less to read is worth this many times less than a leaf less
 _SHAKES, _TRIED = 6, 3  # in a round: trees fitted, and the best of them that are judged
 
 
@@ -81,9 +82,8 @@ class _Search:
             sample = self._round(leaves, turn, until)
             if turn:  # the best, or after rounds that found nothing better, one of its rivals
                 rivals = self._ranked(leaves)[: 1 + idle]
-                self._nudge(
-                    sample, next((t for t in rivals if t not in self.nudged), rivals[0]), until
-                )
+                fresh = [tree for tree in rivals if tree not in self.nudged]
+                self._nudge(sample, (fresh or rivals)[0], until)
             best = self.best(leaves)
             idle = 0 if self.losses[best] < before else idle + 1
             if judge.work >= until or idle >= _PATIENCE or judge.is_perfect(best):
@@ -95,9 +95,8 @@ class _Search:
         while tree != last and self.judge.work < until:
             sample = self.judge.sample([tree, None], 0.5, self.rng)
             smaller = [refitted(sample, each) for each in pruned(sample, tree)[:_TRIED]]
-            afresh = _fits(
-                plain := sample.plain(), None, tree.leaves, self.rng, self.judge.allowance
-            )
+            plain = sample.plain()
+            afresh = _fits(plain, None, tree.leaves, self.rng, self.judge.allowance)
             for each in sorted([*smaller, *plainer(sample, tree), *afresh], key=sample.total):
                 if self.judge.work < until:
                     self._loss(each)
@@ -110,6 +109,7 @@ class _Search:
         judge, rng = self.judge, self.rng
         ranked = self._ranked(leaves)
         parent = ranked[int(rng.random() ** 2 * min(turn, len(ranked)))] if ranked else None
+        # Samples take turns, since each kind misleads in its own way.
         if parent is None or turn % 4 == 3:
             parent, sample = None, judge.sample([None], 0.0, rng)
             sample = sample.imitating() if turn % 8 == 3 else sample
@@ -154,15 +154,11 @@ class _Search:
         return list(by_loss.values())
 
     def _chosen(self) -> Tree:
-        """The fewest leaves that will do, and then the fewest parts, which have less leeway."""
-        best = self.best(max(tree.leaves for tree in self.losses))
-        fewest = self._first_as_good(
-            sorted(self.losses, key=lambda t: (t.leaves, self.losses[t])), best, 1
-        )
-        rivals = (tree for tree in self.losses if tree.leaves == fewest.leaves)
-        return self._first_as_good(
-            sorted(rivals, key=lambda t: (length(t), self.losses[t])), fewest, 4
-        )
+        """The fewest leaves that will do, and then the fewest parts."""
+        by_loss = sorted(self.losses, key=self.losses.__getitem__)
+        fewest = self._first_as_good(sorted(by_loss, key=lambda tree: tree.leaves), by_loss[0], 1)
+        rivals = (tree for tree in by_loss if tree.leaves == fewest.leaves)
+        return self._first_as_good(sorted(rivals, key=length), fewest, _STRICTER)
 
     def _first_as_good(self, trees: list[Tree], best: Tree, strictness: float) -> Tree:
         least = np.inf

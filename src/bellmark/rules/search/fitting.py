@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bellmark.rules.sample import Sample, is_less
+from bellmark.rules.search.sample import Sample, is_less
 from bellmark.rules.tree import Branch, Leaf, Path, Tree, grafted, length
 
 

@@ -22,8 +22,8 @@ from bellmark.offline.model import (
     practice_of,
 )
 from bellmark.rules.offers import MOST_CODES, Menu, Offers
-from bellmark.rules.sample import Sample, drawn
-from bellmark.rules.search import Judge
+from bellmark.rules.search.rounds import Judge
+from bellmark.rules.search.sample import Sample, drawn
 from bellmark.rules.tree import STAGE, Tree
 
 SLACK = 0.02

@@ -13,9 +13,9 @@ import numpy as np
 
 from bellmark.model.parts import UNKNOWN, Part
 from bellmark.rules.offers import Menu
-from bellmark.rules.splits import Sorted, best_splits
-from bellmark.rules.terms import MOST_COMBINED, terms_of
-from bellmark.rules.tree import BLANK, STAGE, Branch, Leaf, Term, Test, Tree
+from bellmark.rules.search.splits import Sorted, best_splits
+from bellmark.rules.search.terms import MOST_COMBINED, terms_of
+from bellmark.rules.tree import BLANK, STAGE, Branch, Leaf, Term, Test, Tree, gappy_parts
 
 _MOST_ROWS, _MOST_CELLS = 3000, 2_000_000  # states, and states times actions
 _MOST_CONSTANTS, _MOST_LEVELS = 32, 24  # the leaves that a split chooses among
@@ -147,7 +147,7 @@ class Sample:
 
     def _sort(self, terms: list[Term]) -> None:
         """A number that may be blank is sorted twice, so that blanks can go to either side."""
-        gappy = set(np.flatnonzero(np.isnan(self.columns).any(axis=1)).tolist())
+        gappy = set(gappy_parts(self.columns.T))
         twice = [t for t in terms if gappy.intersection(t.parts) and not self._is_category(t)]
         self.terms = [(term, False) for term in terms] + [(term, True) for term in twice]
         keys = np.array([self._keys(*each) for each in self.terms]).reshape(-1, len(self.weights))

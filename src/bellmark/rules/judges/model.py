@@ -14,12 +14,12 @@ from bellmark.model.policy import TablePolicy
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.solution import Solution
 from bellmark.planning.solve import solve
-from bellmark.rules.following import Staged, Unending, scores
+from bellmark.rules.judges.following import Staged, Unending, scores
 from bellmark.rules.offers import MOST_CODES, Menu, Offers
 from bellmark.rules.rule import Rule
-from bellmark.rules.sample import Sample, drawn
-from bellmark.rules.search import Judge, best_tree
-from bellmark.rules.tree import STAGE, Tree
+from bellmark.rules.search.rounds import Judge, best_tree
+from bellmark.rules.search.sample import Sample, drawn
+from bellmark.rules.tree import STAGE, Tree, gappy_parts
 
 NEGLIGIBLE = 1e-5
 """A loss is too small to matter below this share of the best value, and of what is at stake."""
@@ -28,7 +28,6 @@ SLACK = 0.01
 """More leaves must also save this share of what the rule loses."""
 MAX_STAGE_STATES = 50_000_000
 
-_ALLOWANCE = 5e8  # entries read, which take a third of a second or so
 _ELSEWHERE = 1e-9  # the weight of states that nobody visits, which only breaks ties
 _REMEMBERED = 20_000_000  # numbers in each cache
 
@@ -68,9 +67,7 @@ def rule_on_model(mdp: MDP, policy: Any, leaves: int, seed: int) -> Rule:
         gap=(0.0 if gap <= best.error_bound else gap) if given is None else gap + 0.0,
         against="the optimum" if given is None else "the policy",
         facts=mdp.facts(),
-        gappy=tuple(
-            np.flatnonzero(np.isnan(mdp.states.matrix[choices.counts > 1]).any(0)).tolist()
-        ),
+        gappy=gappy_parts(mdp.states.matrix[choices.counts > 1]),
         substitutes=judge.substitutes(tree),
         available=choices,
         values=np.atleast_2d(values),
@@ -80,6 +77,8 @@ def rule_on_model(mdp: MDP, policy: Any, leaves: int, seed: int) -> Rule:
 
 class ModelJudge(Judge):
     """Measures loss from the optimum, `best`."""
+
+    allowance = 5e8  # a third of a second or so
 
     def __init__(self, best: Solution) -> None:
         mdp = best.mdp
@@ -96,7 +95,6 @@ class ModelJudge(Judge):
         self.pairs, self._costs, self._visits = map(
             remembering, (self._pairs, self._cost, self._visit)
         )
-        self.allowance = _ALLOWANCE
         self._quantities = self._are_quantities()
         self._calibrate(best)
 

@@ -17,9 +17,10 @@ from bellmark.offline.judge import Scores, cross_fit, score, score_policy, signe
 from bellmark.offline.logged.steps import LoggedSteps
 from bellmark.offline.model import Model, TargetPolicy, practice_of
 from bellmark.offline.targets import target_of
-from bellmark.rules.log_judges import RegressionJudge, TableJudge
+from bellmark.rules.judges.log_models import RegressionJudge, TableJudge
 from bellmark.rules.rule import Rule
-from bellmark.rules.search import best_tree
+from bellmark.rules.search.rounds import best_tree
+from bellmark.rules.tree import gappy_parts
 
 _FOLDS = 3
 _UNKNOWN = Interval(np.nan, -np.inf, np.inf)
@@ -60,7 +61,7 @@ def rule_on_log(log: Log, policy: Any, leaves: int, seed: int) -> Rule:
         gap=gap,
         against="the advice" if policy is None or isinstance(policy, Advice) else "the policy",
         facts=log.facts(),
-        gappy=tuple(np.flatnonzero(np.isnan(states.matrix).any(axis=0)).tolist()),
+        gappy=gappy_parts(states.matrix),
         substitutes=judge.offers.substitutes(tree.wanted(judge.columns)),
         available=judge.choices(),
     )

@@ -1,0 +1,1 @@
+"""Proposing trees, whatever the kind of problem."""
