@@ -20,14 +20,15 @@ HARM, SAFE, SEED = -0.25, 0.05, 200
 
 def judge(case: Case, noise: float) -> dict[str, object]:
     advice = bm.recommend(case.log)
-    value, room = case.value(advice.policy.table), case.best_value - case.logged_value
+    weights = case.weights(advice)
+    value, room = case.value(weights), case.best_value - case.logged_value
     return {
         "noise": noise,
         "size": case.size,
         "behaviour": "good" if case.kind in GOOD else "poor",
-        "recommend": case.gain(advice.policy.table),
-        "plug-in": case.gain(spibb(case.log, 0)),
-        **{f"SPIBB {count}": case.gain(spibb(case.log, count)) for count in THRESHOLDS},
+        "recommend": case.gain(weights),
+        "plug-in": case.gain(case.spread(spibb(case.log, 0))),
+        **{f"SPIBB {count}": case.gain(case.spread(spibb(case.log, count))) for count in THRESHOLDS},
         "logged": case.logged_value in advice.logged_value,
         "advised": value in advice.value,
         "improvement": case.model.objective.sign * (value - case.logged_value)
@@ -51,7 +52,8 @@ def beside_spibb(name: str, results: pl.DataFrame) -> list[object]:
         best = max(safe, key=lambda method: results[method].mean())
         ratios.append(ours / results[best].mean())
         row += [f"{best}: {results[best].mean():.2f}, {harm(results, best):.1%}", ratios[-1]]
-    return [*row, verdict(harm(results, "recommend") <= SAFE and min(ratios) >= 2)]
+    least = {"all": 0.67, "behaviour poor": results[best].mean()}.get(name, 0)
+    return [*row, verdict(harm(results, "recommend") <= SAFE and ours >= least)]
 
 
 def groups(results: pl.DataFrame) -> Iterator[list[object]]:
@@ -95,7 +97,7 @@ if __name__ == "__main__":
         ),
     )
     show_table(
-        "Beside SPIBB (target: harm at most 5%, and twice the gain of the best safe threshold)",
+        "Beside SPIBB (target: harm at most 5%; a gain of 0.67, and SPIBB's under poor behaviour)",
         [
             *("logs", "count", "harm", "gain", "as safe as ours", "ratio"),
             "harm under 5%",

@@ -85,18 +85,27 @@ class Case:
     best_value: float
 
     def value(self, weights: np.ndarray) -> float:
-        """The true value of a policy over the log's pairs. In unlogged states, practice goes on."""
+        return evaluate_exactly(self.model, TablePolicy(self.model.choices, weights)).start_value
+
+    def spread(self, weights: np.ndarray) -> np.ndarray:
+        """A policy over the log's pairs as one over the model's. Elsewhere practice goes on."""
         own, logged = self.model.choices, self.log.choices
         keys = [each.pair_state * len(own.actions) + each.pair_action for each in (own, logged)]
         table = np.tile(self.practice, (len(np.atleast_2d(weights)), 1))
         table[:, logged.counts[own.pair_state] > 0] = 0
         order = np.argsort(keys[0])
         table[:, order[np.searchsorted(keys[0], keys[1], sorter=order)]] = weights
-        return evaluate_exactly(self.model, TablePolicy(own, table)).start_value
+        return table
 
     def weights(self, advice: bm.Advice) -> np.ndarray:
-        """The probability that the advice gives each of the log's pairs, at each stage."""
-        return advice.policy.weights_on(self.log.choices)
+        """The probability that the advice gives each of the model's pairs, at each stage."""
+        if isinstance(advice.policy, TablePolicy):
+            return self.spread(advice.policy.table)
+        own, stages = self.model.choices, range(advice.policy.stages)
+        actions = np.array([advice.decide(list(own.states), stage)[0] for stage in stages])
+        advised = actions[:, own.pair_state] == own.pair_action
+        # Advice that the model does not offer cannot be followed, and the practice goes on.
+        return np.where(own.reduce(np.add, 1 * advised)[:, own.pair_state], advised, self.practice)
 
     def gain(self, weights: np.ndarray) -> float:
         """The share captured of the room between the logging policy and the optimum.

@@ -236,8 +236,14 @@ class Users(Family):
     """Each user keeps one arm for 30 visits, and has a level of their own that is not logged."""
 
     effect: float = 0.0
+    count: int | None = None
+    """How many users there are however long the log, if they are not to have 30 visits each."""
     objective = {"discount": 0.9}  # noqa: RUF012
     length = 30
+
+    def rows(self, count, seed):
+        self.length = min(count // self.count, 500) if self.count else 30
+        return super().rows(self.length * self.count if self.count else count, seed)
 
     def draw(self, rng, n):
         own = {"_level": rng.normal(size=n), "_arm": rng.integers(2, size=n)}
@@ -392,6 +398,124 @@ class Trial(Family):
         return 1 * (s["age"] > 0.3 if stage else s["age"] < 0.5)
 
 
+@dataclass
+class Engines(Family):
+    """Running costs rise with the mileage, and the log seldom shows a very worn engine."""
+
+    noise: int = 2
+    actions = ("keep", "replace")
+    objective = {"discount": 0.95}  # noqa: RUF012
+    length = 50
+
+    def draw(self, rng, n):
+        return {"mileage": rng.uniform(0, 8, n)}
+
+    def practice(self, s):
+        return _either(0.03 + 0.6 * expit(s["mileage"] - 6))
+
+    def reward(self, s, a, stage):
+        return np.where(a == 1, -12, -0.025 * s["mileage"] ** 2)
+
+    def move(self, rng, s, a):
+        return {"mileage": s["mileage"] * (1 - a) + rng.exponential(0.7, len(a))}
+
+    def best(self, s, stage):
+        return 1 * (s["mileage"] > 9.2)
+
+
+@dataclass
+class Faint(Family):
+    """One decision among five. Twenty skewed columns each matter a little, and noise has long tails."""
+
+    noise: int = 0
+    actions = tuple("abcde")
+
+    def draw(self, rng, n):
+        common = rng.normal(size=n)
+        return {f"x{i}": np.exp(0.3 * common + 0.5 * rng.normal(size=n)) for i in range(20)}
+
+    def _scores(self, s):
+        loads = np.random.default_rng(5).normal(size=(20, 6))
+        return np.log(np.column_stack([s[f"x{i}"] for i in range(20)])) @ loads
+
+    def practice(self, s):
+        scores = self._scores(s)
+        return 0.02 + 0.9 * softmax(0.3 * scores[:, 5:] * np.linspace(-1, 1, 5), axis=1)
+
+    def reward(self, s, a, stage):
+        scores = self._scores(s)
+        return 0.4 * scores[:, 5] + 0.1 * scores[np.arange(len(a)), a] + 0.1 * a
+
+    def paid(self, rng, mean):
+        return mean + 0.7 * rng.standard_t(3, len(mean))
+
+
+@dataclass
+class Stream(Family):
+    """One machine for the whole log, judged by its average. Cooling it pays if the load is high."""
+
+    noise: int = 3
+    actions = ("run", "cool")
+    objective = {"average": True}  # noqa: RUF012
+
+    def draw(self, rng, n):
+        return _normal(rng, n, "heat load")
+
+    def practice(self, s):
+        return _either(0.1 + 0.8 * expit(2 * s["heat"]))
+
+    def reward(self, s, a, stage):
+        return -s["heat"] - 0.8 * a
+
+    def move(self, rng, s, a):
+        heat = 0.6 * s["heat"] + 0.2 - 0.8 * a * expit(2 * s["load"]) + 0.5 * rng.normal(size=len(a))
+        idle = {name: _drift(rng, s[name]) for name in ("n0", "n1") if name in s}
+        return {"heat": heat, "load": _drift(rng, s["load"]), **idle}
+
+    def best(self, s, stage):
+        return 1 * (expit(2 * s["load"]) > 0.4)
+
+    def rows(self, count, seed):
+        rng, steps = np.random.default_rng(seed), []
+        s = self.start(rng, 1)
+        for _ in range(count):
+            a = _drawn(rng, self.practice(s))
+            steps.append(logged(s) | {"action": a, "reward": self.paid(rng, self.reward(s, a, 0))})
+            s = s | self.move(rng, s, a)
+        columns = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
+        return pl.DataFrame(columns | {"action": np.array(self.actions)[columns["action"]]})
+
+
+@dataclass
+class Course(Care):
+    """Care for twelve weeks, with no discount."""
+
+    objective = {"horizon": 12}  # noqa: RUF012
+    length = 12
+
+    def best(self, s, stage):
+        """Nearly: as for ever, but with nothing spent in the last two weeks."""
+        return super().best(s, stage) * (stage < 10)
+
+
+@dataclass
+class Clinics(Family):
+    """One decision, in 150 clinics that differ in their outcomes and in how often they treat."""
+
+    noise: int = 2
+
+    def draw(self, rng, n):
+        clinic = rng.integers(150, size=n)
+        level = np.random.default_rng(3).normal(size=150)[clinic]
+        return _normal(rng, n, "age") | {"clinic": np.char.add("c", clinic.astype(str)), "_level": level}
+
+    def practice(self, s):
+        return _either(0.1 + 0.8 * expit(1.5 * s["_level"]))
+
+    def reward(self, s, a, stage):
+        return s["_level"] + a * (0.3 * s["age"] - 0.1)
+
+
 FAMILIES = {
     "confounded": Triage(),
     "confounded, no effect": Triage(effect=0),
@@ -413,4 +537,11 @@ FAMILIES = {
     "steps over time": Accounts(),
     "endings": Churn(),
     "two stages": Trial(),
+    # These were written after the method was settled.
+    "engines": Engines(),
+    "many faint columns": Faint(),
+    "one stream, average": Stream(),
+    "long horizon": Course(),
+    "many levels": Clinics(),
+    "ten users": Users(noise=0, effect=1.0, count=10),
 }

@@ -33,9 +33,9 @@ class Estimator:
         self.log, self.coding = log, None
         steps, situations = with_offers(log, LoggedSteps.of(log))
         regress |= situations.offers_vary
-        if steps.actions > _MOST_ACTIONS and regress:
+        if steps.actions > _MOST_ACTIONS and (regress or 2 * len(np.unique(steps.state)) > len(steps)):
             raise ModelError(
-                f"With bins, or with offers that vary within a state, a log can have at most "
+                f"With bins, varying offers or states that seldom recur, a log can have at most "
                 f"{_MOST_ACTIONS} actions, and this has {steps.actions:,}. Group the actions."
             )
         may_smooth = steps.actions <= _MOST_ACTIONS and not isinstance(

@@ -168,7 +168,7 @@ SCHEMA = {
         "state action advantage evidence visits usual usual_visits stage offered",
     ),
     "Adviser": Saved("offline.regression.effects:Adviser", "practice reward future"),
-    "CodedColumn": Saved("offline.regression.columns:CodedColumn", "is_category points shares"),
+    "CodedColumn": Saved("offline.regression.columns:CodedColumn", "points shares level_codes"),
     "Coding": Saved("offline.regression.cases:Coding", "columns stages offers_vary"),
     "Design": Saved("offline.regression.search:Design", "terms contrasts feature contrast penalty"),
     "Familiarity": Saved(

@@ -13,6 +13,8 @@ from bellmark.offline.logged.endings import find_endings
 UNKNOWN = -1
 
 _LONGEST_MEMORY = 1e6
+_LONGER = 30
+"""With no discount, a policy's episodes are taken to be at most this much longer than the log's."""
 _FEWEST_STARTS = 5
 """Fewer starts than this are too few to stand for others, and are taken as given."""
 _PER_ROW = (
@@ -43,6 +45,8 @@ class LoggedSteps:
     """Each state's chance of being the first. Without it, the rows that begin are a sample."""
     scale: float = 1.0
     """What turns a value from the start into the objective."""
+    longest: int | None = None
+    """The most steps that any episode can have, if the states show when that is."""
 
     @classmethod
     def of(cls, log: Log, clustered: bool = True) -> "LoggedSteps":
@@ -116,6 +120,12 @@ class LoggedSteps:
     def goes_on(self) -> np.ndarray:
         """The rows after which something more counts."""
         return ~self.terminated & (self.discount > 0)
+
+    @property
+    def persistence(self) -> float:
+        """About the most that a step can pass on to the next, under any policy."""
+        most = min(self.discount.max(), 1 - 1 / (self.longest or np.inf))
+        return most if most < 1 else 1 - max(self.terminated.sum(), 1) / len(self) / _LONGER
 
     def __len__(self) -> int:
         return len(self.state)

@@ -33,6 +33,7 @@ class Continuation:
         self._shown = rows.goes_on & (rows.next_state >= 0)
         self._regressors = design.basis(codes) * design.loads(rows.action)
         self._discount, self._weight = rows.discount * rows.goes_on, weight
+        self._persistence = rows.persistence
         self._features = features(design.terms, reached)
 
         shown, lost = self._regressors[:, self._shown], self._regressors[:, ~self._shown]
@@ -56,7 +57,7 @@ class Continuation:
         """
         design = self.found.design
         ahead = np.vstack([self._features[design.feature] * design.loads(policy), reward])
-        step = _stable_step(self._gram, self._sums @ ahead.T, self._discount.max())
+        step = _stable_step(self._gram, self._sums @ ahead.T, self._persistence)
         return np.linalg.solve(np.eye(len(step)) - step[:, :-1], step[:, -1])
 
     def onward(self, later: np.ndarray) -> Regression:
@@ -89,7 +90,7 @@ class Occupancy:
         self, terms: Sequence[ModelTerm], codes: np.ndarray, rows: LoggedSteps, weight: np.ndarray
     ) -> None:
         """`codes` are those of all the states."""
-        self.terms, self._discount = terms, rows.discount.max()
+        self.terms, self._persistence = terms, rows.persistence
         self._now = now = features(terms, codes.take(rows.state, axis=1))
         first = np.flatnonzero(start := rows.start)
         self._start = features(terms, codes.take(first, axis=1)) @ start[first] * len(rows)
@@ -123,20 +124,20 @@ class Occupancy:
         for share, shift in zip(target.T, self._shifts, strict=True):
             own = self._now[:, share > 0]
             flow += (own * share[share > 0]) @ own.T @ shift
-        step = _stable_step(self._gram, flow.T, self._discount)
+        step = _stable_step(self._gram, flow.T, self._persistence)
         return np.linalg.solve(np.eye(len(step)) - step, np.linalg.solve(self._gram, self._start))
 
 
-def _stable_step(gram: np.ndarray, sums: np.ndarray, discount: float) -> np.ndarray:
+def _stable_step(gram: np.ndarray, sums: np.ndarray, persistence: float) -> np.ndarray:
     """`gram` divided into `sums`, with whatever ridge it takes for repeated steps to die away.
 
-    They must do so about as fast as the `discount` says. The first feature is the constant, and is
+    They must do so about as fast as `persistence` says. The first feature is the constant, and is
     shrunk only as a last resort.
     """
-    size, limit = len(gram), min(discount + (1 - discount) / 10, 1 - 1e-7)
+    size, limit = len(gram), persistence + (1 - persistence) / 10
     spread = np.diag(np.diag(gram) - gram[0] ** 2 / gram[0, 0])
     for ridge in (0, *np.geomspace(1e-3, 1e3, 19)):
         step = np.linalg.solve(gram + ridge * spread, sums)
         if (growth := np.abs(np.linalg.eigvals(step[:, :size])).max()) <= limit:
             return step
-    return step / growth * min(limit, max(discount * (discount < 1), 1 - 1 / gram[0, 0]))
+    return step / growth * persistence

@@ -22,10 +22,10 @@ class Coding:
 
     @classmethod
     def of(cls, steps: LoggedSteps, situations: Situations) -> "Coding":
-        parts, rows = situations.labels.space.parts, steps.sample(_MOST_ROWS).state
-        inputs = cls((), situations.stages, situations.offers_vary)._of_states(situations, rows)
+        parts, rows = situations.labels.space.parts, steps.sample(_MOST_ROWS)
+        inputs = cls((), situations.stages, situations.offers_vary)._inputs(*_known(situations, rows.state))
         columns = (
-            CodedColumn.of(values, at < len(parts) and parts[at].kind == "category")
+            CodedColumn.of(values, at < len(parts) and parts[at].kind == "category", rows.action)
             for at, values in enumerate(inputs)
         )
         return cls(tuple(columns), situations.stages, situations.offers_vary)
@@ -48,9 +48,6 @@ class Coding:
             situations.offered,
             np.concatenate([each.has_future for each in blocks]),
         )
-
-    def _of_states(self, situations: Situations, states: np.ndarray) -> Iterator[np.ndarray]:
-        return self._inputs(*_known(situations, states))
 
     def _inputs(
         self, matrix: np.ndarray, stage: np.ndarray | int, offered: np.ndarray | None

@@ -6,8 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
+from scipy.special import chdtrc
 
-_QUANTILES, _EVEN_STEPS, _MOST_LEVELS = 256, 128, 100
+_QUANTILES, _EVEN_STEPS = 256, 128
+_MOST_LEVELS, _MERGED_LEVELS = 100, 20
+_WILD = 3
+"""A number is wild if it is this many times the range of most of its column outside it."""
 _KNOTS, _CURVES = 8, 8
 
 
@@ -15,38 +20,46 @@ _KNOTS, _CURVES = 8, 8
 class CodedColumn:
     """Codes a number by the narrow band that it falls in, and a category by its level.
 
-    The last code is a blank's. A category's rarest levels share the one before it.
+    The last code is a blank's, and the one before it that of a level that is not listed.
     """
 
-    is_category: bool
     points: np.ndarray
-    """A category's commonest levels, or the mean of each band."""
+    """A category's levels, or the mean of each band."""
     shares: np.ndarray
     """Of the rows, for each code."""
+    level_codes: np.ndarray | None = None
+    """For a category, the code of each of its `points`."""
 
     @classmethod
-    def of(cls, values: np.ndarray, is_category: bool) -> "CodedColumn":
-        distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    def of(cls, values: np.ndarray, is_category: bool, action: np.ndarray) -> "CodedColumn":
+        known, level_codes = np.isfinite(values), None
+        points, level, counts = np.unique(values[known], return_inverse=True, return_counts=True)
+        size = len(points)
         if is_category:
-            points = np.sort(distinct[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]])
-        elif len(distinct) <= _QUANTILES:
-            points = distinct
-        else:  # bands are narrow in both rows and width, so that long tails keep their shape
+            level_codes = _merged(level, counts, action[known])
+            size = level_codes.max(initial=-1) + 1
+        elif size > _QUANTILES:  # bands are narrow in both rows and width, to keep long tails
             rank = np.cumsum(counts) * _QUANTILES // (counts.sum() + 1)
-            rank += ((distinct - distinct[0]) / np.ptp(distinct) * _EVEN_STEPS).astype(np.int64)
+            rank += (_tamed(points, counts) * _EVEN_STEPS).astype(np.int64)
             band = np.unique(rank, return_inverse=True)[1]
-            points = np.bincount(band, counts * distinct) / np.bincount(band, counts)
-        codes = cls(is_category, points, np.empty(0)).encode(values)
-        return cls(is_category, points, np.bincount(codes, None, len(points) + 2) / len(values))
+            points = np.bincount(band, counts * points) / np.bincount(band, counts)
+            size = len(points)
+        codes = cls(points, np.empty(size + 2), level_codes).encode(values)
+        return cls(points, np.bincount(codes, None, size + 2) / len(values), level_codes)
+
+    @property
+    def is_category(self) -> bool:
+        return self.level_codes is not None
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        points = self.points
-        if self.is_category:
-            codes = np.searchsorted(points, values)
-            codes[np.append(points, np.nan)[codes] != values] = len(points)
-        else:
+        points, blank = self.points, len(self.shares) - 1
+        if self.level_codes is None:
             codes = np.searchsorted(points[:-1] / 2 + points[1:] / 2, values)
-        return np.where(np.isnan(values), len(points) + 1, codes).astype(np.uint16)
+        else:
+            at = np.searchsorted(points, values)
+            listed = np.append(points, np.nan)[at] == values
+            codes = np.where(listed, np.append(self.level_codes, 0)[at], blank - 1)
+        return np.where(np.isnan(values), blank, codes).astype(np.uint16)
 
     @cached_property
     def levels(self) -> np.ndarray:
@@ -67,8 +80,8 @@ class CodedColumn:
         if self.is_category or count < 2:
             return np.empty((len(self.shares), 0))
         shares = self.shares[:count] / self.shares[:count].sum()
-        line = (self.points - self.points[0]) / np.ptp(self.points)
         rank = np.cumsum(shares) - shares / 2
+        line = _tamed(self.points, shares)
         # Knots are spaced by a blend of rank and value, and wavier splines cost more.
         spline = SplineTransformer(n_knots=_KNOTS).fit_transform((rank + line)[:, None])
         bends = np.diff(np.eye(spline.shape[1]), 2, axis=0)
@@ -80,6 +93,33 @@ class CodedColumn:
         curves = np.zeros((len(self.shares), raw.shape[1] - 1))
         curves[:count] = (np.linalg.qr(root * raw)[0] / root)[:, 1:]
         return curves
+
+
+def _tamed(points: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Rising `points` scaled to run from 0 to 1, with any wild ones drawn in."""
+    low, high = points[np.searchsorted(np.cumsum(counts) / counts.sum(), [0.01, 0.99])]
+    if high > low:
+        points = points.clip(low - _WILD * (high - low), high + _WILD * (high - low))
+    return (points - points[0]) / np.ptp(points)
+
+
+def _merged(level: np.ndarray, counts: np.ndarray, action: np.ndarray) -> np.ndarray:
+    """A code for each level. Beyond the commonest, they share one.
+
+    If the practice differs among those, they share a few by how often they take an action. Among
+    levels that are alike in that, the level cannot pass for an effect of the action.
+    """
+    codes = np.argsort(np.argsort(-counts, kind="stable"))
+    rare = codes >= _MOST_LEVELS
+    if rare.any():
+        codes[rare] = _MOST_LEVELS
+        taken = sparse.coo_array((np.ones(len(level)), (level, action))).toarray()[rare]
+        usual, rows = taken.sum(axis=0) / taken.sum(), counts[rare, None]
+        excess = np.sum((taken - rows * usual) ** 2 / (rows * usual * (1 - usual) + 1e-9), axis=0)
+        if chdtrc(len(rows) - 1, excess.max()) < 1e-3:
+            share = taken[:, excess.argmax()] / counts[rare]
+            codes[rare] += np.unique(np.rint(share * _MERGED_LEVELS), return_inverse=True)[1]
+    return codes
 
 
 @dataclass(frozen=True, eq=False)
