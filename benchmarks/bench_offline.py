@@ -28,7 +28,9 @@ def judge(case: Case, noise: float) -> dict[str, object]:
         "behaviour": "good" if case.kind in GOOD else "poor",
         "recommend": case.gain(weights),
         "plug-in": case.gain(case.spread(spibb(case.log, 0))),
-        **{f"SPIBB {count}": case.gain(case.spread(spibb(case.log, count))) for count in THRESHOLDS},
+        **{
+            f"SPIBB {count}": case.gain(case.spread(spibb(case.log, count))) for count in THRESHOLDS
+        },
         "logged": case.logged_value in advice.logged_value,
         "advised": value in advice.value,
         "improvement": case.model.objective.sign * (value - case.logged_value)

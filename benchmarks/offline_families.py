@@ -425,7 +425,7 @@ class Engines(Family):
 
 @dataclass
 class Faint(Family):
-    """One decision among five. Twenty skewed columns each matter a little, and noise has long tails."""
+    """One decision among five. Twenty skewed columns matter a little, and noise has long tails."""
 
     noise: int = 0
     actions = tuple("abcde")
@@ -468,7 +468,9 @@ class Stream(Family):
         return -s["heat"] - 0.8 * a
 
     def move(self, rng, s, a):
-        heat = 0.6 * s["heat"] + 0.2 - 0.8 * a * expit(2 * s["load"]) + 0.5 * rng.normal(size=len(a))
+        heat = (
+            0.6 * s["heat"] + 0.2 - 0.8 * a * expit(2 * s["load"]) + 0.5 * rng.normal(size=len(a))
+        )
         idle = {name: _drift(rng, s[name]) for name in ("n0", "n1") if name in s}
         return {"heat": heat, "load": _drift(rng, s["load"]), **idle}
 
@@ -507,7 +509,10 @@ class Clinics(Family):
     def draw(self, rng, n):
         clinic = rng.integers(150, size=n)
         level = np.random.default_rng(3).normal(size=150)[clinic]
-        return _normal(rng, n, "age") | {"clinic": np.char.add("c", clinic.astype(str)), "_level": level}
+        return _normal(rng, n, "age") | {
+            "clinic": np.char.add("c", clinic.astype(str)),
+            "_level": level,
+        }
 
     def practice(self, s):
         return _either(0.1 + 0.8 * expit(1.5 * s["_level"]))

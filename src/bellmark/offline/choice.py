@@ -7,9 +7,9 @@ from bellmark.model.log import number_keys
 from bellmark.offline.logged.steps import LoggedSteps, ratio
 from bellmark.offline.regression.cases import CodedStates
 from bellmark.offline.regression.model import least_squares
-from bellmark.offline.regression.sample import Sample
-from bellmark.offline.regression.search import search
-from bellmark.offline.regression.terms import Dictionary
+from bellmark.offline.terms.sample import Sample
+from bellmark.offline.terms.search import search
+from bellmark.offline.terms.smooth import Dictionary
 
 _FEW_PAIRS, _PLENTY = 8, 200
 """A table with this few pairs, or this many rows for each, has nothing to gain from smoothing."""
@@ -57,7 +57,11 @@ def table_adds(steps: LoggedSteps, cases: CodedStates, dictionary: Dictionary) -
             rows.cluster,
             np.broadcast_to(shares, (len(rows), rows.actions)),
         )
-        predicted = least_squares(search(dictionary, sample), sample).predict(sample.codes)
+        # Trees on a lone column would only be a table by another name.
+        found = search(dictionary, sample, quick=len(dictionary.columns) == 1)
+        predicted = least_squares(found, sample).predict(
+            cases.take(rows.state)
+        )
         left = target - predicted[np.arange(len(rows)), rows.action]
         shared, z = _shared_variance(left, pairs_of(rows), rows.cluster)
         noise = max(left @ left / len(left) - shared, 0) / rows_a_pair

@@ -19,7 +19,7 @@ from bellmark.offline.logged.steps import LoggedSteps
 from bellmark.offline.model import Model, TargetPolicy
 from bellmark.offline.regression.cases import Coding
 from bellmark.offline.regression.model import RegressionModel
-from bellmark.offline.regression.terms import Dictionary
+from bellmark.offline.terms.smooth import Dictionary
 from bellmark.offline.table.model import TableModel
 
 _MOST_ACTIONS = 100
@@ -33,7 +33,9 @@ class Estimator:
         self.log, self.coding = log, None
         steps, situations = with_offers(log, LoggedSteps.of(log))
         regress |= situations.offers_vary
-        if steps.actions > _MOST_ACTIONS and (regress or 2 * len(np.unique(steps.state)) > len(steps)):
+        if steps.actions > _MOST_ACTIONS and (
+            regress or 2 * len(np.unique(steps.state)) > len(steps)
+        ):
             raise ModelError(
                 f"With bins, varying offers or states that seldom recur, a log can have at most "
                 f"{_MOST_ACTIONS} actions, and this has {steps.actions:,}. Group the actions."
@@ -61,7 +63,7 @@ class Estimator:
         """A model of some of the steps, made for `target` or else for finding the best policy."""
         if self.coding is None:
             return TableModel(steps)
-        return RegressionModel(steps, self.cases, self.dictionary, target)
+        return RegressionModel(steps, self.cases, self.coding, self.dictionary, target)
 
     @cached_property
     def bins(self) -> np.ndarray:

@@ -32,7 +32,7 @@ class Scores:
     weight: np.ndarray
     """What each row's surprise is multiplied by."""
     missed: np.ndarray
-    """The variance of each row's surprise that is hidden because the model was fitted to it."""
+    """The variance of each row's surprise that its score hides, as when the model was fitted to it."""
     largest: float
     """The largest surprise."""
     doubt: float
@@ -110,21 +110,23 @@ def score(
     weight, onward, base = (
         scale * (a[outcome] * inverse + k[outcome]) for a, k in zip(advised, kept, strict=True)
     )
+    # A row that outweighs a standard error is cut down to one (Ionides, 2008), and the variance
+    # that it would have added is counted from the usual surprise in place of its own.
+    excess = np.maximum(np.abs(weight) / (np.sqrt(len(steps)) * np.abs(weight).mean() or 1), 1)
     values = valuation.values
     start = values[rows.state] if steps.given_start is None else steps.given_start @ values
-    scores = weight * rows.reward + discount * onward - base
+    scores = (weight * rows.reward + discount * onward - base) / excess
     scores += _start_shares(steps, rows) * steps.scale * start
 
     surprise = rows.reward + discount * first_onward[outcome] - first.action_value[outcome]
-    missed = np.zeros(len(rows))
-    if not held_out:
-        leverage = model.leverage(each)[outcome]
-        freedom = len(rows) - leverage.sum()
-        missed = leverage * (surprise @ surprise / freedom if freedom > 0.5 else np.inf)
+    leverage = np.zeros(len(rows)) if held_out else model.leverage(each)[outcome]
+    missed = np.full(len(rows), np.inf)
+    if (freedom := len(rows) - leverage.sum()) > 0.5:
+        missed = (leverage + excess**2 - 1) * (surprise @ surprise / freedom)
     copying = (scale * kept[0] * (first.action_value - first.value))[outcome]
     return Scores(
         scores,
-        weight,
+        weight / excess,
         missed,
         float(np.abs(surprise).max()),
         steps.scale * valuation.doubt * len(rows) / len(steps),
@@ -144,7 +146,7 @@ def cross_fit(
 
     The clusters are dealt into `folds`, and each fold scores the choice made from all the others.
     """
-    scores, weight, parts = np.zeros(len(steps)), np.zeros(len(steps)), []
+    rowwise, parts = np.zeros((3, len(steps))), []
     for fold in range(folds):
         held_out = steps.cluster % folds == fold
         model, target = choose(steps.take(np.flatnonzero(~held_out)))
@@ -154,10 +156,11 @@ def cross_fit(
             for each in (target, practice_of(steps))
         )
         gain = changed - usual
-        scores[held_out], weight[held_out] = gain.score, gain.weight
+        rowwise[:, held_out] = gain.score, gain.weight, gain.missed
         parts.append((gain.largest, gain.doubt))
     largest, doubt = zip(*parts, strict=True)
-    return Scores(scores, weight, np.zeros(len(steps)), max(largest), sum(doubt))
+    scores, weight, missed = rowwise
+    return Scores(scores, weight, missed, max(largest), sum(doubt))
 
 
 def signed(interval: Interval, log: Log) -> Interval:

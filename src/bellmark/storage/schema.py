@@ -168,9 +168,9 @@ SCHEMA = {
         "state action advantage evidence visits usual usual_visits stage offered",
     ),
     "Adviser": Saved("offline.regression.effects:Adviser", "practice reward future"),
-    "CodedColumn": Saved("offline.regression.columns:CodedColumn", "points shares level_codes"),
-    "Coding": Saved("offline.regression.cases:Coding", "columns stages offers_vary"),
-    "Design": Saved("offline.regression.search:Design", "terms contrasts feature contrast penalty"),
+    "CodedColumn": Saved("offline.terms.columns:CodedColumn", "points shares level_codes"),
+    "Coding": Saved("offline.regression.cases:Coding", "columns parts stages offers_vary"),
+    "Design": Saved("offline.terms.search:Design", "terms contrasts feature contrast penalty"),
     "Familiarity": Saved(
         "offline.familiarity:Familiarity", "low high has_blanks levels together points"
     ),
@@ -178,12 +178,14 @@ SCHEMA = {
         "offline.off_policy:OffPolicyEvaluation", f"{_EVALUATION} logged_value improvement"
     ),
     "Practice": Saved("offline.regression.practice:Practice", "terms coefficients least"),
-    "Regression": Saved("offline.regression.effects:Regression", "design coefficients covariance"),
+    "Regression": Saved(
+        "offline.regression.effects:Regression", "design coefficients covariance noise"
+    ),
     "RegressionPolicy": Saved(
         "offline.regression.policy:RegressionPolicy",
         "space known_actions coding adviser familiarity needed changes_anything offers strict",
     ),
-    "ModelTerm": Saved("offline.regression.columns:ModelTerm", "kind columns tables"),
+    "ModelTerm": Saved("offline.terms.columns:ModelTerm", "kind columns tables"),
     # Rules
     "Branch": Saved("rules.tree:Branch", "test yes no"),
     "Leaf": Saved("rules.tree:Leaf", "level term"),

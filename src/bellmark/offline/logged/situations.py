@@ -111,7 +111,7 @@ def with_stages(
         terminated=ended,
         begins=steps.begins & (copy == 0),
         horizon=None,
-        longest=horizon,
+        repeats=copy > 0 if copies > 1 else None,
         given_start=None if start is None else np.bincount(began, start[first], len(keys)),
     )
     before, offered = keys // horizon, situations.offered

@@ -19,7 +19,7 @@ _FEWEST_STARTS = 5
 """Fewer starts than this are too few to stand for others, and are taken as given."""
 _PER_ROW = (
     *("state", "action", "reward", "next_state", "terminated"),
-    *("discount", "begins", "cluster", "propensity"),
+    *("discount", "begins", "cluster", "propensity", "repeats"),
 )
 
 
@@ -45,8 +45,8 @@ class LoggedSteps:
     """Each state's chance of being the first. Without it, the rows that begin are a sample."""
     scale: float = 1.0
     """What turns a value from the start into the objective."""
-    longest: int | None = None
-    """The most steps that any episode can have, if the states show when that is."""
+    repeats: np.ndarray | None = None
+    """The rows that are only copies of others, standing for a later stage."""
 
     @classmethod
     def of(cls, log: Log, clustered: bool = True) -> "LoggedSteps":
@@ -123,9 +123,13 @@ class LoggedSteps:
 
     @property
     def persistence(self) -> float:
-        """About the most that a step can pass on to the next, under any policy."""
-        most = min(self.discount.max(), 1 - 1 / (self.longest or np.inf))
-        return most if most < 1 else 1 - max(self.terminated.sum(), 1) / len(self) / _LONGER
+        """A little more than a step can pass on to the next, under any policy."""
+        most = self.discount.max()
+        return (
+            most + (1 - most) / 10
+            if most < 1
+            else 1 - max(self.terminated.sum(), 1) / len(self) / _LONGER
+        )
 
     def __len__(self) -> int:
         return len(self.state)

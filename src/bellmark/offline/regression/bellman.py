@@ -1,16 +1,11 @@
-"""A policy's Bellman equations, solved by least squares: for its values, and for its visits."""
-
-from collections.abc import Sequence
+"""A policy's Bellman equations, solved by least squares."""
 
 import numpy as np
 
 from bellmark.offline.logged.steps import LoggedSteps
-from bellmark.offline.regression.columns import ModelTerm, features
+from bellmark.offline.terms.columns import features
 from bellmark.offline.regression.effects import Regression
-from bellmark.offline.regression.search import Found
-
-_FINE_RIDGE, _PLAIN_RIDGE = 3.0, 0.3
-"""For each feature, how many rows' worth of belief that a policy visits states as the log does."""
+from bellmark.offline.terms.search import Found
 
 
 class Continuation:
@@ -43,6 +38,7 @@ class Continuation:
         """Gives the coefficients of the rows that go on, from their next states' values."""
         lost_weighted = lost * weight[~self._shown]
         self._gram += lost_weighted @ lost.T
+        self._inverse = np.linalg.inv(self._gram)
         self._sums = weighted * self._discount[self._shown]
         self._sums += (lost_weighted * self._discount[~self._shown]) @ lost.T @ self._unless_ended
 
@@ -55,89 +51,55 @@ class Continuation:
         This is least-squares temporal differences (Lagoudakis and Parr, 2003). Off the logged
         policy its equations may describe values that grow for ever, and are then damped.
         """
-        design = self.found.design
-        ahead = np.vstack([self._features[design.feature] * design.loads(policy), reward])
-        step = _stable_step(self._gram, self._sums @ ahead.T, self._persistence)
-        return np.linalg.solve(np.eye(len(step)) - step[:, :-1], step[:, -1])
+        sums = self._sums @ self._ahead(policy).T
+        inverse = damped_inverse(self._gram, sums, self._persistence)
+        return np.linalg.solve(np.eye(len(sums)) - inverse @ sums, inverse @ (self._sums @ reward))
 
-    def onward(self, later: np.ndarray) -> Regression:
-        """The regression of the next state's value, `later`, among the rows that go on."""
-        return Regression(self.found.design, self._unless_ended @ later, np.empty((0, 0)))
-
-    def targets(self, later: np.ndarray) -> np.ndarray:
-        """Each row's discounted value of its next state."""
-        filled = self._unless_ended @ later @ self._regressors
-        filled[self._shown] = later
-        return self._discount * filled
-
-    def regression(self, coefficients: np.ndarray, later: np.ndarray) -> Regression:
-        left = self.targets(later) - coefficients @ self._regressors
-        seen = self._shown | (self._discount == 0)
-        noise = self._weight[seen] @ left[seen] ** 2 / max(seen.sum() - len(coefficients), 1)
-        noise *= self.found.inflation * len(seen) / max(seen.sum(), 1)
-        covariance = noise * np.linalg.inv(self._gram)
-        return Regression(self.found.design, coefficients, covariance)
-
-
-class Occupancy:
-    """How often a policy meets each state, for each time that the log does.
-
-    The ratio is linear in the features, and is the one with which what flows into each feature
-    balances what flows out (Uehara, Huang and Jiang, "Minimax weight learning", 2020).
-    """
-
-    def __init__(
-        self, terms: Sequence[ModelTerm], codes: np.ndarray, rows: LoggedSteps, weight: np.ndarray
-    ) -> None:
-        """`codes` are those of all the states."""
-        self.terms, self._persistence = terms, rows.persistence
-        self._now = now = features(terms, codes.take(rows.state, axis=1))
-        first = np.flatnonzero(start := rows.start)
-        self._start = features(terms, codes.take(first, axis=1)) @ start[first] * len(rows)
-        gram, ahead = now @ now.T, features(terms, codes.take(rows.next_state, axis=1))
-        spread = np.diag(now.var(axis=1) + 1e-9)
-        # The finer the terms and the more there are, the more rows it takes to give them weight.
-        fine = np.repeat(
-            [t.kind not in ("line", "levels") for t in terms], [t.width for t in terms]
+    def damping(self, policy: np.ndarray, stages: int) -> np.ndarray | None:
+        """What `back_up` needs, if anything, for errors not to grow over so many `stages`."""
+        sums, limit = self._sums @ self._ahead(policy).T, 1 + 0.5 / stages
+        return (
+            damped_inverse(self._gram, sums, limit)
+            if _growth(self._inverse @ sums) > limit
+            else None
         )
-        ridge = spread * len(gram) * np.where(fine, _FINE_RIDGE, _PLAIN_RIDGE)
-        self._gram = gram + ridge
 
-        # A row that does not show its next state is taken to go where such rows usually do.
-        shown = rows.goes_on & (rows.next_state >= 0)
-        if shown.any() and (lost := rows.goes_on & ~shown).any():
-            usual = np.linalg.solve((known := now * shown) @ now.T + spread, known @ ahead.T)
-            ahead[:, lost] = usual.T @ now[:, lost]
-        ahead *= rows.discount * rows.goes_on
-        self._flow = now @ ahead.T
-        ahead -= np.linalg.solve(gram + spread, self._flow).T @ now
-        self._shifts = []
-        """For each action, how the next features differ from the usual ones."""
-        for taken in (rows.action == action for action in range(rows.actions)):
-            own = now[:, taken] * weight[taken]
-            sums = own @ ahead[:, taken].T
-            self._shifts.append(np.linalg.solve(own @ now[:, taken].T + ridge, sums))
+    def back_up(self, later: np.ndarray, damping: np.ndarray | None = None) -> np.ndarray:
+        """The coefficients, given each next state's value."""
+        return (self._inverse if damping is None else damping) @ (self._sums @ later)
 
-    def coefficients(self, target: np.ndarray) -> np.ndarray:
-        """`target` has each row's probabilities, but for that of keeping the practice."""
-        flow = self._flow.copy()
-        for share, shift in zip(target.T, self._shifts, strict=True):
-            own = self._now[:, share > 0]
-            flow += (own * share[share > 0]) @ own.T @ shift
-        step = _stable_step(self._gram, flow.T, self._persistence)
-        return np.linalg.solve(np.eye(len(step)) - step, np.linalg.solve(self._gram, self._start))
+    def onward(self, later: np.ndarray) -> np.ndarray:
+        """Those of the next state's value itself, among the rows that go on."""
+        return self._unless_ended @ later
+
+    def noise(self, later: np.ndarray) -> float:
+        """The variance that `back_up` leaves, as if every row showed its next state."""
+        seen = self._shown | (self._discount == 0)
+        left = -self.back_up(later) @ self._regressors
+        left[self._shown] += self._discount[self._shown] * later
+        noise = self._weight[seen] @ left[seen] ** 2 / max(seen.sum() - len(self._gram), 1)
+        return noise * self.found.inflation * len(seen) / max(seen.sum(), 1)
+
+    def regression(self, coefficients: np.ndarray, noise: np.ndarray) -> Regression:
+        return Regression(self.found.design, coefficients, self._inverse, noise)
+
+    def _ahead(self, policy: np.ndarray) -> np.ndarray:
+        """The regressors in the next states."""
+        return self._features[self.found.design.feature] * self.found.design.loads(policy)
 
 
-def _stable_step(gram: np.ndarray, sums: np.ndarray, persistence: float) -> np.ndarray:
-    """`gram` divided into `sums`, with whatever ridge it takes for repeated steps to die away.
+def damped_inverse(gram: np.ndarray, sums: np.ndarray, limit: float) -> np.ndarray:
+    """That of `gram`, with whatever ridge keeps its product with `sums` from growing past `limit`.
 
-    They must do so about as fast as `persistence` says. The first feature is the constant, and is
-    shrunk only as a last resort.
+    The first feature is the constant, and is shrunk only as a last resort.
     """
-    size, limit = len(gram), persistence + (1 - persistence) / 10
     spread = np.diag(np.diag(gram) - gram[0] ** 2 / gram[0, 0])
     for ridge in (0, *np.geomspace(1e-3, 1e3, 19)):
-        step = np.linalg.solve(gram + ridge * spread, sums)
-        if (growth := np.abs(np.linalg.eigvals(step[:, :size])).max()) <= limit:
-            return step
-    return step / growth * persistence
+        inverse = np.linalg.inv(gram + ridge * spread)
+        if (growth := _growth(inverse @ sums)) <= limit:
+            return inverse
+    return inverse / growth * limit
+
+
+def _growth(step: np.ndarray) -> float:
+    return np.abs(np.linalg.eigvals(step)).max()

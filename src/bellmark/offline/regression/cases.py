@@ -7,7 +7,7 @@ import numpy as np
 
 from bellmark.offline.logged.situations import Situations
 from bellmark.offline.logged.steps import LoggedSteps
-from bellmark.offline.regression.columns import CodedColumn
+from bellmark.offline.terms.columns import CodedColumn
 
 _MOST_ROWS = 100_000
 
@@ -17,18 +17,21 @@ class Coding:
     """The columns: the parts of the state, then the stage and the offers where those vary."""
 
     columns: tuple[CodedColumn, ...]
+    parts: int
     stages: int
     offers_vary: bool
 
     @classmethod
     def of(cls, steps: LoggedSteps, situations: Situations) -> "Coding":
         parts, rows = situations.labels.space.parts, steps.sample(_MOST_ROWS)
-        inputs = cls((), situations.stages, situations.offers_vary)._inputs(*_known(situations, rows.state))
+        inputs = cls((), len(parts), situations.stages, situations.offers_vary)._inputs(
+            *_known(situations, rows.state)
+        )
         columns = (
             CodedColumn.of(values, at < len(parts) and parts[at].kind == "category", rows.action)
             for at, values in enumerate(inputs)
         )
-        return cls(tuple(columns), situations.stages, situations.offers_vary)
+        return cls(tuple(columns), len(parts), situations.stages, situations.offers_vary)
 
     def cases(
         self, matrix: np.ndarray, stage: np.ndarray | int, offered: np.ndarray | None
@@ -38,7 +41,7 @@ class Coding:
         codes = np.empty((len(self.columns), len(matrix)), np.uint16)
         for at, values in enumerate(self._inputs(matrix, stage, offered)):
             codes[at] = self.columns[at].encode(values)
-        return CodedStates(codes, offered, stage < max(self.stages - 1, self.stages == 1))
+        return CodedStates(codes, offered, stage)
 
     def cases_of(self, situations: Situations) -> "CodedStates":
         every, size = np.arange(len(situations.position)), 16_384
@@ -46,8 +49,19 @@ class Coding:
         return CodedStates(
             np.hstack([each.codes for each in blocks]),
             situations.offered,
-            np.concatenate([each.has_future for each in blocks]),
+            np.concatenate([each.stage for each in blocks]),
         )
+
+    @property
+    def clock(self) -> int | None:
+        """Which column is the stage."""
+        return self.parts if self.stages > 1 else None
+
+    def at_stage(self, cases: "CodedStates", stage: int) -> "CodedStates":
+        """The same `cases`, as if they were all met at `stage`."""
+        codes = cases.codes.copy()
+        codes[self.parts] = self.columns[self.parts].encode(np.array([1.0 * stage]))
+        return CodedStates(codes, cases.offered, np.full(len(cases.stage), stage))
 
     def _inputs(
         self, matrix: np.ndarray, stage: np.ndarray | int, offered: np.ndarray | None
@@ -64,16 +78,15 @@ class CodedStates:
     codes: np.ndarray
     """A row for each column."""
     offered: np.ndarray | None
-    has_future: np.ndarray
-    """False at a horizon's last stage."""
+    stage: np.ndarray
 
     def take(self, positions: np.ndarray) -> "CodedStates":
         offered = None if self.offered is None else self.offered[positions]
-        return CodedStates(self.codes.take(positions, axis=1), offered, self.has_future[positions])
+        return CodedStates(self.codes.take(positions, axis=1), offered, self.stage[positions])
 
     def blocks(self, size: int = 32_768) -> Iterator["CodedStates"]:
         """A few at a time, which bounds the memory that their features take."""
-        count = len(self.has_future)
+        count = len(self.stage)
         return (
             self.take(np.arange(at, min(at + size, count))) for at in range(0, count or 1, size)
         )

@@ -7,33 +7,38 @@ import numpy as np
 from bellmark.offline.logged.steps import ratio
 from bellmark.offline.model import EVIDENCE, KEEP, Changes
 from bellmark.offline.regression.cases import CodedStates
-from bellmark.offline.regression.columns import features
+from bellmark.offline.terms.columns import features
 from bellmark.offline.regression.practice import Practice
-from bellmark.offline.regression.search import Design
+from bellmark.offline.terms.search import Design
 
 
 @dataclass(frozen=True, eq=False)
 class Regression:
     design: Design
     coefficients: np.ndarray
+    """A row for each stage, or one for all."""
     covariance: np.ndarray
+    """Of the coefficients, for each unit of a stage's `noise`."""
+    noise: np.ndarray
 
-    def features(self, codes: np.ndarray) -> np.ndarray:
-        return features(self.design.terms, codes)
-
-    def predict(self, codes: np.ndarray) -> np.ndarray:
+    def predict(self, cases: CodedStates) -> np.ndarray:
         """For each case and action."""
-        return self.design.predict(self.features(codes), self.coefficients)
+        coefficients = self.coefficients[self._stage(cases)]
+        return self.design.predict(features(self.design.terms, cases.codes), coefficients)
 
-    def variance(self, codes: np.ndarray, shift: np.ndarray, summed: bool = False) -> np.ndarray:
+    def variance(self, cases: CodedStates, shift: np.ndarray, summed: bool = False) -> np.ndarray:
         """That of the gain from shifting each case's probabilities by this much, or of the sum."""
         design, own = self.design, np.flatnonzero(self.design.contrast)
-        loads = design.contrasts[:, design.contrast[own]].T @ shift.T
-        regressors = self.features(codes)[design.feature[own]] * loads
+        regressors = features(design.terms, cases.codes)[design.feature[own]]
+        regressors *= design.contrasts[:, design.contrast[own]].T @ shift.T
+        regressors *= np.sqrt(self.noise[self._stage(cases)])
         if summed:
             regressors = regressors.sum(axis=1, keepdims=True)
         spread = self.covariance[own[:, None], own] @ regressors
         return np.einsum("mn,mn->n", regressors, spread)
+
+    def _stage(self, cases: CodedStates) -> np.ndarray | int:
+        return cases.stage if len(self.noise) > 1 else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +51,12 @@ class Adviser:
     """Of the discounted value of the next state."""
 
     def tried(self, cases: CodedStates) -> np.ndarray:
-        shares = self.practice.probabilities(cases.codes, cases.offered)
-        return tried_shares(shares, self.practice.least)
-
-    def action_values(self, cases: CodedStates) -> np.ndarray:
-        return np.vstack([self._action_values(each) for each in cases.blocks()])
+        return tried_shares(self.practice.probabilities(cases), self.practice.least)
 
     def decide(self, cases: CodedStates) -> Changes:
         blocks = []
         for each in cases.blocks():
-            q, tried = self._action_values(each), self.tried(each)
+            q, tried = self.action_values(each), self.tried(each)
             best = best_actions(q, tried)
             advantage, error = self._advantage(each, q, np.eye(q.shape[1])[best] - tried)
             changed = (best != KEEP) & (advantage > EVIDENCE * error)
@@ -68,7 +69,7 @@ class Adviser:
         """Each action's over the practice, and their standard errors; NaN if it cannot be told."""
         blocks = []
         for each in cases.blocks():
-            q, tried = self._action_values(each), self.tried(each)
+            q, tried = self.action_values(each), self.tried(each)
             both = [self._advantage(each, q, action - tried) for action in np.eye(q.shape[1])]
             blocks.append(np.where((tried > 0) & (tried < 1), np.stack(both, axis=2), np.nan))
         return np.concatenate(blocks, axis=1)
@@ -77,26 +78,21 @@ class Adviser:
         """What all the changes gain together, in standard errors."""
         action, tried = self.decide(cases).action[0], self.tried(cases)
         shift = (np.eye(tried.shape[1])[action] - tried) * (action != KEEP)[:, None]
-        variance = self.reward.variance(cases.codes, shift, True)
-        if self.future is not None:
-            variance += self.future.variance(cases.codes, cases.has_future[:, None] * shift, True)
-        return float(
-            np.sum(shift * self._action_values(cases)) / np.sqrt(abs(variance[0]) + 1e-300)
-        )
+        variance = sum(part.variance(cases, shift, True)[0] for part in self._parts)
+        return float(np.sum(shift * self.action_values(cases)) / np.sqrt(abs(variance) + 1e-300))
 
-    def _action_values(self, cases: CodedStates) -> np.ndarray:
-        q = self.reward.predict(cases.codes)
-        if self.future is not None:
-            q += cases.has_future[:, None] * self.future.predict(cases.codes)
-        return q
+    def action_values(self, cases: CodedStates) -> np.ndarray:
+        return np.vstack([sum(p.predict(each) for p in self._parts) for each in cases.blocks()])
+
+    @property
+    def _parts(self) -> list[Regression]:
+        return [self.reward, self.future] if self.future else [self.reward]
 
     def _advantage(
         self, cases: CodedStates, q: np.ndarray, shift: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The gain from shifting each case's probabilities by this much, and its standard error."""
-        variance = self.reward.variance(cases.codes, shift)
-        if self.future is not None:
-            variance += cases.has_future * self.future.variance(cases.codes, shift)
+        variance = sum(part.variance(cases, shift) for part in self._parts)
         # Differences at the level of rounding must not pass for evidence.
         error = np.sqrt(np.abs(variance)) + 1e-7 * np.abs(q).max(axis=1)
         return np.einsum("na,na->n", shift, q), error

@@ -4,11 +4,13 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
-from bellmark.offline.regression.columns import ModelTerm, features
-from bellmark.offline.regression.sample import Sample
-from bellmark.offline.regression.search import search
-from bellmark.offline.regression.terms import Dictionary
+from bellmark.offline.regression.cases import CodedStates
+from bellmark.offline.terms.columns import ModelTerm, features
+from bellmark.offline.terms.sample import Sample
+from bellmark.offline.terms.search import search
+from bellmark.offline.terms.smooth import Dictionary
 
 _MOST_ROWS = 100_000
 _WIDENING, _LEAST_SPREAD = 2.5, 0.5
@@ -59,9 +61,10 @@ class Practice:
         # No one row may then weigh more than a standard error does.
         return cls(terms, coefficients, min(rows**-0.5, 0.25 / len(taken)))
 
-    def probabilities(self, codes: np.ndarray, offered: np.ndarray | None) -> np.ndarray:
-        odds = self.coefficients.T @ features(self.terms, codes)
-        if offered is not None:
-            odds -= 1e3 * ~offered.T
-        shares = np.exp(odds - odds.max(axis=0))
-        return (shares / shares.sum(axis=0)).T
+    def probabilities(self, cases: CodedStates) -> np.ndarray:
+        odds = np.hstack(
+            [self.coefficients.T @ features(self.terms, c.codes) for c in cases.blocks()]
+        )
+        if cases.offered is not None:
+            odds -= 1e3 * ~cases.offered.T
+        return softmax(odds, axis=0).T

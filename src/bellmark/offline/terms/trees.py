@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellmark.offline.regression.columns import CodedColumn, ModelTerm
+from bellmark.offline.terms.columns import CodedColumn, ModelTerm
 
 _LEAVES, _LEAST_LEAF = 10, 15
 

@@ -6,11 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
-from bellmark.offline.regression.columns import CONSTANT, ModelTerm, features
-from bellmark.offline.regression.sample import Sample, contrasts_of, first_inflation, inflation
-from bellmark.offline.regression.selection import Moments, Selection, select
-from bellmark.offline.regression.terms import Dictionary
-from bellmark.offline.regression.trees import Grower
+from bellmark.offline.terms.columns import CONSTANT, ModelTerm, features
+from bellmark.offline.terms.sample import Sample, contrasts_of, first_inflation, inflation
+from bellmark.offline.terms.selection import Moments, Selection, select
+from bellmark.offline.terms.smooth import Dictionary
+from bellmark.offline.terms.trees import Grower
 
 _MOST_ROWS, _MOST_TREE_ROWS = 100_000, 40_000
 _RUNNERS_UP, _CROSSED, _SPLIT = 3, 4, 8
@@ -40,7 +40,12 @@ class Design:
         return table[:, policy] if policy.ndim == 1 else table @ policy.T
 
     def predict(self, found: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        """For each case and action, from the features `found` for the terms."""
+        """For each case and action, from the features `found` for the terms.
+
+        The `coefficients` may have a row for each case.
+        """
+        if coefficients.ndim > 1:
+            return (found[self.feature].T * coefficients) @ self.contrasts[:, self.contrast].T
         table = np.zeros((len(found), len(self.contrasts)))
         table[self.feature, self.contrast] = coefficients
         return found.T @ (table @ self.contrasts.T)
@@ -55,11 +60,11 @@ class Found:
     """Of the variance of comparisons between actions, by clusters and unequal errors."""
 
 
-def search(dictionary: Dictionary, sample: Sample, forced: Sequence[ModelTerm] = ()) -> Found:
+def search(dictionary: Dictionary, sample: Sample, forced: Sequence[ModelTerm] = (), quick: bool = False) -> Found:
     """A first pass finds the columns that matter. A second adds their products and trees' nodes.
 
     Nodes stay only if they predict clusters that the trees did not see better than smooth terms
-    do. Their splits are then refined on all the rows.
+    do. Their splits are then refined on all the rows. A `quick` search makes only the first pass.
     """
     order = np.argsort(sample.cluster, kind="stable")
     if len(order) > _MOST_ROWS:
@@ -71,6 +76,8 @@ def search(dictionary: Dictionary, sample: Sample, forced: Sequence[ModelTerm] =
 
     every = range(len(dictionary.columns))
     pilot = _Pass(sample, [term for at in every for term in dictionary.smooth(at)])
+    if quick:
+        return pilot.found()
     held_out = np.unique(sample.cluster, return_inverse=True)[1] % 5 == 4
     smooth, nodes, columns = _candidates(dictionary, pilot, ~held_out)
     best = _Pass(sample, [*smooth, *nodes], forced, pilot)

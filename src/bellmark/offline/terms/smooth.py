@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from bellmark.offline.regression.columns import CodedColumn, ModelTerm
+from bellmark.offline.terms.columns import CodedColumn, ModelTerm
 
 _PRODUCT_LEVELS = 8
 

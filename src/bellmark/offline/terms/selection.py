@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bellmark.offline.logged.steps import ratio
-from bellmark.offline.regression.columns import ModelTerm
+from bellmark.offline.terms.columns import ModelTerm
 
 _COSTS = {"line": 0.7, "curve": 0.7, "levels": 0.7, "wave": 1.5, "product": 2.5, "node": 5.0}
 """The log odds against a term of each kind. A node was itself picked from very many."""

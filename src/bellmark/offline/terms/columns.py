@@ -74,11 +74,11 @@ class CodedColumn:
     @cached_property
     def curves(self) -> np.ndarray:
         """Uncorrelated functions of a number: a straight line, and then ever more wavy splines."""
-        from sklearn.preprocessing import SplineTransformer
-
         count = len(self.points)
         if self.is_category or count < 2:
             return np.empty((len(self.shares), 0))
+        from sklearn.preprocessing import SplineTransformer
+
         shares = self.shares[:count] / self.shares[:count].sum()
         rank = np.cumsum(shares) - shares / 2
         line = _tamed(self.points, shares)
