@@ -59,9 +59,7 @@ def table_adds(steps: LoggedSteps, cases: CodedStates, dictionary: Dictionary) -
         )
         # Trees on a lone column would only be a table by another name.
         found = search(dictionary, sample, quick=len(dictionary.columns) == 1)
-        predicted = least_squares(found, sample).predict(
-            cases.take(rows.state)
-        )
+        predicted = least_squares(found, sample).predict(cases.take(rows.state))
         left = target - predicted[np.arange(len(rows)), rows.action]
         shared, z = _shared_variance(left, pairs_of(rows), rows.cluster)
         noise = max(left @ left / len(left) - shared, 0) / rows_a_pair

@@ -6,10 +6,10 @@ from typing import cast
 import numpy as np
 
 from bellmark.model.policy import TablePolicy
-from bellmark.offline.regression.binned import advise_by_bin
 from bellmark.offline.estimator import Estimator
 from bellmark.offline.familiarity import Familiarity
 from bellmark.offline.model import KEEP, Changes, Model, TargetPolicy, one_action_each
+from bellmark.offline.regression.binned import advise_by_bin
 from bellmark.offline.regression.cases import Coding
 from bellmark.offline.regression.model import RegressionModel
 from bellmark.offline.regression.policy import RegressionPolicy

@@ -19,8 +19,8 @@ from bellmark.offline.logged.steps import LoggedSteps
 from bellmark.offline.model import Model, TargetPolicy
 from bellmark.offline.regression.cases import Coding
 from bellmark.offline.regression.model import RegressionModel
-from bellmark.offline.terms.smooth import Dictionary
 from bellmark.offline.table.model import TableModel
+from bellmark.offline.terms.smooth import Dictionary
 
 _MOST_ACTIONS = 100
 """Beyond this, only a table is tried."""

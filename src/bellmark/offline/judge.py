@@ -32,7 +32,7 @@ class Scores:
     weight: np.ndarray
     """What each row's surprise is multiplied by."""
     missed: np.ndarray
-    """The variance of each row's surprise that its score hides, as when the model was fitted to it."""
+    """The variance of a row's surprise that its score hides, as if the model was fitted to it."""
     largest: float
     """The largest surprise."""
     doubt: float

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bellmark.offline.logged.steps import LoggedSteps
-from bellmark.offline.terms.columns import features
 from bellmark.offline.regression.effects import Regression
+from bellmark.offline.terms.columns import features
 from bellmark.offline.terms.search import Found
 
 

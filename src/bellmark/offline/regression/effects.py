@@ -7,8 +7,8 @@ import numpy as np
 from bellmark.offline.logged.steps import ratio
 from bellmark.offline.model import EVIDENCE, KEEP, Changes
 from bellmark.offline.regression.cases import CodedStates
-from bellmark.offline.terms.columns import features
 from bellmark.offline.regression.practice import Practice
+from bellmark.offline.terms.columns import features
 from bellmark.offline.terms.search import Design
 
 

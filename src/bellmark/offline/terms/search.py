@@ -60,7 +60,9 @@ class Found:
     """Of the variance of comparisons between actions, by clusters and unequal errors."""
 
 
-def search(dictionary: Dictionary, sample: Sample, forced: Sequence[ModelTerm] = (), quick: bool = False) -> Found:
+def search(
+    dictionary: Dictionary, sample: Sample, forced: Sequence[ModelTerm] = (), quick: bool = False
+) -> Found:
     """A first pass finds the columns that matter. A second adds their products and trees' nodes.
 
     Nodes stay only if they predict clusters that the trees did not see better than smooth terms
