@@ -16,7 +16,7 @@ from statistics import geometric_mean
 import bellmark as bm
 from benchmarks.harness import seconds, show_table, show_versions, verdict
 from benchmarks.planning_models import (
-    FRESH,
+    FURTHER,
     HEADLINE,
     OTHERS,
     TINY,
@@ -191,7 +191,7 @@ def other_calls() -> Iterator[tuple]:
 
 def main(wanted: list[str]) -> None:
     header = ["Workload", "Transitions", "Ours (s)", "Peer (s)", "Best peer", "Ratio", "Target 2"]
-    groups = {"headline": HEADLINE, "others": OTHERS, "fresh": FRESH, "tiny": TINY}
+    groups = {"headline": HEADLINE, "others": OTHERS, "further": FURTHER, "tiny": TINY}
     for title, workloads in groups.items():
         chosen = {n: b for n, b in workloads.items() if not wanted or {n, title} & set(wanted)}
         if chosen:
@@ -199,7 +199,7 @@ def main(wanted: list[str]) -> None:
     sections = {
         "arrays": (
             ["Workload", "Ours (s)", "QuantEcon (s)", "Its best", "Ratio", "Target 2"],
-            partial(from_arrays, HEADLINE | OTHERS | FRESH),
+            partial(from_arrays, HEADLINE | OTHERS | FURTHER),
         ),
         "cliffs": (["Model", "10⁴ (s)", "10⁵ (s)", "10⁶ (s)", "Worst step", "Target 25"], cliffs),
         "initial": (["Change", "Cold (s)", "With initial (s)", "Ratio"], warm_starts),

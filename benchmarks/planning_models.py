@@ -328,13 +328,12 @@ OTHERS: dict[str, Callable[[], bm.MDP]] = {
     "battery": battery,
     "shared link": shared_link,
 }
-FRESH: dict[str, Callable[[], bm.MDP]] = {
+FURTHER: dict[str, Callable[[], bm.MDP]] = {
     "three parts": three_parts,
     "priced queue": priced_queue,
     "reservoir": reservoir,
     "epidemic": epidemic,
 }
-"""Families that had no part in shaping the default method."""
 TINY: dict[str, Callable[[], bm.MDP]] = {
     "8x8 lake": lambda: bm.from_gymnasium("FrozenLake8x8-v1", discount=0.99),
     "taxi": lambda: bm.from_gymnasium("Taxi-v4", discount=0.99),

@@ -24,8 +24,9 @@ class Transitions(NamedTuple):
     terminated: np.ndarray  # bool
 
     def of_pair(self, pair: int) -> "Transitions":
-        begin, end = self.first[pair : pair + 2]
-        return Transitions(np.array([0, end - begin]), *(column[begin:end] for column in self[1:]))
+        ends = self.first[pair : pair + 2]
+        own = slice(*ends.tolist())
+        return Transitions(ends - own.start, *[column[own] for column in self[1:]])
 
     def keeping(self, pairs: np.ndarray) -> "Transitions":
         """The table of the pairs in this mask."""

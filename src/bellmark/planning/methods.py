@@ -53,14 +53,15 @@ class Automatic(Method):
 
     def best_values(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
         is_small = table.rows.cost <= MOST_TRANSITIONS
-        if is_small and table.discount < 1:
-            answer = solve_small(table, guess)
+        free_steps = table.discount == 1 and (table.goes_on & (table.reward == 0)).any()
+        if is_small and not free_steps:
+            answer = solve_small(table, aim, guess)
             if answer.bound <= aim * min(np.abs(answer.values).max(), 1.0):
                 return answer
-            guess = answer.values if answer.bound < np.inf else None
+            guess = answer.values if table.discount < 1 and answer.bound < np.inf else guess
         if is_small and table.size <= SMALL:
             return policy_iteration(table, aim, _greedy(table, guess))
-        if table.discount < 1 or not (table.goes_on & (table.reward == 0)).any():
+        if not free_steps:
             return adaptive(table, aim, guess)
         # Where steps are free, a tie may hide a policy that takes all but for ever. A small
         # charge for each step gives a prompt policy, from which only sure gains are then taken.

@@ -17,6 +17,7 @@ from bellmark.model.mdp import MDP
 from bellmark.model.policy import TablePolicy
 from bellmark.model.result import Chart, Description, Result, ResultTable, labelled
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
+from bellmark.planning.linalg.iterative import SMALL
 from bellmark.planning.methods import PolicyIteration
 from bellmark.planning.solution import Solution, finite_size
 from bellmark.planning.solve import solve
@@ -103,7 +104,9 @@ def sensitivity(
 
     def best_at(x: float) -> Solution:
         try:
-            return solve(build(x), PolicyIteration())
+            mdp = build(x)  # the default is exact on a small model, and may stop short on others
+            is_small = isinstance(mdp, MDP) and len(mdp.states) < SMALL
+            return solve(mdp, None if is_small else PolicyIteration())
         except BellmarkError as error:
             error.message = Message(f"At {x:g}:", error.message)
             raise

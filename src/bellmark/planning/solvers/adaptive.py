@@ -6,6 +6,7 @@ change the policy, Gauss-Seidel sweeps carry it between rounds.
 
 import numpy as np
 
+from bellmark.base.errors import ConvergenceError
 from bellmark.base.progress import progress
 from bellmark.planning.bellman import Answer, Residual, span_bounds
 from bellmark.planning.bounds import prove
@@ -35,7 +36,10 @@ def adaptive(table: ModelTable, aim: float, guess: np.ndarray | None = None) -> 
                 return proved
             if search.stalled:  # only more careful arithmetic can help
                 return policy_iteration(table, aim, search.choices).after(search.work)
-            search.advance()
+            try:
+                search.advance()
+            except ConvergenceError:  # rough values can favour a policy that all but never ends
+                return policy_iteration(table, aim).after(search.work)
             report(search.backups)
 
 

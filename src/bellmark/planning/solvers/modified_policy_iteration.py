@@ -15,6 +15,7 @@ from bellmark.planning.linalg.krylov import centre
 from bellmark.planning.linalg.race import CALL, Race
 
 _ROUGH = 0.2  # of the residual is left while the policy is still changing
+_FIRST_REACH = 50.0  # steps; it is tripled for each policy
 _PATIENCE = 200  # rounds with no halving of the span
 
 
@@ -54,6 +55,7 @@ class InexactPolicyIteration:
         self.backups = self.waited = self.changed = 0
         """Actions `changed` since the last evaluation; rounds `waited` for the span to halve."""
         self._before, self._skipped, self._latest = self.choices.copy(), 0, 0
+        self._reach, self._discount = _FIRST_REACH, 0.0
         self._mark = self._pace = self._deadline = 0.0
 
     def improve(self) -> None:
@@ -91,13 +93,19 @@ class InexactPolicyIteration:
     def evaluate(self) -> None:
         """Move the values toward those of `choices`, by summing their residual along its chain."""
         operator = self.operator
+        discount = NEARLY_ONE if self.average else operator.discount
+        # An early policy may linger where no good one would, so it is followed only so far. This
+        # is λ-policy iteration (Bertsekas and Ioffe, 1996), with λ rising to 1.
+        self._reach *= 3
+        discount = min(discount, 1 - 1 / self._reach) if self.changed else discount
         if self.changed:
             self._reduced = operator.reduced(self.choices)
-            discount = NEARLY_ONE if self.average else operator.discount
+        if self.changed or discount != self._discount:
             live = None if operator.ends or discount == 1 else self._reduced.live
             self._solver = IterativeSolver(self._reduced.chain, discount, self.race, live)
+            self._discount = discount
         self.race.work += 8 * operator.size + 4 * CALL
-        change = self.updated - self.values
+        change = np.subtract(self.updated, self.values, out=self.updated)
         if relative := self.average and not operator.ends:
             centre(change, self.choices >= 0)
         summed = self._solver.solve(self._reduced.restrict(change), self._share())

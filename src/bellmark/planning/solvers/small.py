@@ -1,4 +1,4 @@
-"""A small discounted model in one compiled call, since Python would take longer than the work."""
+"""A small model in one compiled call, since Python would take longer than the work."""
 
 import numpy as np
 
@@ -6,6 +6,8 @@ from bellmark._jit import inline, kernel
 from bellmark.base.errors import counted
 from bellmark.model.digest import UNIT
 from bellmark.planning.bellman import Answer, Residual, span_bounds
+from bellmark.planning.bounds import prove
+from bellmark.planning.graph import make_ending
 from bellmark.planning.linalg.iterative import SMALL
 from bellmark.planning.linalg.rows import block, mean_of
 from bellmark.planning.table import ModelTable
@@ -15,18 +17,23 @@ _BUDGET = 200_000  # entries swept, which is about what the general method costs
 _SWEEPS = 4  # between evaluations, which cost about as much
 
 
-def solve_small(table: ModelTable, guess: np.ndarray | None) -> Answer:
+def solve_small(table: ModelTable, aim: float, guess: np.ndarray | None) -> Answer:
     """Gauss-Seidel sweeps, with exact evaluation if the states are few. The bound may be loose."""
     values = np.zeros(table.size) if guess is None else guess.copy()
     pairs, exact = np.empty(table.size, np.int64), table.size <= SMALL
     most = 100 * _SWEEPS if exact else _BUDGET // table.rows.cost
     count, low, high, largest = _iterate(table, values, pairs, exact, most)
-    error = Residual.of(low, high, largest, table.longest, table.cancelled).rounding
-    answer = span_bounds(values, pairs, low - error, high + error, table.discount, table.ends)
+    if table.discount < 1:
+        error = Residual.of(low, high, largest, table.longest, table.cancelled).rounding
+        answer = span_bounds(values, pairs, low - error, high + error, table.discount, table.ends)
+    elif np.isfinite(values).all():
+        answer = prove(table, values, make_ending(table, pairs), aim)
+    else:  # it met a policy that never ends
+        answer = Answer(values, pairs, np.inf)
     work = counted(count, "Gauss-Seidel sweep")
     if exact:
         work = f"policy iteration, {counted(max(count // _SWEEPS, 1), 'round')}"
-    return Answer(answer.values, pairs, answer.bound, work)
+    return Answer(answer.values, answer.pairs, answer.bound, work)
 
 
 @inline
