@@ -50,7 +50,7 @@ def ask_about_stops(
         group = number_keys(keys)[1]
         count, seen, due = (np.bincount(group, each) for each in (None, stops, by_clock))
         # The clock is no excuse for an action, or for a set of states, that always comes last.
-        if keys is action or (divided and seen[seen == count].sum() == stops.sum()):
+        if divided and (keys is action or seen[seen == count].sum() == stops.sum()):
             due = np.where(seen == count, np.minimum(due, count * stops.mean()), due)
         # Chernoff's bound on the chance of so many stops.
         surprise = rel_entr(seen, due) + rel_entr(count - seen, np.maximum(count - due, 0))

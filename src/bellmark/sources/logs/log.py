@@ -153,7 +153,7 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     names = ("state", "action", "reward", "next_state", "terminated", "last")
     steps = {name: getattr(rows, name) for name in names}
     chosen = rows.source if rows.chosen is None else rows.chosen
-    steps["owner"] = owner = None if owner is None else owner[rows.source].clip(0)
+    steps["owner"] = owner = None if owner is None else owner[rows.source]
     if "propensity" in sheet.roles:
         steps["propensity"] = read_propensity(sheet, actions, rows.action, chosen, owner)
     if "available" in sheet.roles:
@@ -205,12 +205,11 @@ def _in_order(
 
 def _forget_blank_words(rows: LogRows, states: Labels) -> None:
     """A next state such as NA that is never a state is unknown, and no place to end in."""
-    unseen = np.flatnonzero(np.bincount(rows.state + 1, minlength=len(states) + 1)[1:] == 0)
-    if not len(unseen):
-        return
-    reached = np.bincount(rows.next_state + 1, minlength=len(states) + 1)[1:]
-    unseen = unseen[np.argsort(-reached[unseen])[:20]]
-    if len(words := unseen[is_missing_word(states.subset(unseen))]):
+    jumps = rows.last | (rows.next_state != np.roll(rows.state, -1))
+    reached, counts = np.unique(rows.next_state[jumps][:20_000], return_counts=True)
+    common = np.setdiff1d(reached[np.argsort(-counts)[:1000]], -1)
+    words = [at for at in common[is_missing_word(states.subset(common))] if at not in rows.state]
+    if words:
         unknown = np.isin(rows.next_state, words) & ~rows.terminated
         rows.next_state = np.where(unknown, -1, rows.next_state)
 

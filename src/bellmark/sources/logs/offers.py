@@ -76,7 +76,7 @@ def read_propensity(
         aside,
     )
     if len(actions) == 2 and sound.all() and (chance < 1).all():
-        owner = np.arange(len(rows)) if owner is None else owner
+        owner = np.arange(len(rows)) if owner is None else owner.clip(0)
         for at in range(2) if owner.max() >= _FEWEST_OWNERS else ():
             own, other = (_misfit((action == at) / each, owner) for each in (chance, 1 - chance))
             if own > _SURE and other < _DOUBT:
