@@ -14,73 +14,10 @@ import numpy as np
 import pytest
 import scipy.special
 import scipy.stats
+from differential import cases_of, compiled, share_declined
 
-from bellmark.compiling.native import Native
 from bellmark.compiling.obstacles import Unsupported
-from bellmark.compiling.packing import Packing
-
-
-def compiled(function, cases):
-    """The machine code, and how its arguments and its result are packed."""
-    given = Packing.of(cases)
-    results = [attempt(function, case, np.random.default_rng(0)) for case in cases]
-    result = Packing.of(each for each in results if each is not RAISED)
-
-    def routine(state, action, out, rng):
-        arguments = given.read(state)
-        result.write(out, 0, function(*arguments, rng) if draws else function(*arguments))
-        return 0
-
-    draws = "rng" in function.__code__.co_varnames[: function.__code__.co_argcount]
-    return Native(routine, lambda: result.width, result), given, result
-
-
-RAISED = object()
-
-
-def attempt(function, case, rng):
-    draws = "rng" in function.__code__.co_varnames[: function.__code__.co_argcount]
-    try:
-        with np.errstate(all="ignore"):
-            value = function(*case, rng) if draws else function(*case)
-    except Exception:
-        return RAISED
-    return (
-        RAISED
-        if isinstance(value, complex) or (type(value) is int and abs(value) > 2**53)
-        else value
-    )
-
-
-def share_declined(function, cases):
-    native, given, result = compiled(function, cases)
-    ours, theirs, declined = np.random.default_rng(1), np.random.default_rng(1), 0
-    for case in cases:
-        out = np.zeros(result.width)
-        if native(given.encode(case), 0, out, ours) < 0:
-            declined += attempt(function, case, ours) is not RAISED
-            attempt(function, case, theirs)
-        else:
-            expected = attempt(function, case, theirs)
-            assert expected is not RAISED, case
-            np.testing.assert_array_equal(out, result.encode(expected), str(case))
-        assert ours.bit_generator.state == theirs.bit_generator.state, case
-    return declined / len(cases)
-
-
-def cases_of(seed=0):
-    draw = random.Random(seed)
-    return [
-        (
-            draw.randint(-9, 9),
-            draw.randint(0, 4),
-            round(draw.uniform(-5, 5), draw.choice([0, 1, 3, 9])) + 0.0,
-            tuple(draw.randint(0, 5) for _ in range(4)),
-            draw.choice(["up", "down", "stay"]),
-        )
-        for _ in range(150)
-    ]
-
+from bellmark.compiling.python import draws
 
 PRICES = [3, 5.5, 2, 8, 1]
 MOVES = {"up": (0, 1), "down": (0, -1), "stay": (0, 0)}
@@ -448,3 +385,20 @@ def test_changed_data_is_never_answered_from_the_disk():
 
     for rates, scale in ([1.0, 2.0], 2), ([5.0, 7.0], 2), ([5.0, 7.0], 3):  # noqa: B007
         assert share_declined(function, [(0,), (1,)]) == 0
+
+
+def test_numpys_generator_is_laid_out_as_expected_and_is_left_alone_if_not(monkeypatch):
+    assert draws.is_laid_out_as_expected()
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda seed: np.random.Generator(np.random.SFC64())
+    )
+    assert not draws.is_laid_out_as_expected.__wrapped__()
+    monkeypatch.setattr(draws, "is_laid_out_as_expected", lambda: False)
+    with pytest.raises(Unsupported, match="NumPy"):
+        compiled(lambda i, rng: rng.random(), [(0,)])
+
+
+def test_an_unknown_python_compiles_nothing(monkeypatch):
+    monkeypatch.setattr("bellmark.compiling.native.VERSIONS", set())
+    with pytest.raises(Unsupported, match="bytecode is not known"):
+        compiled(lambda i: i, [(0,)])

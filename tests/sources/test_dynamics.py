@@ -161,6 +161,9 @@ def test_a_faulty_step_is_refused_with_its_place(step, more, message, way):
         ({"states": dict.fromkeys("abcdef", range(100))}, "1,000,000,000,000 states"),
         ({"states": {"x": range(10**7)}, "actions": range(10**4)}, "100,000,000,000 pairs"),
         ({"start": (9,)}, "x is 9"),
+        ({"terminal": [4, 7]}, "x is 7"),
+        ({"step": lambda s, a, n: (s, 0, 1)}, "third item"),
+        ({"step": lambda s, a, n: ({"x": 0, "y": 1}, 0)}, "has the parts"),
         ({"step": lambda s, a: (s, 0)}, r"step\(state, action, noise\)"),
         ({"step": lambda s, a, n: (s, random.random())}, "draws at random"),
         ({"actions": [1, 1]}, "repeated"),
@@ -175,6 +178,20 @@ def test_bad_arguments_are_refused(given, message):
     }
     with pytest.raises(bm.ModelError, match=message):
         bm.from_dynamics(**sound | given)
+
+
+@pytest.mark.parametrize("terminal", [2, (2,), [{"x": 2}], lambda state: state.x == 2])
+def test_terminal_states_in_any_form(terminal):
+    settings = {"states": {"x": range(3)}, "actions": [1], "terminal": terminal, "store": False}
+    walk = bm.from_dynamics(lambda s, a, n: (s.x + a, 1), **settings, discount=0.5)
+    assert bm.solve(walk).values == pytest.approx([1.5, 1, 0], abs=1e-6)
+
+
+def test_a_search_that_keeps_meeting_new_actions():
+    settings = {"states": range(3000), "actions": lambda s: [s + 0.5, -1], "compile": True}
+    chain = bm.from_dynamics(lambda s, a, n: (min(s + 1, 400), a), **settings, start=0, horizon=3)
+    assert (len(chain.states), len(chain.choices.actions)) == (401, 402)
+    assert bm.solve(chain).start_value == 4.5
 
 
 @pytest.mark.parametrize("store", [True, False])

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,6 +13,7 @@ from bellmark.compiling.obstacles import Unsupported
 from bellmark.compiling.packing import Packing
 from bellmark.compiling.python.draws import Draws
 from bellmark.compiling.tracer import Tracer
+from bellmark.compiling.tracing.bytecode import VERSIONS
 from bellmark.compiling.tracing.code import Code
 from bellmark.compiling.tracing.values import EXACT, Node, Number, Ref, Run
 
@@ -72,6 +74,8 @@ class Native:
 
 def try_tracing(routine: Routine, room: Callable[[], int] | int, *packings: Packing) -> Code:
     """Raises if `routine` cannot be compiled, and runs none of it."""
+    if sys.implementation.name != "cpython" or sys.version_info[:2] not in VERSIONS:
+        raise Unsupported(f"runs on Python {sys.version.split()[0]}, whose bytecode is not known")
     for _ in range(_MOST_TRACES):
         code = _traced(routine, room if isinstance(room, int) else room())
         if not sum(packing.widen() for packing in packings):

@@ -26,6 +26,7 @@ _MOST_STEPS = 150_000
 _MOST_VERSIONS = 12  # of one place; each is wider than the last, so more means growth without end
 _STEPS_A_SPLIT = 20  # what copying a path costs
 _MOST_UNROLLED = 1_200  # steps
+_SHORT_LOOP = 10
 _DEEPEST = 60
 _LIBRARIES = {"numpy", "scipy", "pandas", "polars", *sys.stdlib_module_names}
 _TOO_MANY_WAYS = "calls itself, or has too many ways through it"
@@ -240,7 +241,9 @@ class Tracer:
         """Not once a turn of this loop has shown that the rest would take long to trace."""
         loop = frame.program, frame.at
         cost, self._turned[loop] = self._steps - self._turned.get(loop, 0), self._steps
-        if progress.turn and cost * (progress.length - progress.turn) > _MOST_UNROLLED:
+        # A short loop is most often over the parts of a state, and unrolled they stay in registers.
+        most = _MOST_UNROLLED * (5 if progress.length <= _SHORT_LOOP else 1)
+        if progress.turn and cost * (progress.length - progress.turn) > most:
             self._rolled.add(loop)
         return loop not in self._rolled
 

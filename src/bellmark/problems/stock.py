@@ -22,6 +22,7 @@ def perishable_stock(
     shortage_cost: float = 5.0,
     waste_cost: float = 7.0,
     holding_cost: float = 1.0,
+    store: bool | None = None,
     **settings: Unpack[Settings],
 ) -> MDP:
     """Order stock that spoils, of which the oldest is sold first (De Moor et al., 2022).
@@ -55,7 +56,12 @@ def perishable_stock(
     start = settings.pop("start", (0,) * len(names))
     demand = dict(enumerate(np.diff(below, prepend=0, append=1)))
     model = from_dynamics(
-        step, states=dict.fromkeys(names, units), actions=units, noise=demand, **settings
+        step,
+        states=dict.fromkeys(names, units),
+        actions=units,
+        noise=demand,
+        store=store,
+        **settings,
     )
     return model.replace(start=start)
 
@@ -65,6 +71,7 @@ def lost_sales(
     mean_demand: float = 5.0,
     holding_cost: float = 1.0,
     penalty: float = 4.0,
+    store: bool | None = None,
     **settings: Unpack[Settings],
 ) -> MDP:
     """Order stock for Poisson demand, of which what cannot be met at once is lost (Zipkin, 2008).
@@ -95,5 +102,6 @@ def lost_sales(
         states=dict.fromkeys(names, range(most + 1)),
         actions=lambda state: range(max(most - sum(state), 0) + 1),
         noise=poisson(mean),
+        store=store,
         **with_defaults(settings, defaults),
     )

@@ -17,7 +17,7 @@ from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, Transitions, start_probabilities
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.policy import Actions, actions_in, refuse_action_table
-from bellmark.sources.code.checks import refuse_drawing, spread
+from bellmark.sources.code.checks import refuse_drawing, refuse_number_as_ending, spread
 from bellmark.sources.code.dict_states import DictStates
 from bellmark.sources.code.endings import Terminal
 from bellmark.sources.code.listing import FORM, MAX_OUTCOMES, MAX_STATES, Listing, Outcomes
@@ -74,7 +74,10 @@ def from_function(
     roots = Choices.of(Labels(listing.states), Labels(()), *np.zeros((2, 0), np.int64))
     weights = None if start is None else start_probabilities(roots, start)
     choices, raw, compiled = _listed(listing, len(roots.states), checked_wish(compile))
-    _refuse_numbers_as_endings(outcomes, choices, raw)
+    if len(raw.terminated) and raw.terminated.all():
+        state, action = choices.states[choices.pair_state[0]], choices.action_of(0)
+        for outcome in islice(outcomes(state, action), 1):
+            refuse_number_as_ending(outcome, 3)
     mdp = build_mdp(choices, raw, {**settings, "start": None}, terminal=endings.among(choices))
     if compiled:
         mdp = mdp._sharing(compiled=True)
@@ -138,15 +141,3 @@ def _ask_again(listing: Listing, seconds: float) -> None:
         seconds,
         "outcomes must list every possibility with its probability. Or use from_simulator.",
     )
-
-
-def _refuse_numbers_as_endings(outcomes: Outcomes, choices: Choices, raw: Transitions) -> None:
-    """A fourth item that is always 1 is more likely a duration or a count than an ending."""
-    if len(raw.terminated) and raw.terminated.all():
-        state, action = choices.states[choices.pair_state[0]], choices.action_of(0)
-        for outcome in islice(outcomes(state, action), 1):
-            if not isinstance(outcome[3], bool | np.bool_):
-                raise ModelError(
-                    f"Every outcome, such as {brief(outcome)}, has 1 as its fourth item, which "
-                    "says that the episode is terminated. If that is meant, write True."
-                )

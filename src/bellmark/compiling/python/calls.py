@@ -5,8 +5,9 @@ import functools
 import inspect
 import random
 from collections.abc import Iterator
+from enum import EnumMeta
 from itertools import accumulate, islice
-from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, GeneratorType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,7 @@ from bellmark.compiling.tracing.values import (
     can_change,
     is_constant,
     is_whole,
+    number,
     unknowns,
 )
 
@@ -140,7 +142,7 @@ def _other(path: Path, call: Call, pure: bool) -> Any:
     if pure:
         settle(frozen(path, arguments))
         if isinstance(owner, str) or function in (str, format, repr) or isinstance(function, type):
-            return _as_text(path, call)
+            return _by_cases(path, call)
         return ask(path, function, *arguments, **keywords)
     if isinstance(function, MethodType):
         if name == "_make" and is_record(owner):
@@ -163,21 +165,17 @@ def _make(cls: Any, items: Any) -> Any:
     return cls(*containers._unpacked(items, len(cls._fields)))
 
 
-def _as_text(path: Path, call: Call) -> Any:
-    """Text, or the member of an enumeration, can be made only from what takes few values."""
-    if type_of(path, call.arguments[0]).__name__ == "generator":
+def _by_cases(path: Path, call: Call) -> Any:
+    """Text, or an object such as a member of an enumeration, is made for each value it can have."""
+    if type_of(path, call.arguments[0]) is GeneratorType:
         return Call(_on_list, (call.function, *call.arguments))
-    for each in unknowns(frozen(path, call.arguments)):
-        if (
-            isinstance(each, Number)
-            and is_whole(each)
-            and isinstance(call.function, type)
-            and call.function is not str
-        ):
-            raise Split(each, [member.value for member in call.function])  # type: ignore[attr-defined]
-        if isinstance(each, Number) and is_whole(each) and each.high - each.low <= 2 * UNROLLED:
-            raise Split(each, range(each.low, each.high + 1))
-    raise Unsupported("makes text from a number")
+    for each in filter(is_whole, unknowns(frozen(path, call.arguments))):
+        if isinstance(call.function, EnumMeta):
+            raise Split(number(each), [member.value for member in call.function])  # type: ignore[var-annotated]
+        if (known := number(each)).high - known.low <= 2 * UNROLLED:
+            raise Split(known, range(known.low, known.high + 1))
+    made = f"a {call.function.__name__}" if isinstance(call.function, type) else "text"
+    raise Unsupported(f"makes {made} from a number")
 
 
 def _on_list(function: Any, items: Any) -> Any:

@@ -1,8 +1,10 @@
 """A stand-in for NumPy's `Generator`. It calls NumPy's own C functions, so it draws the same."""
 
+import contextlib
 import ctypes
 import functools
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -24,14 +26,43 @@ def _address(name: str) -> int:
     return ctypes.cast(getattr(library, f"random_{name}"), ctypes.c_void_p).value or 0
 
 
-def _keep_state(path: Path) -> None:
-    """Have the code put the generator back as it was, if it declines after drawing.
+@functools.cache
+def is_laid_out_as_expected() -> bool:
+    """A PCG64's state is a pointer to two words that change, and then a word of spare bits.
 
-    A PCG64's state is a pointer to two words that change, and then a word of spare bits.
+    That is private to NumPy, so a generator is moved on, put back, and drawn from through C.
     """
+    rng, word = np.random.default_rng(0), ctypes.c_uint64.from_address
+    bits, before = rng.bit_generator.ctypes, rng.bit_generator.state
+    if (
+        before["bit_generator"] != "PCG64"
+        or word(bits.bit_generator.value).value != bits.state_address
+    ):
+        return False
+    if (
+        not 0
+        < word(bits.state_address).value - id(rng.bit_generator)
+        < sys.getsizeof(rng.bit_generator)
+    ):
+        return False
+    places = (word(bits.state_address).value, 16), (bits.state_address + 8, 8)
+    kept = [ctypes.string_at(*place) for place in places]
+    first = rng.random(), rng.integers(9)
+    for (address, size), content in zip(places, kept, strict=True):
+        ctypes.memmove(address, content, size)
+    with contextlib.suppress(OSError, AttributeError):
+        uniform = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)(_address("standard_uniform"))
+        return rng.bit_generator.state == before and uniform(bits.bit_generator) == first[0]
+    return False
+
+
+def _keep_state(path: Path) -> None:
+    """Have the code put the generator back as it was, if it declines after drawing."""
     code = path.code
     if code.undoing:
         return
+    if not is_laid_out_as_expected():
+        raise Unsupported(f"draws from rng, which cannot be compiled with NumPy {np.__version__}")
     code.opening += [
         "%bitgen = inttoptr i64 %rng to ptr",
         "%pcg = load ptr, ptr %bitgen",

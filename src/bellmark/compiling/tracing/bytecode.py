@@ -11,55 +11,13 @@ from typing import Any, NamedTuple
 NULL = type("Null", (), {})()
 """What fills an unused place in a call, and what an unset variable holds."""
 
-_SYMBOLS = dict(
-    zip(
-        [
-            "+",
-            "-",
-            "*",
-            "/",
-            "//",
-            "%",
-            "**",
-            "&",
-            "|",
-            "^",
-            "<<",
-            ">>",
-            "@",
-            "<",
-            "<=",
-            ">",
-            ">=",
-            "==",
-            "!=",
-            "[]",
-        ],
-        [
-            "add",
-            "sub",
-            "mul",
-            "truediv",
-            "floordiv",
-            "mod",
-            "pow",
-            "and_",
-            "or_",
-            "xor",
-            "lshift",
-            "rshift",
-            "matmul",
-            "lt",
-            "le",
-            "gt",
-            "ge",
-            "eq",
-            "ne",
-            "getitem",
-        ],
-        strict=True,
-    )
-)
+VERSIONS = {(3, 11), (3, 12), (3, 13), (3, 14)}
+
+_SYMBOLS = {
+    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
+    "&": "and_", "|": "or_", "^": "xor", "<<": "lshift", ">>": "rshift", "@": "matmul",
+    "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne", "[]": "getitem",
+}  # fmt: skip
 _IGNORED = {"NOP", "RESUME", "PRECALL", "EXTENDED_ARG", "COPY_FREE_VARS", "NOT_TAKEN", "KW_NAMES"}
 _OBSTACLES = {
     "STORE_GLOBAL": "changes data outside the function",

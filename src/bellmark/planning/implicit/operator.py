@@ -60,15 +60,18 @@ class BlockOperator(BellmanOperator):
     def _effort(self) -> int:
         return self.mdp.recipe.outcomes if None in self.rows.kept else self.cost
 
-    def _narrowed(self, choices: np.ndarray) -> list[tuple[Block, Patterns, np.ndarray]]:
+    def _narrowed(
+        self, choices: np.ndarray, paying: bool = True
+    ) -> list[tuple[Block, Patterns, np.ndarray]]:
         def narrow(block: int) -> Any:
             pairs = choices[self.rows.states(block)].astype(np.int32)
-            return *self.rows.get_only(block, pairs[pairs >= 0]), pairs
+            made, patterns = self.rows.get_only(block, pairs[pairs >= 0])
+            return made if paying else made._replace(reward=np.empty(0)), patterns, pairs
 
         return self.rows.each(narrow, self._effort() // 4, "Following the policy")
 
     def chain(self, choices: np.ndarray) -> Rows | Product:
-        narrowed = self._only or self._narrowed(choices)
+        narrowed = self._only or self._narrowed(choices, paying=False)
         lengths = np.zeros(self.size, np.int32)
         for block, (made, patterns, pairs) in enumerate(narrowed):
             _measure(made, patterns, pairs, lengths[self.rows.states(block)])

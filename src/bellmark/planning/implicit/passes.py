@@ -50,7 +50,9 @@ class Passes:
                     return self.answer
         with progress("Passes over the model", horizon) as report:
             for count, answer in enumerate(self._backward() if horizon else self._onward(guess)):
-                self.answer = answer
+                self.answer = answer._replace(
+                    bound=np.nan_to_num(answer.bound, nan=np.inf, posinf=np.inf)
+                )
                 report(len(answer.pairs) if horizon else count + 1)
                 if checkpoint is not None and checkpoint.due:
                     self.save()

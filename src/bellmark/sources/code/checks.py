@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from bellmark.base.errors import ModelError, brief
 
 _ASKED = 500  # enough to catch a function that departs from its usual answer in 1% of calls
@@ -36,3 +38,12 @@ def refuse_drawing(
             )
         if turn >= 4 and time.perf_counter() > deadline:
             return
+
+
+def refuse_number_as_ending(outcome: Sequence[Any], at: int) -> None:
+    """Where all outcomes terminate, a 1 in that place is more likely a duration or a count."""
+    if len(outcome) > at and not isinstance(outcome[at], bool | np.bool_):
+        raise ModelError(
+            f"Every outcome, such as {brief(outcome)}, has 1 as its {('third', 'fourth')[at - 2]} "
+            "item, which says that the episode is terminated. If that is meant, write True."
+        )

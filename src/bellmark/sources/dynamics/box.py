@@ -85,6 +85,8 @@ class Box:
             if not names or not isinstance(state, (tuple, list, dict, np.ndarray)):
                 return numbered((state,))
             if isinstance(state, dict):
+                if len(state) != len(names) or not all(name in state for name in names):
+                    return OUTSIDE
                 return numbered(tuple([state[name] for name in names]))
             if frozenset(getattr(type(state), "_fields", ())) == fields:
                 return numbered(tuple([getattr(state, name) for name in names]))

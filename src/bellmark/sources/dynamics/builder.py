@@ -15,7 +15,7 @@ from bellmark.model.choices import Choices
 from bellmark.model.mdp import MDP, final_value_array, start_probabilities
 from bellmark.model.objective import Objective, Settings, time_limit
 from bellmark.model.policy import Actions, listed_actions
-from bellmark.sources.code.checks import spread
+from bellmark.sources.code.checks import refuse_number_as_ending, spread
 from bellmark.sources.code.endings import Terminal
 from bellmark.sources.code.listing import MAX_TRANSITIONS
 from bellmark.sources.dynamics.blocks import Facts, listed
@@ -24,7 +24,7 @@ from bellmark.sources.dynamics.noise import Noise
 from bellmark.sources.dynamics.offers import Offers, reachable
 from bellmark.sources.dynamics.rows import BlockRows, block_edges, memory_size
 from bellmark.sources.dynamics.stepper import Stepper
-from bellmark.sources.dynamics.unstored import SMALL, Recipe, UnstoredMDP
+from bellmark.sources.dynamics.unstored import SMALL, Recipe, UnstoredMDP, some_pairs
 from bellmark.sources.function import check_actions
 
 MAX_PAIRS = 2**31 - 1
@@ -66,29 +66,20 @@ def from_dynamics(
     objective, began = Objective.of(settings), time.perf_counter()
     _check_arguments(step, chance, store)
     check_actions(actions)
-    box, listed_noise, endings = (
-        Box.of(states),
-        Noise.of(noise, chance is not None),
-        Terminal(terminal),
-    )
+    box, listed_noise = Box.of(states), Noise.of(noise, chance is not None)
     starts = _starts(box, settings.get("start"))
     _refuse_beyond_memory(box.size, 0, box_only=bool(starts))
-    actions = endings.limiting(actions if callable(actions) else listed_actions(actions) or ())
+    actions = actions if callable(actions) else listed_actions(actions) or ()
+    actions = Terminal(_as_test(box, terminal)).limiting(actions)
     maker = _Maker(step, chance, box, listed_noise, actions, starts, -objective.sign * np.inf)
     choices, codes = maker.choices(checked_wish(compile))
-    stepper, choices = (
-        maker.stepper(list(choices.actions)),
-        choices.named(settings.get("state_names")),
-    )
+    choices = choices.named(settings.get("state_names"))
     if not choices.pair_count:
         raise ModelError("No state has an available action, so there is nothing to decide.")
+    stepper = maker.stepper(list(choices.actions))
     rows = BlockRows(stepper, choices, codes, block_edges(choices, len(listed_noise.values)))
-    sample = rows.pairs(np.array(spread(choices.pair_count)))
-    outcomes = len(listed(stepper, sample).reward) / len(sample.code)
-    if stepper.native is None:
-        cases = list(zip(sample.code.tolist(), sample.action.tolist(), strict=True))
-        stepper.refuse_drawing(cases, max(time.perf_counter() - began, 1e-6 * choices.pair_count))
-    size, declared = round(outcomes * choices.pair_count), endings.among(choices)
+    outcomes = _try_out(rows, max(time.perf_counter() - began, 1e-6 * choices.pair_count))
+    size = round(outcomes * choices.pair_count)
     if store is None:
         store = size <= SMALL * (3 if outcomes <= _FEW_OUTCOMES else 1)
     if not store and (model := _unstored(rows, step, chance, objective, settings, size)):
@@ -100,8 +91,20 @@ def from_dynamics(
         )
     raw = listed(stepper, rows.pairs(np.arange(choices.pair_count)))
     ending = choices.states.take(np.flatnonzero(choices.counts == 0))  # all in the box are meant
-    model = build_mdp(choices, raw, settings, terminal=declared or ending)
+    model = build_mdp(choices, raw, settings, terminal=ending)
     return model._sharing(compiled=stepper.native is not None)
+
+
+def _try_out(rows: BlockRows, seconds: float) -> float:
+    """Look for slips in a sample of the pairs, and give their mean number of outcomes."""
+    stepper, cases = rows.stepper, some_pairs(rows, 200)
+    raw = listed(stepper, rows.pairs(np.array(spread(rows.choices.pair_count))))
+    if stepper.native is None:
+        stepper.refuse_drawing(cases, seconds)
+    if stepper.chance is None and raw.terminated.all():
+        state, action = stepper.box.state_at(cases[0][0]), stepper.actions[cases[0][1]]
+        refuse_number_as_ending(stepper.step(state, action, stepper.noise.values[0]), 2)
+    return len(raw.reward) / len(cases)
 
 
 class _Maker:
@@ -118,11 +121,10 @@ class _Maker:
         worst: float,
     ) -> None:
         self._parts, self._worst = (step, chance, box, noise), worst
-        self._box, self._starts, self._varying = box, starts, callable(actions)
-        self._outcomes = len(noise.values)
+        self._box, self._starts = box, starts
+        self._outcomes, self._compiled_for = len(noise.values), 0
         self._stepper: Stepper | None = None
         self._wish: bool | None = None
-        # States that are never reached may be ones for which the code makes no sense.
         self._offers = Offers(box, actions, starts[:200] or spread(box.size))
         self._cases: list[tuple[int, Any]] = []
         self._note_cases(self._offers.examples)
@@ -147,7 +149,9 @@ class _Maker:
                 if wish:
                     raise obstacle.as_error() from None
         if self._starts:
-            marks = reachable(offers, lambda: self.stepper(offers.known), self._starts, box.size)
+            marks = reachable(
+                offers, lambda: self.stepper(offers.known, searching=True), self._starts, box.size
+            )
             if marks.min() < 2:
                 acting = marks[codes := np.flatnonzero(marks).astype(np.int32)] == 2
             going_on = np.flatnonzero(marks == 2)
@@ -159,14 +163,19 @@ class _Maker:
         _refuse_beyond_memory(len(every), choices.pair_count)
         return choices, codes
 
-    def stepper(self, actions: list[Any]) -> Stepper:
-        if self._stepper is None or self._stepper.actions != actions:
+    def stepper(self, actions: list[Any], searching: bool = False) -> Stepper:
+        """A search meets actions one by one, so it leaves new ones to Python until they double."""
+        if (earlier := self._stepper) is None or earlier.actions != actions:
             self._stepper = Stepper(*self._parts, actions, self._worst)
-            if self._wish is not False:
+            if searching and earlier is not None and len(actions) < 2 * self._compiled_for:
+                self._stepper.native = earlier.native
+            elif self._wish is not False:
+                self._compiled_for = len(actions)
                 positions = {action: at for at, action in enumerate(actions)}
                 self._stepper.compile([(code, positions[action]) for code, action in self._cases])
             if self._wish and self._stepper.obstacle is not None:
                 raise self._stepper.obstacle.as_error()
+        assert self._stepper is not None
         return self._stepper
 
 
@@ -233,11 +242,24 @@ def _check_arguments(step: Any, chance: Any, store: Any) -> None:
 
 def _starts(box: Box, start: Any) -> list[int]:
     is_lottery = isinstance(start, Mapping) and set(start) != set(box.names)
+    return _codes(box, () if start is None else start if is_lottery else [start], "start")
+
+
+def _as_test(box: Box, terminal: Any) -> Any:
+    if terminal is None or callable(terminal):
+        return terminal
+    is_one = isinstance(terminal, str | Mapping) or not np.iterable(terminal)
+    is_one = is_one or (isinstance(terminal, tuple) and box.code_of(terminal) != OUTSIDE)
+    codes, code_of = set(_codes(box, [terminal] if is_one else terminal, "terminal")), box.code_of
+    return lambda state: code_of(state) in codes
+
+
+def _codes(box: Box, states: Iterable[Any], role: str) -> list[int]:
     codes = []
-    for state in () if start is None else start if is_lottery else [start]:
+    for state in states:
         codes.append(box.code_of(dict(state) if isinstance(state, Mapping) else state))
         if codes[-1] == OUTSIDE:
-            raise ModelError(f"The start {brief(state)} is not a state: {box.fault(state)}.")
+            raise ModelError(f"The {role} state {brief(state)} is unknown: {box.fault(state)}.")
     return list(dict.fromkeys(codes))
 
 

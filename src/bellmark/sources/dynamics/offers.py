@@ -1,5 +1,6 @@
 """Which actions each state of a box has, and which states they can reach."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from bellmark.compiling.offers import offers_routine
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.labels import Labels
 from bellmark.model.policy import Actions, actions_in
+from bellmark.sources.code.checks import spread
 from bellmark.sources.code.listing import MAX_OUTCOMES
 from bellmark.sources.dynamics.box import Box
 from bellmark.sources.dynamics.stepper import WORDS, Caller, Stepper, calling
@@ -27,6 +29,9 @@ class Offers:
         self.native: Any = None
         self._positions: dict[Any, int] = {}
         self.examples = {code: self.of(code) for code in examples}
+        for code in spread(box.size) if callable(actions) else ():
+            with contextlib.suppress(Exception):  # it need make no sense in a state never reached
+                self.of(code)
         if callable(actions) and (numbers := _as_range(self.known)):
             self._positions = {action: at for at, action in enumerate(numbers)}
             self.examples = {code: self.of(code) for code in examples}
