@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.compiling.obstacles import Unsupported
-from bellmark.compiling.python.objects import frozen, lifted, maker, thawed, type_of
+from bellmark.compiling.python.objects import Huge, frozen, lifted, maker, thawed, type_of
 from bellmark.compiling.python.rules import METHODS, rule
 from bellmark.compiling.python.sequences import checked_index
 from bellmark.compiling.tracing import memory
@@ -207,6 +207,8 @@ def _write(path: Path, packing: Packing, out: Any, at: Any, value: Any) -> None:
     for each in unknowns(value):
         if isinstance(each, Choice) and not is_constant(each.options):
             raise Split(each)
+        if isinstance(each, Node) and isinstance(each.head, Huge):
+            raise Declined
     fitted = _fitted(path, value, packing.kind)
     if not any(isinstance(each, Run) for each in unknowns(value)):
         packing.written += [value] * _is_worth_covering(packing.kind, value)

@@ -9,7 +9,7 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
-from bellmark.compiling.obstacles import Unsupported, checked_wish
+from bellmark.compiling.obstacles import LONG_JOB, Unsupported, checked_wish
 from bellmark.model.build import build_mdp, find_faults
 from bellmark.model.choices import Choices
 from bellmark.model.mdp import MDP, final_value_array, start_probabilities
@@ -142,12 +142,14 @@ class _Maker:
         codes = acting = None
         if not self._starts:
             _refuse_beyond_memory(box.size, round(box.size * each))
-        if self._wish is not False:
-            try:
+        began, in_the_way = time.perf_counter(), None
+        try:
+            if self._wish is not False:
                 offers.compile()
-            except Unsupported as obstacle:
-                if wish:
-                    raise obstacle.as_error() from None
+        except Unsupported as obstacle:
+            if wish:
+                raise obstacle.as_error() from None
+            in_the_way = obstacle
         if self._starts:
             marks = reachable(
                 offers, lambda: self.stepper(offers.known, searching=True), self._starts, box.size
@@ -161,6 +163,8 @@ class _Maker:
         every = np.arange(box.size, dtype=np.int32) if codes is None else codes
         choices = offers.choices(box.labels(codes), every, acting)
         _refuse_beyond_memory(len(every), choices.pair_count)
+        if in_the_way is not None and time.perf_counter() - began > LONG_JOB:
+            in_the_way.note("The actions run")
         return choices, codes
 
     def stepper(self, actions: list[Any], searching: bool = False) -> Stepper:
@@ -176,6 +180,8 @@ class _Maker:
             if self._wish and self._stepper.obstacle is not None:
                 raise self._stepper.obstacle.as_error()
         assert self._stepper is not None
+        if searching:  # the pass that follows will give the note
+            self._stepper.obstacle = None
         return self._stepper
 
 
