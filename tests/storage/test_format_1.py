@@ -48,7 +48,7 @@ def test_a_file_opens_whole_and_can_be_saved_again(name, folder, tmp_path):
             near = [
                 Text(x) if isinstance(x, str) else pytest.approx(x, 1e-5, 1e-7) for x in expected
             ]
-            assert found.get(part) == near, part
+            assert found.get(part, [0] if part == "gap" else None) == near, part  # 0 is not listed
     if name != "study-failed":
         assert lacking(folder / name) == MAKE["CODE"].get(name, {}).keys()
     if not isinstance(thing, bm.Policy) and name not in MAKE["METHODS"]:
@@ -63,7 +63,8 @@ def test_a_run_goes_on_from_what_it_learned(name, folder):
     assert run.episodes <= longer.episodes <= run.episodes + 4
     states = MAKE["states_to_ask"](name, run)
     before, after = (np.array([each.value(state) for state in states]) for each in (run, longer))
-    assert np.abs(after - before).sum() < 0.1 * np.abs(before).sum()
+    met = before != 0  # format 1 gave 0 to a state that was not met at the first stage
+    assert np.abs(after - before)[met].sum() < 0.1 * np.abs(before).sum()
     if "frame visits" in FACTS[name]:
         visits, more = (each.to_frame()["visits"].sum() for each in (run, longer))
         assert visits <= more <= visits + 100
