@@ -3,6 +3,12 @@ import numpy as np
 import pytest
 
 import bellmark as bm
+from bellmark.base.random import seeded
+from bellmark.environments.adapt import adapt
+from bellmark.environments.following import Trajectory
+from bellmark.environments.policies import chooser_for
+from bellmark.environments.returns import play_episodes
+from bellmark.learning.neural.network import Numbers, Shape, action_values
 
 PLAIN = bm.QLearning(alpha=0.1, epsilon=0.1)
 
@@ -108,3 +114,57 @@ def test_an_action_listed_twice_is_simulated_as_one():
         lambda rng: 0, lambda state, side, rng: (0, side, True), lambda state: [0, 0, 1], discount=1
     )
     assert bm.simulate(coin, episodes=4000).reward.mean() == pytest.approx(0.5, abs=0.03)
+
+
+def menu(size):
+    """Each state offers ten actions of its own, or `size` if it is the first. The last is best."""
+
+    def actions(state):
+        return range(size) if state == 0 else range(size + 10 * state, size + 10 * state + 10)
+
+    def step(state, action, rng):
+        return (state + 1) % 20, float(action == actions(state)[-1]), False
+
+    return bm.from_simulator(lambda rng: 0, step, actions, discount=0)
+
+
+def test_a_table_takes_any_number_of_actions():
+    run = bm.learn(menu(1500), PLAIN, steps=20)
+    assert len(run.estimates.choices.actions) == 1500 + 190
+
+
+@pytest.mark.parametrize("action_input", [False, True])
+def test_a_network_grows_as_actions_turn_up_and_keeps_what_it_knew(action_input):
+    sizes = {"reals": 2, "codes": 0, "levels": 0, "hidden": (5,), "dueling": False}
+    narrow, wide = (Shape(actions=n, action_input=action_input, **sizes) for n in (3, 7))
+    rng, ones = np.random.default_rng(0), np.ones(2, np.float32)
+    numbers = Numbers(rng.random(narrow.weight_count, np.float32), ones, ones, ones[:1])
+    grown = numbers._replace(weights=narrow.widened(numbers.weights, 7))
+    rows = rng.random((4, 2), np.float32)
+    assert action_values(wide, grown, rows)[:, :3] == pytest.approx(
+        action_values(narrow, numbers, rows)
+    )
+
+
+def test_a_network_meets_more_actions_than_it_began_with():
+    learner = bm.DQN(hidden=(8,))
+    whole = bm.learn(menu(3), learner, steps=200)
+    parts = bm.learn(whole.problem, bm.learn(whole.problem, learner, steps=9), steps=191)
+    assert whole.policy.shape.actions == 256
+    assert whole.action(19) in whole.problem.actions(19)
+    assert whole.curve.totals[-1] == parts.curve.totals[-1]
+
+
+def test_episodes_have_the_same_random_numbers_whatever_the_policy():
+    def step(state, action, rng):
+        return state + 1, rng.random() * (state == 0), state == action
+
+    dice = bm.from_simulator(lambda rng: 0, step, [0, 3], discount=1)
+
+    def first_draws(action):
+        adapter = adapt(dice)
+        chooser = chooser_for(bm.Policy(lambda state: action), adapter)
+        return play_episodes(Trajectory(adapter, chooser, 10, seeded(0)), 5, common=True)["value"]
+
+    assert first_draws(0).tolist() == first_draws(3).tolist()
+    assert len(set(first_draws(0))) == 5

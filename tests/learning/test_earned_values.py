@@ -57,7 +57,7 @@ def each_of(*learners, common):
     ]
 
 
-@pytest.mark.parametrize("penalty", [1e7, sys.maxsize])
+@pytest.mark.parametrize("penalty", [9999, sys.maxsize])
 @pytest.mark.parametrize(
     "learner",
     each_of(
@@ -97,6 +97,14 @@ def test_a_huge_loss_that_cannot_be_avoided_counts_in_full():
         assert (run.action(0), run.value(0)) == (0, pytest.approx(-2e5, rel=0.1))
 
 
+def test_a_rare_loss_does_not_forbid_a_risk_that_is_worth_taking():
+    def outcomes(state, action):
+        return [(1, 0, -1)] if action == "insure" else [(0.999, 0, -0.1), (0.001, 0, -200)]
+
+    cover = bm.from_function(outcomes, start=0, actions=["insure", "risk"], discount=0.5)
+    assert bm.learn(cover, bm.Sarsa(), steps=2_000_000, points=1).action(0) == "risk"
+
+
 def test_features_come_to_cover_the_states_that_a_good_policy_reaches():
     def step(state, action, rng):
         x = min(max(state[0] + (0.5 if action else -1.5), 0.0), 40.0)
@@ -124,6 +132,12 @@ def test_a_state_that_was_never_met_has_no_value_and_no_action():
     island = bm.from_arrays(np.eye(2)[None], [[5], [5]], action_axis=0, discount=0.9, start=0)
     run = bm.learn(island, steps=500)
     assert np.isnan([run.value(1), run.q(1, 0)]).all()
+
+
+def test_what_is_not_a_state_gets_no_action_from_features():
+    run = bm.learn(bm.problems.grid_4x3(), bm.QLearning(features=lambda s, a: {(s, a): 1}), steps=9)
+    with pytest.raises(bm.ModelError, match="Unknown state 'banana'"):
+        run.action("banana")
 
 
 def test_an_infeasible_state_is_worth_minus_infinity():

@@ -23,7 +23,7 @@ _SLOT = struct(
     next_slot=np.uint32,
     terminated=np.bool_,
 )
-FORBIDDING = 1e4
+FORBIDDING = 100.0
 """A penalty that is so many times any other reward is taken to forbid its action."""
 _CACHED_SLOTS = 100_000
 """Beyond this, a step's time goes on waiting for memory."""
@@ -114,7 +114,7 @@ def _prepare(mdp: MDP) -> tuple[np.ndarray, np.ndarray, bool]:
     )
     if mdp.unpruned is not None:  # learners take differences, so -inf must be finite
         rewards = slots["reward"]
-        rewards[np.isinf(rewards)] = -(FORBIDDING**2) * np.abs(rewards[np.isfinite(rewards)]).max(
+        rewards[np.isinf(rewards)] = -(FORBIDDING**4) * np.abs(rewards[np.isfinite(rewards)]).max(
             initial=1
         )
     return slots, starts, bool(slots["terminated"].any())

@@ -100,7 +100,9 @@ class LoopLearner(Learner):
 
     def penalties(self, space: Space) -> Any:
         return (
-            new_penalties() if self.alpha is None and isinstance(space, TableSpace) else Heedless()
+            new_penalties(space.objective.discount)
+            if self.alpha is None and isinstance(space, TableSpace)
+            else Heedless()
         )
 
     def watch(self, space: Space) -> Any:

@@ -44,10 +44,12 @@ def numbers_in(states: Any, space: StateSpace | None, count: int | None = None) 
 
 
 def offered_in(available: Actions | Choices, state: Any) -> tuple[Any, ...]:
-    """With `Choices`, a state that is not listed has every action."""
+    """With `Choices`, a state that is like those listed, but not among them, has every action."""
     if not isinstance(available, Choices):
         return actions_in(available, state)
-    return available.available(state) if state in available.states else tuple(available.actions)
+    if state not in available.states and available.states.could_hold(state):
+        return tuple(available.actions)
+    return available.available(state)
 
 
 def allowed_in(

@@ -1,6 +1,5 @@
 """Penalties so large that they only forbid, which must not swamp what is learned of the rest."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +34,7 @@ class Heedless(NamedTuple):
 @record
 class Penalties(NamedTuple):
     sizes: np.ndarray
+    foresight: float
 
     def note(self, reward: float) -> None:
         sizes, size = self.sizes[0], abs(reward)
@@ -48,21 +48,28 @@ class Penalties(NamedTuple):
             sizes.least, sizes.most = min(sizes.least, size), max(sizes.most, size)
         sizes.gained |= reward > 0.0
         apart = sizes.penalty > FORBIDDING * sizes.most
-        sizes.threshold = math.sqrt(sizes.penalty) * math.sqrt(sizes.most) if apart else np.inf
+        sizes.threshold = sizes.penalty**0.75 * sizes.most**0.25 if apart else np.inf
 
     def is_huge(self, amount: float) -> bool:
         return abs(amount) > self.sizes[0].threshold
 
     def forbid(self, values: Any, state: int, pair: int, value: float) -> bool:
-        """Whether `pair`, which is worth `value`, is ruinous where another is not."""
-        if value >= -self.sizes[0].threshold:
+        """Whether `pair`, which is worth `value`, is ruinous where another is not.
+
+        One loss among many visits may be a risk worth taking, so it is shared out over them.
+        """
+        sizes = self.sizes[0]
+        if sizes.threshold == np.inf:
             return False
         first, last = values.pairs(state)
+        ruin = value + sizes.threshold * max(values.visits(state, pair), 1)
+        sound = max(ruin, -sizes.threshold - sizes.most * self.foresight)
         for other in range(first, last):
-            if other != pair and not self.is_huge(values.value(state, other)):
+            if other != pair and values.value(state, other) > sound:
                 return True
         return False
 
 
-def new_penalties() -> Penalties:
-    return Penalties(np.array([(np.inf, 0.0, np.inf, np.inf, False, False)], _SIZES))
+def new_penalties(discount: float) -> Penalties:
+    sizes = np.array([(np.inf, 0.0, np.inf, np.inf, False, False)], _SIZES)
+    return Penalties(sizes, 1 / (1 - discount) if discount < 1 else 1.0)
