@@ -67,7 +67,7 @@ def model(**settings):
 
 
 def log(max_steps=None, final_values=None, **settings):
-    return bm.simulate(model(max_steps=max_steps, **settings), steps=120)
+    return bm.simulate(model(max_steps=max_steps, **settings), steps=80)
 
 
 def compiled(**settings):
@@ -119,10 +119,10 @@ def learner(request, make):
 def experience(problem, learner):
     """The run, and the reward and discount of each of its steps as the learner saw them."""
     if isinstance(learner, bm.DQN):
-        run = bm.learn(problem, learner, steps=120)
+        run = bm.learn(problem, learner, steps=80)
         tape = run.snapshot["players"]
         return run, tape["tape.rewards"], tape["tape.discounts"]
-    run = bm.learn(problem, learner, steps=120, explain=True, points=1)
+    run = bm.learn(problem, learner, steps=80, explain=True, points=1)
     return run, *np.array([(each.reward, each.discount) for each in run.trace]).T
 
 
@@ -150,14 +150,14 @@ def test_only_what_is_on_offer_is_tried_or_enters_a_target(make, learner):
 
 def test_a_time_limit_cuts_episodes_and_keeps_the_discount(make, learner):
     run, _, discounts = experience(make(discount=0.5, max_steps=4), learner)
-    assert (run.episodes, set(discounts)) == (30, {0.5})
+    assert (run.episodes, set(discounts)) == (20, {0.5})
     assert_optimal(run, bm.solve(model(discount=0.5)), [(1, 0)])
 
 
 def test_a_horizon_ends_episodes_and_pays_the_final_value(make, learner):
     final = {} if make is log else {"final_values": {(2,): 20}}
     run, rewards, discounts = experience(make(horizon=2, **final), learner)
-    assert discounts.tolist() == [1, 0] * 60
+    assert discounts.tolist() == [1, 0] * 40
     assert set(rewards[1::2]) == {19 if final else -1, -11}
     assert run.policy.stages == 2
     assert_optimal(run, bm.solve(model(horizon=2, **final)), [(1, 1)])

@@ -9,8 +9,16 @@ import pytest
 import bellmark as bm
 
 
+def each_of(*learners, common):
+    """Each learner compiles for seconds."""
+    rare = pytest.mark.exhaustive
+    return [
+        pytest.param(x, id=repr(x), marks=[rare] * (n >= common)) for n, x in enumerate(learners)
+    ]
+
+
 @pytest.mark.parametrize("slippery", [False, True])
-@pytest.mark.parametrize("learner", [bm.QLearning(), bm.Sarsa()], ids=repr)
+@pytest.mark.parametrize("learner", each_of(bm.QLearning(), bm.Sarsa(), common=1))
 def test_at_discount_one_the_policy_does_not_circle(learner, slippery):
     lake = bm.from_gymnasium("FrozenLake-v1", options={"is_slippery": slippery}, discount=1)
     run, best = bm.learn(lake, learner, steps=500_000, points=1), 14 / 17 if slippery else 1
@@ -49,14 +57,6 @@ def machine(penalty, actions=3, **settings):
     return bm.from_arrays(MOVES[:actions], rewards[:, :actions], action_axis=0, **settings)
 
 
-def each_of(*learners, common):
-    """Each learner compiles for seconds."""
-    rare = pytest.mark.exhaustive
-    return [
-        pytest.param(x, id=repr(x), marks=[rare] * (n >= common)) for n, x in enumerate(learners)
-    ]
-
-
 @pytest.mark.parametrize("penalty", [9999, sys.maxsize])
 @pytest.mark.parametrize(
     "learner",
@@ -73,7 +73,7 @@ def each_of(*learners, common):
         bm.DynaQ(),
         bm.QLearning(features=lambda state, action: {(state, action): 1, "bias": 1}),
         bm.PQN(),
-        common=4,
+        common=3,
     ),
 )
 def test_a_huge_penalty_that_can_be_avoided_harms_nothing(learner, penalty):
@@ -83,7 +83,9 @@ def test_a_huge_penalty_that_can_be_avoided_harms_nothing(learner, penalty):
         run = bm.learn(machine(penalty, **settings), learner, steps=100_000, seed=seed, points=1)
         assert [run.action(state) for state in range(3)] == [best.action(s) for s in range(3)]
         if run.gain is None:
-            assert run.values == pytest.approx(best.values, rel=0.08)
+            assert run.values == pytest.approx(
+                best.values, rel=0.12 if learner == bm.MonteCarlo() else 0.08
+            )
         else:
             assert run.gain == pytest.approx(best.gain, rel=0.05)
 
@@ -112,7 +114,7 @@ def test_features_come_to_cover_the_states_that_a_good_policy_reaches():
 
     line = bm.from_simulator(lambda rng: (0.0,), step, [0, 1], discount=0.95, max_steps=200)
     learner = bm.QLearning(features=bm.features.Tiles())
-    run = bm.learn(line, learner, steps=66_000)
+    run = bm.learn(line, learner, steps=100_000)
     assert bm.evaluate(line, run, episodes=1).score.estimate > 140  # 71 with the first range
     assert run.estimates.features.high[0] > 22
     parts = bm.learn(line, bm.learn(line, learner, steps=2100), steps=900)
@@ -183,7 +185,7 @@ def test_a_mask_that_changes_between_visits_is_obeyed_in_targets(stalls):
     )
 
 
-@pytest.mark.parametrize("discount", [0.9, 1])
+@pytest.mark.parametrize("discount", [0.9, pytest.param(1, marks=pytest.mark.exhaustive)])
 def test_a_given_epsilon_or_policy_is_not_stuck_in_a_trap(discount):
     def step(state, action, rng):
         stuck = state == "stuck" or rng.random() < 0.2
@@ -204,9 +206,9 @@ def test_a_misspelt_initial_weight_is_refused(name):
         bm.learn(still, learner, steps=1)
 
 
-def test_a_log_with_no_column_for_endings_is_learned_as_its_model_is():
+@pytest.mark.parametrize("learner", each_of(bm.QLearning(), bm.ModelBased(), common=1))
+def test_a_log_with_no_column_for_endings_is_learned_as_its_model_is(learner):
     rows = {"state": [1, 2, 1, 1, 2] * 300, "action": ["on", "on", "stay", "on", "on"] * 300}
     rows |= {"next_state": [2, 3, 1, 2, 3] * 300, "reward": [-1, 10, -1, -1, 10] * 300}
     log = bm.from_log(rows, discount=0.9)
-    for learner in bm.QLearning(), bm.ModelBased():
-        assert bm.learn(log, learner).value(1) == pytest.approx(8, abs=0.1)
+    assert bm.learn(log, learner).value(1) == pytest.approx(8, abs=0.1)

@@ -60,3 +60,10 @@ def test_a_horizon_replaces_the_time_limit_and_the_default_discount():
     problem = bm.problems.cart_pole(horizon=1000)
     assert (problem.max_steps, problem.discount) == (None, 1)
     assert bm.problems.mountain_car(discount=1).max_steps == 200
+
+
+def test_a_policy_function_reads_the_parts_of_a_state_by_name():
+    def lean(state):
+        return int(state.angle + 0.3 * state.spin > 0)
+
+    assert bm.evaluate(bm.problems.cart_pole(), lean, episodes=2).score.estimate > 200

@@ -60,7 +60,7 @@ class Trajectory:
         actor, until = Following(self.chooser, recorder, self.dice), min(steps, self.steps + SLICE)
         while self.steps < until and self.episodes < episodes:
             try:
-                rollout(self.environment, actor, self.clocks, self.rng, until, episodes)
+                rollout(self.environment, actor, self.clocks, 0, self.rng, until, episodes)
             except Pause:
                 self.adapter.make_room()
                 self.environment = limited(self.adapter, self.time_limit)

@@ -1,6 +1,6 @@
 """The one loop in which anything acts. The classes of its arguments decide what it compiles to."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -43,15 +43,10 @@ class Actor(Protocol):
 
 
 @inline
-def begin(environment: Environment, clock: Any, copy: int, rng: Random) -> None:
-    clock.state, clock.age = environment.reset(copy, rng), 0
-
-
-@inline
 def play(
     environment: Environment,
     actor: Actor,
-    clock: Any,
+    clocks: np.ndarray,
     copy: int,
     rng: Random,
     steps: int,
@@ -59,13 +54,15 @@ def play(
 ) -> bool:
     """Act in one copy until either total is reached. False if the actor has run out of room.
 
-    The clock is kept up to date, so play can go on after a `Pause` as if there had been none.
+    The first of `clocks` is the copy's. It is kept up to date, so play can go on after a `Pause` as
+    if there had been none.
     """
+    clock = clocks[0]
     state, roomy = clock.state, True
     while clock.steps < steps and clock.episodes < episodes and roomy:
         if state == NONE:
-            begin(environment, clock, copy, rng)
-            state = clock.state
+            state = environment.reset(copy, rng)
+            clock.state, clock.age = state, 0
         pair, age = clock.promised, clock.age + 1
         if pair == NONE:
             pair = clock.promised = actor.act(environment, state, age - 1, rng)
@@ -84,14 +81,5 @@ def play(
     return roomy
 
 
-@lean_kernel
-def rollout(
-    environment: Environment,
-    actor: Actor,
-    clocks: np.ndarray,
-    rng: Random,
-    steps: int,
-    episodes: int,
-) -> bool:
-    """`play`, in the first copy."""
-    return play(environment, actor, clocks[0], 0, rng, steps, episodes)
+rollout = lean_kernel(play)
+"""`play`, for Python to call."""

@@ -1,5 +1,6 @@
-"""States as features and networks read them, and which actions they then have."""
+"""States as features and networks read them, and the policy that goes by their scores."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from bellmark.base.messages import Remedy
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
 from bellmark.model.parts import Part
-from bellmark.model.policy import Actions, actions_in
+from bellmark.model.policy import Actions, Policy, actions_in
 from bellmark.model.states import StateSpace
 
 LARGEST = 1e30
@@ -52,7 +53,7 @@ def offered_in(available: Actions | Choices, state: Any) -> tuple[Any, ...]:
     return available.available(state)
 
 
-def allowed_in(
+def _allowed_in(
     available: Actions | Choices, actions: Labels, states: Any, space: StateSpace | None
 ) -> np.ndarray:
     """For each of many `states`, a flag for each of `actions`."""
@@ -70,8 +71,31 @@ def allowed_in(
     return allowed
 
 
-def maskable(available: Actions | Choices) -> Labels | None:
-    """The actions that a mask has a flag for, where the problem lists them."""
-    if isinstance(available, Choices):
-        return available.actions
-    return None if callable(available) else Labels(available)
+class ScoringPolicy(Policy):
+    """Takes the available action that scores highest. Subclasses give `preferences` too."""
+
+    @abstractmethod
+    def offers(self) -> tuple[Actions | Choices, Labels | None, StateSpace | None]:
+        """What says which actions a state has; and those that `scores` rates, on which states."""
+
+    def scores(self, states: Any, allowed: np.ndarray, stage: int) -> np.ndarray:
+        """`preferences` for many `states`, at least where `allowed`."""
+        raise NotImplementedError
+
+    def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
+        scores = self.preferences(state, stage)
+        return {max(scores, key=scores.__getitem__): 1.0} if scores else {}
+
+    def actions(self, states: Any, stage: int = 0) -> list[Any]:
+        available, actions, space = self.offers()
+        if actions is not None and len(states):
+            allowed = _allowed_in(available, actions, states, space)
+            if allowed.any(axis=1).all():  # a terminal state need not be numbers
+                scores = self.scores(states, allowed, stage)
+                return actions.take(np.where(allowed, scores, -np.inf).argmax(axis=1))
+        return super().actions(space.each(states) if space else states, stage)
+
+    def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
+        if not (actions or callable(available := self.offers()[0])):
+            actions = available.actions if isinstance(available, Choices) else Labels(available)
+        return super().allowed_by(mask, actions)

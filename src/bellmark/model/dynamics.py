@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from bellmark._jit import lean_kernel, record
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.random import Random
 from bellmark.model.labels import Labels
+from bellmark.model.layout import state_type
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.simulator import Simulator
 from bellmark.model.states import StateSpace
@@ -43,6 +44,15 @@ class Dynamics(NamedTuple):
 
 def _as_tuple(vector: np.ndarray) -> Any:
     return tuple(vector.tolist())
+
+
+def named_label(space: StateSpace) -> Callable[[np.ndarray], Any]:
+    """An engine's `label`, for states that are named tuples of one kind of number."""
+    return partial(_as_named, space.names, space.parts[0].kind == "integer")
+
+
+def _as_named(names: tuple[str, ...], whole: bool, vector: np.ndarray) -> Any:
+    return state_type(names)._make((vector.astype(np.int64) if whole else vector).tolist())
 
 
 def _as_vector(label: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bellmark._jit import inline, record
 from bellmark.base.random import Random
-from bellmark.model.dynamics import CompiledSimulator, Dynamics, Engine
+from bellmark.model.dynamics import CompiledSimulator, Dynamics, Engine, named_label
 from bellmark.model.labels import Labels
 from bellmark.model.objective import Settings, with_defaults
 from bellmark.model.parts import Part
@@ -71,7 +71,15 @@ def _problem(
         settings = with_defaults(settings, {"max_steps": max_steps})
     settings = with_defaults(settings, {"discount": 0.99})
     space, labels = StateSpace.of_parts(parts), Labels(range(actions))
-    engine = Engine(dynamics, labels, space.low, space.high, space=space, time_limit=max_steps)
+    engine = Engine(
+        dynamics,
+        labels,
+        space.low,
+        space.high,
+        named_label(space),
+        space=space,
+        time_limit=max_steps,
+    )
     problem = CompiledSimulator.of(engine, settings, winnable=winnable, name=name)
     return dataclasses.replace(problem, available=tuple(engine.actions))
 

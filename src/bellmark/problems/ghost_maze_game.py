@@ -9,7 +9,7 @@ import numpy as np
 
 from bellmark.base.errors import check_number
 from bellmark.base.files import PathLike
-from bellmark.model.dynamics import CompiledSimulator, Engine
+from bellmark.model.dynamics import CompiledSimulator, Engine, named_label
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.labels import Labels
 from bellmark.model.objective import Settings, with_defaults
@@ -89,7 +89,7 @@ def ghost_maze(
     text, name = read_layout(layout)
     maze = Maze(text, check_number("chase", chase, 0, 1))
     space, actions = maze.space, Labels(DIRECTIONS)
-    labelling = space.low, space.high, maze.label, maze.vector
+    labelling = space.low, space.high, named_label(space), maze.vector
     engine = Engine(maze.rules, actions, *labelling, continuous=False, space=space)
     if settings.get("horizon") is None:
         settings = with_defaults(settings, {"max_steps": max(1000, 10 * len(maze.offsets))})

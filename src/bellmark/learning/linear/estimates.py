@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from bellmark.learning.estimates import Estimates
 from bellmark.learning.linear.feature_set import FeatureSet, Scorer
 from bellmark.learning.linear.function import FeatureFunction
 from bellmark.learning.linear.greedy import greedy_on_function, greedy_on_set
-from bellmark.learning.numbers import allowed_in, maskable, offered_in
+from bellmark.learning.numbers import ScoringPolicy, offered_in
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels, hashable, is_hashable
 from bellmark.model.policy import Actions, Policy, stage_row
@@ -52,9 +52,6 @@ class LinearEstimates(Estimates):
         return {
             a: self.sign * v if v == v else -np.inf for a, v in zip(actions, values, strict=True)
         }
-
-    def best_actions(self, states: Any, stage: int) -> list[Any]:
-        return Policy.actions(self.policy, states, stage)
 
     @cached_property
     def policy(self) -> Policy:
@@ -119,17 +116,12 @@ class SetEstimates(LinearEstimates):
         numbers = [0] if self.per_state else list(map(self.actions.find, actions))
         allowed = np.zeros((1, len(self.actions)), np.bool_)
         allowed[0, [number for number in numbers if number is not None]] = True
-        vectors = self.features.vectors((state,), self.space)
-        scores = self._scorer(self.at_stage(stage), vectors, allowed)[0].tolist()
+        scores = self.rate_all((state,), allowed, stage)[0].tolist()
         return [np.nan if number is None else scores[number] for number in numbers]
 
-    def best_actions(self, states: Any, stage: int) -> list[Any]:
-        allowed = allowed_in(self.available, self.actions, states, self.space)
-        if not len(states) or not allowed.any(axis=1).all():  # a terminal state has no numbers
-            return super().best_actions(self.space.each(states) if self.space else states, stage)
+    def rate_all(self, states: Any, allowed: np.ndarray, stage: int) -> np.ndarray:
         vectors = self.features.vectors(states, self.space)
-        scores = self._scorer(self.sign * self.at_stage(stage), vectors, allowed)
-        return self.actions.take(np.where(allowed, scores, -np.inf).argmax(axis=1))
+        return self._scorer(self.at_stage(stage), vectors, allowed)
 
     def weight_names(self) -> list[Any]:
         return weight_names(self.features, self.actions, self.per_state)
@@ -177,7 +169,7 @@ class FunctionEstimates(LinearEstimates):
 
 
 @dataclass(frozen=True, eq=False)
-class GreedyPolicy(Policy):
+class GreedyPolicy(ScoringPolicy):
     """The action of best estimated value."""
 
     estimates: LinearEstimates
@@ -189,15 +181,13 @@ class GreedyPolicy(Policy):
     def preferences(self, state: Any, stage: int = 0) -> dict[Any, float]:
         return self.estimates.scores(state, stage)
 
-    def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
-        scores = self.preferences(state, stage)
-        return {max(scores, key=scores.__getitem__): 1.0} if scores else {}
+    def offers(self) -> tuple[Any, ...]:
+        learned = self.estimates
+        return learned.available, getattr(learned, "actions", None), getattr(learned, "space", None)
 
-    def actions(self, states: Any, stage: int = 0) -> list[Any]:
-        return self.estimates.best_actions(states, stage)
-
-    def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
-        return super().allowed_by(mask, actions or maskable(self.estimates.available))
+    def scores(self, states: Any, allowed: np.ndarray, stage: int) -> np.ndarray:
+        learned = cast(SetEstimates, self.estimates)
+        return learned.sign * learned.rate_all(states, allowed, stage)
 
     def __repr__(self) -> str:
         return f"Policy(greedy, {len(self.estimates.vector):,} weights)"

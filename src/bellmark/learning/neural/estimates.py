@@ -11,7 +11,7 @@ from bellmark.learning.estimates import Estimates
 from bellmark.learning.neural.greedy import greedy_network
 from bellmark.learning.neural.inputs import Inputs, ListedInputs
 from bellmark.learning.neural.network import Numbers, Shape, action_values, runs_compiled
-from bellmark.learning.numbers import allowed_in, maskable, offered_in
+from bellmark.learning.numbers import ScoringPolicy, offered_in
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
 from bellmark.model.policy import Policy, TablePolicy, stage_row
@@ -21,7 +21,7 @@ _BATCH = 4096
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NetworkPolicy(Policy):
+class NetworkPolicy(ScoringPolicy):
     """Takes the available action that the network rates highest."""
 
     inputs: Inputs
@@ -52,20 +52,11 @@ class NetworkPolicy(Policy):
         values = self._rate(self.inputs.encode((state,)), stage)[0].tolist()
         return {each: -np.inf if (at := find(each)) is None else values[at] for each in offered}
 
-    def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
-        scores = self.preferences(state, stage)
-        return {max(scores, key=scores.__getitem__): 1.0} if scores else {}
+    def offers(self) -> tuple[Any, ...]:
+        return self.inputs.available, self.inputs.actions, self.inputs.space
 
-    def actions(self, states: Any, stage: int = 0) -> list[Any]:
-        inputs = self.inputs
-        allowed = allowed_in(inputs.available, inputs.actions, states, inputs.space)
-        if not len(states) or not allowed.any(axis=1).all():  # a terminal state has no numbers
-            return super().actions(inputs.space.each(states) if inputs.space else states, stage)
-        values = self._rate(inputs.encode(states), stage)[:, : len(inputs.actions)]
-        return inputs.actions.take(np.where(allowed, values, -np.inf).argmax(axis=1))
-
-    def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
-        return super().allowed_by(mask, actions or maskable(self.inputs.available))
+    def scores(self, states: Any, allowed: np.ndarray, stage: int) -> np.ndarray:
+        return self._rate(self.inputs.encode(states), stage)[:, : allowed.shape[1]]
 
     def _rate(self, rows: np.ndarray, stage: int) -> np.ndarray:
         if self.horizon:

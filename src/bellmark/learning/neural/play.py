@@ -7,7 +7,7 @@ import numpy as np
 from bellmark._jit import inline, lean_kernel, record, struct
 from bellmark.base.random import Random, seeded
 from bellmark.environments.protocol import NONE, UNLIMITED, Adapter, Environment, Step
-from bellmark.environments.rollout import begin, new_clocks, play
+from bellmark.environments.rollout import new_clocks, play
 from bellmark.environments.wrappers import limited
 from bellmark.learning.neural.greedy import best_allowed, look, pair_of
 from bellmark.learning.neural.network import (
@@ -159,10 +159,10 @@ class Player(NamedTuple):
 
     def start(self, environment: Environment, seat: int) -> None:
         seats, place = self.seats, self.seats.places[seat]
-        begin(environment, seats.clocks[seat], seats.first + seat, seats.chance)
+        state = environment.reset(seats.first + seat, seats.chance)
+        seats.clocks[seat].state, seats.clocks[seat].age = state, 0
         place.number, place.hold, place.worth, place.weight = place.number + 1, 0, 0.0, 1.0
-        left = self.rules.horizon
-        look(environment, seats.clocks[seat].state, left, 0, seats.rows[seat], seats.allowed[seat])
+        look(environment, state, self.rules.horizon, 0, seats.rows[seat], seats.allowed[seat])
 
     def act(self, environment: Environment, state: int, stage: int, rng: Random) -> int:
         tape, seat, at = self.tape, self.seat(), self.seats.tally[0].steps % len(self.tape.actions)
@@ -208,10 +208,8 @@ def _take_turns(environment: Environment, player: Player, steps: int, episodes: 
                     player.start(environment, each)
             player.network.prepare()
             prepared = True
-        clock = seats.clocks[seat]
-        play(
-            environment, player, clock, seats.first + seat, seats.chance, clock.steps + 1, UNLIMITED
-        )
+        clocks, copy = seats.clocks[seat:], seats.first + seat
+        play(environment, player, clocks, copy, seats.chance, clocks[0].steps + 1, UNLIMITED)
 
 
 @inline

@@ -61,7 +61,9 @@ class LoopSession(Session):
     def _roll_out(self, steps: int, episodes: int, explaining: bool) -> None:
         agent = self.agent
         try:
-            roomy = rollout(self.environment, self.actor, agent.clock, agent.rng, steps, episodes)
+            roomy = rollout(
+                self.environment, self.actor, agent.clock, 0, agent.rng, steps, episodes
+            )
         except Pause:
             roomy = None
         if explaining:
