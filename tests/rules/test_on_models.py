@@ -6,6 +6,10 @@ import pytest
 from scipy import stats
 
 import bellmark as bm
+from bellmark.rules import tree as trees
+from bellmark.rules.judges import following
+from bellmark.rules.judges.model import ModelJudge
+from bellmark.rules.tree import Branch, Leaf, Term
 
 DEMAND = np.append(stats.poisson(5).pmf(range(30)), stats.poisson(5).sf(29))
 Queues = namedtuple("Queues", "a b c")
@@ -110,6 +114,16 @@ def test_it_is_the_best_of_all_rules_that_short(settings, seed):
         assert short.leaves <= leaves
         assert short.gap == pytest.approx(min(map(gaps.get, range(1, leaves + 1))), 0.011, 1e-5)
         assert short.gap == pytest.approx(bm.evaluate(model, short.action).gap, abs=1e-6)
+
+
+@pytest.mark.parametrize("settings", [{"discount": 0.9}, {"discount": 1}, {"average": True}])
+def test_random_walks_stand_in_for_equations_that_are_too_slow(settings, monkeypatch):
+    model = random_model(0, **settings)
+    tree = Branch(trees.Test(Term((0,)), 2.0), Leaf(0.0), Leaf(1.0))
+    gap = bm.evaluate(model, lambda state: "ab"[state > 2]).gap
+    assert ModelJudge(bm.solve(model)).loss(tree) == pytest.approx(gap, 1e-4)
+    monkeypatch.setattr(following, "_MOST_WORK", 0)
+    assert 1e-6 < abs(ModelJudge(bm.solve(model)).loss(tree) / gap - 1) < 0.02
 
 
 def test_it_goes_by_value_and_not_by_agreement():

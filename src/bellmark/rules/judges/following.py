@@ -3,6 +3,9 @@
 A *row* is a state at a stage. Arrays over rows have one line for each stage, or one for all.
 """
 
+import contextlib
+from typing import Any
+
 import numpy as np
 
 from bellmark._jit import lean_kernel
@@ -11,16 +14,38 @@ from bellmark.planning.linalg.race import CALL, Race
 from bellmark.planning.linalg.rows import block, frozen, mean_of
 from bellmark.planning.solution import Solution
 from bellmark.planning.table import ModelTable, chosen, table_of
+from bellmark.rules.judges.walks import Walks
 
 _PRECISION = 1e-3  # the error to allow in a loss, as a share of it
 _MOST_STEPS = 5  # of refinement, each of which gains about two digits
 _FEW = 2000  # states, for which more digits cost less than more calls
+_MOST_WORK = 4e8  # in solving for one policy
+
+
+class _TooSlow(Exception):
+    pass
+
+
+class _LimitedRace(Race):
+    limit = np.inf
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if self.work > self.limit:
+            raise _TooSlow
+
+    def begin(self, work: float) -> "_LimitedRace":
+        """A solve, which takes this much `work` to set up."""
+        self.limit = self.work + _MOST_WORK
+        self.work += work
+        return self
 
 
 class Unending:
     """With no horizon. Costs are regrets, so a small loss is not lost in large values.
 
-    With no discount, a slight one keeps every sum finite, and turns a mean into a sum.
+    With no discount, a slight one keeps every sum finite, and turns a mean into a sum. Once a
+    policy's equations prove too slow to solve, random walks take over.
     """
 
     def __init__(self, best: Solution) -> None:
@@ -38,9 +63,9 @@ class Unending:
             regret += (1 - discount) * np.maximum(values, 0.0)[owner]
         self.table = table.paying(regret)._replace(discount=discount)
         self.least_costs = np.zeros((1, table.size))
-        self._start, self._races = np.append(mdp.start, 0.0), (Race(), Race())
-        self._known = np.zeros(table.size)
-        self._least = np.inf
+        self._start, self._races = np.append(mdp.start, 0.0), (_LimitedRace(), _LimitedRace())
+        self._walks: Walks | None = None
+        self._known, self._least = np.zeros(table.size), np.inf
         optimal = np.append(best.policy.table[0], -1)
         self._usual = self._start / (1 - discount) * (not table.ends)
         self._usual = self.visits(optimal[None], 1e-4)[0]
@@ -48,17 +73,33 @@ class Unending:
 
     @property
     def work(self) -> float:
-        return sum(race.work for race in self._races) / 1.5  # these entries are quick to read
+        solving = sum(race.work for race in self._races) / 1.5  # these entries are quick to read
+        return solving + (self._walks.work if self._walks else 0.0)
 
-    def loss(self, costs: np.ndarray) -> float:
-        return self.scale * float(np.sum(self._start * costs[0]) - self._floor)
+    def value(self, pairs: np.ndarray) -> tuple[float, np.ndarray]:
+        """The loss, and the cost to go from each row. Walks give the best policy's for those."""
+        if self._walks is None:
+            with contextlib.suppress(_TooSlow):
+                costs = self._costs(pairs)
+                return self.scale * float(np.sum(self._start * costs[0]) - self._floor), costs
+        total = np.sum(self._walked(pairs) * chosen(self.table.reward, pairs[0]))
+        return self.scale * float(total - self._floor), self.least_costs
 
-    def costs(self, pairs: np.ndarray) -> np.ndarray:
-        """The cost to go from each row.
+    def visits(self, pairs: np.ndarray, share: float = 1e-2) -> np.ndarray:
+        """About the discounted visits to each row, from the start."""
+        if self._walks is None:
+            with contextlib.suppress(_TooSlow):
+                return self._visits(pairs, share)
+        return self._walked(pairs)
 
-        It is refined from the best policy's so far, until the residual is slight where that counts.
-        """
-        chain, race, discount = self.table.rows.take(pairs[0]), self._races[0], self.table.discount
+    def _walked(self, pairs: np.ndarray) -> np.ndarray:
+        self._walks = self._walks or Walks(self.table, self._start)
+        return self._walks.visits(pairs[0])[None]
+
+    def _costs(self, pairs: np.ndarray) -> np.ndarray:
+        """Refined from the best policy's so far, until the residual is slight where that counts."""
+        chain, discount = self.table.rows.take(pairs[0]), self.table.discount
+        race = self._races[0].begin(4 * chain.cost)
         live, regret = chain.never_ending(), chosen(self.table.reward, pairs[0])
         equations = IterativeSolver(chain, discount, race, live)
         costs, residual = self._known, regret + discount * chain.expect(self._known) - self._known
@@ -76,10 +117,9 @@ class Unending:
             self._known, self._least = costs, total
         return costs[None]
 
-    def visits(self, pairs: np.ndarray, share: float = 1e-2) -> np.ndarray:
-        """About the discounted visits to each row, from the start."""
-        chain, race, usual = self.table.rows.take(pairs[0]), self._races[1], self._usual
-        race.work += 15 * chain.cost + 20 * CALL
+    def _visits(self, pairs: np.ndarray, share: float) -> np.ndarray:
+        chain, usual = self.table.rows.take(pairs[0]), self._usual
+        race = self._races[1].begin(15 * chain.cost + 20 * CALL)
         flow = np.bincount(chain.target, chain.probability * usual[chain.source], chain.size)
         residual = self._start + self.table.discount * flow - usual
         equations = IterativeSolver(chain, self.table.discount, race, transposed=True)
@@ -99,13 +139,10 @@ class Staged:
         self.least_costs, self.work = _finite(costs, table.reward), 0.0
         self._start = np.append(mdp.start, 0.0)
 
-    def loss(self, costs: np.ndarray) -> float:
-        return float(np.sum(self._start * (costs[0] - self.least_costs[0])))
-
-    def costs(self, pairs: np.ndarray) -> np.ndarray:
+    def value(self, pairs: np.ndarray) -> tuple[float, np.ndarray]:
         costs = self.least_costs.copy()
         self.work += 3 * _backward(self.table, frozen(pairs, np.int64), costs) + CALL
-        return costs
+        return float(np.sum(self._start * (costs[0] - self.least_costs[0]))), costs
 
     def visits(self, pairs: np.ndarray) -> np.ndarray:
         visits = np.zeros((len(self.least_costs) - 1, self.table.size))

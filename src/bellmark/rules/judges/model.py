@@ -92,8 +92,8 @@ class ModelJudge(Judge):
         self._deciding = np.append(mdp.choices.counts >= min(mdp.choices.counts.max(), 2), False)
         self._losses: dict[bytes, float] = {}
         remembering = lru_cache(int(np.clip(_REMEMBERED // self._optimal.size, 3, 64)))
-        self.pairs, self._costs, self._visits = map(
-            remembering, (self._pairs, self._cost, self._visit)
+        self.pairs, self._values, self._visits = map(
+            remembering, (self._pairs, self._value, self._visit)
         )
         self._quantities = self._are_quantities()
         self._calibrate(best)
@@ -102,7 +102,7 @@ class ModelJudge(Judge):
         key = hashlib.blake2b(self.pairs(tree).data).digest()  # many trees act alike
         if key not in self._losses:
             try:
-                self._losses[key] = self._follow.loss(self._costs(tree))
+                self._losses[key] = self._values(tree)[0]
             except ConvergenceError:
                 return np.inf
         return self._losses[key]
@@ -123,7 +123,7 @@ class ModelJudge(Judge):
         stages, states = np.divmod(rows, len(self._deciding))
         costs = self._follow.least_costs
         if own:
-            costs = costs + own * (self._costs(visitors[0]) - costs)
+            costs = costs + own * (self._values(visitors[0])[1] - costs)
         pairs = self._offers.taken(states[:, None], self.menu.amounts)
         regret = scores(self._follow.table, costs, stages.repeat(len(self.menu)), pairs.ravel())
         columns = np.vstack([self._columns[:, states], stages])[: len(self._parts)]
@@ -171,11 +171,11 @@ class ModelJudge(Judge):
     def _with_sink(pairs: np.ndarray) -> np.ndarray:
         return np.concatenate([pairs, np.full((len(pairs), 1), -1)], axis=1)
 
-    def _cost(self, tree: Tree | None) -> np.ndarray:
+    def _value(self, tree: Tree | None) -> tuple[float, np.ndarray]:
         before = self._follow.work
-        costs = self._follow.costs(self.pairs(tree))
+        value = self._follow.value(self.pairs(tree))
         self.work += self._follow.work - before
-        return costs
+        return value
 
     def _visit(self, tree: Tree | None) -> np.ndarray:
         before = self._follow.work
