@@ -96,3 +96,9 @@ def test_a_message_does_not_quote_a_whole_policy():
     with pytest.raises(bm.ModelError) as error:
         bm.Policy([dict.fromkeys(range(500), 0)] * 12)
     assert len(str(error.value)) < 300
+
+
+@pytest.mark.parametrize("state", [float("nan"), (1, np.float64("nan"))])
+def test_a_mapping_knows_a_state_with_nan_after_loading(state, tmp_path):
+    bm.save(bm.Policy({state: "go"}), tmp_path / "policy")
+    assert bm.load(tmp_path / "policy").action(state) == "go"

@@ -4,7 +4,7 @@ import inspect
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -59,8 +59,10 @@ class Policy(Result):
         if isinstance(self.rule, Mapping):
             try:
                 choice = self.rule[as_label(state)]
-            except KeyError:
-                raise _no_action(state) from None
+            except KeyError:  # a key may be spelt another way, or hold NaN
+                if (found := self._keys.find(state)) is None:
+                    raise _no_action(state) from None
+                choice = self.rule[self._keys[found]]
         else:
             choice = self.rule(state)
         if not isinstance(choice, Mapping):
@@ -70,6 +72,10 @@ class Policy(Result):
         if abs(total - 1) > ROUNDING:
             raise ModelError(f"{name} of all actions sums to {total:g}. Make it sum to 1.")
         return {action: share / total for action, share in choice.items() if share > 0}
+
+    @cached_property
+    def _keys(self) -> Labels:
+        return Labels(self.rule if isinstance(self.rule, Mapping) else ())
 
     def preferences(self, state: Any, stage: int = 0) -> dict[Any, float]:
         """A score for each action that the policy would consider: the higher, the sooner."""
