@@ -92,9 +92,8 @@ class ModelJudge(Judge):
         self._deciding = np.append(mdp.choices.counts >= min(mdp.choices.counts.max(), 2), False)
         self._losses: dict[bytes, float] = {}
         remembering = lru_cache(int(np.clip(_REMEMBERED // self._optimal.size, 3, 64)))
-        self.pairs, self._values, self._visits = map(
-            remembering, (self._pairs, self._value, self._visit)
-        )
+        self.pairs, self._visits = remembering(self._pairs), remembering(self._visit)
+        self._values = remembering(self._value)
         self._quantities = self._are_quantities()
         self._calibrate(best)
 
