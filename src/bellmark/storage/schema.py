@@ -167,7 +167,7 @@ SCHEMA = {
         "offline.report.cases:AdvisedCases",
         "state action advantage evidence visits usual usual_visits stage offered",
     ),
-    "Adviser": Saved("offline.regression.effects:Adviser", "practice reward future"),
+    "Adviser": Saved("offline.regression.effects:Adviser", "practice reward future inside"),
     "CodedColumn": Saved("offline.terms.columns:CodedColumn", "points shares level_codes"),
     "Coding": Saved("offline.regression.cases:Coding", "columns parts stages offers_vary"),
     "Design": Saved("offline.terms.search:Design", "terms contrasts feature contrast penalty"),

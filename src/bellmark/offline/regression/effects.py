@@ -8,7 +8,7 @@ from bellmark.offline.logged.steps import ratio
 from bellmark.offline.model import EVIDENCE, KEEP, Changes
 from bellmark.offline.regression.cases import CodedStates
 from bellmark.offline.regression.practice import Practice
-from bellmark.offline.terms.columns import features
+from bellmark.offline.terms.columns import CONSTANT, ModelTerm, features
 from bellmark.offline.terms.search import Design
 
 
@@ -49,9 +49,13 @@ class Adviser:
     reward: Regression
     future: Regression | None
     """Of the discounted value of the next state."""
+    inside: ModelTerm = CONSTANT
+    """Flags the cases that are not at the very edge of the log."""
 
     def tried(self, cases: CodedStates) -> np.ndarray:
-        return tried_shares(self.practice.probabilities(cases), self.practice.least)
+        """The practice's probabilities among the actions that can be compared, if any can."""
+        tried = self.practice.common(cases)
+        return tried * (tried < 1) * self.inside.features(cases.codes).T
 
     def decide(self, cases: CodedStates) -> Changes:
         blocks = []
@@ -71,7 +75,7 @@ class Adviser:
         for each in cases.blocks():
             q, tried = self.action_values(each), self.tried(each)
             both = [self._advantage(each, q, action - tried) for action in np.eye(q.shape[1])]
-            blocks.append(np.where((tried > 0) & (tried < 1), np.stack(both, axis=2), np.nan))
+            blocks.append(np.where(tried > 0, np.stack(both, axis=2), np.nan))
         return np.concatenate(blocks, axis=1)
 
     def total_evidence(self, cases: CodedStates) -> float:
@@ -98,13 +102,6 @@ class Adviser:
         return np.einsum("na,na->n", shift, q), error
 
 
-def tried_shares(practice: np.ndarray, least: float) -> np.ndarray:
-    """The practice's probabilities among the actions that it takes often enough."""
-    tried = practice * (practice >= least)
-    return tried / tried.sum(axis=1, keepdims=True)
-
-
 def best_actions(q: np.ndarray, tried: np.ndarray) -> np.ndarray:
-    """The best of those `tried`, or `KEEP` where there is nothing to compare it with."""
-    best = np.where(tried > 0, q, -np.inf).argmax(axis=1)
-    return np.where(tried[np.arange(len(q)), best] < 1, best, KEEP)
+    """The best of those `tried`, or `KEEP` where there are none."""
+    return np.where(tried.any(axis=1), np.where(tried > 0, q, -np.inf).argmax(axis=1), KEEP)

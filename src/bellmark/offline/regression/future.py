@@ -9,7 +9,7 @@ from bellmark.offline.logged.steps import UNKNOWN, LoggedSteps
 from bellmark.offline.model import KEEP
 from bellmark.offline.regression.bellman import Continuation
 from bellmark.offline.regression.cases import CodedStates, Coding
-from bellmark.offline.regression.effects import Adviser, Regression, best_actions, tried_shares
+from bellmark.offline.regression.effects import Adviser, Regression, best_actions
 from bellmark.offline.terms.sample import Sample
 from bellmark.offline.terms.search import search
 from bellmark.offline.terms.smooth import Dictionary
@@ -27,6 +27,18 @@ class FutureValues(NamedTuple):
     """Not discounted, and given that the episode goes on."""
     later: np.ndarray
     """The next states' values, summed over any stages so that each counts alike."""
+
+
+class _Prospects(NamedTuple):
+    """For each next state and action."""
+
+    reward: np.ndarray
+    usual: np.ndarray
+    tried: np.ndarray
+
+    def greedy(self, q: np.ndarray) -> np.ndarray:
+        best = best_actions(q, self.tried)
+        return np.where(best[:, None] == KEEP, self.usual, np.eye(q.shape[1])[best])
 
 
 class Future:
@@ -47,13 +59,11 @@ class Future:
 
     def settle(self, dictionary: Dictionary, policy: np.ndarray | None) -> Regression:
         """Choose terms for the next state's value, work out the values, and repeat."""
-        rows, (reward, usual) = self._rows, self._at_own_stage
+        rows, ahead = self._rows, self._at_own_stage
         if self._coding.stages > 1:
-            reward, usual = self._myopic_view(
-                self._coding.at_stage(self._next, self._coding.stages - 1)
-            )
-        later, columns = mean(usual if policy is None else policy, reward), set[int]()
-        seen, self._best = np.flatnonzero(self._shown | ~rows.goes_on), usual
+            ahead = self._myopic_view(self._coding.at_stage(self._next, self._coding.stages - 1))
+        later, columns = mean(ahead.usual if policy is None else policy, ahead.reward), set[int]()
+        seen, self._best = np.flatnonzero(self._shown | ~rows.goes_on), ahead.usual
         for _ in range(_SEARCHES):
             targets = np.zeros((len(rows), 1))
             targets[self._shown, 0] = rows.discount[self._shown] * later
@@ -93,14 +103,14 @@ class Future:
 
     def _for_ever(self, given: np.ndarray | None) -> Stage:
         """By least-squares policy iteration."""
-        (reward, usual), solver = self._at_own_stage, self._solver
+        ahead, solver = self._at_own_stage, self._solver
         policy = self._best if given is None else given
         for _ in range(_ITERATIONS):
-            coefficients = solver.solve(policy, mean(policy, reward))
-            q = reward + solver.at_next_states(coefficients)
+            coefficients = solver.solve(policy, mean(policy, ahead.reward))
+            q = ahead.reward + solver.at_next_states(coefficients)
             later, before = mean(policy, q), policy
             if given is None:
-                self._best = policy = self._greedy(q, usual)
+                self._best = policy = ahead.greedy(q)
             if np.abs(policy - before).sum() <= 2 * _SETTLED * len(policy):
                 break
         return coefficients, later
@@ -112,7 +122,7 @@ class Future:
         myopic, solver, design = self._myopic, self._solver, self.found.design
         terms = (*myopic.practice.terms, *myopic.reward.design.terms, *design.terms)
         timed = any(self._coding.clock in term.columns for term in terms)
-        (reward, usual), coefficients, stages = (
+        ahead, coefficients, stages = (
             self._at_own_stage,
             np.zeros(len(design.feature)),
             [],
@@ -121,25 +131,22 @@ class Future:
         for stage in reversed(range(1, self._coding.stages)):
             if timed:
                 cases = self._coding.at_stage(self._next, stage)
-                reward, usual = self._myopic_view(cases)
-                q = reward + solver.regression(coefficients[None], np.ones(1)).predict(cases)
+                ahead = self._myopic_view(cases)
+                q = ahead.reward + solver.regression(coefficients[None], np.ones(1)).predict(cases)
             else:
-                q = reward + solver.at_next_states(coefficients)
-            policy = self._greedy(q, usual) if given is None else given
+                q = ahead.reward + solver.at_next_states(coefficients)
+            policy = ahead.greedy(q) if given is None else given
             # No value can lie beyond what the best or the worst reward would bring at every stage.
-            bounds = np.array([reward.min(initial=0), reward.max(initial=0)]) + bounds
+            bounds = np.array([ahead.reward.min(initial=0), ahead.reward.max(initial=0)]) + bounds
             later = mean(policy, q).clip(*bounds)
             coefficients = solver.back_up(later, damping)
             stages.append((coefficients, later))
         return stages[::-1], policy
 
-    def _myopic_view(self, cases: CodedStates) -> tuple[np.ndarray, np.ndarray]:
-        """Each action's reward, and its probability in the practice."""
-        return self._myopic.action_values(cases), self._myopic.practice.probabilities(cases)
-
-    def _greedy(self, q: np.ndarray, usual: np.ndarray) -> np.ndarray:
-        best = best_actions(q, tried_shares(usual, self._myopic.practice.least))
-        return np.where(best[:, None] == KEEP, usual, np.eye(q.shape[1])[best])
+    def _myopic_view(self, cases: CodedStates) -> _Prospects:
+        myopic = self._myopic
+        usual = myopic.practice.probabilities(cases)
+        return _Prospects(myopic.action_values(cases), usual, myopic.tried(cases))
 
 
 def mean(policy: np.ndarray, q: np.ndarray) -> np.ndarray:

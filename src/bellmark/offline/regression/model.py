@@ -18,9 +18,11 @@ from bellmark.offline.regression.effects import Adviser, Regression
 from bellmark.offline.regression.future import Future, mean
 from bellmark.offline.regression.occupancy import Occupancy
 from bellmark.offline.regression.practice import Practice
+from bellmark.offline.terms.columns import ModelTerm
 from bellmark.offline.terms.sample import Sample
 from bellmark.offline.terms.search import Found, search
 from bellmark.offline.terms.smooth import Dictionary
+from bellmark.offline.terms.trees import flag
 
 _MOST_ROWS = 400_000
 _MOST_UNTRIED = 0.05
@@ -55,10 +57,26 @@ class RegressionModel:
 
         self._future: Future | None = None
         if (rows.goes_on & (rows.next_state != UNKNOWN)).any():
+            self.adviser = replace(self.adviser, inside=self._inside())
             self._future = future = Future(rows, sample, cases, coding, self.adviser)
             policy = None if target is None else self._probabilities(target, future.reached)
             self.adviser = replace(self.adviser, future=future.settle(dictionary, policy))
             self.found.append(future.found)
+
+    def _inside(self) -> ModelTerm:
+        """Flags the states that are not among the most extreme few, in numbers that matter now.
+
+        Practice is kept beyond those, so that advice cannot lead on out of the log, to where
+        the values are only guessed.
+        """
+        terms, edge = (*self.practice.terms, *self.found[0].earned), 0.5 / np.sqrt(len(self._rows))
+        conditions = {}
+        for at in {at for term in terms for at in term.columns}:
+            if not (column := self._coding.columns[at]).is_category and at < self._coding.parts:
+                shares = column.shares[:-2]
+                beyond = np.minimum(np.cumsum(shares), np.cumsum(shares[::-1])[::-1])
+                conditions[at] = np.append(beyond > edge, [True, True])
+        return flag(conditions)
 
     def _weights(self, rows: LoggedSteps) -> np.ndarray:
         """With logged propensities, whatever else moved the practice is weighted away."""
@@ -82,7 +100,7 @@ class RegressionModel:
         return self.shares[state] >= self.practice.least / 50
 
     def overlap(self) -> np.ndarray:
-        return (self.shares >= self.practice.least).sum(axis=1) > 1
+        return np.any(self.adviser.tried(self.cases), axis=1)
 
     def improve(self) -> Changes:
         return self.adviser.decide(self.cases)

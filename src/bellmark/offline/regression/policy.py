@@ -82,7 +82,7 @@ class RegressionPolicy(Policy):
         shares, kept = np.eye(len(self.known_actions))[action], np.flatnonzero(action == KEEP)
         if len(kept):
             cases = self._cases(matrix[kept], stage, None if offered is None else offered[kept])
-            shares[kept] = self.adviser.tried(cases)
+            shares[kept] = self.adviser.practice.common(cases)
         return shares
 
     def _cases(

@@ -68,3 +68,9 @@ class Practice:
         if cases.offered is not None:
             odds -= 1e3 * ~cases.offered.T
         return softmax(odds, axis=0).T
+
+    def common(self, cases: CodedStates) -> np.ndarray:
+        """The same, among the actions that are taken often enough."""
+        shares = self.probabilities(cases)
+        shares *= shares >= self.least
+        return shares / shares.sum(axis=1, keepdims=True)
