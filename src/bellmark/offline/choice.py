@@ -13,6 +13,8 @@ from bellmark.offline.terms.smooth import Dictionary
 
 _FEW_PAIRS, _PLENTY = 8, 200
 """A table with this few pairs, or this many rows for each, has nothing to gain from smoothing."""
+_FEW_STATES = 50
+"""Curves through so few states guess at the rest, and over many steps their errors compound."""
 _MOST_ROWS = 20_000
 _RECURRING = 0.05
 """The least share of rows that must repeat another cluster's pair, for a table to be of use."""
@@ -24,9 +26,10 @@ def pairs_of(steps: LoggedSteps) -> np.ndarray:
     return number_keys(each.state.astype(np.int64) * steps.actions + each.action)[1][steps.outcome]
 
 
-def is_well_filled(steps: LoggedSteps) -> bool:
-    pairs = pairs_of(steps).max() + 1
-    return pairs <= _FEW_PAIRS or len(steps) >= _PLENTY * pairs
+def is_table_sized(steps: LoggedSteps) -> bool:
+    pairs, states = pairs_of(steps).max() + 1, np.count_nonzero(np.bincount(steps.state))
+    is_small = steps.goes_on.any() and states <= min(_FEW_STATES, len(steps) / 3)
+    return bool(is_small or pairs <= _FEW_PAIRS or len(steps) >= _PLENTY * pairs)
 
 
 def table_adds(steps: LoggedSteps, cases: CodedStates, dictionary: Dictionary) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from bellmark.base.errors import ModelError
 from bellmark.model.bins import BinnedLabels
 from bellmark.model.log import Log
-from bellmark.offline.choice import is_well_filled, stage_matters, table_adds
+from bellmark.offline.choice import is_table_sized, stage_matters, table_adds
 from bellmark.offline.logged.endings import step_numbers
 from bellmark.offline.logged.situations import (
     Situations,
@@ -43,7 +43,7 @@ class Estimator:
         may_smooth = steps.actions <= _MOST_ACTIONS and not isinstance(
             situations.labels, BinnedLabels
         )
-        if not regress and may_smooth and not is_well_filled(steps):
+        if not regress and may_smooth and not is_table_sized(steps):
             self._encode(steps, situations)
             regress = not table_adds(steps, self.cases, self.dictionary)
         if regress and log.available is None and log.raw is None:

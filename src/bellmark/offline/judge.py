@@ -123,14 +123,15 @@ def score(
     missed = np.full(len(rows), np.inf)
     if (freedom := len(rows) - leverage.sum()) > 0.5:
         missed = (leverage + excess**2 - 1) * (surprise @ surprise / freedom)
-    copying = (scale * kept[0] * (first.action_value - first.value))[outcome]
+    # How far the actions differ is itself known only as well as the rows show it.
+    differences = (first.action_value - first.value)[outcome] ** 2 + np.nan_to_num(missed, posinf=0)
     return Scores(
         scores,
         weight / excess,
         missed,
         float(np.abs(surprise).max()),
         steps.scale * valuation.doubt * len(rows) / len(steps),
-        float(copying @ copying),
+        float((scale * kept[0][outcome]) ** 2 @ differences),
     )
 
 

@@ -44,9 +44,9 @@ def recommend(log: Log) -> Advice:
         if folds > 1 and (changes.action != KEEP).any():
             advised = score_policy(model, chooser.target(changes))
             gain, resampling = cross_fit(steps, folds, choose), advised.resampling
-            # The final advice learns from one more fold than the advice that was scored did. That
-            # can be worth at most its share of the gap to what its own rows say of it.
-            above = max(advised.estimate - logged.estimate - gain.estimate, 0) / folds
+            # The final advice learns from more rows than the advice that was scored did. The best
+            # that it can be lies about halfway to what its own rows say of it.
+            above = max(advised.estimate - logged.estimate - gain.estimate, 0) / 2
             is_advisable = _is_advisable(gain.interval(steps, resampling, above), model)
         if not is_advisable:
             changes = changes._replace(action=np.full_like(changes.action, KEEP))

@@ -106,6 +106,8 @@ class RegressionModel:
         return self.adviser.decide(self.cases)
 
     def is_convinced(self) -> bool:
+        if self._rows.discount.max() == 1 and self._coding.stages == 1:
+            return False  # it cannot tell whether its advice would ever end
         cases = self.cases.take(self._rows.sample(20_000).state)
         return self.adviser.total_evidence(cases) > _CONVINCING
 
