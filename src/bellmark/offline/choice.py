@@ -15,6 +15,8 @@ _FEW_PAIRS, _PLENTY = 8, 200
 """A table with this few pairs, or this many rows for each, has nothing to gain from smoothing."""
 _FEW_STATES = 50
 """Curves through so few states guess at the rest, and over many steps their errors compound."""
+_SLIGHT = 0.005
+"""The share of a target's variance that is too little to need a table."""
 _MOST_ROWS = 20_000
 _RECURRING = 0.05
 """The least share of rows that must repeat another cluster's pair, for a table to be of use."""
@@ -66,7 +68,7 @@ def table_adds(steps: LoggedSteps, cases: CodedStates, dictionary: Dictionary) -
         left = target - predicted[np.arange(len(rows)), rows.action]
         shared, z = _shared_variance(left, pairs_of(rows), rows.cluster)
         noise = max(left @ left / len(left) - shared, 0) / rows_a_pair
-        if z > 2 and shared > max(noise / 4, 1e-3 * target.var()):
+        if z > 2 and shared > max(noise / 4, _SLIGHT * target.var()):
             return True
     return False
 

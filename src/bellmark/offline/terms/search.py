@@ -66,7 +66,7 @@ def search(
     """A first pass finds the columns that matter. A second adds their products and trees' nodes.
 
     Nodes stay only if they predict clusters that the trees did not see better than smooth terms
-    do. Their splits are then refined on all the rows. A `quick` search makes only the first pass.
+    do. Their splits are then refined on all the rows. A `quick` search has no products or trees.
     """
     order = np.argsort(sample.cluster, kind="stable")
     if len(order) > _MOST_ROWS:
@@ -79,7 +79,8 @@ def search(
     every = range(len(dictionary.columns))
     pilot = _Pass(sample, [term for at in every for term in dictionary.smooth(at)])
     if quick:
-        return pilot.found()
+        waves = (term for at in every for term in dictionary.smooth(at, True))
+        return _Pass(sample, [*pilot.terms, *waves], forced, pilot).found()
     held_out = np.unique(sample.cluster, return_inverse=True)[1] % 5 == 4
     smooth, nodes, columns = _candidates(dictionary, pilot, ~held_out)
     best = _Pass(sample, [*smooth, *nodes], forced, pilot)
