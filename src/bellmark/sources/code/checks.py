@@ -8,8 +8,9 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 
-_ASKED = 500  # enough to catch a function that departs from its usual answer in 1% of calls
-_LEAST_SECONDS, _SHARE = 0.002, 0.05
+# These catch a function that departs from its usual answer in 10% and in 1% of calls.
+_LEAST_ASKED, _MOST_ASKED = 40, 500
+_SHARE, _PATIENCE = 0.03, 0.05  # of the job's time; and the seconds that the least may take
 
 
 def spread(count: int, most: int = 200) -> Sequence[int]:
@@ -27,8 +28,8 @@ def refuse_drawing(
     answer: Callable[[Any], Any], states: Sequence[Any], seconds: float, remedy: str
 ) -> None:
     """Ask about `states` again and again, for a small share of the `seconds` that the job took."""
-    deadline = time.perf_counter() + max(_LEAST_SECONDS, _SHARE * seconds)
-    for turn in range(_ASKED if states else 0):
+    began = time.thread_time()
+    for turn in range(_MOST_ASKED if states else 0):
         state = states[turn % len(states)]
         first, second = answer(state), answer(state)
         if first != second and repr(first) != repr(second):  # NaN is not equal to itself
@@ -36,7 +37,7 @@ def refuse_drawing(
                 f"Asked twice about state {brief(state)}, the code gave two answers, so it draws "
                 f"at random or keeps a count. {remedy}"
             )
-        if turn >= 4 and time.perf_counter() > deadline:
+        if time.thread_time() - began > max(_SHARE * seconds, _PATIENCE * (turn < _LEAST_ASKED)):
             return
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark._jit import lean_kernel, record
+from bellmark._jit import lean_kernel, prefetch, record, wide
 from bellmark.compiling.calling import call_native
 from bellmark.compiling.native import Native
 from bellmark.compiling.obstacles import Unsupported
@@ -21,6 +21,7 @@ from bellmark.sources.code.listing import Listing, check_size, refuse_repeats
 _ROOM = 4_000_000  # numbers, for all the outcomes of one state
 _SLICE = 2_000_000  # outcomes between looks at progress, limits and Ctrl-C
 _MOST_TRIES = 4
+_CACHED_SLOTS = 2**18  # a larger table is waited for, unless it is fetched ahead
 _CHECKED_OUTCOMES = 5_000
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _EXPLORED, _NUMBERED, _PAIRS, _OUTCOMES, _WAITING = range(5)
@@ -52,12 +53,15 @@ class Rows(NamedTuple):
     """One more than a row's number, or 0. There are at least twice as many as rows."""
     used: np.ndarray
 
-    def find(self, words: np.ndarray, at: int, may_add: bool) -> int:
-        width, key = self.bits.shape[1], np.uint64(0)
-        for column in range(width):
-            key = (key ^ words[at + column]) * _MIX
+    def first_slot(self, words: np.ndarray, at: int) -> int:
+        key = np.uint64(0)
+        for column in range(self.bits.shape[1]):
+            key = (key ^ words[np.uint64(at + column)]) * _MIX
             key ^= key >> np.uint64(32)
-        slot = np.int64(key * _MIX >> np.uint64(32)) & (len(self.slots) - 1)
+        return wide(key * _MIX >> np.uint64(32)) & (len(self.slots) - 1)
+
+    def find(self, words: np.ndarray, at: int, may_add: bool) -> int:
+        width, slot = self.bits.shape[1], self.first_slot(words, at)
         while self.slots[slot]:
             row, differs = self.slots[slot] - 1, np.uint64(0)
             for column in range(width):
@@ -165,7 +169,7 @@ class _Search:
                 tally[_WAITING] = self._in_python(states.bits[found.row[tally[_EXPLORED]]], out)
             more = int(max(tally[_WAITING], 0)) + 1
             states, actions = _with_room(states, more), _with_room(actions, more)
-            _make_room(found, len(states.bits), more)
+            found = _with_room_for(found, len(states.bits), more)
             bits = states.bits
             status = _explore(
                 self.native.address,
@@ -226,12 +230,18 @@ def _labels(packing: Packing, vectors: np.ndarray) -> Labels:
     return Labels(map(packing.decode, vectors.tolist()))
 
 
-def _make_room(found: Found, states: int, more: int) -> None:
+def _with_room_for(found: Found, states: int, more: int) -> Found:
+    def grown(array: np.ndarray, size: int) -> np.ndarray:
+        if len(array) >= size:
+            return array
+        larger = np.zeros(3 * size + 50_000, array.dtype)  # what is never touched costs nothing
+        larger[: len(array)] = array
+        return larger
+
     pairs, outcomes = found.tally[_PAIRS] + more, found.tally[_OUTCOMES] + more
-    sizes = (states,) * 3 + (pairs,) * 2 + (outcomes,) * 4
-    for array, size in zip((*found[:4], *found.raw), sizes, strict=True):
-        if len(array) < size:
-            array.resize(size + max(size // 4, 50_000), refcheck=False)
+    number, row, counts, pair_action = map(grown, found[:4], (states, states, states, pairs))
+    raw = Transitions(*map(grown, found.raw, (pairs, *[outcomes] * 4)))
+    return Found(number, row, counts, pair_action, raw, found.tally)
 
 
 @lean_kernel
@@ -261,6 +271,12 @@ def _explore(
         )
         if size >= spare or written > stop:
             return _FULL
+        at = 0
+        while at < size and len(states.slots) > _CACHED_SLOTS:
+            end, at = int(out[at]), at + 1 + actions.bits.shape[1]
+            for outcome in range(at, end, 3 + width):
+                prefetch(states.slots, states.first_slot(words, outcome + 3))
+            at = end
         at = 0
         while at < size:
             found.pair_action[pair] = actions.find(words, at + 1, True)
