@@ -36,6 +36,13 @@ def quickest(known: Iterable[Any]) -> Sequence[Any]:
     return listed
 
 
+def covering_range(actions: Sequence[Any]) -> range | None:
+    """From the least to the greatest, if the actions are whole numbers with few gaps."""
+    if set(map(type, actions)) != {int} or max(actions) - min(actions) > 2 * len(actions):
+        return None
+    return range(min(actions), max(actions) + 1)
+
+
 def offers_routine(
     read: Callable[[np.ndarray], Any], actions: Any, known: Iterable[Any]
 ) -> Routine:

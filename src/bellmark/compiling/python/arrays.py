@@ -1,6 +1,5 @@
 """Stand-ins for NumPy on numbers and on arrays with one axis."""
 
-import ctypes
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,18 +12,15 @@ import numpy as np
 from bellmark.compiling.obstacles import Unsupported
 from bellmark.compiling.python.containers import places
 from bellmark.compiling.python.library import ask
-from bellmark.compiling.python.objects import settle, type_of
+from bellmark.compiling.python.objects import settle
 from bellmark.compiling.python.rules import methods_of, rule, stands_in
 from bellmark.compiling.python.sequences import members
-from bellmark.compiling.tracing.arithmetic import MACHINE, convert, flag, operand, truncated
+from bellmark.compiling.tracing.arithmetic import convert, truncated
 from bellmark.compiling.tracing.path import Path
 from bellmark.compiling.tracing.values import Call, Number, Run, is_constant, is_number, number
 
-_TYPES: dict[Any, Any] = {np.dtype(kind): kind for kind in (bool, int, float)}
-_MANY = (np.ndarray, list, tuple, range)
-_POINTER_OF = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+TYPES: dict[Any, Any] = {np.dtype(kind): kind for kind in (bool, int, float)}
+MANY = (np.ndarray, list, tuple, range)
 
 
 @rule()
@@ -38,16 +34,16 @@ def scalar(path: Path, value: Any, kind: type) -> Any:
     return replace(cast, numpy=True)
 
 
-for _kind in _TYPES:
-    rule(_kind.type)(partial(scalar, kind=_TYPES[_kind]))
+for _kind in TYPES:
+    rule(_kind.type)(partial(scalar, kind=TYPES[_kind]))
 
 
 @rule()
 def _element_type(path: Path, cells: Any, dtype: Any) -> type:
     if dtype is not None:
-        if np.dtype(dtype) not in _TYPES:
+        if np.dtype(dtype) not in TYPES:
             raise Unsupported(f"makes an array of {np.dtype(dtype)}, not of int64, float64 or bool")
-        return _TYPES[np.dtype(dtype)]
+        return TYPES[np.dtype(dtype)]
     items = members(path, cells)
     settle(items)
     items = (path.content(cells).element,) if items is None else items
@@ -80,13 +76,12 @@ stands_in(np.zeros)(lambda size, dtype=float: _full(size, 0, dtype))
 stands_in(np.ones)(lambda size, dtype=float: _full(size, 1, dtype))
 stands_in(np.arange)(lambda *bounds: array(range(*bounds), int))
 stands_in(np.concatenate)(lambda rows: array([each for row in rows for each in row]))
-stands_in(np.append)(lambda a, b: array([*_listed(a), *_listed(b)]))
-stands_in(np.where)(lambda test, a, b: mapped(lambda t, x, y: _either(t, x, y), test, a, b))
+stands_in(np.where)(lambda test, a, b: mapped(_either, test, a, b))
 stands_in(np.clip)(lambda value, low, high: _clipped(value, low, high))
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, _MANY) else [value]
+    return value if isinstance(value, MANY) else [value]
 
 
 def _either(test: Any, first: Any, second: Any) -> Any:
@@ -100,7 +95,7 @@ def _clipped(value: Any, low: Any, high: Any) -> Any:
 
 def mapped(function: Any, *values: Any) -> Any:
     """`function` of the items at each place. A number stands at all places."""
-    sizes = [len(each) for each in values if isinstance(each, _MANY)]
+    sizes = [len(each) for each in values if isinstance(each, MANY)]
     if not sizes:
         return function(*values)
     if min(sizes) != max(sizes):
@@ -109,7 +104,7 @@ def mapped(function: Any, *values: Any) -> Any:
 
 
 def _at(value: Any, at: int) -> Any:
-    return value[at] if isinstance(value, _MANY) else value
+    return value[at] if isinstance(value, MANY) else value
 
 
 _AS_UFUNC = {operator.invert: np.invert, operator.pow: np.power}
@@ -128,49 +123,6 @@ def update(how: Any, target: "Array", other: Any) -> "Array":
     return target
 
 
-def call_ufunc(path: Path, ufunc: Any, *values: Any) -> Any:
-    """NumPy's own compiled loop is called, since its last digits may not be the C library's."""
-    if any(issubclass(type_of(path, each), _MANY) for each in values):
-        return Call(mapped, (ufunc, *values))
-    if not all(map(is_number, values)) or (ufunc.nin, ufunc.nout) != (len(values), 1):
-        return NotImplemented
-    code, types = path.code, [number(each).type for each in values]
-    if set(types) == {int} and ufunc in _ON_INTS:
-        return Call(_on_ints, (_ON_INTS[ufunc], *values))
-    given = [np.dtype(float if kind is Real else kind) for kind in types]
-    dtypes, loop = ufunc._resolve_dtypes_and_context((*given, None))
-    kinds: list[Any] = [_TYPES.get(each) for each in dtypes]
-    if None in kinds or (int in kinds and ufunc is np.power):  # that loop may raise
-        return NotImplemented
-    ufunc._get_strided_loop(loop)
-    function, context, data = (ctypes.c_int64 * 3).from_address(
-        _POINTER_OF(loop, b"numpy_1.24_ufunc_call_info")
-    )
-    cells, addresses = [code.scratch(8) for _ in kinds], code.pointer(code.scratch(len(kinds)))
-    for at, cell in enumerate(cells):
-        code.do(
-            f"store i64 {cell}, ptr {code.emit(f'getelementptr i64, ptr {addresses}, i64 {at}')}"
-        )
-    for value, kind, cell in zip(values, kinds, cells, strict=False):
-        word = int if kind is bool else kind
-        code.do(f"store {MACHINE[word]} {operand(code, value, word)}, ptr {code.pointer(cell)}")
-    sizes = code.array(np.array([1])), code.array(np.array([each.itemsize for each in dtypes]))
-    before, after = code.symbol(context, loop), code.symbol(data, loop) if data else 0
-    code.call(
-        function, "i32", f"i64 {before}", f"ptr {addresses}", *(f"i64 {e}" for e in (*sizes, after))
-    )
-    kind = Real if kinds[-1] is float and Real in types and float not in types else kinds[-1]
-    result = code.emit(f"load {MACHINE[kind]}, ptr {code.pointer(cells[-1])}")
-    return flag(result, True) if kind is bool else Number(kind, result, numpy=True)
-
-
-_ON_INTS = {np.minimum: min, np.maximum: max, np.absolute: abs}
-
-
-def _on_ints(function: Any, *values: int) -> Any:
-    return scalar(function(*values), int)
-
-
 def selected(path: Path, source: Any, key: Any) -> Any:
     """`source[key]` for an array from outside, and a key that is not one number."""
     if not isinstance(key, tuple):
@@ -185,7 +137,9 @@ def selected(path: Path, source: Any, key: Any) -> Any:
 
 def _taken_in_turn(source: Any, key: tuple[Any, ...]) -> Any:
     for each in key[:-1]:
-        source = source[range(-(2**40), 2**40).index(each) - 2**40]
+        if isinstance(each, (slice, *MANY)):
+            raise NotImplementedError
+        source = source[each]
     return source[key[-1]]
 
 
@@ -229,7 +183,7 @@ class Array:
         )
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not isinstance(key, (slice, *_MANY)):
+        if not isinstance(key, (slice, *MANY)):
             self._cells[self._places[key]] = scalar(value, self._kind)
             return
         chosen = self._places[key] if isinstance(key, slice) else _taken(array(self._places), key)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.compiling.obstacles import Unsupported
-from bellmark.compiling.python import arrays, containers, draws, iteration, operators  # noqa: F401
+from bellmark.compiling.python import arrays, containers, draws, iteration, mappings, operators  # noqa: F401
 from bellmark.compiling.python.library import ask, evaluated, is_pure
 from bellmark.compiling.python.objects import (
     CHANGES_OUTSIDE,
@@ -28,8 +28,9 @@ from bellmark.compiling.python.objects import (
     thawed,
     type_of,
 )
-from bellmark.compiling.python.rules import RULES, STAND_INS, rule
+from bellmark.compiling.python.rules import RULES, STAND_INS, Rule, rule
 from bellmark.compiling.python.sequences import UNROLLED, members, new_list
+from bellmark.compiling.python.ufuncs import call_ufunc
 from bellmark.compiling.tracing.bytecode import NULL, program_of
 from bellmark.compiling.tracing.path import Frame, Path
 from bellmark.compiling.tracing.values import (
@@ -91,6 +92,7 @@ def _by_name(path: Path, keywords: Any) -> dict[str, Any]:
 
 
 def resolve(path: Path, call: Call) -> Any:
+    """The first that applies: the function itself on constants, a rule, a stand-in, its code."""
     result: Any = call
     while isinstance(result, Call):
         result = _resolve_once(path, result.function, result.arguments, result.keywords or {})
@@ -109,7 +111,7 @@ def _resolve_once(path: Path, function: Any, arguments: Any, keywords: dict[str,
     key = function if type(function).__hash__ is not None else None
     found = RULES.get(key)
     if isinstance(function, np.ufunc) and not keywords:
-        found = RULES[_ufunc]._replace(apply=functools.partial(_ufunc, function))
+        found = Rule(functools.partial(call_ufunc, function), None)
     if found is not None:
         for each in given[: found.split]:
             if isinstance(each, Choice):
@@ -122,11 +124,6 @@ def _resolve_once(path: Path, function: Any, arguments: Any, keywords: dict[str,
     if key in STAND_INS:
         return Call(STAND_INS[key], arguments, keywords)
     return _other(path, Call(function, arguments, keywords), pure)
-
-
-@rule()
-def _ufunc(function: Any, path: Path, *arguments: Any) -> Any:
-    return arrays.call_ufunc(path, function, *arguments)
 
 
 def _other(path: Path, call: Call, pure: bool) -> Any:
@@ -202,7 +199,7 @@ def _are_known(path: Path, values: tuple[Any, ...]) -> bool:
 def _folded(path: Path, function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     name = getattr(function, "__name__", "")
     if name == "getitem" and isinstance(arguments[0], collections.defaultdict):
-        return Call(containers.looked_up, arguments)
+        return Call(mappings.looked_up, arguments)
     if isinstance(function, np.ufunc) and len(arguments) > function.nin:
         raise Unsupported(CHANGES_OUTSIDE)
     try:
@@ -224,7 +221,7 @@ def _folded(path: Path, function: Any, arguments: Any, keywords: dict[str, Any])
             else Call(containers._list, (result,))
         )
     if type(result) is dict:
-        return containers.named_values(path, *result.values(), tuple(result))
+        return mappings.named_values(path, *result.values(), tuple(result))
     if type(result) is np.ndarray and result.base is None and 0 < result.size <= 8 * UNROLLED:
         return result if any(result is each for each in arguments) else thawed(path, lifted(result))
     return result
@@ -253,6 +250,6 @@ def frame_for(path: Path, call: Call) -> Frame:
         variables = dict(bound.arguments)
         if code.co_flags & inspect.CO_VARKEYWORDS:
             name, rest = variables.popitem()
-            variables[name] = containers.named_values(path, *rest.values(), tuple(rest))
+            variables[name] = mappings.named_values(path, *rest.values(), tuple(rest))
     variables.update(zip(code.co_freevars, cells, strict=True))
     return Frame(program_of(code), names, variables, [])

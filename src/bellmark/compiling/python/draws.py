@@ -159,9 +159,6 @@ class Draws:
     def standard_normal(self, size: Any = None) -> Any:
         return _continuous("standard_normal", size, _positive)
 
-    def standard_exponential(self, size: Any = None) -> Any:
-        return _continuous("standard_exponential", size, _positive)
-
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         def draw(a: float, b: float) -> float:
             return _real("uniform", a, float(b) - float(a))
@@ -174,15 +171,6 @@ class Draws:
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
         return _continuous("lognormal", size, _scaled, mean, sigma)
 
-    def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        return _continuous("laplace", size, _scaled, loc, scale)
-
-    def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        return _continuous("logistic", size, _scaled, loc, scale)
-
-    def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        return _continuous("gumbel", size, _scaled, loc, scale)
-
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
         return _continuous("exponential", size, _not_negative, scale)
 
@@ -194,15 +182,6 @@ class Draws:
 
     def weibull(self, a: Any, size: Any = None) -> Any:
         return _continuous("weibull", size, _positive, a)
-
-    def pareto(self, a: Any, size: Any = None) -> Any:
-        return _continuous("pareto", size, _positive, a)
-
-    def chisquare(self, df: Any, size: Any = None) -> Any:
-        return _continuous("chisquare", size, _positive, df)
-
-    def standard_t(self, df: Any, size: Any = None) -> Any:
-        return _continuous("standard_t", size, _positive, df)
 
     def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
         return _continuous("triangular", size, lambda a, b, c: a <= b <= c > a, left, mode, right)

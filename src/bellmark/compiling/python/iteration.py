@@ -129,11 +129,6 @@ def _map(function: Any, *sources: Any) -> Iterator[Any]:
     return (function(*each) for each in _zip(*sources))
 
 
-@stands_in(filter)
-def _filter(function: Any, items: Any) -> Iterator[Any]:
-    return (each for each in items if (each if function is None else function(each)))
-
-
 @stands_in(itertools.chain)
 def _chain(*sources: Any) -> Iterator[Any]:
     return (each for source in sources for each in source)
@@ -151,20 +146,6 @@ def _combined(sources: tuple[Any, ...]) -> Iterator[Any]:
     for each in sources[0]:
         for rest in _combined(sources[1:]):
             yield (each, *rest)
-
-
-@stands_in(itertools.accumulate)
-def _accumulate(items: Any, func: Any = operator.add) -> Iterator[Any]:
-    rest = iter(items)
-    for total in rest:
-        yield total
-        for each in rest:
-            yield (total := func(total, each))
-
-
-@stands_in(itertools.pairwise)
-def _pairwise(items: Any) -> Iterator[Any]:
-    return _zip(listed := list(items), listed[1:])
 
 
 def _bisect(goes_before: Any, items: Any, value: Any) -> int:

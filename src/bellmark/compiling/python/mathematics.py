@@ -133,11 +133,6 @@ def _is_nan(value: float) -> bool:
     return bool(value != value)
 
 
-@stands_in(math.isinf)
-def _is_infinite(value: float) -> bool:
-    return bool(abs(value) == math.inf)
-
-
 def size(path: Path, value: Number) -> Any:
     """`abs(value)`."""
     code = path.code

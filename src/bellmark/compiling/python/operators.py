@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.compiling.obstacles import Unsupported
-from bellmark.compiling.python import arrays, containers, mathematics
+from bellmark.compiling.python import arrays, containers, mappings, mathematics
 from bellmark.compiling.python.objects import CHANGES_OUTSIDE, Huge, settle, special_method, type_of
 from bellmark.compiling.python.rules import rule
 from bellmark.compiling.python.searching import equal
@@ -188,10 +188,10 @@ def _unary(how: Any, path: Path, value: Any) -> Any:
         return mathematics.size(path, value)
     if how is operator.invert:
         return calculate(path.code, operator.xor, value, -1)
-    return calculate(path.code, operator.mul, value, -1 if how is operator.neg else 1)
+    return calculate(path.code, operator.mul, value, -1)
 
 
-for _how in operator.neg, operator.pos, operator.invert, abs:
+for _how in operator.neg, operator.invert, abs:
     rule(_how)(partial(_unary, _how))
 
 
@@ -203,7 +203,7 @@ def _slice(path: Path, *bounds: Any) -> Node:
 @rule(operator.getitem)
 def _get(path: Path, container: Any, key: Any) -> Any:
     if isinstance(container, Mapping):
-        return Call(containers.looked_up, (container, key))
+        return Call(mappings.looked_up, (container, key))
     if isinstance(container, tuple) and is_whole(key):
         return indexed(path, tuple(container), key)
     if type_of(path, key) is slice and members(path, container) is not None:

@@ -25,6 +25,8 @@ _OBSTACLES = {
     "PUSH_EXC_INFO": "has a try or with statement",
 }
 _COMMON = (AssertionError, NotImplementedError, tuple, all, any)
+_METHODS = {"LIST_APPEND": "append", "LIST_EXTEND": "extend", "SET_ADD": "add"}
+_METHODS |= dict.fromkeys(["SET_UPDATE", "DICT_UPDATE", "DICT_MERGE"], "update")
 _JUMPS = ("jump", "branch", "next")
 _ENDS = ("jump", "return", "decline")
 
@@ -115,16 +117,13 @@ def _actions(instruction: dis.Instruction, keywords: tuple[str, ...]) -> Iterato
     elif name in ("IS_OP", "CONTAINS_OP"):
         yield "apply", operator.is_ if name == "IS_OP" else "is_in", 2
         yield from [("apply", operator.not_, 1)] * count
-    elif name in (
-        "LIST_APPEND",
-        "LIST_EXTEND",
-        "SET_ADD",
-        "SET_UPDATE",
-        "DICT_UPDATE",
-        "DICT_MERGE",
-    ):
-        method = "update" if name == "DICT_MERGE" else name.split("_")[1].lower()
-        yield from [("copy", count + 1), ("const", method), ("apply", "give_to", 3), ("pop",)]
+    elif name in _METHODS:
+        yield from [
+            ("copy", count + 1),
+            ("const", _METHODS[name]),
+            ("apply", "give_to", 3),
+            ("pop",),
+        ]
     elif name in ("LOAD_ATTR", "LOAD_METHOD"):
         if name == "LOAD_METHOD" or (sys.version_info >= (3, 12) and count & 1):
             yield from [("const", NULL), ("swap", 2)]
@@ -168,7 +167,6 @@ def _table(value: Any, count: int, text: str) -> dict[str, list[Action]]:
         return [*loads, ("apply", function, operands + len(constants))]
 
     formatted = [("const", "")] * (not count & 4) + apply("formatted", 2, count & 3)
-    intrinsics = {"INTRINSIC_LIST_TO_TUPLE": tuple, "INTRINSIC_UNARY_POSITIVE": operator.pos}
     return {
         "LOAD_CONST": [("const", value)],
         "LOAD_SMALL_INT": [("const", value)],
@@ -191,11 +189,8 @@ def _table(value: Any, count: int, text: str) -> dict[str, list[Action]]:
         "TO_BOOL": apply(bool, 1),
         "UNARY_NOT": apply(operator.not_, 1),
         "UNARY_NEGATIVE": apply(operator.neg, 1),
-        "UNARY_POSITIVE": apply(operator.pos, 1),
         "UNARY_INVERT": apply(operator.invert, 1),
-        "CALL_INTRINSIC_1": apply(intrinsics[text], 1)
-        if text in intrinsics
-        else [("refuse", "uses an instruction that is not known")],
+        "CALL_INTRINSIC_1": apply(tuple if text.endswith("LIST_TO_TUPLE") else text, 1),
         "BINARY_SUBSCR": apply(operator.getitem, 2),
         "BINARY_SLICE": apply(slice, 2) + apply(operator.getitem, 2),
         "STORE_SUBSCR": [*apply("assign", 3), pop],

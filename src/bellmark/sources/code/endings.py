@@ -6,7 +6,7 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.model.choices import Choices
-from bellmark.model.labels import as_label, is_hashable
+from bellmark.model.labels import as_label
 from bellmark.model.policy import Actions, listed_actions
 
 
@@ -14,29 +14,27 @@ class Terminal:
     """`given` is None, a test of the state, a collection of states or just one."""
 
     def __init__(self, given: Any) -> None:
-        self._given, self._listed = given, list[Any]()
+        self._given, states = given, list[Any]()
         if given is not None and not callable(given):
             is_one = isinstance(given, str | dict) or not np.iterable(given)
-            self._listed = list(map(as_label, [given] if is_one else given))
-            self._listed += [given] * (isinstance(given, tuple) and is_hashable(given))
+            states = [given] if is_one else list(given)
+            states += [given] if isinstance(given, tuple) else []  # it may be one state
+        self._listed = dict.fromkeys(map(as_label, states))
+        self._has_dicts = dict in map(type, states)
 
     def limiting(self, actions: Actions) -> Actions:
         """`actions`, of which a terminal state has none."""
         if self._given is None:
             return actions
-        listed, fixed = (
-            dict.fromkeys(self._listed),
-            None if callable(actions) else listed_actions(actions),
+        fixed = () if callable(actions) else listed_actions(actions) or ()
+        return lambda state: (
+            () if self._has(state) else actions(state) if callable(actions) else fixed
         )
+
+    def _has(self, state: Any) -> bool:
         if callable(self._given):
-            ends = self._given
-        elif any(
-            isinstance(each, dict) for each in np.atleast_1d(np.array(self._given, object)).flat
-        ):
-            ends = lambda state: as_label(state) in listed  # noqa: E731
-        else:
-            ends = lambda state: state in listed  # noqa: E731
-        return lambda state: () if ends(state) else actions(state) if fixed is None else fixed  # type: ignore[operator]
+            return self._given(state)
+        return (as_label(state) if self._has_dicts else state) in self._listed
 
     def among(self, choices: Choices) -> list[Any] | None:
         """Those that the model has. A name that it lacks may be misspelt, and is refused."""

@@ -5,80 +5,25 @@ import logging
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from bellmark._jit import call_python, record
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.base.random import Random
-from bellmark.compiling.calling import call_native
 from bellmark.compiling.native import MOST_DECLINED, Native, try_tracing
 from bellmark.compiling.obstacles import Unsupported
-from bellmark.compiling.offers import offers_routine, quickest
+from bellmark.compiling.offers import covering_range, offers_routine, quickest
 from bellmark.compiling.packing import Misfit, Packing
 from bellmark.model.dynamics import Engine
 from bellmark.model.labels import Labels, as_label, detached
 from bellmark.model.simulator import Simulator
 from bellmark.model.states import StateSpace
+from bellmark.sources.code.user_dynamics import GENERATOR, STEP, UserDynamics
 
-_RESET, _STEP, _OFFERS, _WON = range(4)
-_GENERATOR = _WON
 _TRIAL_STEPS = 150
 _LEAST_ACTION_ROOM = 4096
 _NAN = np.float64(np.nan).view(np.uint64)
-
-
-@record
-class UserDynamics(NamedTuple):
-    addresses: np.ndarray
-    """Of the compiled functions, each 0 if there is none; and then of the generator."""
-    callbacks: tuple[int, int, int, int]
-    asked: np.ndarray
-    """The state and then the action that a callback is to work on."""
-    out: np.ndarray
-    fixed: int
-    """How many actions there are if all states have the same; otherwise 0."""
-
-    def call(self, which: int, state: np.ndarray, action: int) -> int:
-        count = -1
-        if which != _WON and self.addresses[which] and (which == _RESET or state[0] == state[0]):
-            count = call_native(
-                self.addresses[which], state, action, self.out, self.addresses[_GENERATOR]
-            )
-        if count < 0:
-            for entry in range(len(state)):
-                self.asked[entry] = state[entry]
-            self.asked[-1] = action
-            call_python(self.callbacks[which])
-            count = int(self.asked[-1])
-        return count
-
-    def reset(self, state: np.ndarray, rng: Random) -> None:
-        self.call(_RESET, state, 0)
-        for entry in range(len(state)):
-            state[entry] = self.out[entry]
-
-    def step(self, state: np.ndarray, action: int, rng: Random) -> tuple[float, bool, bool]:
-        self.call(_STEP, state, action)
-        out, width = self.out, len(state)
-        for entry in range(width):
-            state[entry] = out[entry]
-        return out[width], out[width + 1] != 0, out[width + 2] != 0
-
-    def available(self, state: np.ndarray, actions: np.ndarray) -> int:
-        if self.fixed:
-            for at in range(self.fixed):
-                actions[at] = at
-            return self.fixed
-        count = self.call(_OFFERS, state, 0)
-        for at in range(count):
-            actions[at] = self.out[at]
-        return count
-
-    def won(self, state: np.ndarray) -> bool:
-        return self.callbacks[_WON] != 0 and self.call(_WON, state, 0) != 0
 
 
 class CompiledRules:
@@ -90,14 +35,10 @@ class CompiledRules:
         self.bound: list[tuple[np.ndarray, Any]] = []
         trial = self._trial()
         self.example, self.states = trial[0][0], Packing.of(state for state, _ in trial)
-        if all(type(each) is int for each in self.actions) and self.varying and self.actions:
-            low, high = min(self.actions), max(self.actions)
-            self.actions = Labels(
-                range(low, high + 1) if high - low < 4 * len(self.actions) else self.actions
-            )
-        self.action_room = max(
-            _LEAST_ACTION_ROOM * self.varying, len(self.actions) * (1 + 3 * self.varying)
-        )
+        self.action_room = len(self.actions)
+        if self.varying:
+            self.actions = Labels(covering_range(self.actions) or self.actions)
+            self.action_room = max(_LEAST_ACTION_ROOM, 4 * len(self.actions))
         self._compile(self.states)
         if self._compare(trial) > MOST_DECLINED:
             raise Unsupported("meets numbers too large for the machine in many states")
@@ -141,7 +82,7 @@ class CompiledRules:
         if not states.width:
             raise Unsupported("has only one state")
         offers = offers_routine(states.read, simulator.available, self.actions)
-        self.natives = [
+        self.natives: list[Any] = [
             Native(reset, room) if self._resets else None,
             step,
             Native(offers, lambda: self.action_room) if self.varying else None,
@@ -149,15 +90,15 @@ class CompiledRules:
         self._actions_compiled = len(self.actions)
 
     def _compare(self, cases: Iterable[tuple[Any, Any]]) -> float:
+        """Refuse code that differs from Python, and give the share of steps that it declines."""
         listed = [(self.vector(state), self.actions.find(action)) for state, action in cases]
         usable = [
             (vector, at) for vector, at in listed if at is not None and vector[0] == vector[0]
         ]
-        samples = usable[:10], usable, usable[::5]
-        pairs = zip(self.natives, samples, strict=True)
-        return [native.check(sample, draws=True) if native else 0.0 for native, sample in pairs][
-            _STEP
-        ]
+        reset, step, offers = self.natives
+        for native in filter(None, (reset, offers)):
+            native.check(usable[::5], draws=True)
+        return step.check(usable, draws=True)
 
     def _are_plain(self, examples: list[Any]) -> bool:
         space = StateSpace.of(examples)
@@ -166,7 +107,7 @@ class CompiledRules:
         return np.array_equal(space.encode(examples), self.states.encode_all(examples))
 
     def check(self, vector: np.ndarray) -> None:
-        if self.natives[_STEP] is None:
+        if self.natives[STEP] is None:
             return
         try:
             if len(self.actions) > self._actions_compiled:
@@ -179,7 +120,7 @@ class CompiledRules:
             )
             self.natives = [None] * len(self.natives)
         for addresses, _ in self.bound:
-            addresses[:_GENERATOR] = self.addresses()
+            addresses[:GENERATOR] = self.addresses()
 
     def addresses(self) -> list[int]:
         return [native.address if native else 0 for native in self.natives]

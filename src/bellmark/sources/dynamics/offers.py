@@ -9,7 +9,7 @@ import numpy as np
 from bellmark._jit import lean_kernel
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.progress import progress
-from bellmark.compiling.offers import offers_routine
+from bellmark.compiling.offers import covering_range, offers_routine
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.labels import Labels
 from bellmark.model.policy import Actions, actions_in
@@ -32,7 +32,7 @@ class Offers:
         for code in spread(box.size) if callable(actions) else ():
             with contextlib.suppress(Exception):  # it need make no sense in a state never reached
                 self.of(code)
-        if callable(actions) and (numbers := _as_range(self.known)):
+        if callable(actions) and (numbers := covering_range(self.known)):
             self._positions = {action: at for at, action in enumerate(numbers)}
             self.examples = {code: self.of(code) for code in examples}
 
@@ -149,9 +149,3 @@ def _search(
 
 def _plain(action: Any) -> Any:
     return action.item() if isinstance(action, np.generic) else action
-
-
-def _as_range(actions: list[Any]) -> range | None:
-    if set(map(type, actions)) != {int} or max(actions) - min(actions) > 2 * len(actions):
-        return None
-    return range(min(actions), max(actions) + 1)
