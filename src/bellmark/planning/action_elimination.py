@@ -164,3 +164,30 @@ def backup_long(
                 largest = max(largest, abs(top))
         updated[state] = top
     return low, high, largest, read, 0
+
+
+@lean_kernel
+def backup_all(
+    table: ModelTable,
+    values: np.ndarray,
+    updated: np.ndarray,
+    pairs: np.ndarray,
+    backward: bool,
+    begin: int,
+    end: int,
+) -> tuple[float, float, float]:
+    """With nothing skipped. If `updated` is `values`, this is a Gauss-Seidel sweep."""
+    low, high, largest = np.inf, -np.inf, 0.0
+    for step in range(begin, end):
+        state = np.uint64(begin + end - 1 - step if backward else step)
+        owned, top = block(table.first_pair, state), -np.inf
+        best = np.int64(owned.start) if len(owned) else np.int64(-1)
+        for pair in owned:
+            score = table.reward[pair] + table.discount * mean_of(table.rows, pair, values)
+            if score > top:
+                best, top = np.int64(pair), score
+        if top > -np.inf:
+            low, high = min(low, top - values[state]), max(high, top - values[state])
+            largest = max(largest, abs(top))
+        updated[state], pairs[state] = top if best >= 0 else 0.0, best
+    return low, high, largest

@@ -21,7 +21,7 @@ from bellmark.planning.objectives.total import best_total, refuse_trapped_start
 from bellmark.planning.penalties import setting_penalties_apart
 from bellmark.planning.solution import Solution, finite_size
 from bellmark.planning.table import ModelTable, for_user, table_of
-from bellmark.planning.table_operator import TableOperator
+from bellmark.planning.table_operator import stage_operator
 
 DEFAULT_AIM = 1e-6
 _LEAST_BOUND = 1e-300
@@ -146,7 +146,7 @@ def _answer(mdp: MDP, table: ModelTable, method: Method, aim: float, guess: Any)
         return best_total(mdp, table, partial(method.best_values, aim=aim), guess)
 
     if mdp.objective.horizon is not None:
-        return backward_induction(TableOperator(table), stage_table(mdp))
+        return backward_induction(stage_operator(table), stage_table(mdp))
     answer = setting_penalties_apart(solver, table, aim)
     if table.discount == 1 and not mdp.objective.average:
         refuse_trapped_start(mdp, answer.values)

@@ -9,7 +9,7 @@ from bellmark.model.digest import UNIT
 from bellmark.model.log import number_keys
 from bellmark.planning import action_elimination as kernels
 from bellmark.planning.bellman import BellmanOperator, Reduction, Residual
-from bellmark.planning.linalg.rows import Product, Rows
+from bellmark.planning.linalg.rows import LONG_ROW, Product, Rows
 from bellmark.planning.linalg.shared_rows import shared_rows
 from bellmark.planning.table import ModelTable
 
@@ -94,3 +94,23 @@ class TableOperator(BellmanOperator):
             rows = rows.take(numbers)
             chain, restrict = rows.renamed(number), rows.expect
         return Reduction(chain, live, restrict, lambda b, x: b + self.discount * x.take(number))
+
+
+class _PlainOperator(BellmanOperator):
+    def __init__(self, table: ModelTable) -> None:
+        self._table, self.cost = table, table.rows.cost
+        self.size, self.discount, self.ends = table.size, table.discount, table.ends
+
+    def backup(self, values: np.ndarray, updated: np.ndarray, choices: np.ndarray) -> Residual:
+        table = self._table
+        kernel = partial(kernels.backup_all, table, values, updated, choices, False)
+        low, high, largest = zip(*in_pieces(kernel, self.size, self.cost), strict=True)
+        return Residual.of(min(low), max(high), max(largest), table.longest, table.cancelled)
+
+    def chain(self, choices: np.ndarray) -> Rows:
+        return self._table.rows.take(choices)
+
+
+def stage_operator(table: ModelTable) -> BellmanOperator:
+    """With a horizon values keep moving, so skipping pays only where states have much to read."""
+    return (TableOperator if table.rows.cost > LONG_ROW * table.size else _PlainOperator)(table)

@@ -17,7 +17,7 @@ from bellmark.model.result import Description, Result, ResultTable, labelled
 from bellmark.planning.implicit.operator import BlockOperator
 from bellmark.planning.solve import require_model
 from bellmark.planning.table import table_of
-from bellmark.planning.table_operator import TableOperator
+from bellmark.planning.table_operator import stage_operator
 from bellmark.sources.code.listing import MAX_STATES, Listing, Outcomes
 from bellmark.sources.function import check_functions
 
@@ -108,7 +108,7 @@ def _surroundings(
 
 def _search(mdp: MDP, state: Any, depth: int, leaf: Any) -> Lookahead:
     choices, sign = mdp.choices, mdp.objective.sign
-    operator = TableOperator(table_of(mdp)) if mdp.stored else BlockOperator(mdp)  # type: ignore[arg-type]
+    operator = stage_operator(table_of(mdp)) if mdp.stored else BlockOperator(mdp)  # type: ignore[arg-type]
     own = np.array(choices.pairs(mdp.states.position(state)), np.int64)
     ends_here = leaf is None and depth == mdp.objective.horizon
     final = mdp.final_values if ends_here else final_value_array(choices, leaf)

@@ -132,7 +132,7 @@ class InexactPolicyIteration:
         residual, closing = self.residual, 1 - self.operator.discount
         scale = min(residual.largest + max(-residual.low, residual.high) / (closing or 1), 1.0)
         # At discount 1 the steps to the end are unknown, so this is a first guess.
-        span = self.aim * scale * (1.5 * closing or (1.0 if self.average else 1e-4))
+        span = self.aim * scale * (1.9 * closing or (1.0 if self.average else 1e-4))
         return max(min(span, self.wanted), residual.noise)
 
     @property

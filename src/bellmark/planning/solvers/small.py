@@ -5,11 +5,12 @@ import numpy as np
 from bellmark._jit import inline, kernel
 from bellmark.base.errors import counted
 from bellmark.model.digest import UNIT
+from bellmark.planning.action_elimination import backup_all
 from bellmark.planning.bellman import Answer, Residual, span_bounds
 from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending
 from bellmark.planning.linalg.iterative import SMALL
-from bellmark.planning.linalg.rows import block, mean_of
+from bellmark.planning.linalg.rows import block
 from bellmark.planning.table import ModelTable
 
 MOST_TRANSITIONS = 20_000
@@ -20,7 +21,7 @@ _SWEEPS = 4  # between evaluations, which cost about as much
 def solve_small(table: ModelTable, aim: float, guess: np.ndarray | None) -> Answer:
     """Gauss-Seidel sweeps, with exact evaluation if the states are few. The bound may be loose."""
     values = np.zeros(table.size) if guess is None else guess.copy()
-    pairs, exact = np.empty(table.size, np.int64), table.size <= SMALL
+    pairs, exact = np.empty(table.size, np.int32), table.size <= SMALL
     most = 100 * _SWEEPS if exact else _BUDGET // table.rows.cost
     count, low, high, largest = _iterate(table, values, pairs, exact, most)
     if table.discount < 1:
@@ -34,26 +35,6 @@ def solve_small(table: ModelTable, aim: float, guess: np.ndarray | None) -> Answ
     if exact:
         work = f"policy iteration, {counted(max(count // _SWEEPS, 1), 'round')}"
     return Answer(answer.values, answer.pairs, answer.bound, work)
-
-
-@inline
-def _sweep(
-    table: ModelTable, values: np.ndarray, updated: np.ndarray, pairs: np.ndarray, backward: bool
-) -> tuple[float, float, float]:
-    """Gives the least and greatest change, and the largest new value."""
-    low, high, largest = np.inf, -np.inf, 0.0
-    for step in range(len(values)):
-        state = np.uint64(len(values) - 1 - step if backward else step)
-        best, top = np.int64(-1), -np.inf
-        for pair in block(table.first_pair, state):
-            score = table.reward[pair] + table.discount * mean_of(table.rows, pair, values)
-            best = np.int64(pair) if score > top or best < 0 else best
-            top = max(top, score)
-        if best >= 0:
-            low, high = min(low, top - values[state]), max(high, top - values[state])
-            largest = max(largest, abs(top))
-        updated[state], pairs[state] = top if best >= 0 else 0.0, best
-    return low, high, largest
 
 
 @inline
@@ -93,10 +74,12 @@ def _iterate(
 ) -> tuple[int, float, float, float]:
     moves, spare = np.empty((exact * len(values), len(values))), np.empty(len(values))
     for count in range(1, most + 1):
-        low, high, largest = _sweep(table, values, values, pairs, count % 2 == 0)
+        low, high, largest = backup_all(
+            table, values, values, pairs, count % 2 == 0, 0, len(values)
+        )
         if not max(high, -low) > 32 * UNIT * largest:
             break
         if exact and count % _SWEEPS == 0:
             _evaluate(table, pairs, moves, spare, values)
-    low, high, largest = _sweep(table, values, spare, pairs, False)
+    low, high, largest = backup_all(table, values, spare, pairs, False, 0, len(values))
     return count, low, high, largest
