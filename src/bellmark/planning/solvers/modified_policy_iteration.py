@@ -15,6 +15,7 @@ from bellmark.planning.linalg.krylov import centre
 from bellmark.planning.linalg.race import CALL, Race
 
 _ROUGH = 0.2  # of the residual is left while the policy is still changing
+_DEAR = 8  # a ratio of work past which the lesser hardly counts
 _FIRST_REACH = 50.0  # steps; it is tripled for each policy
 _PATIENCE = 200  # rounds with no halving of the span
 
@@ -81,8 +82,8 @@ class InexactPolicyIteration:
             skips = self._latest / spent >= self._pace and self.race.work < self._deadline
         else:
             # Actions can change back and forth too, so the backups get only so much work.
-            self._pace, self._deadline = self._latest / spent, self.race.work + spent / _ROUGH
-            is_cheap = self.operator.cost + 2 * CALL < _ROUGH * spent
+            self._pace, self._deadline = self._latest / spent, self.race.work + _DEAR * spent
+            is_cheap = _DEAR * (self.operator.cost + 2 * CALL) < spent
             skips = self._latest > 0 and (is_cheap or self._latest <= self.waited)
         self._skipped = self._skipped + 1 if skips else 0
         if skips:
