@@ -208,17 +208,20 @@ class Log(Result):
         return self._keeping(cluster >= held), self._keeping(cluster < held)
 
     def _keeping(self, rows: np.ndarray) -> "Log":
-        columns = ["state", "action", "reward", "next_state", "terminated"]
-        columns += ["propensity", "available", "owner"]
+        columns = "action", "reward", "terminated", "propensity", "available", "owner"
         kept = {n: each[rows] for n in columns if (each := getattr(self, n)) is not None}
         last = (self.truncated | ~np.roll(rows, -1))[rows]
         if self.owner is None and self.episodes == 1 and self.objective.one_step:
             last[:] = True
-        if self.raw is not None:
-            kept["raw"] = self.raw.states, self.raw.state[rows], self.raw.next_state[rows]
         settings = cast(Settings, dataclasses.asdict(self.objective))
-        log = Log.of(self.states, self.choices.actions, settings, **kept, last=last)
-        return dataclasses.replace(log, given_start=self.given_start)
+        states, kept["state"], kept["next_state"] = _states_in(self, rows)
+        if self.given_start is not None:
+            first = np.flatnonzero(self.given_start)
+            settings["start"] = dict(
+                zip(self.states.take(first), self.given_start[first], strict=True)
+            )
+        raw = _states_in(self.raw, rows) if self.raw else None
+        return Log.of(states, self.choices.actions, settings, **kept, last=last, raw=raw)
 
     def check_endings(self, valuing: bool = True) -> None:
         """Refuse a log until the user says how its episodes end.
@@ -289,6 +292,14 @@ class Log(Result):
             f"Log({len(self):,} steps, {self.episodes:,} episodes, "
             f"{len(self.states):,} states, {self.objective})"
         )
+
+
+def _states_in(steps: Log | RawStates, rows: np.ndarray) -> tuple[Labels, np.ndarray, np.ndarray]:
+    """The states that some rows have, and each row's state and next state among those."""
+    both = np.append(steps.state[rows], steps.next_state[rows])
+    used, positions = number_keys(np.append(0, both + 1))
+    state, next_state = np.split(positions[1:].astype(np.int32) - 1, 2)
+    return type(steps.states)(steps.states.subset(used[1:] - 1)), state, next_state
 
 
 def number_offers(available: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.offline.logged.steps import ratio
-from bellmark.offline.model import EVIDENCE, KEEP
+from bellmark.offline.model import KEEP
 from bellmark.offline.table.empirical import EmpiricalModel
 from bellmark.offline.table.noise import BORROWED_ROWS, Noise
 from bellmark.offline.table.shrink import Belief, against_practice, shrink
@@ -160,7 +160,9 @@ class _Advantages:
         model, scale, measured = self.model, self.scale, self.advantage / self.scale
         belief, alone = self._weigh(doubt)
         evidence = ratio(belief.mean, belief.error)
-        backed = evidence > EVIDENCE
+        # The more firmly the practice does something else, the more it takes to overturn it.
+        firmest = model.choices.reduce(np.maximum, model.practice)[model.pair_state]
+        backed = evidence > np.minimum(firmest, 1 - model.practice)
         stands_out = ~backed & (alone > 0)
         mean = np.where(stands_out, measured / 2, belief.mean)
         supported = (backed | stands_out) & (model.samples >= FEWEST_ROWS) & (model.practice < 1)
