@@ -89,10 +89,7 @@ class LoggedSteps:
 
     def sample(self, most: int) -> "LoggedSteps":
         """At most this many rows, drawn at random."""
-        if len(self) <= most:
-            return self
-        drawn = np.random.default_rng(0).choice(len(self), most, replace=False)
-        return self.take(np.sort(np.argsort(self.cluster, kind="stable")[drawn]))
+        return self if len(self) <= most else self.take(drawn(self.cluster, most))
 
     @cached_property
     def outcome(self) -> np.ndarray:
@@ -150,6 +147,14 @@ def _given_start(log: Log) -> np.ndarray | None:
         raise ModelError(f"The log has no steps from the start {brief(state)}. Choose another.")
     raw = log.unbinned
     return np.bincount(raw.state, log.given_start[log.state] / rows[log.state], len(raw.states))
+
+
+def drawn(cluster: np.ndarray, most: int) -> np.ndarray:
+    """The positions of at most this many rows, drawn in a way that their order does not affect."""
+    if len(cluster) <= most:
+        return np.arange(len(cluster))
+    chosen = np.random.default_rng(0).choice(len(cluster), most, replace=False)
+    return np.sort(np.argsort(cluster, kind="stable")[chosen])
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

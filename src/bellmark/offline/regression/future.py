@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellmark.offline.logged.steps import UNKNOWN, LoggedSteps
+from bellmark.offline.logged.steps import UNKNOWN, LoggedSteps, drawn
 from bellmark.offline.model import KEEP
 from bellmark.offline.regression.bellman import Continuation
 from bellmark.offline.regression.cases import CodedStates, Coding
@@ -14,6 +14,8 @@ from bellmark.offline.terms.sample import Sample
 from bellmark.offline.terms.search import search
 from bellmark.offline.terms.smooth import Dictionary
 
+MOST_ROWS_AHEAD = 120_000
+"""Each row that links two states takes some kilobytes."""
 _SEARCHES, _ITERATIONS, _SETTLED = 4, 6, 0.01
 """The most rounds of choosing terms and of policy iteration; the share of changes that is none."""
 
@@ -51,6 +53,7 @@ class Future:
         self, rows: LoggedSteps, sample: Sample, cases: CodedStates, coding: Coding, myopic: Adviser
     ) -> None:
         living = np.flatnonzero(cases.stage[rows.state] < max(coding.stages - 1, 1))
+        living = living[drawn(rows.cluster[living], MOST_ROWS_AHEAD)]
         self._rows, self._sample = rows.take(living), sample.take(living)
         self._shown = self._rows.goes_on & (self._rows.next_state != UNKNOWN)
         self.reached = self._rows.next_state[self._shown]

@@ -15,7 +15,7 @@ from bellmark.offline.logged.steps import UNKNOWN, LoggedSteps
 from bellmark.offline.model import Changes, Predictions, TargetPolicy, Valuation
 from bellmark.offline.regression.cases import CodedStates, Coding
 from bellmark.offline.regression.effects import Adviser, Regression
-from bellmark.offline.regression.future import Future, mean
+from bellmark.offline.regression.future import MOST_ROWS_AHEAD, Future, mean
 from bellmark.offline.regression.occupancy import Occupancy
 from bellmark.offline.regression.practice import Practice
 from bellmark.offline.terms.columns import ModelTerm
@@ -24,7 +24,7 @@ from bellmark.offline.terms.search import Found, search
 from bellmark.offline.terms.smooth import Dictionary
 from bellmark.offline.terms.trees import flag
 
-_MOST_ROWS = 400_000
+_MOST_ROWS = 300_000
 _MOST_UNTRIED = 0.05
 """The share of its steps in which a policy may do what was never tried, and still be judged."""
 _CONVINCING = 2.5
@@ -158,7 +158,7 @@ class RegressionModel:
         for pair in combinations(sorted(columns[:4]), 2):
             terms += make.products(*pair)[:1]
         terms = [term for term in dict.fromkeys(terms) if clock not in term.columns]
-        rows = self.steps.sample(_MOST_ROWS)
+        rows = self.steps.sample(MOST_ROWS_AHEAD)
         return rows, Occupancy(terms, self.cases, rows, self._weights(rows))
 
     @cached_property

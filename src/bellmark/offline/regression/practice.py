@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from bellmark.offline.logged.steps import drawn
 from bellmark.offline.regression.cases import CodedStates
 from bellmark.offline.terms.columns import ModelTerm, features
 from bellmark.offline.terms.sample import Sample
@@ -45,7 +46,7 @@ class Practice:
         coefficients = np.zeros((len(feature), actions))
         coefficients[0] = np.log(counts + 1e-30)
         if len(terms) > 1:
-            some = np.argsort(cluster, kind="stable")[:: 1 + rows // _MOST_ROWS]
+            some = drawn(cluster, _MOST_ROWS)
             spread = _WIDENING / np.sqrt(flags.var(axis=0).mean() * found.design.penalty[1:])
             spread = np.maximum(spread, _LEAST_SPREAD)
             inputs = features(terms, codes.take(some, axis=1))[feature[1:]].T * spread

@@ -6,6 +6,7 @@ steps do not show what came next, since a cut-off is not an ending.
 
 import copy
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -16,10 +17,12 @@ from bellmark.model.choices import offsets
 from bellmark.model.log import number_keys
 from bellmark.offline.logged.steps import LoggedSteps
 from bellmark.offline.table.tally import Tally
-from bellmark.planning.graph import closed_classes
-from bellmark.planning.linalg.equations import Equations
-from bellmark.planning.linalg.rows import Rows
 
+if TYPE_CHECKING:
+    from bellmark.planning.linalg.rows import Rows
+
+_SMALL = 128
+"""So few states are solved sooner than the planner's kernels can be loaded."""
 _LONGEST_HORIZON, _MOST_STAGED = 5_000, 100_000_000
 
 
@@ -45,6 +48,11 @@ class RewardProcess:
     def _solve(self, b: np.ndarray, tolerance: float, transposed: bool) -> np.ndarray:
         if not self.moves.nnz or not b.any():
             return b
+        if len(b) <= _SMALL:
+            system = np.eye(len(b)) - self.moves.toarray()
+            return np.linalg.solve(system.T if transposed else system, b)
+        from bellmark.planning.linalg.equations import Equations
+
         staying = self.moves.sum(axis=1)
         discount = min(staying.max(), 1.0)
         chain = _with_exit(self.moves / discount, 1 - staying / discount)
@@ -155,6 +163,8 @@ class EmpiricalModel:
         moves.eliminate_zeros()
         reward, endless = self.per_state(weights * self.reward), np.zeros(self.size + 1, np.bool_)
         if self.undiscounted:
+            from bellmark.planning.graph import closed_classes
+
             ending = self.tally.per_pair(self.probability * (1 - self.discount))
             leaks = self.per_state(weights * ending) + (self.state_visits == 0)
             endless = (closed_classes(_with_exit(moves, leaks)) >= 0)[:-1]
@@ -183,8 +193,10 @@ class EmpiricalModel:
         return PolicyValues(values[:-1], values[1:], visits)
 
 
-def _with_exit(moves: sparse.csr_array, leaks: np.ndarray) -> Rows:
+def _with_exit(moves: sparse.csr_array, leaks: np.ndarray) -> "Rows":
     """The chain with one more state, an ending, to which each state `leaks`."""
+    from bellmark.planning.linalg.rows import Rows
+
     leaking, size = np.flatnonzero(leaks > 1e-14), len(leaks)
     places = moves.indptr[leaking + 1]
     first = offsets(np.append(np.diff(moves.indptr) + (leaks > 1e-14), 0))

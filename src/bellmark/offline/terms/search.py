@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from bellmark.offline.logged.steps import drawn
 from bellmark.offline.terms.columns import CONSTANT, ModelTerm, features
 from bellmark.offline.terms.sample import Sample, contrasts_of, first_inflation, inflation
 from bellmark.offline.terms.selection import Moments, Selection, select
@@ -68,9 +69,8 @@ def search(
     Nodes stay only if they predict clusters that the trees did not see better than smooth terms
     do. Their splits are then refined on all the rows. A `quick` search has no products or trees.
     """
-    order = np.argsort(sample.cluster, kind="stable")
-    if len(order) > _MOST_ROWS:
-        order = np.random.default_rng(0).permutation(order)[:_MOST_ROWS]
+    order = drawn(sample.cluster, _MOST_ROWS)
+    order = order[np.argsort(sample.cluster[order], kind="stable")]
     sample = sample.take(order[np.argsort(sample.action[order], kind="stable")])
     centred = sample.target - sample.target.mean(axis=0)
     varies = centred.std() > 1e-12 * np.abs(sample.target).max()
