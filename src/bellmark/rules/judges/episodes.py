@@ -44,7 +44,6 @@ class Episodes:
         self._reset = self._python * (9 if simulator.hidden_state else 1)
         self._stream = seed, _STREAM + purpose.number
         self._probe = self._adapter()
-        self.masked = self._probe.masked
 
     def step(self, policy: Policy | None) -> int:
         """The work in one step of `policy`, or of acting at random."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.base.errors import ModelError, counted
+from bellmark.base.messages import Remedy
 from bellmark.environments.simulate import simulate
 from bellmark.learning.learn import learn
 from bellmark.model.layout import Misfit
@@ -32,9 +33,9 @@ _CHOOSING, _JUDGING = Purpose(1, 6, 1000), Purpose(2, 14, 10_000)
 
 def rule_on_simulator(simulator: Simulator, policy: Any, leaves: int, seed: int) -> Rule:
     """By default a policy is learned first."""
-    teacher = as_policy(learn(simulator, seed=seed) if policy is None else policy)
+    teacher = as_policy(_learned(simulator, seed) if policy is None else policy)
     judge = SimulatorJudge(simulator, teacher, seed)
-    tree = best_tree(judge, leaves, seed)
+    tree = judge.closest(best_tree(judge, leaves, seed))
     met, fresh = judge.met(tree), Episodes(simulator, _JUDGING, seed)
     affordable = min(fresh.affordable(each, _FINAL) for each in (teacher, judge.rule(tree)))
     count = max(affordable, _FEWEST_FINAL)
@@ -46,8 +47,24 @@ def rule_on_simulator(simulator: Simulator, policy: Any, leaves: int, seed: int)
         gap=gap,
         against="the learned policy" if policy is None else "the policy",
         facts=simulator.facts() | {"Judged on": counted(count, "fresh episode")},
-        substitutes=dict.fromkeys(range(len(judge.menu)), -1) if fresh.masked else substitutes,
+        substitutes=dict.fromkeys(range(len(judge.menu)), -1)
+        if _has_masks(simulator)
+        else substitutes,
     )
+
+
+def _learned(simulator: Simulator, seed: int) -> Any:
+    try:
+        return learn(simulator, seed=seed)
+    except ModelError as error:  # its remedies are settings that only learn has
+        said = (each for each in error.message.sentences if not isinstance(each, Remedy))
+        remedy = Remedy("Learn a policy first, and give it as {policy}.", policy=...)
+        raise ModelError(*said, remedy) from error
+
+
+def _has_masks(simulator: Simulator) -> bool:
+    (fork := simulator.fork()).reset(np.random.default_rng(0))
+    return fork.mask() is not None
 
 
 class Met(NamedTuple):
@@ -116,6 +133,20 @@ class SimulatorJudge(Judge):
         """Within the error that picking the best of many may add."""
         played = tree in self._values and best in self._values
         return played and excess <= 1.5 * _error(self._values[best] - self._values[tree])
+
+    def closest(self, tree: Tree) -> Tree:
+        """`tree`, or one as short that the episodes cannot tell from it, with far less regret."""
+        if tree not in self._values:
+            return tree
+        sample = self.sample([None, tree], 0.0, self._rng)
+        rivals = [
+            each
+            for each in self._values
+            if each.leaves == tree.leaves
+            and sample.total(each) < sample.total(tree) / 2
+            and self.is_as_good(each, tree, self._mean_loss(each) - self._mean_loss(tree))
+        ]
+        return min(rivals, key=sample.total) if rivals else tree
 
     def sample(
         self, visitors: Sequence[Tree | None], own: float, rng: np.random.Generator
