@@ -180,8 +180,8 @@ class Run(Result):
     def view_at(self, choose: Callable[[Labels], Labels], stage: int = 0) -> View:
         if isinstance(self.estimates, TableEstimates) or self._grader:
             return self.view(stage)
-        problem = self.problem
-        met = problem if isinstance(problem, Log) else simulate(problem, self.policy, steps=_MET)
+        problem: Any = self.problem
+        met = problem if self._replayed else simulate(problem, self.policy, steps=_MET)
         states = choose(met.states)
         values = np.array([self.value(state, stage) for state in states])
         actions, taken = labelled(self.policy.actions(states, stage))

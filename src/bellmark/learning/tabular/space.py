@@ -1,5 +1,6 @@
 """A problem seen as a table: every state, at every stage, has cells of its own."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +16,12 @@ from bellmark.learning.space import Space
 from bellmark.learning.step_size import self_tuning
 from bellmark.learning.tabular.counted_model import planned
 from bellmark.learning.tabular.counts import new_counts
-from bellmark.learning.tabular.free_loops import LoopWatch, has_free_loop, with_ties_broken
+from bellmark.learning.tabular.free_loops import (
+    LoopWatch,
+    may_have_free_loop,
+    shows_free_loop,
+    with_ties_broken,
+)
 from bellmark.learning.tabular.growing import GrowingLayout
 from bellmark.learning.tabular.listed import ListedLayout
 from bellmark.learning.tabular.table import (
@@ -110,7 +116,8 @@ class TableSpace(Space):
         )
 
     def watch(self) -> Any:
-        if self.per_state or self.objective != Objective(1.0, minimize=self.objective.minimize):
+        total = self.objective == Objective(1.0, minimize=self.objective.minimize)
+        if self.per_state or not total or not may_have_free_loop(self.adapter):
             return super().watch()
         self._watch = LoopWatch(new_counts(self))
         return self._watch
@@ -123,7 +130,7 @@ class TableSpace(Space):
             counts = self._watch.counts
             tried = np.flatnonzero(counts.trials["count"])
             covering = 2 * counts.trials["count"].sum() > agent.clock["steps"][0]
-            if covering and has_free_loop(counts, self.state_room):
+            if covering and shows_free_loop(counts):
                 plan, state = planned(self, counts), counts.trials["state"][tried]
                 if optimal:
                     visits[counts.trials["count"] == 0], values[tried] = 0, plan.values
@@ -134,7 +141,7 @@ class TableSpace(Space):
     def estimates_of(self, values: np.ndarray, visits: np.ndarray) -> TableEstimates:
         """Estimates that take over two new arrays in the table's layout."""
         choices, table, visits = self.layout.gathered(values, visits)
-        if not np.isfinite(table.sum()):
+        if not math.isfinite(np.add.reduce(table, None)):
             raise ModelError("The values overflowed. Scale the rewards down.")
         if (sign := self.objective.sign) < 0:
             table = 0.0 - table
