@@ -27,5 +27,5 @@ def test_settings_of_the_wrong_type_are_refused():
         two(2)
     with pytest.raises(bm.ModelError, match="minimize must be True or False"):
         two(None, minimize="false")
-    with pytest.raises(bm.ModelError, match="A map is one text"):
-        bm.from_grid(["S . 1"])
+    with pytest.raises(bm.ModelError, match="A map is a text, a path or a list of rows"):
+        bm.from_grid(5)
