@@ -12,7 +12,7 @@ from bellmark.cli import files, names
 from bellmark.cli.emit import check_paths, emit, print_summary
 from bellmark.cli.flags import AS_GIVEN, PRINT, PRINT_ONLY, More, Output, Shown, Source
 from bellmark.cli.messages import flag, in_flags
-from bellmark.cli.problems import open_problem
+from bellmark.cli.problems import objective_of, open_problem
 from bellmark.cli.settings import Call, Flags, parameters
 
 
@@ -26,7 +26,7 @@ def check(file: str, /, *, source: Source = AS_GIVEN, output: Shown = PRINT_ONLY
         show(file, source=source, output=Output(json=output.json, rows=output.rows))
         return 0
     kind: Any = source.kind
-    account = bm.check(file, kind, minimize=source.minimize, **files.reading(source))
+    account = bm.check(file, kind, **objective_of(source), **files.reading(source))
     for texts in (account.notes, account.faults):
         texts[:] = map(in_flags, texts)
     if output.json:

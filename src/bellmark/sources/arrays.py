@@ -52,6 +52,8 @@ def from_arrays(
         forms = ", ".join(f"{axis} for {form}" for axis, form in _FORMS.items())
         raise ModelError(f"action_axis is {forms}, not {brief(action_axis)}.")
     own_reward = None
+    # SciPy reads a MATLAB cell array as one row of objects.
+    P, R = (x[0] if _is_cell_array(x) else x for x in (P, R))
     if s_indices is not None or a_indices is not None:
         choices, rows, order, R = _listed_pairs(P, R, s_indices, a_indices, states, actions)
     else:
@@ -219,6 +221,11 @@ def _by_state(R: Any, P: Any, axis: int | None, states: int, actions: int) -> An
             "each holds the rewards of an action, or np.array(R) if each holds those of a state."
         )
     return array
+
+
+def _is_cell_array(given: Any) -> bool:
+    is_row = isinstance(given, np.ndarray) and given.shape[:-1] == (1,)
+    return is_row and _is_list_of_matrices(given[0])
 
 
 def _is_list_of_matrices(given: Any) -> bool:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Hashable, Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from bellmark.base.messages import Remedy
 from bellmark.model.endings import slips
 from bellmark.model.labels import Labels
 from bellmark.model.log import Log
+from bellmark.model.objective import Settings, states_objective
 from bellmark.sources.logs.endings import Ends
 from bellmark.sources.logs.log import Meaning, read_log
 from bellmark.sources.logs.rows import Timing
@@ -97,16 +98,19 @@ def check(
     timing: Timing | None = None,
     reset_rows: bool | None = None,
     exact_labels: bool = False,
-    minimize: bool | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
+    **settings: Unpack[Settings],
 ) -> Account:
     """Read a transition table or a log as `from_table` or `from_log` would, and say what it holds.
 
-    It needs no objective, and lists a file's faults where those functions raise them. `kind` is
-    told from the columns unless it is given.
+    It lists a file's faults where those functions raise them. It needs no objective, but takes
+    one, since what is asked about a log depends on it. `kind` is told from the columns unless it
+    is given.
+
+        print(check("trial.csv", horizon=1))
     """
     if kind not in (None, "table", "log"):
         raise ModelError(f"kind is 'table' or 'log', not {kind!r}.")
@@ -127,7 +131,8 @@ def check(
             role: [opened.headers[at] for at in positions]
             for role, positions in opened.roles.items()
         }
-        minimize = opened.settings({"minimize": minimize}).get("minimize")
+        settings = opened.settings(settings)
+        minimize = settings.get("minimize")
         if minimize is None and opened.has_costs:
             costs = f"{opened.header('reward')!r} seems to hold costs."
             opened.note(costs, Remedy("Give {minimize}.", minimize=True))
@@ -137,8 +142,10 @@ def check(
             account.facts = _table_facts(table)
             if not findings.faults:
                 findings.faults += slips(table.choices, table.raw, table.declared)
-        elif log := read_log(opened, meaning, {"discount": 0.5, "minimize": minimize}):
+        elif log := read_log(opened, meaning, _with_objective(settings, minimize)):
             account.facts = _log_facts(log)
+            if not findings.faults:
+                log.check_endings(valuing=False)
             if not log.terminated.any():
                 opened.note(
                     "nothing ends: every episode is taken as cut off.",
@@ -149,6 +156,12 @@ def check(
     if findings.unlisted:
         findings.faults.append(f"There are {findings.unlisted:,} more faults of these kinds.")
     return account
+
+
+def _with_objective(settings: Settings, minimize: bool | None) -> Settings:
+    """With none given, a discount stands in for any objective that links a log's rows."""
+    stand_in: Settings = {} if states_objective(settings) else {"discount": 0.5}
+    return {**settings, **stand_in, "minimize": minimize}
 
 
 def kind_of(

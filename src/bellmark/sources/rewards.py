@@ -15,8 +15,10 @@ from bellmark.sources.reader.columns import (
     Columns,
     FileKind,
     count_known,
+    names_cost,
     names_present,
     plain,
+    role_of,
 )
 from bellmark.sources.reader.formats.matrices import by_action
 from bellmark.sources.reader.formats.opening import open_cells
@@ -52,7 +54,7 @@ def read_rewards(
     minimize: bool | None,
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """From a second source: the reward of each of `rows`, each state's own, and what they go by."""
-    sheet = _open(_listed(source, states), table, states, actions)
+    sheet = _open(_listed(source, states, actions), table, states, actions)
     sheet.check_costs(minimize)
     roles: list[str] = [role for role in ("state", "action", "next_state") if role in sheet.roles]
     if not roles:
@@ -135,15 +137,21 @@ def refuse_reward_sources(sheet: Sheet) -> None:
     sheet.refuse("there is no column for the reward.", ways)
 
 
-def _listed(source: Any, states: Labels) -> Any:
-    """A mapping to rewards as columns. Its keys are states, or else pairs or transitions."""
+def _listed(source: Any, states: Labels, actions: Labels) -> Any:
+    """A mapping to rewards as columns. Its keys are states, or else actions, pairs or moves."""
     if hasattr(source, "iloc") and source.ndim == 1:
-        source = source.to_dict() if source.index.is_unique else source
+        named = [role_of(str(name), REWARDS) for name in source.index.names]
+        header = "cost" if names_cost(str(source.name)) else "reward"
+        if all(named) or not source.index.is_unique:
+            return source.to_frame(header)
+        source = source.to_dict()
     if not (isinstance(source, Mapping) and all(isinstance(x, Real) for x in source.values())):
         return source
     sizes = {len(key) if isinstance(key, tuple) and key not in states else 0 for key in source}
     parts = zip(*source, strict=True) if sizes in ({2}, {3}) else [source]
-    columns = dict(zip(("state", "action", "next_state"), map(list, parts), strict=False))
+    by_action = all(key in actions and key not in states for key in source)
+    roles = ("state", "action", "next_state")[by_action:]
+    columns = dict(zip(roles, map(list, parts), strict=False))
     return {**columns, "reward": list(map(float, source.values()))}
 
 

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from bellmark.base.errors import brief
 from bellmark.model.build import build_mdp, find_faults, group_rows
 from bellmark.model.choices import Choices
 from bellmark.model.labels import Labels
@@ -18,10 +19,12 @@ from bellmark.sources.reader.columns import TABLE, Columns
 from bellmark.sources.reader.formats.matrices import by_next_state
 from bellmark.sources.reader.loading import open_source
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet
-from bellmark.sources.reader.spelling import lookalikes, named_states
+from bellmark.sources.reader.spelling import lookalikes, match_labels, named_states
 from bellmark.sources.reader.states import read_labels, read_states
 from bellmark.sources.reader.values import flags, numbers, spread
 from bellmark.sources.rewards import open_beside, read_rewards, refuse_reward_sources
+
+_SAMPLE = 1000
 
 
 def from_table(
@@ -122,6 +125,8 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, minimize: bool | None) 
         )
     if sheet.roles["state"][0] not in sheet.cells.as_json:
         _check_spelling(sheet, states, rows, possible, declared)
+    if possible.any() and spread(terminal, next_state[:_SAMPLE], True).all():
+        _check_order(sheet, states, actions, action[possible], next_state[possible])
     rows |= {"reward": reward, "terminated": flags(sheet, "terminated")}
 
     # `build_mdp` drops impossible outcomes in place, which is quicker than copying the rest here.
@@ -169,6 +174,18 @@ def _start(sheet: Sheet, state: np.ndarray, terminal: np.ndarray) -> np.ndarray:
             f"In {sheet.name}, the start probabilities must be one for each state, and sum to 1."
         )
     return start
+
+
+def _check_order(
+    sheet: Sheet, states: Labels, actions: Labels, action: np.ndarray, next_state: np.ndarray
+) -> None:
+    """In `P[action][state]`, the next states are found among what is taken for the actions."""
+    as_action = spread(match_labels(states, actions), next_state, -1)
+    if (as_action >= 0).all() and (as_action != action).any() and "terminated" not in sheet.roles:
+        sheet.refuse(
+            f"next states such as {brief(states[next_state[0]])} are among the actions, and not "
+            "among the states. Give the state first and then the action, as in P[state][action]."
+        )
 
 
 def _check_spelling(

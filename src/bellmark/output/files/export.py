@@ -160,15 +160,16 @@ def _write_text(table: pl.DataFrame, file: BinaryIO, separator: str) -> None:
 
     def inert(texts: pl.Series) -> pl.Series:
         is_json = JSON_MARK in table.columns and _mark(texts.name) in table[JSON_MARK][0].split()
-        if is_json or not texts.str.contains(f"^{FORMULA}").any():
-            return texts
-        return texts.str.replace(f"^({FORMULA})", "'${1}")
+        return texts if is_json else texts.str.replace(f"^({FORMULA})", "'${1}")
 
-    texts = [inert(column) for column in table if column.dtype == pl.String]
-    headers = inert(pl.Series(table.columns, dtype=pl.String))
-    # Spreadsheets in other countries split at other marks, which could start a new cell.
-    splittable = any(each.str.contains(f"[,;\t]{FORMULA}").any() for each in [headers, *texts])
-    table = table.with_columns(texts).rename(dict(zip(table.columns, headers, strict=True)))
+    headers = pl.Series(table.columns, dtype=pl.String)
+    texts, splittable = [column for column in table if column.dtype == pl.String], False
+    every = pl.concat(each.alias("") for each in (headers, *texts))
+    if every.str.contains(f"(^|[,;\t]){FORMULA}").any():
+        # Spreadsheets in other countries split at other marks, which could start a new cell.
+        splittable = bool(every.str.contains(f"[,;\t]{FORMULA}").any())
+        names = dict(zip(table.columns, inert(headers), strict=True))
+        table = table.with_columns(map(inert, texts)).rename(names)
     style: Any = {"separator": separator, "quote_style": "non_numeric" if splittable else None}
     for at in range(0, max(1, table.height), _BLOCK):
         table.slice(at, _BLOCK).write_csv(data := io.BytesIO(), include_header=not at, **style)

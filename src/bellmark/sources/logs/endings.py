@@ -178,8 +178,9 @@ def _are_resets(rows: LogRows, ends: np.ndarray, stride: int) -> bool:
 
 
 def forget_resets(sheet: Sheet, rows: LogRows) -> None:
-    """Some environments reset within the last step, and so log the next episode's start."""
-    cuts = np.flatnonzero(rows.truncated[:-1] & ~rows.terminated[:-1] & ~rows.first[:-1])
+    """A reset within the last step, or a shifted column, logs the next episode's start."""
+    cut_off = rows.last & ~rows.terminated
+    cuts = np.flatnonzero((cut_off & ~rows.first)[:-1])
     if len(cuts) < 5 or np.mean(rows.next_state[cuts] == rows.state[cuts + 1]) < 0.9:
         return
     head = rows.head(_SAMPLE)
@@ -188,4 +189,4 @@ def forget_resets(sheet: Sheet, rows: LogRows) -> None:
         cuts < len(move)
     ):
         sheet.note("each cut-off's next state is the next episode's start, so it is not used.")
-        rows.next_state = np.where(rows.truncated, -1, rows.next_state)
+        rows.next_state = np.where(cut_off, -1, rows.next_state)

@@ -23,6 +23,7 @@ from bellmark.sources.logs.offers import read_available, read_propensity
 from bellmark.sources.logs.paying import paid
 from bellmark.sources.logs.rows import LogRows, Timing, align, cut, end_at_flags, link
 from bellmark.sources.logs.unused import (
+    ask_about_flags,
     ask_about_links,
     ask_about_owners,
     ask_if_a_table,
@@ -147,6 +148,7 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
         settle_time_limit(sheet, rows, raw, meaning.ends, objective.horizon)
         if meaning.ends is None and meaning.terminal is None:
             ask_about_stops(sheet, rows, raw, actions, objective.horizon)
+            ask_about_flags(sheet, rows)
     if meaning.ends == "terminated":
         rows.terminated = rows.terminated | (rows.last & ~rows.truncated)
 

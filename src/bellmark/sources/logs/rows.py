@@ -14,6 +14,8 @@ from bellmark.sources.reader.spelling import named_states
 
 Timing = Literal["before", "after", "reward-after"]
 
+_MANY_JUMPS = 5
+_NO_NEXT_STATE = Setting("columns", {"next_state": None})
 _WHICH_TIMING = Remedy(
     "Which row owns the action and reward? Give {} if they follow the row's state, {} if they "
     "led to it, or {} if only the reward did.",
@@ -181,6 +183,12 @@ def link(
         rows.keep(~after)
     jumps = (shown(rows.next_state) != shown(following)) & (following >= 0) & ~rows.last
     if "episode" in sheet.roles or "step" in sheet.roles:
+        if jumps.sum() >= _MANY_JUMPS and (rows.next_state == rows.state)[~rows.last].all():
+            sheet.refuse(
+                "each next state repeats its row's state, though the state changes from row to "
+                "row. Log the state before it is overwritten.",
+                Remedy("If it is the next state that is wrong, give {}.", _NO_NEXT_STATE),
+            )
         cut(sheet, rows, jumps, "the next state is not the state on the following row")
     else:
         rows.last = rows.last | jumps

@@ -4,17 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
+from scipy.special import bdtrc
 
 from bellmark.base.errors import brief
 from bellmark.base.messages import Remedy, Setting
 from bellmark.model.mdp import ROUNDING
+from bellmark.sources.logs.rows import LogRows
 from bellmark.sources.reader.cells import unreadable
 from bellmark.sources.reader.columns import INDEX
+from bellmark.sources.reader.numerals import lowered
 from bellmark.sources.reader.sheet import Sheet
-from bellmark.sources.reader.values import distinct
+from bellmark.sources.reader.values import FALSE, TRUE, distinct
 
 _SAMPLE = 20_000
-_MANY_OWNERS = 20
+_MANY_OWNERS, _ENOUGH = 20, 5
 
 
 def ask_about_links(
@@ -27,13 +30,18 @@ def ask_about_links(
     if not sheet.spare or "next_state" in sheet.roles:
         return
     rows, given = np.arange(len(sheet))[order], sheet.reading.columns or {}
+    within = ~flagged[rows[:-1]]
     if not begins[1:].any():
         # Only their order links the rows, so any column that changes along it may divide them.
-        for name, column in () if "episode" in given else _spare_columns(sheet, rows):
-            divides = (column.ne_missing(column.shift()).to_numpy()[1:] & ~flagged[rows[:-1]]).any()
+        for name, column in () if "episode" in given else _spare_columns(sheet, rows, within):
+            divides = (column.ne_missing(column.shift()).to_numpy()[1:] & within).any()
             if divides and ("episode" not in sheet.roles or 2 * column.n_unique() <= len(rows)):
                 return _ask_whose(sheet, name)
     elif "step" not in sheet.roles:
+        # Flags that only ever close their episodes show that the rows are in order.
+        closing = ~within & begins[1:] & ~begins[:-1]
+        in_order = closing.sum() >= _ENOUGH and (within | begins[1:]).all()
+        timed = in_order or {*sheet.roles, *given} & {"step", "time"}
         places = np.flatnonzero(rows < _SAMPLE)
         rows, episode = rows[places], np.cumsum(begins)[places]
         linked = (np.diff(places) == 1) & (np.diff(episode) == 0) & ~flagged[rows[:-1]]
@@ -41,7 +49,7 @@ def ask_about_links(
             own = sheet.header("episode") if "episode" in sheet.roles else None
             if own and "episode" not in given and _reuses_episodes(column, rows, episode, linked):
                 return _ask(sheet, name, "tell episodes apart", "episode", [name, own], own)
-            if not {*sheet.roles, *given} & {"step", "time"} and _is_clock(column, episode, linked):
+            if not timed and _is_clock(column, episode, linked):
                 return _ask(sheet, name, "order the steps of an episode", "step", name, None)
 
 
@@ -99,6 +107,24 @@ def ask_if_interleaved(
                 return _ask(sheet, name, "tell episodes apart", "episode", name, None)
 
 
+def ask_about_flags(sheet: Sheet, rows: LogRows) -> None:
+    """A column of true and false that is set only where episodes stop may say which have ended."""
+    if not sheet.spare or "terminated" in {*sheet.roles, *(sheet.reading.columns or {})}:
+        return
+    early = rows.source < _SAMPLE
+    last, cut_off = rows.last[early], rows.truncated[early]
+    for name, column in _spare_columns(sheet, rows.source[early]) if last.sum() > 1 else ():
+        if column.n_unique() > 3 or not lowered(column.unique()).is_in(TRUE + FALSE).all():
+            continue
+        marked = lowered(column).is_in(TRUE).fill_null(False).to_numpy()
+        count, hits = marked.sum(), np.sum(marked & last)
+        # With nothing to divide the rows, a stop shows only where the next start differs.
+        enough = count if {"episode", "step"} & sheet.roles.keys() else count / 2
+        by_chance = bdtrc(hits - 1, count, last.mean())
+        if hits >= enough and by_chance < 0.001 and not cut_off[marked].all():
+            return _ask(sheet, name, "mark the endings", "terminated", name, None)
+
+
 def ask_if_a_table(sheet: Sheet, state: np.ndarray, action: np.ndarray) -> None:
     """A transition table has every column of a log, but its rows are not equally common."""
     settled = {*sheet.roles, *(sheet.reading.columns or {})} & {"episode", "step", "time"}
@@ -120,10 +146,16 @@ def ask_if_a_table(sheet: Sheet, state: np.ndarray, action: np.ndarray) -> None:
             )
 
 
-def _spare_columns(sheet: Sheet, rows: np.ndarray) -> Iterator[tuple[str, pl.Series]]:
-    """The columns with no role, but for a frame's index where it only numbers the rows."""
+def _spare_columns(
+    sheet: Sheet, rows: np.ndarray, within: np.ndarray | slice = slice(None)
+) -> Iterator[tuple[str, pl.Series]]:
+    """The columns with no role, and last a frame's index, unless it only numbers the rows.
+
+    It may start afresh, but not `within` an episode.
+    """
     filed = rows if sheet.kept is None else sheet.kept[rows]
-    cells, spare = sheet.cells.body.head(int(filed.max(initial=0)) + 1), list(sheet.spare.items())
+    cells = sheet.cells.body.head(int(filed.max(initial=0)) + 1)
+    spare = sorted(sheet.spare.items(), key=lambda each: each[1] == INDEX)
     for batch in spare[:1], spare[1:]:  # the first is often enough
         try:
             sample = cells.select(str(at) for at, _ in batch).collect()
@@ -132,9 +164,10 @@ def _spare_columns(sheet: Sheet, rows: np.ndarray) -> Iterator[tuple[str, pl.Ser
         for (_, name), column in zip(batch, sample, strict=True):
             plain = not (column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary))
             if name == INDEX and plain:
-                counts = _numbers(column.drop_nulls())
-                ordered = {"step", "time"} & sheet.roles.keys() or (np.diff(counts) > 0).all()
-                plain = not ordered or bool(np.isnan(counts).any())
+                counts = _numbers(column.gather(np.sort(filed)))
+                falls = (np.diff(counts) <= 0)[within].any()
+                ordered = {"step", "time"} & sheet.roles.keys() or not falls
+                plain = not ordered or bool(np.isnan(_numbers(column.drop_nulls())).any())
             if plain:
                 yield name, column.gather(filed)
 

@@ -12,7 +12,7 @@ from bellmark.sources.reader.sheet import Sheet
 from bellmark.sources.reader.values import distinct, has_numbers, numbers, shown_cell
 
 _CLOCK = r"(?i)\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d:?\d*))?"
-_IN_YEAR = r"^(\d{4})-?[QW](\d\d?)$"  # a quarter or a week, which dateutil does not read
+_IN_YEAR = r"^(\d{4})[- ]?[QW](\d\d?)$"  # a quarter or a week, which dateutil does not read
 _IN_NUMBERS = re.compile(r"(?:\w+,? )?(\d\d?)[-/.] ?\d\d?[-/.]")
 
 
@@ -24,7 +24,7 @@ def moments(sheet: Sheet, position: int) -> tuple[np.ndarray, bool]:
         codes, texts = distinct(column)
         dated = (
             texts.cast(pl.String)
-            .str.contains(r"\d[-/:]\d|\d\.\d+\.\d|\d[ -]\pL{3}|\pL{3} \d|\d-?[QW]\d")
+            .str.contains(r"\d[-/:]\d|\d\.\d+\.\d|\d[ -]\pL{3}|\pL{3}[ -]\d|\d[- ]?[QW]\d|^Q\d")
             .any()
         )
         if dated:
@@ -48,6 +48,7 @@ def moments(sheet: Sheet, position: int) -> tuple[np.ndarray, bool]:
 
 def _dates(sheet: Sheet, header: str, texts: pl.Series) -> pl.Series:
     """`texts` as times. Only their order matters, so readings that agree on it are all good."""
+    texts = texts.str.replace(r"^(Q\d)[- /](\d{4})$", "${2}${1}")
     if texts.str.contains(_IN_YEAR).all():
         year, part = (texts.str.extract(_IN_YEAR, at).cast(pl.Int64) for at in (1, 2))
         return 100_000 * year + part

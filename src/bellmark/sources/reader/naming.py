@@ -1,6 +1,7 @@
 """Cells as the labels of states and actions."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ FORMULA = r"\s*[=+\-@＝＋－＠]"
 """Text that starts like this is written with an apostrophe in front, to keep it from being run."""
 
 WHOLE = r"^(0|-?[1-9][0-9]{0,17})([.,]0)?$"
+_SCIENTIFIC = r"^-?[0-9]\.[0-9]{4,}e\+[0-9]{2}$"  # as NumPy and MATLAB save any number
+_FEW, _WORDS = 1000, re.compile(r"(?!(?i:inf|nan))[A-Za-z][A-Za-z-]*")
 FORMULA_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
 
 
@@ -91,7 +94,9 @@ def _from_text(values: pl.Series, leading: int, typed: bool) -> list[Any]:
     if typed:
         return texts.to_list()
     texts = texts.str.normalize("NFC").str.replace(f"^'({FORMULA})", "${1}")
-    whole = texts.str.replace(r"^−", "-").str.extract(WHOLE).cast(pl.Int64)
+    real = texts.str.extract(_SCIENTIFIC, 0).cast(pl.Float64)
+    digits = real.cast(pl.String).fill_null(texts.str.replace(r"^−", "-"))
+    whole = digits.str.extract(WHOLE).cast(pl.Int64)
     if whole.head(leading).null_count() > texts.head(leading).null_count():
         return texts.to_list()
     return [text if number is None else number for text, number in zip(texts, whole, strict=True)]
@@ -99,6 +104,9 @@ def _from_text(values: pl.Series, leading: int, typed: bool) -> list[Any]:
 
 def reads_back(texts: pl.Series, typed: bool) -> bool:
     """Whether labels that are these `texts` come back the same from plain cells."""
+    words = filter(_WORDS.fullmatch, texts.head(_FEW).to_list())
+    if len({each.lower().replace("-", "") for each in words}) == len(texts):
+        return True  # the usual case, for which Polars would take longer than the export
     changed = texts.str.contains(r"^$|^[\s'\"]|\s$|\p{Cc}|^−\d|_x[[:xdigit:]]{4}_")
     changed |= (texts != texts.str.normalize("NFC")) | texts.is_in(FORMULA_ERRORS)
     changed |= (texts.str.contains(WHOLE) | texts.str.contains(REMARK)) & (not typed)

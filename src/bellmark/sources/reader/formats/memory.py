@@ -132,13 +132,15 @@ def _mapped_columns(source: Mapping[Any, Any], score: Score) -> list[tuple[Any, 
     if {"schema", "data"} <= source.keys():
         return _columns(source["data"], score)
     if {"columns", "data"} <= source.keys():
-        index = (
-            [(source.get("index_names", [None])[0] or INDEX, source["index"])]
-            if "index" in source
-            else []
-        )
-        return [*index, *zip(source["columns"], zip(*source["data"], strict=True), strict=True)]
+        names, index = source.get("index_names", [None]), source.get("index", ())
+        levels = zip(*index, strict=True) if len(names) > 1 else [index] * bool(index)
+        return [
+            *zip((name or INDEX for name in names), levels, strict=False),
+            *zip(source["columns"], zip(*source["data"], strict=True), strict=True),
+        ]
     parts = list(source.values())
+    if any(hasattr(each, "columns") for each in parts):
+        raise TypeError("it holds frames, and from_arrays takes a matrix for each action")
     if parts and all(hasattr(each, "iloc") for each in parts):
         shuffled = not all(each.index.equals(parts[0].index) for each in parts)
         if shuffled and all(each.index.is_unique for each in parts):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import unicodedata
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,6 +16,8 @@ from bellmark.sources.reader.columns import JSON_MARK
 from bellmark.sources.reader.formats.memory import any_time_zone, from_memory
 from bellmark.sources.reader.formats.text import from_text
 from bellmark.sources.reader.formats.workbook import from_workbook
+
+_DIGITS = "0|[1-9][0-9]{0,17}"
 
 
 def open_cells(source: Any, score: Score, encoding: str | None, sheet: str | None) -> Cells:
@@ -51,12 +54,19 @@ def _from_parquet(file: BinaryIO) -> pl.DataFrame:
     return table
 
 
+def _numbered(content: Any) -> Any:
+    """JSON makes text of the keys of `P[state][action]`, so "0" there is the number again."""
+    if not (isinstance(content, dict) and all(re.fullmatch(_DIGITS, key) for key in content)):
+        return content
+    return {int(key): _numbered(each) for key, each in content.items()}
+
+
 def _from_json(path: Path, name: str, score: Score, encoding: str) -> Cells:
     text = path.read_text(encoding)
     text = text if JSON_MARK in text else unicodedata.normalize("NFC", text)
     try:
         if path.suffix.lower() == ".json":
-            content = json.loads(text)
+            content = _numbered(json.loads(text))
         else:
             content = [json.loads(line) for line in text.split("\n") if line.strip()]
     except (ValueError, RecursionError) as error:

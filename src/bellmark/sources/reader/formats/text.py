@@ -46,6 +46,9 @@ def from_text(path: Path, name: str, score: Score, encoding: str | None) -> Cell
     _, first, headed = find_header(top, score)
     named = max(len(top[first]), lines[first].count(separator) + 1)  # headers may be blank
     width = named if headed else max(map(len, top[first:]))
+    numbered = all(re.match(r'"\d+"', line) for line in lines[first + 1 :])
+    if headed and numbered and {*map(len, top[first + 1 :])} == {width + 1}:
+        top[first], width = ["", *top[first]], width + 1  # R gives its row names no header
     cells = Cells.under(name, top, score, partial(rows, width=width))
     return replace(cells, separator=separator)
 
