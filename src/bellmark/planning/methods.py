@@ -78,7 +78,8 @@ class Automatic(Method):
 def nearly_undiscounted(table: ModelTable, aim: float, guess: Guess = None) -> Answer:
     """The best policy at a discount near 1, whose gain is seldom far from the best."""
     near = table._replace(discount=_NEARLY_ONE)
-    return Automatic().best_values(near, aim / (1 - _NEARLY_ONE), guess)
+    scale = min(np.abs(table.reward).max(), 1.0) or 1.0  # tiny rewards get as many digits
+    return Automatic().best_values(near, aim * scale / (1 - _NEARLY_ONE), guess)
 
 
 @dataclass(frozen=True)

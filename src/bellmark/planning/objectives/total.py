@@ -103,7 +103,7 @@ def _refuse_gaining_loops(
 
 def _gains(loops: ModelTable) -> tuple[np.ndarray, float]:
     """The best gain from each state, or a ceiling if that is negative; and its error."""
-    rough = nearly_undiscounted(loops, 1e-9 * np.abs(loops.reward).max())
+    rough = nearly_undiscounted(loops, 1e-9 * max(np.abs(loops.reward).max(), 1.0))
     ceiling = np.add(*loops.advantages(rough.values)).max()
     if ceiling < 0:
         return np.full(loops.size, ceiling), 0.0

@@ -118,7 +118,7 @@ class InexactPolicyIteration:
     def _share(self) -> float:
         """How much of the residual an evaluation may leave."""
         last = min(max(self.target / self.span / 3, 1e-12), _ROUGH)
-        if not (self.changed or self.waited):
+        if not self.changed and self.waited < 2:
             return last
         if self.changed > self.operator.size / 2 and not self.waited:
             return 1 - _ROUGH  # the values of a policy so unsettled are worth little
