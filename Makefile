@@ -17,6 +17,7 @@ lint: .venv/.dev
 
 # ONLY="planning learning" runs some of the benchmarks.
 bench: .venv/.bench
+	$(BIN)/pip install --quiet --no-deps mdpax==0.2.2 # its own list asks for CUDA
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/pip:

@@ -15,6 +15,8 @@ from benchmarks.harness import show_table, show_versions, verdict
 
 MDPAX_PYTHON = os.environ.get("MDPAX_PYTHON", sys.executable)
 MDPAX = """
+import jax
+jax.config.update("jax_enable_x64", True)  # or its probabilities are too coarse ever to converge
 from mdpax.problems.perishable_inventory.de_moor_single_product import DeMoorSingleProductPerishable
 from mdpax.solvers.value_iteration import ValueIteration
 problem = DeMoorSingleProductPerishable(max_useful_life=4, lead_time=2, issue_policy="fifo")

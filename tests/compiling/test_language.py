@@ -169,6 +169,11 @@ def as_dict(i, n, x, t, s):
 
 
 IDIOMS = [
+    lambda i, n, x, t, s: (
+        sum(a * x for a in t),
+        sum(p * x for p in MATRIX[n]),
+        sum([x, 0.1, x / 3]),
+    ),
     statements,
     merged,
     edited,

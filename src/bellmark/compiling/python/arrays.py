@@ -17,7 +17,15 @@ from bellmark.compiling.python.rules import methods_of, rule, stands_in
 from bellmark.compiling.python.sequences import members
 from bellmark.compiling.tracing.arithmetic import convert, truncated
 from bellmark.compiling.tracing.path import Path
-from bellmark.compiling.tracing.values import Call, Number, Run, is_constant, is_number, number
+from bellmark.compiling.tracing.values import (
+    SURELY,
+    Call,
+    Number,
+    Run,
+    is_constant,
+    is_number,
+    number,
+)
 
 TYPES: dict[Any, Any] = {np.dtype(kind): kind for kind in (bool, int, float)}
 MANY = (np.ndarray, list, tuple, range)
@@ -29,9 +37,9 @@ def scalar(path: Path, value: Any, kind: type) -> Any:
     if not isinstance(value, Number):
         return np.dtype(kind).type(value)
     if kind is bool and value.type is not bool:
-        return Call(operator.ne, (replace(value, numpy=True), 0))
+        return Call(operator.ne, (replace(value, numpy=SURELY), 0))
     cast = truncated(path.code, value) if kind is int else convert(path.code, value, kind)
-    return replace(cast, numpy=True)
+    return replace(cast, numpy=SURELY)
 
 
 for _kind in TYPES:

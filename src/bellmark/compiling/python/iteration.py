@@ -12,25 +12,43 @@ from typing import Any
 
 from bellmark.compiling.python.rules import rule, stands_in
 from bellmark.compiling.tracing.path import Path
-from bellmark.compiling.tracing.values import is_number, number
+from bellmark.compiling.tracing.values import NEVER, SURELY, is_number, number
 
 _MISSING: Any = object()
 
 
 @rule()
-def _is_plain_float(path: Path, value: Any) -> bool:
-    return is_number(value) and number(value).type in (float, Real) and not number(value).numpy
+def _nature(path: Path, value: Any) -> tuple[type | None, int]:
+    return (number(value).type, number(value).numpy) if is_number(value) else (None, NEVER)
 
 
 @stands_in(sum)
 def _sum(items: Any, start: Any = 0) -> Any:
-    total, lost = start, 0.0
+    """From 3.12, a total that is one of Python's floats keeps what it loses, to add at the end."""
+    total, lost, is_float = start, 0.0, _nature(start)[0] is float
     for each in items:
         before, total = total, total + each
-        # From 3.12, Python keeps what each sum of two floats loses, and adds it at the end.
-        if sys.version_info >= (3, 12) and _is_plain_float(each) and _is_plain_float(before):
-            lost += before - total + each if abs(before) >= abs(each) else each - total + before
+        if sys.version_info >= (3, 12) and _nature(total)[0] in (float, Real):
+            lost = _with_loss(lost, before, each, total, is_float)
+            is_float = is_float or _nature(each)[0] is float or not _is_whole(each)
     return total + lost if lost and math.isfinite(lost) else total
+
+
+def _with_loss(lost: float, before: Any, each: Any, total: float, is_float: bool) -> float:
+    """Where the answer turns on a type that is not known, Python is left to give it."""
+    kind, numpy = _nature(each)[0], _nature(total)[1]
+    loss = before - total + each if abs(before) >= abs(each) else each - total + before
+    is_int = kind in (bool, int) and sys.version_info < (3, 14)
+    if numpy == SURELY or is_int or _nature(before)[0] in (bool, int):
+        loss = 0.0
+    may_be_int = not is_float or (kind is Real and _is_whole(each))
+    if (numpy and (loss or lost)) or (loss and may_be_int):
+        raise NotImplementedError
+    return float(lost + loss)
+
+
+def _is_whole(value: Any) -> bool:
+    return bool(value == math.floor(value))
 
 
 @stands_in(math.prod)

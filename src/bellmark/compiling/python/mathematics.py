@@ -113,7 +113,7 @@ def like(path: Path, result: Any, *sources: Any) -> Any:
     """A float that was worked out from `sources`, with the type that Python would give it."""
     kinds = list(map(number, sources))
     kind = float if any(each.type is float for each in kinds) else Real
-    return replace(number(result), type=kind, numpy=any(each.numpy for each in kinds))
+    return replace(number(result), type=kind, numpy=max(each.numpy for each in kinds))
 
 
 @rule(float)

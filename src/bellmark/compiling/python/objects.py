@@ -201,7 +201,7 @@ def _is_instance(path: Path, value: Any, classes: Any) -> bool:
     possible = [kind := type_of(path, value)]
     if isinstance(value, Number):
         possible = [int, float] if kind is Real else [kind]
-        possible += [_NUMPY[each] for each in possible] * value.numpy
+        possible += [_NUMPY[each] for each in possible] * bool(value.numpy)
     if len(answers := {issubclass(each, classes) for each in possible}) > 1:
         raise Unsupported("asks for the type of a number that has several")
     return answers.pop()

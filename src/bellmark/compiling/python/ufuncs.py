@@ -10,7 +10,7 @@ from bellmark.compiling.python.arrays import MANY, TYPES, mapped, scalar
 from bellmark.compiling.python.objects import type_of
 from bellmark.compiling.tracing.arithmetic import MACHINE, flag, operand
 from bellmark.compiling.tracing.path import Path
-from bellmark.compiling.tracing.values import Call, Number, is_number, number
+from bellmark.compiling.tracing.values import SURELY, Call, Number, is_number, number
 
 _POINTER_OF = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -50,7 +50,7 @@ def call_ufunc(ufunc: Any, path: Path, *values: Any) -> Any:
     )
     kind = Real if kinds[-1] is float and Real in types and float not in types else kinds[-1]
     result = code.emit(f"load {MACHINE[kind]}, ptr {code.pointer(cells[-1])}")
-    return flag(result, True) if kind is bool else Number(kind, result, numpy=True)
+    return flag(result, True) if kind is bool else Number(kind, result, numpy=SURELY)
 
 
 def _on_ints(function: Any, *values: int) -> Any:

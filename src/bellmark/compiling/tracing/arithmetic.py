@@ -54,7 +54,7 @@ def operand(code: Code, value: Any, kind: type) -> str:
     return str(number(convert(code, value, kind)).register)
 
 
-def flag(register: str | None, numpy: bool = False) -> Number:
+def flag(register: str | None, numpy: int = False) -> Number:
     return Number(bool, register, 0, 1, numpy)
 
 
@@ -78,7 +78,7 @@ def compare(code: Code, how: Any, left: Any, right: Any) -> Any:
     if not (isinstance(left, Number) or isinstance(right, Number)):
         return how(left, right)
     a, b = number(left), number(right)
-    numpy, (signed, ordered) = a.numpy or b.numpy, COMPARISONS[how]
+    numpy, (signed, ordered) = max(a.numpy, b.numpy), COMPARISONS[how]
     if not (is_whole(a) and is_whole(b)):
         x, y = operand(code, left, Real), operand(code, right, Real)
         return flag(code.emit(f"fcmp {ordered} double {x}, {y}"), numpy)
@@ -121,7 +121,7 @@ def calculate(code: Code, how: Any, left: Any, right: Any) -> Any:
     if how in COMPARISONS:
         return compare(code, how, left, right)
     a, b = number(left), number(right)
-    numpy = a.numpy or b.numpy
+    numpy = max(a.numpy, b.numpy)
     if a.type is b.type is bool:
         if how in _BITWISE:
             return flag(code.emit(f"{_BITWISE[how]} i1 {a.register}, {b.register}"), numpy)

@@ -9,6 +9,7 @@ from bellmark.compiling.obstacles import Unsupported
 from bellmark.compiling.tracing.values import (
     EXACT,
     LARGEST,
+    MAYBE,
     Choice,
     Node,
     Number,
@@ -81,7 +82,7 @@ def join(first: Any, second: Any, widen: bool = False) -> Any:
 
 
 def _join_numbers(a: Number, b: Number, widen: bool) -> Number:
-    kind, numpy = wider(a.type, b.type), a.numpy or b.numpy
+    kind, numpy = wider(a.type, b.type), a.numpy if a.numpy == b.numpy else MAYBE
     if kind not in (bool, int):
         return Number(kind, numpy=numpy)
     low, high = min(a.low, b.low), max(a.high, b.high)

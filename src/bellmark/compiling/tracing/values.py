@@ -17,6 +17,7 @@ LARGEST = 2**63 - 1
 EXACT = 2**53
 """Up to here, every whole number is a float64."""
 
+NEVER, MAYBE, SURELY = range(3)
 NUMBERS = {bool: bool, int: int, float: float, np.bool_: bool, np.int64: int, np.float64: float}
 
 
@@ -45,8 +46,8 @@ class Number(Value):
     register: str | None = None
     low: int = -LARGEST
     high: int = LARGEST
-    numpy: bool = False
-    """Whether Python may hold it as a NumPy scalar, which follows other rules here and there."""
+    numpy: int = NEVER
+    """Whether Python holds it as a NumPy scalar, which follows other rules here and there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +109,7 @@ def number(value: Any) -> Number:
     kind = NUMBERS.get(type(value), int if isinstance(value, int) else None)
     if kind is None or (kind is int and abs(int(value)) > LARGEST):
         raise Unsupported(f"computes with a value of type {type(value).__name__}")
-    numpy = isinstance(value, np.generic)
+    numpy = SURELY if isinstance(value, np.generic) else NEVER
     if kind is float:
         return Number(float, f"0x{np.float64(value).view(np.uint64):016X}", numpy=numpy)
     return Number(kind, str(int(value)), int(value), int(value), numpy)
