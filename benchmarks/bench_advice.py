@@ -1,7 +1,7 @@
 """Advice from logs with columns, judged by their simulators: coverage, harm, gain and speed.
 
-`LOGS` sets how many logs of the smallest size each family has. `PEER_PYTHON` names a Python that
-has d3rlpy and EconML.
+It takes about two hours. `LOGS=10` gives each family a tenth as many logs, and `ROWS=10000` leaves
+out the larger sizes. `PEER_PYTHON` names a Python that has d3rlpy and EconML.
 """
 
 import logging
@@ -21,7 +21,11 @@ from benchmarks.offline_families import FAMILIES, Care, Columns, Family, Rule, l
 from benchmarks.offline_peers import Act, Arrays, boosted_fitted_q, elsewhere
 
 LOGS, SEED = int(os.environ.get("LOGS", "100")), 1_000
-SIZES = {2_000: LOGS, 10_000: LOGS // 2, 50_000: LOGS // 5}
+SIZES = {
+    rows: max(LOGS // fewer, 1)
+    for rows, fewer in [(2_000, 1), (10_000, 2), (50_000, 5)]
+    if rows <= int(os.environ.get("ROWS", rows))
+}
 CARE_TARGETS = {2_000: 0.75, 10_000: 0.86, 50_000: 0.94}
 BESIDE_PEERS = ("care", "steps over time", "endings", "steps", "interactions")
 HARM = 0.02

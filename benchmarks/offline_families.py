@@ -542,7 +542,6 @@ FAMILIES = {
     "steps over time": Accounts(),
     "endings": Churn(),
     "two stages": Trial(),
-    # These were written after the method was settled.
     "engines": Engines(),
     "many faint columns": Faint(),
     "one stream, average": Stream(),

@@ -10,6 +10,8 @@ from bellmark.base import words
 from bellmark.model.parts import Part
 
 _SEGMENTS, _MOST_LEVELS = 8, 20
+_WORTH_A_SPLIT = 0.025
+"""The share of the variety in the advice that one more group must explain."""
 
 
 class Segment(NamedTuple):
@@ -51,8 +53,9 @@ def find_segments(columns: Sequence[tuple[Part, np.ndarray]], action: np.ndarray
     if not inputs or not np.ptp(action):
         return [Segment("everywhere", np.arange(len(action)))]
     matrix = np.column_stack([each.values for each in inputs]).clip(-1e37, 1e37)
+    impurity = 1 - np.sum((np.bincount(action + 1) / len(action)) ** 2)
     grown = DecisionTreeClassifier(
-        max_leaf_nodes=_SEGMENTS, min_impurity_decrease=0.002, random_state=0
+        max_leaf_nodes=_SEGMENTS, min_impurity_decrease=_WORTH_A_SPLIT * impurity, random_state=0
     ).fit(matrix, action)
     tree, leaf, segments = grown.tree_, grown.apply(matrix), []
 
