@@ -230,6 +230,60 @@ def test_a_mask_is_read_in_each_of_its_forms(changes, allowed):
     assert [each for each, on in zip(fork.available, fork.mask(), strict=True) if on] == allowed
 
 
+class Guarded(Shop):
+    """The first action pays more, and is never allowed."""
+
+    prices, days = (5.0, 1.0), 3
+    observation_space = spaces.Dict(day=spaces.Discrete(9), action_mask=spaces.MultiBinary(2))
+
+    def reset(self, *, seed=None, options=None):
+        return {"day": super().reset()[0], "action_mask": np.array([0, 1])}, {}
+
+    def step(self, action):
+        day, *rest = super().step(action)
+        return {"day": day, "action_mask": np.array([0, 1])}, *rest
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        wrappers.FlattenObservation,
+        lambda env: wrappers.FilterObservation(env, ["day"]),
+        lambda env: wrappers.TransformObservation(env, lambda seen: seen["day"], None),
+    ],
+)
+def test_a_mask_that_a_wrapper_drops_is_still_obeyed(hide):
+    problem = wrap(hide(core := Guarded()), discount=1)
+    assert bm.simulate(problem, steps=60).reward.max() == 1
+    assert not vars(core).keys() & {"step", "reset"}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Guarded,
+        lambda: edited(Shop(), prices=(5.0, 1.0), info={"action_mask": (0, 1)}),
+        lambda: edited(Shop(), prices=(5.0, 1.0), action_masks=lambda: (0, 1)),
+    ],
+)
+def test_a_wrapper_that_renumbers_actions_must_answer_for_the_mask(make):
+    swapped = wrappers.TransformAction(make(), lambda action: 1 - action, None)
+    with pytest.raises(bm.ModelError, match="action_masks"):
+        bm.simulate(wrap(swapped), steps=9)
+    swapped.action_masks = lambda: (1, 0)
+    for env in swapped, wrappers.TransformAction(make(), int, None):
+        assert bm.simulate(wrap(env), steps=9).reward.max() == 1
+
+
+def test_environments_that_a_function_makes_may_not_share_their_state():
+    shared = edited(Shop(), days=5)
+
+    class Front(Shop):
+        reset, step = shared.reset, shared.step
+
+    assert not wrap(Front).forkable
+
+
 class Chancy(Shop):
     """The best action is never allowed, and the next best half the time."""
 

@@ -15,11 +15,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces, wrappers
-from gymnasium.envs.toy_text import TaxiEnv
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.model.labels import hashable
-from bellmark.sources.gym.spaces import action_parts, actions_of, labeller, mask_over, parts_of
+from bellmark.sources.gym.masks import Masks
+from bellmark.sources.gym.spaces import actions_of, labeller, parts_of
 from bellmark.storage.identity import Identity
 
 STOCK_PACKAGES = ("gymnasium.envs.toy_text.", "gymnasium.envs.classic_control.")
@@ -38,11 +38,6 @@ def layers_of(env: gym.Env) -> list[Any]:
 def only_keeps_books(wrapper: gym.Wrapper) -> bool:
     """Whether it changes nothing, but for a time limit, which is kept separately."""
     return type(wrapper) in _BOOKKEEPERS and not vars(wrapper).keys() & {"step", "reset"}
-
-
-def is_taxi(core: Any) -> bool:
-    """Its mask only marks the moves that are useless. They are allowed, as its table shows."""
-    return getattr(getattr(core, "action_mask", None), "__module__", "") == TaxiEnv.__module__
 
 
 def _timers(env: gym.Env) -> list[wrappers.TimeLimit]:
@@ -78,7 +73,7 @@ class Environment:
                 spare = self.spare()
             except Exception:  # an environment may refuse to be copied in any way it likes
                 return False
-            return self.make is not None or self.matches(spare)
+            return self.matches(spare) if self.make is None else not self.disturbs(spare)
 
     def matches(self, other: "Environment") -> bool:
         """Whether `other` reads the same data and takes the same steps, and owes nothing to this.
@@ -86,21 +81,33 @@ class Environment:
         This one is stepped in between, so a copy that still reads the original gives itself away.
         """
 
-        def trial(one: Environment, between: Iterator[Any]) -> str:
-            return repr(list(islice(zip(_wander(one, 0), between, strict=False), _TRIAL_STEPS)))
-
         with self.lock, _same_global_draws():
-            own = Identity({"env": [self.env.step]}, partial(trial, self, repeat(None))).record()
-            meddling = (None for _ in _wander(self, 1))
+            own = Identity({"env": [self.env.step]}, partial(_trial, self)).record()
             try:
-                theirs = Identity({"env": [other.env.step]}, partial(trial, other, meddling))
+                theirs = Identity({"env": [other.env.step]}, partial(_trial, other, self))
             except Exception:
                 return False
         return not theirs.differences(own)
 
+    def disturbs(self, other: "Environment") -> bool:
+        """Whether `other` repeats its steps, but not once this one is stepped in between."""
+        with self.lock, _same_global_draws():
+            if (alone := _trial(other)) != _trial(other):
+                return False
+            try:
+                return _trial(other, self) != alone
+            except Exception:
+                return True
+
 
 def _made(make: Callable[[], gym.Env]) -> Environment:
     return Environment(make(), make)
+
+
+def _trial(environment: Environment, meddler: Environment | None = None) -> str:
+    between = _wander(meddler, 1) if meddler else repeat(None)
+    steps = zip(_wander(environment, 0), between, strict=False)
+    return repr([own for own, _ in islice(steps, _TRIAL_STEPS)])
 
 
 def _wander(environment: Environment, seed: int) -> Iterator[Any]:
@@ -144,7 +151,6 @@ class Driver:
         self.actions: list[Any] = []
         self.draw = 0
         self.state: Any = None
-        self.flags: Any = None
         self.label: Callable[[Any], Any] | None = None
         self._drive(environment)
 
@@ -157,13 +163,11 @@ class Driver:
         layers, space = layers_of(env), env.action_space
         self.lifted = _timers(env) if self.untimed else []
         self.dtype = None if isinstance(space, spaces.Discrete) else space.dtype
-        self.sizes = list(map(len, action_parts(space)))
-        self.ask_mask = next((x.action_masks for x in layers if hasattr(x, "action_masks")), None)
-        self.taxi = layers[-1] if is_taxi(layers[-1]) else None
         # Seeding takes longer than a short episode, and only other code might need it.
         self.is_stock = type(env.unwrapped).__module__.startswith(STOCK_PACKAGES) and all(
             type(wrapper).__module__.startswith("gymnasium.") for wrapper in layers[:-1]
         )
+        self.masks = Masks(layers, self.is_stock)
 
     def reset(self, rng: np.random.Generator) -> Any:
         self.draw, self.actions = rng.bit_generator.random_raw(), []
@@ -181,7 +185,7 @@ class Driver:
         return outcome
 
     def mask(self) -> np.ndarray | None:
-        return None if self.flags is None else mask_over(self.sizes, self.flags)
+        return self.masks.mask()
 
     def _begin(self) -> Any:
         env, start = self.env, {"state": self.draw * _SPREAD % 2**128, "inc": 1}
@@ -194,16 +198,21 @@ class Driver:
                 for name in "action_space", "observation_space":
                     for space in parts_of(getattr(layer, name, None)):
                         space._np_random = self.rng
-        first: Any = _reset(env, None if self.is_stock else self.draw >> 33)
+        reset = partial(_reset, env, None if self.is_stock else self.draw >> 33)
+        first: Any = self.masks.overhear("reset", reset) if self.masks.overhears else reset()
         if self.label is None:
             self.label = labeller(env.observation_space, first[0])
         return self._observe(*first)
 
     def _move(self, action: Any) -> tuple[Any, ...]:
-        env = self.env
+        masks = self.masks
         if self.dtype is not None:
             action = np.array(action, self.dtype)
-        result = _untimed_step(env, action, self.lifted) if self.lifted else env.step(action)
+        step = partial(_untimed_step, self.env, self.lifted) if self.lifted else self.env.step
+        if masks.overhears and (masks.flags is not None or masks.core_flags is not None):
+            result = masks.overhear("step", partial(step, action), action)
+        else:
+            result = step(action)
         try:
             observation, reward, terminated, truncated, info = result
         except (TypeError, ValueError):
@@ -214,16 +223,7 @@ class Driver:
         return self._observe(observation, info, terminated), reward, terminated, truncated
 
     def _observe(self, observation: Any, info: Any, ended: Any = False) -> Any:
-        if self.ask_mask is not None and not ended:
-            self.flags = self.ask_mask()
-        elif isinstance(observation, dict) and "action_mask" in observation:
-            self.flags = observation["action_mask"]
-        else:
-            self.flags = info.get("action_mask") if isinstance(info, dict) else None
-            if (taxi := self.taxi) and (
-                self.is_stock or np.array_equal(self.flags, taxi.action_mask(taxi.s))
-            ):
-                self.flags = None
+        self.masks.note(observation, info, ended)
         try:
             return self.label(observation)  # type: ignore[misc]
         except TypeError:
@@ -267,7 +267,7 @@ def _reset(env: gym.Env, seed: int | None) -> Any:
     return first
 
 
-def _untimed_step(env: gym.Env, action: Any, timers: list[wrappers.TimeLimit]) -> Any:
+def _untimed_step(env: gym.Env, timers: list[wrappers.TimeLimit], action: Any) -> Any:
     limits = [timer._max_episode_steps for timer in timers]
     try:
         for timer in timers:

@@ -16,7 +16,8 @@ from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings, with_defaults
 from bellmark.model.simulator import Simulator
-from bellmark.sources.gym.driver import Environment, is_taxi, layers_of, only_keeps_books
+from bellmark.sources.gym.driver import Environment, layers_of, only_keeps_books
+from bellmark.sources.gym.masks import is_taxi
 from bellmark.sources.gym.simulator import GymSimulator
 
 _NORMALIZERS = (wrappers.NormalizeObservation, wrappers.NormalizeReward)
