@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import bellmark as bm
+from bellmark.storage.fingerprints import alike
 from bellmark.storage.saving import lacking
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -68,6 +69,25 @@ def test_a_run_goes_on_from_what_it_learned(name, folder):
     if "frame visits" in FACTS[name]:
         visits, more = (each.to_frame()["visits"].sum() for each in (run, longer))
         assert visits <= more <= visits + 100
+
+
+def test_a_run_goes_on_with_its_model_built_afresh(folder):
+    run = opened(folder / "run-map")
+    assert bm.learn(MAKE["grid"](), run, steps=4).steps == run.steps + 4
+    with pytest.raises(bm.ModelError, match="its own problem"):
+        bm.learn(MAKE["grid"](discount=0.123), run, steps=4)
+
+
+def test_models_are_alike_whatever_their_parts_are_called():
+    def ring(size=3, shift=0, **more):
+        def outcomes(state, action):
+            yield 1, (shift, (state[1] + 1) % size), action
+
+        return bm.from_function(outcomes, start=(shift, 0), actions=[0, 1], discount=0.5, **more)
+
+    assert alike(ring(), ring(state_names=["lane", "place"], compile=True))
+    assert not alike(ring(), ring(size=4))
+    assert not alike(ring(), ring(shift=1))
 
 
 def test_the_samples_hold_every_type_of_their_format(folder):

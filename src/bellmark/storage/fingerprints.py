@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.model.labels import Labels
 from bellmark.model.simulator import Simulator
 from bellmark.storage.codec import Encoder
 from bellmark.storage.recipes import recipe_for
@@ -54,7 +55,31 @@ class Describer(Encoder):
         return name
 
 
+class _Content(Describer):
+    """Sets labels aside, since equal ones may be held in several ways, with names or without."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.labels: list[Labels] = []
+
+    def form(self, value: Any, field: str) -> Any:
+        if isinstance(value, Labels):
+            return self.labels.append(value)
+        return super().form(value, field)
+
+    def object(self, value: Any, tag: str, fields: dict[str, Any]) -> Any:
+        return super().object(value, tag, fields | {"compiled": None})  # how it was built
+
+
 def alike(first: Any, second: Any) -> bool:
     """Whether two things hold equal data, and the very same code."""
-    one, other = Describer(), Describer()
-    return one.digest(first) == other.digest(second) and one.code == other.code
+    one, other = _Content(), _Content()
+    return (
+        one.digest(first) == other.digest(second)
+        and one.code == other.code
+        and all(map(_equal, one.labels, other.labels))
+    )
+
+
+def _equal(one: Labels, other: Labels) -> bool:
+    return Describer().digest(one) == Describer().digest(other) or list(one) == list(other)
