@@ -9,7 +9,7 @@ import os
 import random
 import sys
 import warnings
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -22,6 +22,7 @@ from bellmark.storage.fingerprints import Describer
 _MOST_OBJECTS = 20_000
 _FEW = 100  # so many items are told apart, since the code may change some and only read others
 _CALLED_UNNAMED = {"__call__", "__getitem__", "__getattr__", "reset", "step", "action_masks"}
+_BY_COMPUTED_NAME = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"}
 _ONLY_DRAWING = {"render", "render_mode"}
 _OPAQUE = type, ModuleType, random.Random, np.random.RandomState, np.random.Generator
 Parts = Iterator[tuple[str, Any]]
@@ -30,7 +31,8 @@ Parts = Iterator[tuple[str, Any]]
 def surroundings(code: Iterable[Any]) -> dict[str, str]:
     """A digest of each thing that `code` reaches, under the name that the code knows it by.
 
-    Of a user's objects and modules, only the attributes that some of the code names count.
+    Of a user's objects and modules, only the attributes that some of the code names count,
+    unless it may compute a name.
     """
     digests: dict[str, Any] = {}
     with warnings.catch_warnings(action="ignore"):
@@ -62,6 +64,8 @@ class _Survey:
             with contextlib.suppress(Exception):  # what refuses to be looked at is passed over
                 describer, items = Describer(), _items(value)
                 yield name, describer.digest(value if items is None else list(items))
+                if isinstance(value, defaultdict):
+                    waiting.append((f"default of {name}", value.default_factory))
                 for thing in [value] if items else describer.code:
                     if id(thing) not in seen:
                         seen[id(thing)] = thing
@@ -114,7 +118,9 @@ class _Survey:
             yield f"defaults of {code.co_name}", default
         for operation, name in _names_in(code):
             if operation == "LOAD_GLOBAL":
-                yield name, function.__globals__.get(name)
+                self.names |= {name} & _BY_COMPUTED_NAME
+                found = function.__globals__.get(name)
+                yield name, sys.modules.get(function.__module__) if name == "globals" else found
             elif operation == "IMPORT_NAME":
                 yield f"module {name}", sys.modules.get(name)
             elif operation.startswith(("LOAD", "IMPORT")):
@@ -125,14 +131,17 @@ class _Survey:
     def _attributes(self) -> Parts:
         """Those that have been named since the last call, with any that they override."""
         for name, thing, unnamed in self.owners:
-            for attribute in sorted(unnamed & self.names):
+            named = unnamed & self.names
+            if self.names & _BY_COMPUTED_NAME:
+                named |= {each for each in unnamed if not each.startswith("_")}
+            unnamed -= named
+            for attribute in sorted(named):
                 found = inspect.getattr_static(thing, attribute, None)
                 is_slot = inspect.ismemberdescriptor(found)
                 yield f"{name}.{attribute}", getattr(thing, attribute, None) if is_slot else found
                 for kind in type(thing).__mro__[1:]:
                     if isinstance(inherited := vars(kind).get(attribute), FunctionType):
                         yield attribute, inherited
-            unnamed -= self.names
 
     def _is_users(self, thing: Any) -> bool:
         package = _package(thing)
