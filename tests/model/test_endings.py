@@ -80,6 +80,18 @@ def test_a_change_of_objective_keeps_what_the_other_needs(tmp_path):
         assert bm.solve(season.replace(horizon=None, discount=0.5)).start_value == pytest.approx(2)
 
 
+def test_an_action_that_risks_a_dead_end_is_explained():
+    mdp = ledge(discount=0.9)
+    assert bm.solve(mdp).q("path", "leap") == -INF
+    with pytest.raises(bm.ModelError, match="no feasible action"):
+        bm.evaluate(mdp, {"path": "leap"})
+
+
+def test_at_discount_zero_a_dead_end_ahead_counts_for_nothing():
+    for mdp in ledge(discount=0), ledge(discount=0.9).replace(discount=0):
+        assert bm.solve(mdp).values == pytest.approx([8.91, 0, -INF])
+
+
 def test_an_infeasible_start_is_refused():
     for start in "ledge", {"path": 0.5, "void": 0.5}:
         with pytest.raises(bm.ModelError, match="is worth -inf"):
@@ -128,6 +140,7 @@ def leading_to(ending, states):
         (("hihg", 2), [("low", 1), ("high", 2)]),
         (0.1 + 0.2, [0.1, 0.3]),
         ("3", [2, 3]),
+        ("(1, 2)", [(1, 1), (1, 2)]),
         (3, ["2", "3"]),
     ],
 )
@@ -144,6 +157,9 @@ def test_a_next_state_that_looks_like_a_slip_is_refused(ending, states):
         ("goal", ["good", "bad"]),
         ("room_c", ["room_a", "room_b"]),
         ("HHH", ["", "H", "HH"]),
+        ("sold", ["hold"]),
+        ("room B", ["room A"]),
+        ("Grade II", ["Grade I"]),
         ("unemployed", ["employed"]),
         (-1, [1, 2]),
         ((3, "done"), [(3, "open")]),

@@ -1,6 +1,8 @@
 """Expectimax from one state, and the points at which the best policy changes."""
 
 import math
+import random
+import statistics
 from collections import Counter
 
 import pytest
@@ -24,7 +26,14 @@ def test_an_endless_space_is_searched_to_the_depth_and_each_state_once():
     ahead = bm.lookahead(counting, 0, depth=50, actions=[-1, 1], leaf=lambda place: place)
     assert (ahead.action, ahead.value) == (1, pytest.approx(25))
     assert ahead.to_frame().rows() == [(-1, pytest.approx(24)), (1, pytest.approx(25))]
-    assert (set(calls.values()), max(calls)) == ({1}, (49, 1))
+    assert max(calls) == (49, 1)
+    assert statistics.median(calls.values()) == 1  # a few are asked again, in case it draws
+
+
+def test_a_function_that_draws_is_refused():
+    rng = random.Random(0)
+    with pytest.raises(bm.ModelError, match="draws at random"):
+        bm.lookahead(lambda place, step: [(1, place + step, rng.random())], 0, 3, actions=[1, 2])
 
 
 def test_leaves_are_discounted_and_may_be_costs_in_a_mapping():

@@ -14,7 +14,7 @@ from bellmark.model.choices import Choices
 from bellmark.model.transitions import Transitions, safe_pairs
 
 _MOST_SLIPS = 20  # more endings of different spellings than this are no accident
-_NUMBER = re.compile(r"-?\d+")
+_NUMBER = re.compile(r"-?\d+|(?<=[a-z]{2}[ _-])([a-z]|[ivx]+)$")  # s1, room_b, grade ii
 
 
 def slips(choices: Choices, raw: Transitions, terminal: np.ndarray) -> Iterator[Message]:
@@ -32,15 +32,16 @@ def slips(choices: Choices, raw: Transitions, terminal: np.ndarray) -> Iterator[
     ):
         return
     acting = choices.states.take(np.flatnonzero(choices.counts))
-    spellings = {tuple(map(_spelling, _parts(state))): state for state in acting}
+    spellings: dict[str, Any] = {}
     words: dict[tuple[int, str], Any] = {}
-    for spelling, state in spellings.items():
+    for state in acting:
+        spellings[_whole(spelling := tuple(map(_spelling, _parts(state))))] = state
         words.update({word: state for word in _words(spelling) if word not in words})
     unknown: dict[tuple[int, str], Any] = {}
     for ending in endings:
         spelling = tuple(map(_spelling, _parts(ending)))
-        if spelling in spellings:
-            yield _slip(ending, spellings[spelling])
+        if _whole(spelling) in spellings:
+            yield _slip(ending, spellings[_whole(spelling)])
         unknown.update({word: ending for word in _words(spelling) if word not in words})
     for (part, word), ending in unknown.items() if len(unknown) <= _MOST_SLIPS else ():
         if meant := _misspelt(word, [known for at, known in words if at == part]):
@@ -64,7 +65,12 @@ def _spelling(part: Any) -> str:
     if isinstance(part, float):
         part = float(f"{round(part, 12):.7g}") + 0.0
         part = int(part) if part.is_integer() else part
-    return "".join(str(part).casefold().split())
+    return " ".join(str(part).casefold().split())
+
+
+def _whole(spelling: tuple[str, ...]) -> str:
+    """The same for a tuple and for its text."""
+    return ",".join(spelling).replace(" ", "").replace("'", "").strip("()[]")
 
 
 def _words(spelling: tuple[str, ...]) -> Iterator[tuple[int, str]]:
@@ -80,6 +86,8 @@ def _misspelt(word: str, known: list[str]) -> str | None:
         near = swapped or max(len(own), len(other)) <= max(len(meant) // 5, 1)
         # A letter in place of a mark is a move on a board, as from "x_o" to "xo_".
         near &= len(set(map(str.isalpha, own + other))) == 1
+        # Another first letter makes another word, as in "hold" and "sold".
+        near &= word[1:] != meant[1:]
         if near and min(len(word), len(meant)) >= 2 and max(len(word), len(meant)) >= 3:
             shape = sorted(map(len, (own, other)))
             if not any(sorted(map(len, _difference(meant, each))) == shape for each in known):

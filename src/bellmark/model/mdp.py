@@ -157,6 +157,9 @@ class MDP(Result):
                 dataclasses.replace(whole.choices, states=self.states),
                 whole.transitions,
             )
+            if objective.discount == 0:  # what comes next counts for nothing, however bad
+                stuck = choices.reduce(np.logical_or, np.isinf(whole.pair_reward))
+                table = table._replace(terminated=table.terminated | stuck[table.next_state])
             if objective.horizon is None or objective.discount == 0:
                 safe = safe_pairs(choices, table, np.isfinite(whole.pair_reward))
                 choices, table = choices.keeping(safe), table.keeping(safe)

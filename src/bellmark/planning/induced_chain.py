@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from bellmark.base.errors import ModelError
-from bellmark.base.messages import Remedy
+from bellmark.base.messages import Message, Remedy
 from bellmark.model.mdp import MDP
 from bellmark.model.policy import Policy, TablePolicy
 from bellmark.planning.graph import can_reach, closed_classes
@@ -27,7 +27,13 @@ class StageWeights(Sequence[np.ndarray]):
             )
         self._choices, self._policy = mdp.choices, policy
         by_stage = isinstance(policy, TablePolicy) and policy.stages > 1
-        self._rows = None if by_stage else policy.weights_on(mdp.choices)
+        try:
+            self._rows = None if by_stage else policy.weights_on(mdp.choices)
+        except ModelError as error:
+            if mdp.unpruned is not None:
+                why = "An action that may lead to a state with no feasible action is not available."
+                error.message = Message(error.message, why)
+            raise
 
     def __len__(self) -> int:
         return self._policy.stages

@@ -59,6 +59,9 @@ class Solution(Result):
 
     def q(self, state: Any, action: Any, stage: int = 0) -> float:
         """What it is worth to take `action` now, and follow the policy afterward."""
+        whole = self.mdp.unpruned
+        if whole and action in whole.actions(state) and action not in self.mdp.actions(state):
+            return -self.mdp.objective.sign * np.inf
         return self._q(self.mdp.choices.pair(state, action), self.mdp.states.position(state), stage)
 
     @cached_property

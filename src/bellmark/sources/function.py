@@ -123,13 +123,13 @@ def _listed(listing: Listing, roots: int, wish: bool | None) -> tuple[Choices, T
                 obstacle.note()
                 obstacle = None
             if batches == 1 or not unfinished:  # draws may also make the states endless
-                _ask_again(listing, seconds)
+                ask_again(listing, seconds)
     if wish and obstacle is not None:  # a fault in the model, which Python words better, goes first
         raise obstacle.as_error()
     return (*listing.table(), False)
 
 
-def _ask_again(listing: Listing, seconds: float) -> None:
+def ask_again(listing: Listing, seconds: float) -> None:
     def answer(state: Any) -> Any:
         offered = actions_in(listing.actions, state)
         asked = [offered[at] for at in spread(len(offered), 8)]

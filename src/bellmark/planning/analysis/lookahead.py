@@ -19,7 +19,7 @@ from bellmark.planning.solve import require_model
 from bellmark.planning.table import table_of
 from bellmark.planning.table_operator import stage_operator
 from bellmark.sources.code.listing import MAX_STATES, Listing, Outcomes
-from bellmark.sources.function import check_functions
+from bellmark.sources.function import ask_again, check_functions
 
 MAX_DEPTH = 10_000
 
@@ -101,6 +101,7 @@ def _surroundings(
     with progress("States listed") as report:
         for _ in range(depth):
             listing.explore(report, until=len(listing.states))
+        ask_again(listing, 0.0)
         at_edge = True
         listing.explore(report)
     return build_mdp(*listing.table(), settings, derived=True)

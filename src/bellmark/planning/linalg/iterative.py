@@ -16,7 +16,7 @@ from bellmark.planning.linalg.elimination import Factors, Ordered, minimum_degre
 from bellmark.planning.linalg.krylov import bicgstab, centre, dot, gcr, sweeps
 from bellmark.planning.linalg.multigrid import Multigrid
 from bellmark.planning.linalg.paths import is_deterministic, path_sums
-from bellmark.planning.linalg.race import CALL, Race, Trial
+from bellmark.planning.linalg.race import CALL, Attempt, Race
 from bellmark.planning.linalg.rows import WIDE, Product, Rows
 
 SMALL = 128
@@ -94,7 +94,9 @@ class IterativeSolver:
                     break
                 return self.eliminate(b)
             costs[name] = 0, _LAST_RESORT
-            digits, taken = self._run(Trial(self._race, name, costs.values()), x, residual, wanted)
+            digits, taken = self._run(
+                Attempt(self._race, name, costs.values()), x, residual, wanted
+            )
             wanted, level = wanted - digits, level + scale * taken
         x += residual  # which is one more sweep, at no cost
         x *= scale
@@ -118,11 +120,11 @@ class IterativeSolver:
         return costs
 
     def _run(
-        self, trial: Trial, x: np.ndarray, left: np.ndarray, wanted: float
+        self, attempt: Attempt, x: np.ndarray, left: np.ndarray, wanted: float
     ) -> tuple[float, float]:
         """Improve `x` and the residual `left`. Gives the digits gained, and the constant taken."""
-        live, size, name = self._live, len(x), trial.name
-        follow = partial(trial.follow, first=dot(left, left), wanted=wanted, one_pass=self._pass)
+        live, size, name = self._live, len(x), attempt.name
+        follow = partial(attempt.follow, first=dot(left, left), wanted=wanted, one_pass=self._pass)
         if name == "sweep":
             return follow(sweeps(self._expect, self._discount, live, x, left), self._pass)
         if name == "Krylov step" and self._window:

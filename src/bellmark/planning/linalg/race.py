@@ -29,7 +29,7 @@ class Race:
 
 
 @dataclass
-class Trial:
+class Attempt:
     """One run of a method, which goes on while it promises to finish before any rival could."""
 
     race: Race

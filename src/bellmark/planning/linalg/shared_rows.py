@@ -17,14 +17,14 @@ _PROBES = 8
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Shared(NamedTuple):
+class SharedRows(NamedTuple):
     rows: Rows
     """The distinct rows."""
     row: np.ndarray
     """Which of them each pair has."""
 
 
-def shared_rows(rows: Rows, states: int) -> Shared | None:
+def shared_rows(rows: Rows, states: int) -> SharedRows | None:
     """None unless sharing would at least halve the work of a sweep."""
     count, entries = rows.size, rows.cost
     if entries < max(_LEAST_TRANSITIONS, _LEAST_LENGTH * count):
@@ -49,7 +49,7 @@ def shared_rows(rows: Rows, states: int) -> Shared | None:
     if (rows.first[distinct + 1] - rows.first[distinct]).sum() > entries / 2:
         return None
     number[leaders] = np.searchsorted(distinct, number[leaders])
-    return Shared(rows.take(distinct), number.take(twin))
+    return SharedRows(rows.take(distinct), number.take(twin))
 
 
 @cache

@@ -28,7 +28,7 @@ def adaptive(table: ModelTable, aim: float, guess: np.ndarray | None = None) -> 
         answer, guess = _prove_acyclic(table, *found, aim), found[0]
         if answer.bound <= aim:
             return answer._replace(work="1 sweep in topological order")
-    search = _Search(table, aim, guess)
+    search = _TableIteration(table, aim, guess)
     with progress("Solving, rounds done") as report:
         while True:
             search.improve()
@@ -51,7 +51,7 @@ def _prove_acyclic(table: ModelTable, values: np.ndarray, pairs: np.ndarray, aim
     return span_bounds(values, pairs, -error, error, table.discount, table.ends)
 
 
-class _Search(InexactPolicyIteration):
+class _TableIteration(InexactPolicyIteration):
     operator: TableOperator
 
     def __init__(self, table: ModelTable, aim: float, guess: np.ndarray | None) -> None:
