@@ -82,10 +82,11 @@ def test_a_huge_penalty_that_can_be_avoided_harms_nothing(learner, penalty):
     for seed in range(4):  # in some, the penalty is the first reward of all
         run = bm.learn(machine(penalty, **settings), learner, steps=100_000, seed=seed, points=1)
         assert [run.action(state) for state in range(3)] == [best.action(s) for s in range(3)]
-        if run.gain is None:
-            assert run.values == pytest.approx(
-                best.values, rel=0.12 if learner == bm.MonteCarlo() else 0.08
-            )
+        if isinstance(learner, bm.MonteCarlo):  # its values are those of exploring
+            plain = bm.learn(machine(0, 2, **settings), learner, steps=100_000, seed=seed, points=1)
+            assert run.values == pytest.approx(plain.values, rel=0.08)
+        elif run.gain is None:
+            assert run.values == pytest.approx(best.values, rel=0.08)
         else:
             assert run.gain == pytest.approx(best.gain, rel=0.05)
 

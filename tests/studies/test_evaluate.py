@@ -70,6 +70,11 @@ def test_an_interval_allows_for_a_rare_loss(chance, noise):
     assert sum(2 - 1002 * chance in each.interval for each in found) >= 56
 
 
+def test_short_episodes_are_played_often_enough_to_show_a_rare_loss():
+    found = [bm.evaluate(bet(0.002, noise=1), {0: "go"}, seed=seed).interval for seed in range(5)]
+    assert sum(2.5 - 1002.5 * 0.002 in each for each in found) >= 4
+
+
 def test_episodes_that_are_all_alike_bound_only_a_problem_with_no_chance_in_it():
     looked_further = bm.evaluate(bet(0.0005), {0: "go"})
     assert looked_further.episodes > 200

@@ -55,7 +55,7 @@ class NStep(NamedTuple):
     held: np.ndarray
 
     def learn(self, agent: Agent, step: Step) -> bool:
-        if agent.penalties.is_huge(step.reward) or not self.outlook.follows(agent, step):
+        if agent.penalties.ruins(agent.values, step) or not self.outlook.follows(agent, step):
             self.release(agent, agent.values.best(step.state), 0)
         newest = self.waiting[self.held[0]]
         newest.state, newest.pair = step.state, step.pair
@@ -90,7 +90,7 @@ class Traced(NamedTuple):
     traces: Traces
 
     def learn(self, agent: Agent, step: Step) -> bool:
-        if agent.penalties.is_huge(step.reward) or not self.outlook.follows(agent, step):
+        if agent.penalties.ruins(agent.values, step) or not self.outlook.follows(agent, step):
             self.traces.clear()
         target = Target(step.reward, step.discount, self.outlook.next_value(agent, step))
         self.traces.update(agent, step, target)

@@ -38,6 +38,6 @@ class Learning(NamedTuple):
         return overdue or self.agent.explorer.gives_up(self.agent, state, age)
 
     def observe(self, environment: Environment, step: Step, age: int) -> bool:
-        self.agent.penalties.note(step.reward)
+        self.agent.penalties.note(step)
         self.agent.explorer.observe(self.agent, step, age)
         return self.rule.learn(self.agent, step) & self.watch.remember(step)

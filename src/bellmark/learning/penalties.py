@@ -6,6 +6,7 @@ import numpy as np
 
 from bellmark._jit import record, struct
 from bellmark.environments.model import FORBIDDING
+from bellmark.environments.protocol import Step
 
 _SIZES = struct(
     least=np.float64,  # the range in size of ordinary rewards, other than 0
@@ -21,10 +22,13 @@ _SIZES = struct(
 class Heedless(NamedTuple):
     """For the textbook's rules, which treat all rewards alike."""
 
-    def note(self, reward: float) -> None:
+    def note(self, step: Step) -> None:
         pass
 
     def is_huge(self, amount: float) -> bool:
+        return False
+
+    def ruins(self, values: Any, step: Step) -> bool:
         return False
 
     def forbid(self, values: Any, state: int, pair: int, value: float) -> bool:
@@ -35,9 +39,16 @@ class Heedless(NamedTuple):
 class Penalties(NamedTuple):
     sizes: np.ndarray
     foresight: float
+    tries: np.ndarray
+    """For each pair, where the learner's own visits do not count them all. Otherwise empty."""
 
-    def note(self, reward: float) -> None:
-        sizes, size = self.sizes[0], abs(reward)
+    def tried(self, values: Any, state: int, pair: int) -> int:
+        return max(1, self.tries[pair] if len(self.tries) else values.visits(state, pair))
+
+    def note(self, step: Step) -> None:
+        sizes, reward, size = self.sizes[0], step.reward, abs(step.reward)
+        if len(self.tries):
+            self.tries[step.pair] += 1
         if (size == 0.0) | ((sizes.least <= size) & (size <= sizes.most)):
             return
         if sizes.most and reward < -FORBIDDING * sizes.most:
@@ -53,6 +64,11 @@ class Penalties(NamedTuple):
     def is_huge(self, amount: float) -> bool:
         return abs(amount) > self.sizes[0].threshold
 
+    def ruins(self, values: Any, step: Step) -> bool:
+        """Whether the step's penalty is huge even if shared out over all the pair's visits."""
+        huge = self.is_huge(step.reward)
+        return huge and self.is_huge(step.reward / self.tried(values, step.state, step.pair))
+
     def forbid(self, values: Any, state: int, pair: int, value: float) -> bool:
         """Whether `pair`, which is worth `value`, is ruinous where another is not.
 
@@ -62,7 +78,7 @@ class Penalties(NamedTuple):
         if sizes.threshold == np.inf:
             return False
         first, last = values.pairs(state)
-        ruin = value + sizes.threshold * max(values.visits(state, pair), 1)
+        ruin = value + sizes.threshold * self.tried(values, state, pair)
         sound = max(ruin, -sizes.threshold - sizes.most * self.foresight)
         for other in range(first, last):
             if other != pair and values.value(state, other) > sound:
@@ -70,6 +86,6 @@ class Penalties(NamedTuple):
         return False
 
 
-def new_penalties(discount: float) -> Penalties:
+def new_penalties(discount: float, pairs: int = 0) -> Penalties:
     sizes = np.array([(np.inf, 0.0, np.inf, np.inf, False, False)], _SIZES)
-    return Penalties(sizes, 1 / (1 - discount) if discount < 1 else 1.0)
+    return Penalties(sizes, 1 / (1 - discount) if discount < 1 else 1.0, np.zeros(pairs, np.int64))

@@ -130,7 +130,8 @@ class Simulator(Result):
         raise ModelError(
             f"In state {brief(state)}, action {brief(action)}, the simulator's step gave "
             f"{brief(result)}. It must give (next_state, reward, terminated), with a finite "
-            "reward, and may add truncated. Those last two are True or False."
+            "reward, and may add truncated. Those last two are True or False. To forbid an action, "
+            "leave it out of the state's actions."
         )
 
     def replace(self, **changes: Unpack[Settings]) -> Self:

@@ -72,7 +72,7 @@ def evaluate(
     """What `policy` is worth: exactly on a model, by rollouts on a simulator, off-policy on a log.
 
     `policy` is a `Policy`, a result that has one, a mapping, a function or an array.
-    `episodes` (200) and `seed` serve a simulator, and `explain` a model.
+    `episodes` (200 or more) and `seed` serve a simulator, and `explain` a model.
     """
     check_problem(problem, "evaluate")
     count = DEFAULT_EPISODES if episodes is None else episodes
@@ -101,8 +101,9 @@ def step_cap(simulator: Simulator) -> int:
 def _by_rollouts(simulator: Simulator, policy: Policy, asked: int | None, seed: int) -> Rollouts:
     cap, objective, episodes = step_cap(simulator), simulator.objective, asked or DEFAULT_EPISODES
     played, drew = _play(simulator, policy, episodes, seed, cap)
-    if drew and not asked and not np.ptp(played["value"]):  # look for a rarer outcome
-        more = min(_MOST_UNASKED_EPISODES, _UNASKED_STEPS * episodes // (played["steps"].sum() + 1))
+    if drew and not asked:  # short episodes are cheap, and 200 of them miss a rare outcome
+        budget = _UNASKED_STEPS // (10 if np.ptp(played["value"]) else 1)
+        more = min(_MOST_UNASKED_EPISODES, budget * episodes // (played["steps"].sum() + 1))
         if more > 2 * episodes:
             played, drew = _play(simulator, policy, episodes := int(more), seed, cap)
     total = objective.discount == 1 and not (objective.average or simulator.longest_episode)

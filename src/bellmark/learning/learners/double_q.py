@@ -28,7 +28,7 @@ class Double(NamedTuple):
             next_value = judge.value(next_state, picker.greedy(next_state, agent.rng))
         target = Target(step.reward, step.discount, next_value)
         agent.update_in(picker, state, pair, target)
-        if agent.penalties.is_huge(step.reward):  # or the other table would still pick the pair
+        if agent.penalties.ruins(agent.values, step):  # or the other would still pick the pair
             agent.update_in(judge, state, pair, target)
         mean = (self.first.value(state, pair) + self.second.value(state, pair)) / 2
         agent.values.count_visit(state, pair)

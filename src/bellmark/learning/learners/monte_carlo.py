@@ -9,6 +9,7 @@ from bellmark._jit import record, struct
 from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent, Target
 from bellmark.learning.loop_learner import ActiveLearner, LoopLearner
+from bellmark.learning.penalties import new_penalties
 from bellmark.learning.schedules import RescaledLinear, as_formula
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import Averaging, Scheduled
@@ -30,7 +31,7 @@ class WholeReturns(NamedTuple):
     longest: int
 
     def learn(self, agent: Agent, step: Step) -> bool:
-        if agent.penalties.is_huge(step.reward):  # earlier steps are not to blame for it
+        if agent.penalties.ruins(agent.values, step):  # earlier steps are not to blame for it
             self.settle(agent, agent.values.best(step.state))
         visit, key = self.episode[self.held[0]], agent.values.key(step.state, step.pair)
         visit.state, visit.pair = step.state, step.pair
@@ -65,6 +66,11 @@ class DirectEvaluation(LoopLearner):
 
     def step_size(self, space: Space) -> Any:
         return Averaging(np.zeros(2)) if self.alpha is None else super().step_size(space)
+
+    def penalties(self, space: Space) -> Any:
+        if self.alpha is not None:
+            return super().penalties(space)
+        return new_penalties(space.objective.discount, needs_table(space, self).pair_room)
 
     def rule(self, space: Space) -> WholeReturns:
         problem, tables = space.problem, needs_table(space, self)
