@@ -1,6 +1,7 @@
 """Models and logs as pandas, NumPy, R and MATLAB leave them."""
 
 import json
+from dataclasses import make_dataclass
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,29 @@ def test_a_series_of_rewards_goes_by_the_names_of_its_index():
 def test_a_mapping_may_pay_for_actions():
     named = MOVES.assign(action=["go", "stay", "stay", "go"])
     assert_read(named, [2, 2], rewards={"go": 1, "stay": 0})
+
+
+def test_nested_rewards_go_by_state_and_then_action():
+    named = MOVES.assign(action=[*"abab"])
+    assert_read(named, rewards={0: {"a": 1, "b": 0}, 1: {"a": 2, "b": 4}})
+    assert_read(named, rewards={"a": {0: 1, 1: 2}, "b": {0: 0, 1: 4}})
+    assert_read(MOVES, rewards={0: {0: {1: 1}, 1: {0: 0}}, 1: {0: {1: 2}, 1: {0: 4}}})
+    with pytest.raises(bm.ModelError, match=r"or R\[action\]\[state\]"):
+        assert_read(MOVES, rewards={0: {0: 1, 1: 0}, 1: {0: 2, 1: 4}})
+
+
+def test_the_names_of_axes_say_which_has_the_actions():
+    P = [np.array([[0, 1], [0, 1]]), np.array([[1, 0], [1, 0]])]
+    R = pd.DataFrame([[1, 0], [2, 4]]).rename_axis(index="State", columns="Action")
+    for each in R, R.T, R.stack(), R.unstack():
+        assert bm.solve(bm.from_arrays(P, each, discount=0.5)).values == pytest.approx(VALUES)
+    with pytest.raises(bm.ModelError, match="paid on entering"):
+        bm.from_arrays(P, R[0].rename_axis("next_state"), discount=0.5)
+
+
+def test_records_may_be_dataclasses_that_hold_numpy_scalars():
+    Row = make_dataclass("Row", COLUMNS)
+    assert assert_read([Row(*map(np.array, row)) for row in ROWS]).action(1) == 1
 
 
 def test_numbers_are_labels_however_programs_save_them(tmp_path):
@@ -91,6 +115,14 @@ def test_endings_under_any_header_are_asked_about(log, marks):
     assert ended == pytest.approx(1 / (1 - 0.75 / 2))
     assert start_value(log, columns={"terminated": None}) == pytest.approx(2)
     assert start_value(log.drop(columns="over")) == pytest.approx(2)
+
+
+@pytest.mark.parametrize("marks", [(1.0, 0.0), ("active", "churned")])
+def test_endings_marked_by_any_value_are_asked_about(log, marks):
+    log = log.assign(state=0, status=[marks[each] for each in log.pop("done")])
+    assert start_value(log) == pytest.approx(2)  # at one length only, it is a clock
+    with pytest.raises(bm.ModelError, match=f"'status' is {marks[1]!r} only where"):
+        start_value(log.drop(index=[0, 4, 5]))
 
 
 def test_endings_are_asked_about_where_only_next_states_divide_the_rows(log):

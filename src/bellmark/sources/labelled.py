@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.base.errors import ModelError, brief
+from bellmark.sources.reader.columns import REWARDS, role_of
 
 
 class _Block(NamedTuple):
@@ -69,7 +70,7 @@ def by_label(
     """The same arguments of `from_arrays`, with plain arrays in the order of the labels."""
     state = _Axis("states", None if states is None else list(states))
     action = _Axis("actions", None if actions is None else list(actions))
-    pay = _block(R) if has_labels(R) else None
+    pay = _block(R, by_state=True) if has_labels(R) else None
     if isinstance(P, Mapping) and not has_labels(list(P.values())) and action_axis != 1:
         matrices = list(P.values())  # these may be sparse, and must stay so
         P = [matrices[at] for at in np.argsort(action.place(list(P), len(P), "P"))]
@@ -84,7 +85,7 @@ def by_label(
     return P, R, action_axis, state.labels, action.labels
 
 
-def _block(given: Any) -> _Block:
+def _block(given: Any, by_state: bool = False) -> _Block:
     if isinstance(given, Mapping):
         numbers = all(isinstance(part, Real) for part in given.values())
         parts = list(given.values())
@@ -94,7 +95,15 @@ def _block(given: Any) -> _Block:
     if not has_labels(given):
         return _Block(given.toarray() if hasattr(given, "toarray") else np.asarray(given))
     index = getattr(given, "index", None)
-    if getattr(index, "nlevels", 1) == 2 and given.index.names[0] == "action":
+    roles = [role_of(str(name), REWARDS) for name in getattr(index, "names", ())]
+    if roles == ["next_state"] and given.ndim == 1:
+        raise ModelError(
+            f"A series by {given.index.name!r} is paid on entering a state, but from_arrays pays "
+            "one on leaving. Give the reward of each pair, which is P @ R, or use from_table."
+        )
+    if roles == ["action"] and given.ndim == 2 and given.shape[1] > 1 and by_state:
+        return _block(given.T)
+    if len(roles) == 2 and roles[0] == "action":
         index = given.index.swaplevel()
     return _Block(given.to_numpy(), _stated(index), _stated(getattr(given, "columns", None)))
 

@@ -145,6 +145,8 @@ def _listed(source: Any, states: Labels, actions: Labels) -> Any:
         if all(named) or not source.index.is_unique:
             return source.to_frame(header)
         source = source.to_dict()
+    if isinstance(source, Mapping) and all(isinstance(x, Mapping) for x in source.values()):
+        source = _unnested(source, states, actions)
     if not (isinstance(source, Mapping) and all(isinstance(x, Real) for x in source.values())):
         return source
     sizes = {len(key) if isinstance(key, tuple) and key not in states else 0 for key in source}
@@ -153,6 +155,21 @@ def _listed(source: Any, states: Labels, actions: Labels) -> Any:
     roles = ("state", "action", "next_state")[by_action:]
     columns = dict(zip(roles, map(list, parts), strict=False))
     return {**columns, "reward": list(map(float, source.values()))}
+
+
+def _unnested(source: Mapping[Any, Any], states: Labels, actions: Labels) -> Mapping[Any, Any]:
+    """`R[state][action]` by pairs, and `R[state][action][next_state]` by moves."""
+    pairs = {(key, inner): each for key, row in source.items() for inner, each in row.items()}
+    if not all(state in states and action in actions for state, action in pairs):
+        return source
+    if all(isinstance(each, Mapping) for each in pairs.values()):
+        return {(*pair, key): each for pair, row in pairs.items() for key, each in row.items()}
+    if all(state in actions and action in states for state, action in pairs):
+        raise ModelError(
+            "The rewards could be R[state][action] or R[action][state], since the states and "
+            "actions have the same labels. Give a mapping from pairs, as R[state, action]."
+        )
+    return pairs
 
 
 def _open(source: Any, table: Sheet, states: Labels, actions: Labels) -> Sheet:

@@ -14,10 +14,10 @@ from bellmark.sources.reader.cells import unreadable
 from bellmark.sources.reader.columns import INDEX
 from bellmark.sources.reader.numerals import lowered
 from bellmark.sources.reader.sheet import Sheet
-from bellmark.sources.reader.values import FALSE, TRUE, distinct
+from bellmark.sources.reader.values import TRUE, distinct
 
 _SAMPLE = 20_000
-_MANY_OWNERS, _ENOUGH = 20, 5
+_MANY_OWNERS, _ENOUGH, _MOST_MARKS = 20, 5, 4
 
 
 def ask_about_links(
@@ -108,21 +108,32 @@ def ask_if_interleaved(
 
 
 def ask_about_flags(sheet: Sheet, rows: LogRows) -> None:
-    """A column of true and false that is set only where episodes stop may say which have ended."""
+    """A column that leaves its usual value only where episodes stop may say which have ended."""
     if not sheet.spare or "terminated" in {*sheet.roles, *(sheet.reading.columns or {})}:
         return
     early = rows.source < _SAMPLE
-    last, cut_off = rows.last[early], rows.truncated[early]
-    for name, column in _spare_columns(sheet, rows.source[early]) if last.sum() > 1 else ():
-        if column.n_unique() > 3 or not lowered(column.unique()).is_in(TRUE + FALSE).all():
+    last, cut_off, step = rows.last[early], rows.truncated[early], rows.step[early]
+    for name, column in _spare_columns(sheet, rows.source[early]) if 0 < last.mean() < 1 else ():
+        if not 1 < column.n_unique() <= _MOST_MARKS:
             continue
-        marked = lowered(column).is_in(TRUE).fill_null(False).to_numpy()
+        marked = column.ne_missing(column.filter(~last).mode().sort()[:1]).to_numpy()
         count, hits = marked.sum(), np.sum(marked & last)
         # With nothing to divide the rows, a stop shows only where the next start differs.
         enough = count if {"episode", "step"} & sheet.roles.keys() else count / 2
-        by_chance = bdtrc(hits - 1, count, last.mean())
-        if hits >= enough and by_chance < 0.001 and not cut_off[marked].all():
+        if hits < enough or bdtrc(hits - 1, count, last.mean()) > 0.001 or cut_off[marked].all():
+            continue
+        marks = column.filter(marked).unique(maintain_order=True)
+        if lowered(marks).is_in(TRUE).fill_null(False).all():
             return _ask(sheet, name, "mark the endings", "terminated", name, None)
+        if np.ptp(step[marked]) and not marks.has_nulls():  # neither a clock nor a missing sequel
+            return sheet.refuse(
+                f"the column {name!r} is {brief(marks[0])} only where an episode stops.",
+                Remedy(
+                    "If those are endings, add a terminated column that is true there. Otherwise "
+                    "give {columns}.",
+                    columns={"terminated": None},
+                ),
+            )
 
 
 def ask_if_a_table(sheet: Sheet, state: np.ndarray, action: np.ndarray) -> None:

@@ -12,7 +12,7 @@ from bellmark.sources.reader.sheet import NUMBER_ROLES, Sheet
 _MANY_ROWS, _MANY_VALUES = 1_000_000, 20
 MISSING = ("", "na", "n/a", "nan", "none", "null", "-", "–", "—")
 TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai", "verdadero")
-FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso")
+_FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux", "falso")
 
 
 def numbers(sheet: Sheet, position: int) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +86,7 @@ def flags(sheet: Sheet, role: str) -> np.ndarray:
         return column.is_in(values.filter(chosen).implode()).fill_null(False).to_numpy()
 
     sheet.fault(
-        among(~words.is_in(TRUE + FALSE)),
+        among(~words.is_in(TRUE + _FALSE)),
         lambda row: f"{sheet.header(role)} is {shown_cell(column[row])}. Give true or false.",
     )
     return among(words.is_in(TRUE))

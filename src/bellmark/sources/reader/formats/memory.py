@@ -68,7 +68,7 @@ def _columns(source: Any, score: Score) -> list[tuple[Any, Any]]:
     if isinstance(source, np.ndarray) and source.ndim == 2:
         return list(enumerate(source.T))
     if isinstance(source, list | tuple):
-        rows = [row._asdict() if hasattr(row, "_asdict") else row for row in source]
+        rows = list(map(_as_record, source))
         if not all(isinstance(row, Mapping) for row in rows):
             return list(enumerate(zip(*source, strict=True)))
         headers = dict.fromkeys(header for row in rows for header in row)
@@ -77,6 +77,12 @@ def _columns(source: Any, score: Score) -> list[tuple[Any, Any]]:
         raise TypeError("it is None" if source is None else "it is an open file")
     table = source.collect() if isinstance(source, pl.LazyFrame) else pl.DataFrame(source)
     return [(column.name, column) for column in table]
+
+
+def _as_record(row: Any) -> Any:
+    if hasattr(row, "__dataclass_fields__"):
+        return {name: getattr(row, name) for name in row.__dataclass_fields__}
+    return row._asdict() if hasattr(row, "_asdict") else row
 
 
 def _outcome_rows(source: Any) -> list[dict[str, Any]]:
@@ -182,7 +188,7 @@ def _series(values: Any) -> tuple[pl.Series, bool]:
 
 def _from_objects(values: list[Any]) -> tuple[pl.Series, bool]:
     kinds = set(map(type, values)) - {type(None)}
-    if len(kinds) > 1 or any(issubclass(kind, datetime) for kind in kinds):
+    if len(kinds) > 1 or any(issubclass(kind, datetime | np.ndarray) for kind in kinds):
         values = list(map(_plain, values))
         kinds = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, Fraction) for kind in kinds):
@@ -205,7 +211,7 @@ def _plain(value: Any) -> Any:
         return None
     if isinstance(value, datetime) and value.tzinfo:
         return value.astimezone(UTC).replace(tzinfo=None)
-    return value.item() if isinstance(value, np.number) else value
+    return value.item() if isinstance(value, np.number | np.ndarray) and not value.ndim else value
 
 
 def to_json(label: Any) -> str:
