@@ -208,6 +208,18 @@ def test_actions_have_the_type_of_their_space(space):
     assert bm.simulate(wrap(env), steps=5).reward.min() == 1
 
 
+def test_the_time_limit_returns_when_the_horizon_goes():
+    problem = wrap("MountainCar-v0", horizon=300).replace(horizon=None, discount=1)
+    assert bm.evaluate(problem, lambda state: 1, episodes=2).start_value == -200
+
+
+def test_actions_may_be_a_tuple_and_a_reward_an_array_of_one():
+    env = edited(Shop(), action_space=spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)]))
+    env.step = lambda action: (0, np.array([action[1] - action[0]]), True, False, {})
+    run = bm.learn(wrap(env), steps=500)
+    assert (run.action(0), run.value(0)) == ((0, 2), pytest.approx(2))
+
+
 PAIRS, BOTH = spaces.MultiDiscrete([2, 3]), [(0, 0), (0, 2), (1, 0), (1, 2)]
 
 

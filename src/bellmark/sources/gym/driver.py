@@ -220,6 +220,8 @@ class Driver:
                 f"The environment's step gave {brief(result)}. It must give "
                 "(observation, reward, terminated, truncated, info)."
             ) from None
+        if isinstance(reward, np.ndarray) and reward.size == 1:
+            reward = reward.item()
         return self._observe(observation, info, terminated), reward, terminated, truncated
 
     def _observe(self, observation: Any, info: Any, ended: Any = False) -> Any:

@@ -55,7 +55,11 @@ class GymSimulator(Simulator):
 
     def replace(self, **changes: Unpack[Settings]) -> Self:
         capped = self.capped or bool(changes.get("max_steps") or changes.get("horizon"))
-        return dataclasses.replace(super().replace(**changes), capped=capped).fork()
+        new = dataclasses.replace(super().replace(**changes), capped=capped)
+        if self.objective.horizon and not (new.objective.horizon or new.max_steps):
+            limit = self.driver.environment.time_limit  # it had given way to the horizon
+            new = dataclasses.replace(new, capped=False, max_steps=limit)
+        return new.fork()
 
     def fork(self, spare: bool = False) -> Self:
         environment = self.driver.environment

@@ -57,9 +57,12 @@ def action_parts(space: Space) -> list[range]:
         return list(map(range, space.start, space.start + space.nvec))
     if isinstance(space, spaces.MultiBinary) and len(space.shape) == 1:
         return [range(2)] * space.shape[0]
+    if isinstance(space, spaces.Tuple) and all(isinstance(x, spaces.Discrete) for x in space):
+        return [action_parts(part)[0] for part in space]
     raise ModelError(
-        f"The actions are {space}, but Bellmark needs discrete ones, in one dimension. "
-        "For a Box, wrap the environment in gymnasium.wrappers.DiscretizeAction."
+        f"The actions are {space}, but Bellmark needs discrete ones: a Discrete, a Tuple of them, "
+        "or a MultiDiscrete or MultiBinary in one dimension. For a Box, wrap the environment in "
+        "gymnasium.wrappers.DiscretizeAction."
     )
 
 
