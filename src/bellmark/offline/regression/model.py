@@ -25,6 +25,8 @@ from bellmark.offline.terms.smooth import Dictionary
 from bellmark.offline.terms.trees import flag
 
 _MOST_ROWS = 300_000
+_ROWS_A_WEIGHT, _MOST_WEIGHTS = 300, 130
+"""The rows that it takes for each further feature of the occupancy, and the most features."""
 _MOST_UNTRIED = 0.05
 """The share of its steps in which a policy may do what was never tried, and still be judged."""
 _CONVINCING = 2.5
@@ -151,14 +153,25 @@ class RegressionModel:
 
     @cached_property
     def _occupancy(self) -> tuple[LoggedSteps, Occupancy]:
-        """It has more terms than the values, so as to balance what those have missed."""
-        columns, make, clock = list(self.importance)[:6], self._dictionary, self._coding.clock
+        """It has more terms than the values, so as to balance what those have missed.
+
+        The more rows, the more terms, since a smaller bias then matters.
+        """
+        columns, make = (
+            [at for at in self.importance if at != self._coding.clock][:6],
+            self._dictionary,
+        )
+        rows, pairs = self.steps.sample(MOST_ROWS_AHEAD), list(combinations(sorted(columns[:4]), 2))
         terms = [term for each in self.found for term in each.design.terms]
         terms += [term for at in columns for term in make.smooth(at)]
-        for pair in combinations(sorted(columns[:4]), 2):
-            terms += make.products(*pair)[:1]
-        terms = [term for term in dict.fromkeys(terms) if clock not in term.columns]
-        rows = self.steps.sample(MOST_ROWS_AHEAD)
+        terms += [term for pair in pairs for term in make.products(*pair)[:1]]
+        terms = [term for term in dict.fromkeys(terms) if self._coding.clock not in term.columns]
+        finer = [term for pair in pairs for term in make.products(*pair)[1:]]
+        finer += [*make.tensors(columns[:3]), *(t for at in columns for t in make.smooth(at, True))]
+        room = min(len(rows) / self._coding.stages / _ROWS_A_WEIGHT, _MOST_WEIGHTS)
+        for term in finer:
+            if term not in terms and sum(each.width for each in (*terms, term)) <= room:
+                terms.append(term)
         return rows, Occupancy(terms, self.cases, rows, self._weights(rows))
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import permutations
 
 import numpy as np
 
@@ -41,3 +42,13 @@ class Dictionary:
         bends = [self.columns[at].curves[:, 1:3] for at in (first, second)]
         pairs = [(lines[0], lines[1]), (lines[0], bends[1]), (bends[0], lines[1])]
         return [ModelTerm("product", (first, second), p) for p in pairs if p[0].size and p[1].size]
+
+    def tensors(self, columns: Sequence[int]) -> list[ModelTerm]:
+        """The product of all the columns' low curves, and of each one's high ones with another."""
+        curves = {at: self.columns[at].curves for at in columns}
+        low = {at: own[:, :3] if own.size else self.leading(at) for at, own in curves.items()}
+        terms = [ModelTerm("product", tuple(low), tuple(low.values()))] * (len(low) > 1)
+        for first, second in permutations(columns, 2):
+            tables = curves[first][:, 3:6], self.leading(second)
+            terms.append(ModelTerm("product", (first, second), tables))
+        return [term for term in terms if term.width]
