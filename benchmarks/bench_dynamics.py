@@ -76,7 +76,7 @@ def family_rows():
 if __name__ == "__main__":
     show_versions("numba", "numpy", "scipy")
     # Bellmark's own kernels are compiled once on a machine.
-    timed(PEERS + "for f in routing(30), perishable(): answer = bm.solve(f.build()).values[0]")
+    timed(PEERS + "for f in routing(30), perishable(4): answer = bm.solve(f.build()).values[0]")
     header = "Lifetime, lead time", "Seconds", "GB", "Peer", "Seconds", "GB", "Target"
     show_table("Perishable stock, proved to 1e-6", header, perishable_rows())
     header = "Family", "Bellmark", "Numba", "Ratio", "3 times"

@@ -110,7 +110,7 @@ def maintenance(parts: int = 7, levels: int = 6) -> Family:
     return _family(step, states, range(parts + 1), shocks, chances, 0.99, move)
 
 
-def pricing(room: int = 300, memories: int = 100) -> Family:
+def pricing(room: int = 120, memories: int = 100) -> Family:
     """Set a price and order stock, for customers who remember what they paid."""
     shoppers = stats.binom(39, 0.5)
     actions = [(order, price) for order in range(0, 110, 10) for price in range(10, 100, 9)]
@@ -134,21 +134,22 @@ def pricing(room: int = 300, memories: int = 100) -> Family:
     return _family(step, states, actions, shoppers, shoppers.pmf(range(40)), 0.99, move)
 
 
-def perishable() -> Family:
+def perishable(life: int = 5) -> Family:
+    aged = 11 ** (life - 1)
+
     @by_hand
     def move(state, order, demand):
-        following, cost, stride = (order * 11 + state[0]) * 11**3, 3.0 * order, 1
-        for part in range(4, 0, -1):
+        following, cost, stride = (order * 11 + state[0]) * aged, 3.0 * order, 1
+        for part in range(life, 0, -1):
             left, demand = max(state[part] - demand, 0), max(demand - state[part], 0)
-            cost += 7 * left if part == 4 else left
-            following, stride = (
-                following + left * stride * (part < 4),
-                stride * (11 if part < 4 else 1),
-            )
+            if part == life:
+                cost += 7 * left
+            else:
+                following, cost, stride = following + left * stride, cost + left, stride * 11
         return following, cost + 5 * demand
 
-    build = partial(bm.problems.perishable_stock, 4, 2)
-    return Family(build, (11,) * 5, 11, np.trim_zeros(DEMAND), 0.99, move)
+    build = partial(bm.problems.perishable_stock, life, 2)
+    return Family(build, (11,) * (life + 1), 11, np.trim_zeros(DEMAND), 0.99, move)
 
 
 def _family(step, states, actions, noise, chances, discount, move) -> Family:

@@ -171,7 +171,7 @@ def _by_cases(path: Path, call: Call) -> Any:
             raise Split(number(each), [member.value for member in call.function])  # type: ignore[var-annotated]
         if (known := number(each)).high - known.low <= 2 * UNROLLED:
             raise Split(known, range(known.low, known.high + 1))
-    made = f"a {call.function.__name__}" if isinstance(call.function, type) else "text"
+    made = call.function.__name__ if isinstance(call.function, type) else "text"
     raise Unsupported(f"makes {made} from a number")
 
 
