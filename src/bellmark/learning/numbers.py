@@ -1,7 +1,8 @@
 """States as features and networks read them, and the policy that goes by their scores."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -47,10 +48,21 @@ def numbers_in(states: Any, space: StateSpace | None, count: int | None = None) 
 def offered_in(available: Actions | Choices, state: Any) -> tuple[Any, ...]:
     """With `Choices`, a state that is like those listed, but not among them, has every action."""
     if not isinstance(available, Choices):
-        return actions_in(available, state)
+        return _unmasked(actions_in(available, state), state)
     if state not in available.states and available.states.could_hold(state):
         return tuple(available.actions)
     return available.available(state)
+
+
+def _unmasked(actions: tuple[Any, ...], state: Any) -> tuple[Any, ...]:
+    """An observation may hold its own mask. No score was learned for what that forbids."""
+    is_pairs = type(state) is tuple and all(type(x) is tuple and len(x) == 2 for x in state)
+    parts = state.items() if isinstance(state, Mapping) else state if is_pairs else ()
+    for name, flags in parts:
+        is_mask = isinstance(name, str) and name == "action_mask"
+        if is_mask and len(flags) == len(actions) and all(type(x) is int for x in actions):
+            return tuple(compress(actions, flags))
+    return actions
 
 
 def _allowed_in(
@@ -61,11 +73,12 @@ def _allowed_in(
         listed = np.zeros((len(available.states) + 1, len(actions)), np.bool_)
         listed[available.pair_state, available.pair_action] = listed[-1] = True
         return listed[available.states.positions(states)]
-    allowed = np.full((len(states), len(actions)), not callable(available))
-    if callable(available):
+    varies = callable(available) or bool(space and "action_mask" in space.layout.keys)
+    allowed = np.full((len(states), len(actions)), not varies)
+    if varies:
         flags: dict[Sequence[Any], list[bool]] = {}
         for row, state in enumerate(space.each(states) if space else states):
-            if (offered := actions_in(available, state)) not in flags:
+            if (offered := offered_in(available, state)) not in flags:
                 flags[offered] = list(map(set(offered).__contains__, actions))
             allowed[row] = flags[offered]
     return allowed

@@ -77,8 +77,13 @@ class Run(Result):
         """The policy's action in `state`: the best of those that `mask` has a 1 for, if given."""
         return self.policy.action(state, stage, **{} if mask is None else {"mask": mask})
 
-    def value(self, state: Any, stage: int = 0) -> float:
-        """NaN for a state of a table that was never acted in, unless it had an `initial` value."""
+    def value(self, state: Any, stage: int = 0, mask: Any = None) -> float:
+        """NaN for a state of a table that was never acted in, unless it had an `initial` value.
+
+        With a `mask`, it is the value of the best action that is allowed.
+        """
+        if mask is not None and (action := self.action(state, stage, mask)) is not None:
+            return self.q(state, action, stage)
         value = self.estimates.value(state, stage)
         if self._worst is not None and (worst := self._worst[self.states.position(state)]):
             return float(worst)

@@ -287,6 +287,17 @@ def test_a_wrapper_that_renumbers_actions_must_answer_for_the_mask(make):
         assert bm.simulate(wrap(env), steps=9).reward.max() == 1
 
 
+def test_features_keep_to_the_mask_in_an_observation():
+    env = edited(Guarded(), prices=(5.0, -1.0))
+    learner = bm.QLearning(features=bm.features.Tiles())
+    run, seen = bm.learn(wrap(env, discount=1), learner, steps=3000), env.reset()[0]
+    assert (run.action(seen), run.policy.actions([seen, seen])) == (1, [1, 1])
+    assert run.value(seen) == pytest.approx(-1, abs=0.05)
+    plain = edited(Shop(), prices=(5.0, -1.0), info={"action_mask": (0, 1)})
+    run = bm.learn(wrap(plain), learner, steps=300)
+    assert run.value(0, mask=(0, 1)) == pytest.approx(-1, abs=0.05)
+
+
 def test_environments_that_a_function_makes_may_not_share_their_state():
     shared = edited(Shop(), days=5)
 
