@@ -194,3 +194,11 @@ def test_bins_shape_the_advice():
     ]
     assert bm.apply(advice, today())["action"].to_list() == ["wait", "visit"]
     assert advice.action({"risk": 0.2, "age": 70}) == "visit"
+
+
+def test_users_who_keep_their_arm_and_their_columns_are_compared_with_each_other():
+    rng, user = np.random.default_rng(0), np.arange(1200) // 20
+    rows = {"episode": user, "age": rng.normal(size=60)[user], "action": user % 2}
+    rows |= {"reward": 2 * (user % 2) + rng.normal(size=60)[user] + rng.normal(size=1200)}
+    advice = bm.recommend(bm.from_log(rows, columns={"state": "age"}, horizon=1))
+    assert (advice.overlap, advice.improvement.low > 0) == (1, True)

@@ -14,8 +14,8 @@ from bellmark.offline.logged.endings import step_numbers
 from bellmark.offline.logged.steps import UNKNOWN, LoggedSteps
 
 _MOST_STAGED_ROWS = 10_000_000
-_RECURRING = 10
-"""The rows that a state has, on average, in a log whose states recur."""
+_RECURRING, _SIGHTINGS = 10, 3
+"""The rows and the clusters that a state has, on average, in a log whose states recur."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,10 @@ def with_inferred_offers(steps: LoggedSteps, situations: Situations) -> Situatio
     """Where states recur, and lack actions more often than by chance, those may not be on offer."""
     rows = np.bincount(steps.state, minlength=steps.states)
     if situations.offered is not None or _RECURRING * np.count_nonzero(rows) > len(steps):
+        return situations
+    # One user's many rows are one sighting of a state.
+    sightings = np.unique(steps.state.astype(np.int64) * len(steps) + steps.cluster)
+    if _SIGHTINGS * np.count_nonzero(rows) > len(sightings):
         return situations
     offered = np.repeat(rows[:, None] == 0, steps.actions, axis=1)
     offered[steps.state, steps.action] = True
