@@ -1,6 +1,6 @@
 """States as features and networks read them, and the policy that goes by their scores."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any
@@ -84,7 +84,7 @@ def _allowed_in(
     return allowed
 
 
-class ScoringPolicy(Policy):
+class ScoringPolicy(Policy, ABC):
     """Takes the available action that scores highest. Subclasses give `preferences` too."""
 
     @abstractmethod
