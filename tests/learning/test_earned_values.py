@@ -13,7 +13,8 @@ def each_of(*learners, common):
     """Each learner compiles for seconds."""
     rare = pytest.mark.exhaustive
     return [
-        pytest.param(x, id=repr(x), marks=[rare] * (n >= common)) for n, x in enumerate(learners)
+        pytest.param(x, id=f"{n}-{type(x).__name__}", marks=[rare] * (n >= common))
+        for n, x in enumerate(learners)
     ]
 
 
