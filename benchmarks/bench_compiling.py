@@ -15,8 +15,8 @@ from scipy.stats import gamma
 import bellmark as bm
 from bellmark._jit import lean_kernel
 from bellmark.base.random import seeded
-from bellmark.model.layout import state_type
 from bellmark.sources.dynamics.noise import Noise
+from bellmark.states.layout import state_type
 from benchmarks import modellers, modellers_held_back
 from benchmarks.harness import seconds, show_table, show_versions, verdict
 from benchmarks.numba_route import jitted

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import bellmark as bm
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.rules.offers import Menu, Offers
 from benchmarks.harness import show_table, show_versions, verdict
 from benchmarks.rule_models import LARGE, SMALL, ferry

@@ -7,7 +7,7 @@ import numpy as np
 
 import bellmark as bm
 from bellmark import problems
-from bellmark.model.policy import uniform_policy
+from bellmark.model.policies.table import uniform_policy
 
 
 def rescaled(mdp: bm.MDP, scale: float = 1.0, shift: float = 0.0) -> bm.MDP:

@@ -9,12 +9,12 @@ import numpy as np
 
 import bellmark as bm
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
 from bellmark.model.log import number_keys
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.offline.logged.steps import LoggedSteps
 from bellmark.offline.table.empirical import EmpiricalModel
 from bellmark.planning.evaluation import evaluate_exactly
+from bellmark.states.labels import Labels
 
 SIZES = (30, 100, 300, 1_000, 3_000, 10_000, 30_000)
 GOOD, POOR = ("near-best", "softmax", "expert"), ("uniform", "habit", "haphazard")

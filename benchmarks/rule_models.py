@@ -7,7 +7,7 @@ from scipy import stats
 
 import bellmark as bm
 from bellmark.model.build import build_mdp, group_rows
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 
 
 def box(parts, actions, events, step, **settings) -> bm.MDP:

@@ -5,7 +5,7 @@ from .base.errors import ModelError as ModelError
 from .base.interval import Interval as Interval
 from .model.log import Log as Log
 from .model.mdp import MDP as MDP
-from .model.policy import Policy as Policy
+from .model.policies.policy import Policy as Policy
 from .model.simulator import Simulator as Simulator
 from .sources.arrays import from_arrays as from_arrays
 from .sources.grid import from_grid as from_grid

@@ -15,8 +15,8 @@ from bellmark.environments import following, rollout
 from bellmark.learning.neural import play
 from bellmark.learning.tabular import growing
 from bellmark.model.dynamics import CompiledSimulator, Dynamics, Engine
-from bellmark.model.labels import Labels
-from bellmark.model.states import StateSpace
+from bellmark.states.labels import Labels
+from bellmark.states.space import StateSpace
 
 WALK, JUMP = range(2)
 

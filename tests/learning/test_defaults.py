@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bellmark as bm
-from bellmark.model.policy import uniform_policy
+from bellmark.model.policies.table import uniform_policy
 
 HARD = {
     "lake": lambda: bm.from_gymnasium("FrozenLake8x8-v1", discount=0.99),

@@ -4,7 +4,7 @@ from studies_support import TEXTBOOK
 
 import bellmark as bm
 from bellmark.learning.running.start_values import start_values
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
 
 
 def tangle(seed, discount):

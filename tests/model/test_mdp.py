@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import bellmark as bm
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 
 
 def two_states(row=(0.5, 0.5), reward=1.0, **settings):

@@ -5,8 +5,8 @@ import pytest
 
 import bellmark as bm
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
+from bellmark.states.labels import Labels
 
 
 def test_a_stochastic_policy_is_drawn_by_its_probabilities():

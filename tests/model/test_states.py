@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 import bellmark as bm
-from bellmark.model.frames import frame
-from bellmark.model.labels import Labels, hashable
-from bellmark.model.states import StateSpace
+from bellmark.states.frames import frame
+from bellmark.states.labels import Labels, hashable
+from bellmark.states.space import StateSpace
 
 Shop = namedtuple("Shop", "stock tier")
 COLUMNS = {"risk": [0.5, None, -2.0], "visits": [3, 4, None], "home town": ["b", None, "a"]}

@@ -5,9 +5,9 @@ import pytest
 
 import bellmark as bm
 from bellmark.model.build import build_mdp, group_rows
-from bellmark.model.labels import Labels
 from bellmark.planning.table import table_of
 from bellmark.planning.table_operator import TableOperator
+from bellmark.states.labels import Labels
 
 STATES, ACTIONS = 150, 6
 

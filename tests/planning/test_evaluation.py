@@ -7,7 +7,7 @@ import pytest
 from planning.naive import model
 
 import bellmark as bm
-from bellmark.model.policy import uniform_policy
+from bellmark.model.policies.table import uniform_policy
 from bellmark.planning.evaluation import evaluate_exactly
 
 FORK = {

@@ -8,7 +8,7 @@ from scipy.sparse.linalg import spsolve
 
 import bellmark as bm
 from bellmark.model import transitions
-from bellmark.model.policy import uniform_policy
+from bellmark.model.policies.table import uniform_policy
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.induced_chain import induced_chain
 from bellmark.planning.linalg import iterative

@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pytest
 
-from bellmark.model.parts import Part
 from bellmark.rules import tree as trees
 from bellmark.rules.offers import Menu, Offers
 from bellmark.rules.sentences import Wording
+from bellmark.states.parts import Part
 
 PARTS = [
     Part("x", "integer", 0, 6),

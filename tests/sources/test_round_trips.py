@@ -10,8 +10,8 @@ import pytest
 
 import bellmark as bm
 from bellmark.model.build import group_rows
-from bellmark.model.labels import Labels
 from bellmark.sources.reader import values
+from bellmark.states.labels import Labels
 
 FORMATS = ["csv", "tsv", "xlsx", "parquet", "json"]
 TEXTS = [

@@ -18,7 +18,7 @@ from bellmark.learning.linear.estimates import SetEstimates
 from bellmark.learning.neural.estimates import NetworkPolicy
 from bellmark.learning.neural.inputs import inputs_for
 from bellmark.learning.neural.network import Numbers, Shape
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 
 ALONE = """
 import pickle, runpy, sys

@@ -11,7 +11,7 @@ import pytest
 import bellmark as bm
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.linear.feature_set import FeatureSet
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 from bellmark.storage.archive import VERSION, write_archive
 from bellmark.storage.migrations.records import MIGRATIONS, Record, from_format
 from bellmark.storage.schema import SCHEMA, maker_of, tag_of

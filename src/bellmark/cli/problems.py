@@ -106,7 +106,8 @@ def state_named(text: str, problem: Any) -> Any:
 
 def open_policy(text: str, problem: Any, source: Source, code: Code | None = None) -> Any:
     """`best`, `random`, `always:ACTION`, a table or saved file, or `file.py:name`."""
-    from bellmark.model.policy import as_policy, uniform_policy
+    from bellmark.model.policies.forms import as_policy
+    from bellmark.model.policies.table import uniform_policy
 
     if is_file(text):
         saved = with_code(text, code or {}, problem, same_objective=False)

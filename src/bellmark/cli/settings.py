@@ -131,8 +131,8 @@ def label_named(text: str, known: Any) -> Any:
     """The label that `text` spells: `007` as it stands, `7` a number, `worn,3` a tuple, and
     `age=3,due=5` a named one.
     """
-    from bellmark.model.labels import hashable
-    from bellmark.model.layout import state_type
+    from bellmark.states.labels import hashable
+    from bellmark.states.layout import state_type
 
     value = literal(text)
     parts = split(text[1:-1] if text[:1] + text[-1:] == "()" else text)

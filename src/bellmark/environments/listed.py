@@ -9,7 +9,7 @@ import numpy as np
 from bellmark._jit import record, wide
 from bellmark.environments.protocol import Adapter
 from bellmark.model.choices import Choices
-from bellmark.model.states import StateSpace
+from bellmark.states.space import StateSpace
 
 
 @record

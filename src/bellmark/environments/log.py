@@ -12,10 +12,10 @@ from bellmark.base.random import Random
 from bellmark.environments.listed import Listed, ListedAdapter
 from bellmark.environments.protocol import NONE, UNLIMITED, Step
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
 from bellmark.model.log import Log
 from bellmark.model.objective import Settings
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
+from bellmark.states.labels import Labels
 
 _ROW = struct(
     reward=np.float64,

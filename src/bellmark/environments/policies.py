@@ -13,7 +13,8 @@ from bellmark.base.random import Random
 from bellmark.environments.numbering import Numbering, numbered
 from bellmark.environments.protocol import NONE, Adapter, Environment
 from bellmark.environments.simulator import SimulatorAdapter
-from bellmark.model.policy import NeverMet, Policy, TablePolicy
+from bellmark.model.policies.policy import NeverMet, Policy
+from bellmark.model.policies.table import TablePolicy
 
 
 class Chooser(Protocol):

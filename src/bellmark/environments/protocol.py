@@ -7,9 +7,10 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from bellmark.base.random import Random
+from bellmark.model.actions import Actions
 from bellmark.model.choices import Choices
-from bellmark.model.policy import Actions, Policy
-from bellmark.model.states import StateSpace
+from bellmark.model.policies.policy import Policy
+from bellmark.states.space import StateSpace
 
 NONE = -1
 """In place of a state or a pair."""

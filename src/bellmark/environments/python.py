@@ -20,8 +20,8 @@ from bellmark.environments.simulator import (
     SimulatorAdapter,
     allowed,
 )
-from bellmark.model.labels import Labels, as_label, detached, hashable
 from bellmark.model.simulator import Simulator
+from bellmark.states.labels import Labels, as_label, detached, hashable
 
 _FIRST_ACTION_ROOM = 4
 _MOST_OFFERS_KEPT = 10_000

@@ -15,12 +15,12 @@ from bellmark.environments.following import SLICE, Trajectory
 from bellmark.environments.numbering import number_next, numbered
 from bellmark.environments.policies import chooser_for
 from bellmark.environments.protocol import UNLIMITED, Environment, Step
-from bellmark.model.labels import Labels, hashable
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings
-from bellmark.model.policy import PolicyLike, as_policy
+from bellmark.model.policies.forms import PolicyLike, as_policy
 from bellmark.model.simulator import Simulator
+from bellmark.states.labels import Labels, hashable
 
 MAX_ROWS = 100_000_000
 _ROW = struct(

@@ -12,9 +12,9 @@ from bellmark.base.errors import ModelError
 from bellmark.base.random import Random
 from bellmark.environments.protocol import NONE, Adapter, Step
 from bellmark.model.dynamics import Engine
-from bellmark.model.labels import Labels, detached
 from bellmark.model.simulator import Simulator
-from bellmark.model.states import StateSpace
+from bellmark.states.labels import Labels, detached
+from bellmark.states.space import StateSpace
 
 COPY, PAIR, REWARD, TRUNCATED, _HELD_UP = range(5)
 _MOST_EMPTY_STARTS = 10_000

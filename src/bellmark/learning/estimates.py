@@ -11,9 +11,10 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
-from bellmark.model.policy import Policy, TablePolicy, stage_row
+from bellmark.model.policies.policy import Policy, stage_row
+from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import ResultTable, View
+from bellmark.states.labels import Labels
 
 
 class Estimates(ABC):

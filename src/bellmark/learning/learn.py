@@ -21,7 +21,9 @@ from bellmark.learning.running.identity import checkpoint_of
 from bellmark.learning.running.training import NOTHING, Training
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import Policy, PolicyLike, TablePolicy, as_policy
+from bellmark.model.policies.forms import PolicyLike, as_policy
+from bellmark.model.policies.policy import Policy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.storage.checkpoint import Checkpoint
 from bellmark.storage.fingerprints import alike
 

@@ -10,7 +10,7 @@ from bellmark.environments.protocol import UNLIMITED
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.explain import Trace
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import Policy
+from bellmark.model.policies.policy import Policy
 from bellmark.model.simulator import Simulator
 
 

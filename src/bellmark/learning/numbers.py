@@ -9,11 +9,12 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
+from bellmark.model.actions import Actions, actions_in
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
-from bellmark.model.parts import Part
-from bellmark.model.policy import Actions, Policy, actions_in
-from bellmark.model.states import StateSpace
+from bellmark.model.policies.policy import Policy
+from bellmark.states.labels import Labels
+from bellmark.states.parts import Part
+from bellmark.states.space import StateSpace
 
 LARGEST = 1e30
 

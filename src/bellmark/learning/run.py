@@ -17,11 +17,11 @@ from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.learning.running.curve import Curve, earned_measure
 from bellmark.learning.running.grading import GRADES, Grader
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
 from bellmark.model.log import Log
-from bellmark.model.policy import Policy, stage_row
+from bellmark.model.policies.policy import Policy, stage_row
 from bellmark.model.result import Chart, Description, Result, ResultTable, View, labelled
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
+from bellmark.states.labels import Labels
 
 _MET = 2000  # steps that show which states a policy meets
 

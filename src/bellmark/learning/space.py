@@ -16,7 +16,7 @@ from bellmark.learning.exploration.following import Bystander, Follower
 from bellmark.learning.learner import Job, Problem
 from bellmark.learning.loop import Unwatched
 from bellmark.learning.restarts import restart_after
-from bellmark.model.policy import Policy
+from bellmark.model.policies.policy import Policy
 
 
 class Space(ABC):

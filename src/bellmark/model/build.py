@@ -13,9 +13,9 @@ from bellmark.model.choices import Choices, offsets
 from bellmark.model.digest import Digest
 from bellmark.model.endings import require_decisions, slips
 from bellmark.model.grid import Grid
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, ROUNDING, Transitions, final_value_array, start_probabilities
 from bellmark.model.objective import Objective, Settings, time_limit
+from bellmark.states.labels import Labels
 
 Locate = Callable[[int], str]
 """Says where the outcome with a given number came from, as in "machine.csv, row 12"."""

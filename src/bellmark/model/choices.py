@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ModelError
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 
 
 @dataclass(frozen=True, eq=False)

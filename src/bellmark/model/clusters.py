@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 
 _BLOCKS = 20
 """The fewest blocks that a long stream is cut into."""

@@ -10,11 +10,11 @@ import numpy as np
 from bellmark._jit import lean_kernel, record
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.random import Random
-from bellmark.model.labels import Labels
-from bellmark.model.layout import state_type
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.simulator import Simulator
-from bellmark.model.states import StateSpace
+from bellmark.states.labels import Labels
+from bellmark.states.layout import state_type
+from bellmark.states.space import StateSpace
 
 
 @record

@@ -12,11 +12,11 @@ from bellmark.base.errors import ModelError, check_count, check_number
 from bellmark.base.messages import Remedy
 from bellmark.model.choices import Choices, freeze
 from bellmark.model.clusters import find_clusters
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import start_probabilities
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.result import Description, Result, ResultTable
-from bellmark.model.states import StateSpace
+from bellmark.states.labels import Labels
+from bellmark.states.space import StateSpace
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,6 @@ from bellmark.model.choices import Choices, freeze
 from bellmark.model.digest import Digest
 from bellmark.model.endings import require_long_run
 from bellmark.model.grid import Grid
-from bellmark.model.labels import Labels
 from bellmark.model.objective import Objective, Settings, time_limit
 from bellmark.model.result import (
     Chart,
@@ -26,8 +25,9 @@ from bellmark.model.result import (
     View,
     are_integers,
 )
-from bellmark.model.states import StateSpace
 from bellmark.model.transitions import Transitions, safe_pairs
+from bellmark.states.labels import Labels
+from bellmark.states.space import StateSpace
 
 ROUNDING = 1.0001e-4
 """Probabilities that sum to within this of 1 are taken as rounded, and rescaled."""

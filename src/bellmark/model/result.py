@@ -11,9 +11,9 @@ from bellmark.base import words
 from bellmark.base.charts import Comparison, Lines, Ranges
 from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices
-from bellmark.model.frames import frame
 from bellmark.model.grid import Grid
-from bellmark.model.labels import Labels
+from bellmark.states.frames import frame
+from bellmark.states.labels import Labels
 
 if TYPE_CHECKING:
     import polars as pl

@@ -10,11 +10,12 @@ from typing import Any, ClassVar, Self, Unpack
 import numpy as np
 
 from bellmark.base.errors import ModelError, brief
-from bellmark.model.labels import as_label, detached
+from bellmark.model.actions import Actions, actions_in
 from bellmark.model.objective import Objective, Settings, time_limit
-from bellmark.model.policy import Actions, Policy, actions_in
+from bellmark.model.policies.policy import Policy
 from bellmark.model.result import Description, Result
-from bellmark.model.states import StateSpace, checked_names
+from bellmark.states.labels import as_label, detached
+from bellmark.states.space import StateSpace, checked_names
 
 Reset = Callable[[np.random.Generator], Any]
 Step = Callable[[Any, Any, np.random.Generator], tuple[Any, ...]]

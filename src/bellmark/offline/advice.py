@@ -9,15 +9,16 @@ import numpy as np
 
 from bellmark.base.interval import Interval
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
 from bellmark.model.log import Log
-from bellmark.model.policy import Policy, TablePolicy, stage_row
+from bellmark.model.policies.policy import Policy, stage_row
+from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Chart, Description, Result, ResultTable, View
 from bellmark.offline.familiarity import Familiarity
 from bellmark.offline.model import KEEP
 from bellmark.offline.regression.policy import RegressionPolicy
 from bellmark.offline.report.cases import KEEP_PRACTICE, AdvisedCases, part_names
 from bellmark.offline.report.summary import Briefing
+from bellmark.states.labels import Labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,16 +6,18 @@ import numpy as np
 import polars as pl
 
 from bellmark.base.errors import ModelError
-from bellmark.model.bins import BinnedLabels
-from bellmark.model.frames import frame
-from bellmark.model.labels import Labels
-from bellmark.model.policy import NoAction, Policy, PolicyLike, TablePolicy, as_policy
+from bellmark.model.policies.forms import PolicyLike, as_policy
+from bellmark.model.policies.policy import NoAction, Policy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import labelled
-from bellmark.model.states import StateSpace
 from bellmark.offline.advice import Advice
 from bellmark.offline.regression.policy import RegressionPolicy
 from bellmark.sources.cases import Cases, read_cases
 from bellmark.sources.reader.columns import Columns
+from bellmark.states.bins import BinnedLabels
+from bellmark.states.frames import frame
+from bellmark.states.labels import Labels
+from bellmark.states.space import StateSpace
 
 
 def apply(

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.offline.estimator import Estimator
 from bellmark.offline.familiarity import Familiarity
 from bellmark.offline.model import KEEP, Changes, Model, TargetPolicy, one_action_each

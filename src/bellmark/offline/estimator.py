@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 
 from bellmark.base.errors import ModelError
-from bellmark.model.bins import BinnedLabels
 from bellmark.model.log import Log
 from bellmark.offline.choice import is_table_sized, stage_matters, table_adds
 from bellmark.offline.logged.endings import step_numbers
@@ -21,6 +20,7 @@ from bellmark.offline.regression.cases import Coding
 from bellmark.offline.regression.model import RegressionModel
 from bellmark.offline.table.model import TableModel
 from bellmark.offline.terms.smooth import Dictionary
+from bellmark.states.bins import BinnedLabels
 
 _MOST_ACTIONS = 100
 """Beyond this, only a table is tried."""

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.parts import UNKNOWN
-from bellmark.model.states import StateSpace
+from bellmark.states.parts import UNKNOWN
+from bellmark.states.space import StateSpace
 
 _MARGIN = 0.1
 """The share of its logged range by which a number may lie outside it."""

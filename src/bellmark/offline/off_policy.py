@@ -10,7 +10,8 @@ from bellmark.base.interval import Interval
 from bellmark.base.messages import Remedy
 from bellmark.base.progress import progress
 from bellmark.model.log import Log
-from bellmark.model.policy import Policy, as_policy
+from bellmark.model.policies.forms import as_policy
+from bellmark.model.policies.policy import Policy
 from bellmark.model.result import Description, ResultTable
 from bellmark.offline.estimator import Estimator
 from bellmark.offline.judge import Scores, score, score_policy, signed

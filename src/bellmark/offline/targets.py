@@ -8,13 +8,15 @@ from scipy import sparse
 
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.model.frames import frame
-from bellmark.model.labels import Labels
-from bellmark.model.policy import FallbackPolicy, Policy, TablePolicy, as_policy
+from bellmark.model.policies.forms import as_policy
+from bellmark.model.policies.policy import FallbackPolicy, Policy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.offline.advice import Advice
 from bellmark.offline.estimator import Estimator
 from bellmark.offline.model import KEEP, TargetPolicy
 from bellmark.offline.regression.policy import RegressionPolicy
+from bellmark.states.frames import frame
+from bellmark.states.labels import Labels
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Rows, actions and probabilities. An action is a position among the log's, or -1 if unknown."""

@@ -18,7 +18,7 @@ from bellmark.base.messages import Remedy
 from bellmark.environments.simulate import simulate
 from bellmark.model.grid import DIRECTIONS
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import Policy
+from bellmark.model.policies.policy import Policy
 from bellmark.model.result import View
 from bellmark.output.colours import INK, ink_on
 from bellmark.output.maps import END, Board, scale_of

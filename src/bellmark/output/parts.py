@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bellmark.model.frames import part_headers
-from bellmark.model.labels import Labels
 from bellmark.model.result import ResultTable
+from bellmark.states.frames import part_headers
+from bellmark.states.labels import Labels
 
 _PREFIXES = {"state": "", "next_state": "next_"}
 

@@ -13,7 +13,8 @@ from bellmark.base.errors import BellmarkError, ModelError, counted
 from bellmark.base.interval import Interval
 from bellmark.base.messages import Remedy
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import Policy, PolicyLike, as_policy
+from bellmark.model.policies.forms import PolicyLike, as_policy
+from bellmark.model.policies.policy import Policy
 from bellmark.model.result import Chart, Description, Result, ResultTable, View
 from bellmark.planning.explain import Sweep, sweeps
 from bellmark.planning.induced_chain import StageWeights, expected_sums, induced_chain

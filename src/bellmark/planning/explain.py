@@ -7,7 +7,7 @@ import numpy as np
 
 from bellmark.base import words
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import ResultTable, View
 from bellmark.planning.table import ModelTable, chosen, for_user
 

@@ -8,7 +8,8 @@ import numpy as np
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Message, Remedy
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import Policy, TablePolicy
+from bellmark.model.policies.policy import Policy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.planning.graph import can_reach, closed_classes
 from bellmark.planning.linalg.equations import Equations
 from bellmark.planning.linalg.long_run import LongRun

@@ -11,7 +11,7 @@ from bellmark.base import words
 from bellmark.base.errors import check_count
 from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Chart, Decisions, Description, Result, ResultTable, View
 from bellmark.planning.explain import Sweep, sweeps, working
 from bellmark.planning.table import table_of

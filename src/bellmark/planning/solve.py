@@ -11,7 +11,7 @@ from bellmark.base.interrupts import Interrupted
 from bellmark.base.messages import Message, Remedy
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP, per_state
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.model.simulator import Simulator
 from bellmark.planning.bellman import Answer
 from bellmark.planning.explain import sweeps

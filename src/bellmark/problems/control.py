@@ -12,10 +12,10 @@ import numpy as np
 from bellmark._jit import inline, record
 from bellmark.base.random import Random
 from bellmark.model.dynamics import CompiledSimulator, Dynamics, Engine, named_label
-from bellmark.model.labels import Labels
 from bellmark.model.objective import Settings, with_defaults
-from bellmark.model.parts import Part
-from bellmark.model.states import StateSpace
+from bellmark.states.labels import Labels
+from bellmark.states.parts import Part
+from bellmark.states.space import StateSpace
 
 GRAVITY = 9.8
 TRACK_END, FALLEN = 2.4, math.radians(12)

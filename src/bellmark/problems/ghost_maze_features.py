@@ -13,8 +13,6 @@ from bellmark.environments.protocol import Adapter
 from bellmark.learning.linear.feature_set import FeatureSet, active_features
 from bellmark.learning.linear.slots import Slots
 from bellmark.model.grid import DIRECTIONS
-from bellmark.model.labels import Labels
-from bellmark.model.states import StateSpace
 from bellmark.problems.ghost_maze_forecast import FAR, Forecast, Walk, new_forecast, new_walk
 from bellmark.problems.ghost_maze_rules import (
     CELL,
@@ -28,6 +26,8 @@ from bellmark.problems.ghost_maze_rules import (
     Maze,
     MazeRules,
 )
+from bellmark.states.labels import Labels
+from bellmark.states.space import StateSpace
 
 NAMES = (
     # What the state is worth, whichever move is made.

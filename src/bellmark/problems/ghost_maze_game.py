@@ -11,11 +11,11 @@ from bellmark.base.errors import check_number
 from bellmark.base.files import PathLike
 from bellmark.model.dynamics import CompiledSimulator, Engine, named_label
 from bellmark.model.grid import DIRECTIONS
-from bellmark.model.labels import Labels
 from bellmark.model.objective import Settings, with_defaults
 from bellmark.problems.ghost_maze_features import MazeFeatures
 from bellmark.problems.ghost_maze_layouts import read_layout
 from bellmark.problems.ghost_maze_rules import FIRST_GHOST, GHOST_SIZE, PLAYER, Maze
+from bellmark.states.labels import Labels
 
 Point = tuple[int, int]
 """`(x, y)`, with the bottom left corner of the outer wall at `(0, 0)`."""

@@ -18,8 +18,8 @@ from bellmark.base.messages import Remedy
 from bellmark.base.random import Random
 from bellmark.model.choices import freeze
 from bellmark.model.grid import DIRECTIONS
-from bellmark.model.parts import Part
-from bellmark.model.states import StateSpace
+from bellmark.states.parts import Part
+from bellmark.states.space import StateSpace
 
 MOVE, FOOD, WIN, DEATH, GHOST = -1.0, 10.0, 500.0, -500.0, 200.0
 SCARED_MOVES = 40

@@ -8,7 +8,7 @@ import numpy as np
 
 from bellmark.base.words import is_number
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 
 MOST_CODES = 6
 """Up to this many numbers may be codes for actions. More are taken for quantities."""

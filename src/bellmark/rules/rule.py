@@ -11,19 +11,21 @@ from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.base.interval import Interval
 from bellmark.environments.policies import Chooser, compiled_chooser
+from bellmark.model.actions import actions_in
 from bellmark.model.choices import Choices
 from bellmark.model.grid import Grid
-from bellmark.model.labels import Labels, is_hashable
-from bellmark.model.layout import field_names
 from bellmark.model.objective import Objective
-from bellmark.model.parts import UNKNOWN
-from bellmark.model.policy import NoAction, Policy, TablePolicy, actions_in, stage_row
+from bellmark.model.policies.policy import NoAction, Policy, stage_row
+from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Chart, Description, ResultTable, View
-from bellmark.model.states import StateSpace
 from bellmark.rules.compiled import compiled
 from bellmark.rules.offers import Menu, Offers
 from bellmark.rules.sentences import Wording
 from bellmark.rules.tree import STAGE, Tree, parts_used
+from bellmark.states.labels import Labels, is_hashable
+from bellmark.states.layout import field_names
+from bellmark.states.parts import UNKNOWN
+from bellmark.states.space import StateSpace
 
 _MOST_REMEMBERED = 100_000  # answers, which spare a simulator's steps most of their cost
 

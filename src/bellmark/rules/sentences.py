@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from bellmark.base import words
-from bellmark.model.parts import Part
 from bellmark.rules.offers import Menu
 from bellmark.rules.tree import BLANK, Leaf, Term, Test, Tree, nodes, parts_used
+from bellmark.states.parts import Part
 
 Condition = tuple[Test, bool]
 """A test, and its answer."""

@@ -5,7 +5,7 @@ from typing import Any
 from bellmark.base.errors import ModelError, brief, check_count
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import as_policy
+from bellmark.model.policies.forms import as_policy
 from bellmark.model.simulator import Simulator
 from bellmark.rules.rule import Rule
 

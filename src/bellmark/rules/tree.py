@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark.model.parts import Part
+from bellmark.states.parts import Part
 
 STAGE = Part("stage", "integer", 0)
 BLANK = -2

@@ -11,12 +11,12 @@ from bellmark.base.messages import Remedy, Setting
 from bellmark.model.build import build_mdp, group_rows
 from bellmark.model.choices import Choices
 from bellmark.model.digest import Digest
-from bellmark.model.labels import Labels, as_label
 from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Objective, Settings
 from bellmark.sources.exits import add_exits
 from bellmark.sources.labelled import by_label, has_labels
 from bellmark.sources.packing import pack
+from bellmark.states.labels import Labels, as_label
 
 _FORMS = {0: "(A, S, S)", 1: "(S, A, S)", 2: "(S, S, A)"}
 

@@ -9,14 +9,14 @@ import polars as pl
 
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.model.frames import label_series
-from bellmark.model.labels import Labels
-from bellmark.model.states import StateSpace
 from bellmark.sources.logs.offers import read_offers
 from bellmark.sources.reader.columns import CASES, Columns, header_for, role_of
 from bellmark.sources.reader.loading import open_source, read_sheet
 from bellmark.sources.reader.sheet import Findings, Reading
 from bellmark.sources.reader.states import Column, read_columns
+from bellmark.states.frames import label_series
+from bellmark.states.labels import Labels
+from bellmark.states.space import StateSpace
 
 
 @dataclass(frozen=True)

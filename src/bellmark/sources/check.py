@@ -11,7 +11,6 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.model.endings import slips
-from bellmark.model.labels import Labels
 from bellmark.model.log import Log
 from bellmark.model.objective import Settings, states_objective
 from bellmark.sources.logs.endings import Ends
@@ -26,6 +25,7 @@ from bellmark.sources.reader.sheet import Findings, Reading, is_blank
 from bellmark.sources.reader.states import Bins
 from bellmark.sources.rewards import open_beside
 from bellmark.sources.table import Outcomes, open_table, read_table
+from bellmark.states.labels import Labels
 
 Kind = Literal["table", "log"]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 
 EXIT = "exit"
 """The only action of a terminal state that has a reward of its own."""

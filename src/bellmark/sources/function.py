@@ -11,16 +11,16 @@ from bellmark.base.errors import ModelError, brief, check_count
 from bellmark.base.messages import Remedy
 from bellmark.base.progress import progress
 from bellmark.compiling.obstacles import LONG_JOB, Unsupported, checked_wish
+from bellmark.model.actions import Actions, actions_in, refuse_action_table
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, Transitions, start_probabilities
 from bellmark.model.objective import Objective, Settings
-from bellmark.model.policy import Actions, actions_in, refuse_action_table
 from bellmark.sources.code.checks import refuse_drawing, refuse_number_as_ending, spread
 from bellmark.sources.code.dict_states import DictStates
 from bellmark.sources.code.endings import Terminal
 from bellmark.sources.code.listing import FORM, MAX_OUTCOMES, MAX_STATES, Listing, Outcomes
+from bellmark.states.labels import Labels
 
 # Compiling takes about as long as Python takes to list this many outcomes.
 _WORTH_COMPILING = 150_000

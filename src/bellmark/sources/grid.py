@@ -19,9 +19,9 @@ from bellmark.base.messages import Remedy
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.grid import DIRECTIONS, Grid
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, Transitions
 from bellmark.model.objective import Settings, with_defaults
+from bellmark.states.labels import Labels
 
 Rows = Sequence[str] | Sequence[Sequence[Any]] | np.ndarray
 _Symbols = dict[str, tuple[int, float]]

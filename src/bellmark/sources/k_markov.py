@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Unpack
 
 from bellmark.base.errors import ModelError, brief, check_count
+from bellmark.model.actions import Actions
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings
-from bellmark.model.policy import Actions
 from bellmark.sources.code.listing import MAX_STATES, Outcomes
 from bellmark.sources.function import check_functions, from_function
 

@@ -12,19 +12,19 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices
-from bellmark.model.frames import label_series
-from bellmark.model.labels import Labels, hashable
 from bellmark.model.log import Log, number_keys
 from bellmark.model.mdp import ROUNDING
-from bellmark.model.policy import TablePolicy
-from bellmark.model.policy_arrays import array_table
-from bellmark.model.states import StateSpace
+from bellmark.model.policies.forms import array_table
+from bellmark.model.policies.table import TablePolicy
 from bellmark.sources.reader.columns import POLICY, Columns, header_for, plain, role_of
 from bellmark.sources.reader.loading import open_source, read_sheet
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet
 from bellmark.sources.reader.spelling import folded, match_labels, respelled
 from bellmark.sources.reader.states import read_labels, read_states
 from bellmark.sources.reader.values import numbers, spread
+from bellmark.states.frames import label_series
+from bellmark.states.labels import Labels, hashable
+from bellmark.states.space import StateSpace
 
 _MOST_ENTRIES = 2**28
 

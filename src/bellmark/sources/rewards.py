@@ -9,7 +9,6 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.model.labels import Labels
 from bellmark.sources.reader.columns import (
     REWARDS,
     Columns,
@@ -27,6 +26,7 @@ from bellmark.sources.reader.sheet import Findings, Reading, Sheet
 from bellmark.sources.reader.spelling import match_labels
 from bellmark.sources.reader.states import read_labels, read_states
 from bellmark.sources.reader.values import numbers, spread
+from bellmark.states.labels import Labels
 
 _REWARD_ALONE = replace(REWARDS, required=("reward",), optional=())
 

@@ -8,8 +8,8 @@ from typing import Any, Unpack
 
 from bellmark.base.errors import ModelError
 from bellmark.compiling.obstacles import Unsupported, checked_wish
+from bellmark.model.actions import Actions, listed_actions, refuse_action_table
 from bellmark.model.objective import Objective, Settings
-from bellmark.model.policy import Actions, listed_actions, refuse_action_table
 from bellmark.model.simulator import Reset, Simulator, Step
 
 _WORTH_COMPILING = 50_000  # steps; Python takes about as long over them as compiling does

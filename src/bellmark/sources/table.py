@@ -11,7 +11,6 @@ import numpy as np
 from bellmark.base.errors import brief
 from bellmark.model.build import build_mdp, find_faults, group_rows
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Objective, Settings
 from bellmark.sources.exits import add_exits
@@ -23,6 +22,7 @@ from bellmark.sources.reader.spelling import lookalikes, match_labels, named_sta
 from bellmark.sources.reader.states import read_labels, read_states
 from bellmark.sources.reader.values import flags, numbers, spread
 from bellmark.sources.rewards import open_beside, read_rewards, refuse_reward_sources
+from bellmark.states.labels import Labels
 
 _SAMPLE = 1000
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.bins import BinnedLabels
+from bellmark.model.actions import Actions, actions_in
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
-from bellmark.model.layout import Layout
-from bellmark.model.policy import Actions, actions_in
-from bellmark.model.states import StateSpace
 from bellmark.standalone.runtime.greedy import Offers
 from bellmark.standalone.runtime.states import Listing, Reader, keys_of
+from bellmark.states.bins import BinnedLabels
+from bellmark.states.labels import Labels
+from bellmark.states.layout import Layout
+from bellmark.states.space import StateSpace
 
 MOST_ASKED = 200_000
 """The most states for which a simulator's `actions` function is asked, to list its answers."""

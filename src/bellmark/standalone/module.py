@@ -10,7 +10,7 @@ from typing import Any
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
 from bellmark.base.messages import Message
-from bellmark.model.policy import Policy
+from bellmark.model.policies.policy import Policy
 from bellmark.standalone.literals import RUNTIME, Writer
 
 logger = logging.getLogger("bellmark")

@@ -15,10 +15,8 @@ from bellmark.learning.neural.inputs import NumericInputs
 from bellmark.learning.neural.network import NORM_FLOOR
 from bellmark.learning.numbers import is_number
 from bellmark.model.choices import Choices, offsets
-from bellmark.model.labels import Labels
-from bellmark.model.parts import Part
-from bellmark.model.policy import ConstantPolicy, FallbackPolicy, Policy, TablePolicy
-from bellmark.model.states import StateSpace
+from bellmark.model.policies.policy import ConstantPolicy, FallbackPolicy, Policy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.rules.rule import Rule
 from bellmark.rules.tree import BLANK, Leaf, Tree
 from bellmark.standalone.listings import listing_of, offers_of, reader_of
@@ -27,6 +25,9 @@ from bellmark.standalone.runtime.greedy import Greedy
 from bellmark.standalone.runtime.network import Network
 from bellmark.standalone.runtime.rule import Cases, If, Sum, Want
 from bellmark.standalone.runtime.table import Constant, Fallback, Table
+from bellmark.states.labels import Labels
+from bellmark.states.parts import Part
+from bellmark.states.space import StateSpace
 
 _SPREADS = 8  # a network is taken to have met states within this many spreads of its centre
 

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ModelError
-from bellmark.model.layout import field_names, state_type
+from bellmark.states.layout import field_names, state_type
 from bellmark.storage.schema import SCHEMA, fields_of, maker_of, tag_of
 
 MAX_DEPTH = 100

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.labels import Labels
 from bellmark.model.simulator import Simulator
+from bellmark.states.labels import Labels
 from bellmark.storage.codec import Encoder
 from bellmark.storage.recipes import recipe_for
 

@@ -10,7 +10,7 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.files import PathLike
 from bellmark.base.messages import Message, Remedy, Setting
-from bellmark.model.policy import Policy
+from bellmark.model.policies.policy import Policy
 from bellmark.model.simulator import Simulator
 from bellmark.storage.archive import damaged, newer, read_archive, write_archive
 from bellmark.storage.codec import Decoder, Encoder, Unknown, Unstorable

@@ -28,14 +28,14 @@ _REMADE = "objective max_steps final_values name given_names"
 
 SCHEMA = {
     # Problems and policies
-    "BinnedLabels": Saved("model.bins:BinnedLabels", "items given_space"),
+    "BinnedLabels": Saved("states.bins:BinnedLabels", "items given_space"),
     "Choices": Saved("model.choices:Choices", "states actions first_pair pair_action"),
     "Grid": Saved("model.grid:Grid", "cells directions"),
     "Interval": Saved("base.interval:Interval", "estimate low high"),
-    "Labels": Saved("model.labels:Labels", "items given_space"),
-    "Layout": Saved("model.layout:Layout", "form children keys shape dtype"),
-    "Part": Saved("model.parts:Part", "name kind low high levels"),
-    "StateSpace": Saved("model.states:StateSpace", "parts layout"),
+    "Labels": Saved("states.labels:Labels", "items given_space"),
+    "Layout": Saved("states.layout:Layout", "form children keys shape dtype"),
+    "Part": Saved("states.parts:Part", "name kind low high levels"),
+    "StateSpace": Saved("states.space:StateSpace", "parts layout"),
     "Log": Saved(
         "model.log:Log",
         "choices pair reward next_state terminated truncated objective given_start propensity "
@@ -56,11 +56,11 @@ SCHEMA = {
     "Box": Saved("sources.dynamics.box:Box", "names levels"),
     "Noise": Saved("sources.dynamics.noise:Noise", "values probabilities"),
     "Objective": Saved("model.objective:Objective", "discount horizon average minimize"),
-    "Policy": Saved("model.policy:Policy", "rule"),
+    "Policy": Saved("model.policies.policy:Policy", "rule"),
     "RawStates": Saved("model.log:RawStates", "states state next_state"),
-    "TablePolicy": Saved("model.policy:TablePolicy", "choices table learned scores"),
-    "ConstantPolicy": Saved("model.policy:ConstantPolicy", "choice"),
-    "FallbackPolicy": Saved("model.policy:FallbackPolicy", "first fallback"),
+    "TablePolicy": Saved("model.policies.table:TablePolicy", "choices table learned scores"),
+    "ConstantPolicy": Saved("model.policies.policy:ConstantPolicy", "choice"),
+    "FallbackPolicy": Saved("model.policies.policy:FallbackPolicy", "first fallback"),
     "Transitions": Saved(
         "model.transitions:Transitions", "first next_state probability reward terminated"
     ),

@@ -19,7 +19,7 @@ from bellmark.learning.learn import MAX_POINTS, budgeted, checked_learner, new_j
 from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.learning.running.identity import checkpoint_of
 from bellmark.learning.running.training import NOTHING, marks
-from bellmark.model.policy import PolicyLike
+from bellmark.model.policies.forms import PolicyLike
 from bellmark.storage.checkpoint import Checkpoint
 from bellmark.studies.dispatch import Dispatcher, Ledger
 from bellmark.studies.evaluate import MAX_EPISODES

@@ -18,7 +18,8 @@ from bellmark.environments.protocol import UNLIMITED
 from bellmark.environments.returns import play_episodes
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import Policy, PolicyLike, as_policy
+from bellmark.model.policies.forms import PolicyLike, as_policy
+from bellmark.model.policies.policy import Policy
 from bellmark.model.result import Description, ResultTable
 from bellmark.model.simulator import Simulator
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly

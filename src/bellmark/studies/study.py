@@ -15,10 +15,10 @@ from bellmark.learning.learn import learn
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem
 from bellmark.learning.run import Run
 from bellmark.learning.running.curve import earned_measure, rate
-from bellmark.model.frames import frame
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP
 from bellmark.model.result import Chart, Description, Result, ResultTable, labelled
+from bellmark.states.frames import frame
+from bellmark.states.labels import Labels
 from bellmark.studies import statistics
 
 if TYPE_CHECKING:

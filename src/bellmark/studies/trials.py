@@ -18,7 +18,7 @@ from bellmark.learning.running.grading import GRADES, Grader
 from bellmark.learning.running.training import Training
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import Policy
+from bellmark.model.policies.policy import Policy
 from bellmark.storage.checkpoint import PERIOD_SECONDS
 from bellmark.studies.evaluate import Rollouts, evaluate
 from bellmark.studies.return_error import return_error

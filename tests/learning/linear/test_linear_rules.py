@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import bellmark as bm
-from bellmark.model.policy import uniform_policy
+from bellmark.model.policies.table import uniform_policy
 
 ACTIONS, DISCOUNT, ALPHA = ("left", "right"), 0.9, 0.05
 

@@ -7,7 +7,7 @@ from bellmark.learning.neural.network import Numbers, Shape, action_values
 from bellmark.learning.neural.replay import Priorities, Tape, look_ahead
 from bellmark.learning.neural.scaling import Scaler
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 
 
 def shape_of(**changes):

@@ -15,11 +15,12 @@ from bellmark.learning.linear.feature_set import FeatureSet, Scorer
 from bellmark.learning.linear.function import FeatureFunction
 from bellmark.learning.linear.greedy import greedy_on_function, greedy_on_set
 from bellmark.learning.numbers import ScoringPolicy, offered_in
+from bellmark.model.actions import Actions
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels, hashable, is_hashable
-from bellmark.model.policy import Actions, Policy, stage_row
+from bellmark.model.policies.policy import Policy, stage_row
 from bellmark.model.result import ResultTable
-from bellmark.model.states import StateSpace
+from bellmark.states.labels import Labels, hashable, is_hashable
+from bellmark.states.space import StateSpace
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

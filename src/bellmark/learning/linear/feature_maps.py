@@ -28,7 +28,7 @@ from bellmark.learning.linear.native import CalledRows, compiled_features
 from bellmark.learning.linear.slots import Encoder, Slots
 from bellmark.learning.linear.weights import PATIENCE
 from bellmark.model.choices import Choices, offsets
-from bellmark.model.labels import Labels, is_hashable
+from bellmark.states.labels import Labels, is_hashable
 
 MAX_LISTED_ENTRIES = 100_000_000
 _TRIAL_STATES = 1_000

@@ -13,7 +13,7 @@ from bellmark.learning.learner import Described
 from bellmark.learning.linear.slots import Encoder, Shared, Slots, new_slots
 from bellmark.learning.linear.weights import PATIENCE
 from bellmark.learning.numbers import numbers_in
-from bellmark.model.states import StateSpace
+from bellmark.states.space import StateSpace
 
 
 @dataclass(frozen=True)

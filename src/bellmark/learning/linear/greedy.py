@@ -12,7 +12,7 @@ from bellmark.learning.linear.feature_set import FeatureSet
 from bellmark.learning.linear.function import FeatureFunction
 from bellmark.learning.linear.native import CalledRows, compiled_features
 from bellmark.learning.linear.slots import Encoder, Slots, new_slots
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 
 
 @record

@@ -17,7 +17,7 @@ from bellmark.learning.linear.slots import new_slots
 from bellmark.learning.linear.traces import DutchTraces, dutch_traces
 from bellmark.learning.linear.weights import LinearValues, Normalised, linear_values
 from bellmark.learning.space import Space
-from bellmark.model.labels import Labels, detached
+from bellmark.states.labels import Labels, detached
 
 MAX_WEIGHTS, MAX_HELD_ENTRIES = 20_000_000, 100_000_000
 _RANDOM_SPREAD, _WEIGHTS_SHOWN = 0.01, 6

@@ -13,9 +13,10 @@ from bellmark.learning.neural.inputs import Inputs, ListedInputs
 from bellmark.learning.neural.network import Numbers, Shape, action_values, runs_compiled
 from bellmark.learning.numbers import ScoringPolicy, offered_in
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
-from bellmark.model.policy import Policy, TablePolicy, stage_row
+from bellmark.model.policies.policy import Policy, stage_row
+from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import ResultTable
+from bellmark.states.labels import Labels
 
 _BATCH = 4096
 

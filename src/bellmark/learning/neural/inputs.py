@@ -12,10 +12,10 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief
 from bellmark.environments.protocol import Adapter
 from bellmark.learning.numbers import LARGEST, is_number, numbers_in
+from bellmark.model.actions import Actions
 from bellmark.model.choices import Choices, offsets
-from bellmark.model.labels import Labels
-from bellmark.model.policy import Actions
-from bellmark.model.states import StateSpace
+from bellmark.states.labels import Labels
+from bellmark.states.space import StateSpace
 
 MAX_LEVELS = 512
 """The most one-hot inputs for one code. A part of a state with more values gets several codes."""

@@ -23,7 +23,7 @@ from bellmark.learning.neural.scaling import Scaler
 from bellmark.learning.neural.validation import Validator
 from bellmark.learning.restarts import restart_after
 from bellmark.learning.schedules import Schedule, as_formula
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 
 _USUAL_WORLDS = 16
 _SPARE_ACTIONS = 64

@@ -13,7 +13,8 @@ from bellmark.base.errors import BellmarkError
 from bellmark.learning.estimates import Estimates, TableEstimates
 from bellmark.learning.running.start_values import start_values, suits
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import Policy, TablePolicy
+from bellmark.model.policies.policy import Policy
+from bellmark.model.policies.table import TablePolicy
 
 if TYPE_CHECKING:
     from bellmark.planning.evaluation import Evaluation

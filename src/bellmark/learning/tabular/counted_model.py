@@ -7,8 +7,8 @@ import numpy as np
 from bellmark.base.errors import BellmarkError
 from bellmark.learning.tabular.counts import Counts
 from bellmark.model.build import build_mdp, group_rows
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP
+from bellmark.states.labels import Labels
 
 _NEARLY_ONE = 0.9999
 

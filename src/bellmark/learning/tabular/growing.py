@@ -12,7 +12,7 @@ from bellmark.base.random import Random
 from bellmark.environments.numbering import Numbering, mixed, numbered
 from bellmark.environments.protocol import NONE, Environment, Pause, Step
 from bellmark.model.choices import Choices, freeze
-from bellmark.model.labels import Labels
+from bellmark.states.labels import Labels
 
 MAX_STATES = 20_000_000
 _TRIAL_STATES = 5_000

@@ -32,9 +32,9 @@ from bellmark.learning.tabular.table import (
     new_table,
 )
 from bellmark.model.choices import freeze
-from bellmark.model.labels import as_label
 from bellmark.model.mdp import per_state
 from bellmark.model.objective import Objective
+from bellmark.states.labels import as_label
 
 MAX_CELLS = 200_000_000
 Initial = float | Mapping[Any, float] | None

@@ -6,8 +6,8 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.model.labels import Labels
 from bellmark.model.log import Log, number_keys
+from bellmark.states.labels import Labels
 
 _ACCIDENT = 0.01
 """The chance allowed that some place where the record always stops is not really an end."""

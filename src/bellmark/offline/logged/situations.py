@@ -8,10 +8,10 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.model.labels import Labels
 from bellmark.model.log import Log, number_keys, number_offers
 from bellmark.offline.logged.endings import step_numbers
 from bellmark.offline.logged.steps import UNKNOWN, LoggedSteps
+from bellmark.states.labels import Labels
 
 _MOST_STAGED_ROWS = 10_000_000
 _RECURRING, _SIGHTINGS = 10, 3

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import brief
-from bellmark.model.labels import Labels
-from bellmark.model.policy import NoAction, Policy, stage_row
-from bellmark.model.states import StateSpace
+from bellmark.model.policies.policy import NoAction, Policy, stage_row
 from bellmark.offline.familiarity import Familiarity
 from bellmark.offline.model import KEEP
 from bellmark.offline.regression.cases import CodedStates, Coding
 from bellmark.offline.regression.effects import Adviser
+from bellmark.states.labels import Labels
+from bellmark.states.space import StateSpace
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,9 +8,9 @@ import numpy as np
 from bellmark.model.choices import Choices
 from bellmark.model.log import offer_column
 from bellmark.model.result import ResultTable
-from bellmark.model.states import StateSpace
 from bellmark.offline.logged.steps import ratio
 from bellmark.offline.model import KEEP, Changes
+from bellmark.states.space import StateSpace
 
 KEEP_PRACTICE = "keep current practice"
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark.base import words
-from bellmark.model.parts import Part
+from bellmark.states.parts import Part
 
 _SEGMENTS, _MOST_LEVELS = 8, 20
 _WORTH_A_SPLIT = 0.025

@@ -10,13 +10,13 @@ from bellmark.base import words
 from bellmark.base.charts import Comparison, Line, Lines
 from bellmark.base.interval import Interval
 from bellmark.model.log import number_keys
-from bellmark.model.parts import Part
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Chart, Description, ResultTable
 from bellmark.offline.logged.endings import step_numbers
 from bellmark.offline.model import KEEP
 from bellmark.offline.report.cases import part_names, percent
 from bellmark.offline.report.segments import Segment, find_segments
+from bellmark.states.parts import Part
 
 _MOST_ROWS, _BANDS = 20_000, 12
 _AS_NOW = "(as now)"

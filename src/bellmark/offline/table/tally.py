@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels
 from bellmark.offline.logged.steps import LoggedSteps, ratio
+from bellmark.states.labels import Labels
 
 
 class Tally:

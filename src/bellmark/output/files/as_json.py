@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.labels import Labels
 from bellmark.model.result import Result, ResultTable
 from bellmark.output.parts import are_integer_rows, with_parts
+from bellmark.states.labels import Labels
 
 
 def dumps(value: Any) -> str:

@@ -13,9 +13,6 @@ import polars as pl
 from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
-from bellmark.model.frames import label_series
-from bellmark.model.labels import Labels
-from bellmark.model.layout import VALUE
 from bellmark.model.result import ResultTable, are_integers, as_result
 from bellmark.output.files.as_json import with_signs
 from bellmark.output.parts import are_integer_rows, with_parts
@@ -24,6 +21,9 @@ from bellmark.sources.reader.formats.memory import to_json
 from bellmark.sources.reader.naming import FORMULA, reads_back
 from bellmark.sources.reader.spelling import lookalikes
 from bellmark.standalone.module import write_module
+from bellmark.states.frames import label_series
+from bellmark.states.labels import Labels
+from bellmark.states.layout import VALUE
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".py")
 

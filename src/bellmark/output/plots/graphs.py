@@ -12,11 +12,11 @@ from matplotlib.text import Text
 
 from bellmark.base import words
 from bellmark.base.errors import ModelError
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP
 from bellmark.model.result import View, as_result
 from bellmark.output.colours import INK
 from bellmark.output.plots import canvas
+from bellmark.states.labels import Labels
 
 MAX_STATES, MAX_EDGES = 30, 200
 _LABELLED_EDGES = 40

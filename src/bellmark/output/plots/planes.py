@@ -11,9 +11,9 @@ import numpy as np
 from bellmark.base import words
 from bellmark.base.errors import ModelError, brief, check_number
 from bellmark.base.messages import Remedy, Setting
-from bellmark.model.labels import Labels
-from bellmark.model.states import StateSpace
 from bellmark.output.parts import part_of
+from bellmark.states.labels import Labels
+from bellmark.states.space import StateSpace
 
 _GRID_SIDE = 48
 

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from bellmark.base import words
 from bellmark.base.charts import Comparison, Ranges
 from bellmark.base.errors import ModelError
-from bellmark.model.labels import Labels
-from bellmark.model.layout import field_names
 from bellmark.model.result import as_result
 from bellmark.output.colours import SERIES
 from bellmark.output.plots import canvas
+from bellmark.states.labels import Labels
+from bellmark.states.layout import field_names
 
 _MOST_ESTIMATES, _MOST_RANGES = 20, 40
 

@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 
 from bellmark.base import words
 from bellmark.base.errors import ModelError
-from bellmark.model.labels import Labels
 from bellmark.model.result import View, as_result
 from bellmark.output.colours import SERIES, UNKNOWN, Scale
 from bellmark.output.maps import scale_of
 from bellmark.output.plots import canvas
 from bellmark.output.plots.maps import draw_map
 from bellmark.output.plots.planes import Axis, Focus, Plane
+from bellmark.states.labels import Labels
 
 _MOST_POINTS = 5000
 _MOST_CELLS, _SPARSEST = 25_000_000, 50  # cells in all, and for each state

@@ -9,7 +9,7 @@ import numpy as np
 from bellmark.base import words
 from bellmark.base.errors import ModelError, check_number
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import PolicyLike, as_policy
+from bellmark.model.policies.forms import PolicyLike, as_policy
 from bellmark.model.result import Chart, Description, Result, ResultTable, View
 from bellmark.planning.analysis.returns import sample_returns
 from bellmark.planning.evaluation import evaluate_exactly

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.model.mdp import MDP, per_state
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.planning.graph import can_reach, route
 from bellmark.planning.solution import finite_size
 from bellmark.planning.solve import require_model

@@ -9,10 +9,10 @@ import numpy as np
 from bellmark.base import words
 from bellmark.base.errors import ModelError, check_count
 from bellmark.base.progress import progress
+from bellmark.model.actions import Actions, actions_in
 from bellmark.model.build import build_mdp
 from bellmark.model.mdp import MDP, final_value_array
 from bellmark.model.objective import Objective, Settings
-from bellmark.model.policy import Actions, actions_in
 from bellmark.model.result import Description, Result, ResultTable, labelled
 from bellmark.planning.implicit.operator import BlockOperator
 from bellmark.planning.solve import require_model

@@ -14,7 +14,7 @@ from bellmark.base.errors import BellmarkError, ModelError, check_count, check_n
 from bellmark.base.messages import Message
 from bellmark.base.progress import progress
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Chart, Description, Result, ResultTable, labelled
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
 from bellmark.planning.linalg.iterative import SMALL

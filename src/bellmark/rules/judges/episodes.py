@@ -12,7 +12,7 @@ from bellmark.environments.following import Trajectory
 from bellmark.environments.policies import Asked, chooser_for
 from bellmark.environments.protocol import Adapter
 from bellmark.environments.returns import play_episodes
-from bellmark.model.policy import Policy
+from bellmark.model.policies.policy import Policy
 from bellmark.model.simulator import Simulator
 from bellmark.studies.evaluate import step_cap
 

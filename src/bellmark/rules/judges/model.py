@@ -10,7 +10,7 @@ import numpy as np
 from bellmark.base.errors import ConvergenceError, ModelError
 from bellmark.base.messages import Remedy
 from bellmark.model.mdp import MDP
-from bellmark.model.policy import TablePolicy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.solution import Solution
 from bellmark.planning.solve import solve

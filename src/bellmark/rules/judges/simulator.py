@@ -11,18 +11,19 @@ from bellmark.base.errors import ModelError, counted
 from bellmark.base.messages import Remedy
 from bellmark.environments.simulate import simulate
 from bellmark.learning.learn import learn
-from bellmark.model.layout import Misfit
 from bellmark.model.log import Log
-from bellmark.model.parts import Part
-from bellmark.model.policy import Policy, as_policy
+from bellmark.model.policies.forms import as_policy
+from bellmark.model.policies.policy import Policy
 from bellmark.model.simulator import Simulator
-from bellmark.model.states import StateSpace
 from bellmark.rules.judges.episodes import Episodes, Purpose
 from bellmark.rules.offers import MOST_CODES, Menu, Offers
 from bellmark.rules.rule import Rule
 from bellmark.rules.search.rounds import Judge, best_tree
 from bellmark.rules.search.sample import Sample, drawn
 from bellmark.rules.tree import STAGE, Leaf, Tree, gappy_parts
+from bellmark.states.layout import Misfit
+from bellmark.states.parts import Part
+from bellmark.states.space import StateSpace
 
 _ALLOWANCE, _PLAY, _FINAL = 1.2e9, 2e8, 1.5e9  # the work for each size, each tree, and the last
 _QUESTION = 60_000  # and in asking the teacher about a state

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.parts import UNKNOWN, Part
 from bellmark.rules.offers import Menu
 from bellmark.rules.search.splits import Sorted, best_splits
 from bellmark.rules.search.terms import MOST_COMBINED, terms_of
 from bellmark.rules.tree import BLANK, STAGE, Branch, Leaf, Term, Test, Tree, gappy_parts
+from bellmark.states.parts import UNKNOWN, Part
 
 _MOST_ROWS, _MOST_CELLS = 3000, 2_000_000  # states, and states times actions
 _MOST_CONSTANTS, _MOST_LEVELS = 32, 24  # the leaves that a split chooses among

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import combinations, product
 
-from bellmark.model.parts import Part
 from bellmark.rules.tree import Term
+from bellmark.states.parts import Part
 
 MOST_COMBINED = 8
 """Sums and differences are made of at most this many different parts."""

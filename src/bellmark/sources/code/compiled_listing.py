@@ -11,12 +11,12 @@ from bellmark.compiling.native import Native
 from bellmark.compiling.obstacles import Unsupported
 from bellmark.compiling.offers import indexable
 from bellmark.compiling.packing import Misfit, Packing
+from bellmark.model.actions import actions_in, listed_actions
 from bellmark.model.choices import Choices, offsets
-from bellmark.model.labels import Labels
-from bellmark.model.policy import actions_in, listed_actions
 from bellmark.model.transitions import Transitions
 from bellmark.sources.code.checks import spread
 from bellmark.sources.code.listing import Listing, check_size, refuse_repeats
+from bellmark.states.labels import Labels
 
 _ROOM = 4_000_000  # numbers, for all the outcomes of one state
 _SLICE = 2_000_000  # outcomes between looks at progress, limits and Ctrl-C

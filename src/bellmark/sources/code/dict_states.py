@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from bellmark.model.policy import Actions, actions_in
+from bellmark.model.actions import Actions, actions_in
 from bellmark.sources.code.listing import Outcomes
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ModelError, brief
+from bellmark.model.actions import Actions, listed_actions
 from bellmark.model.choices import Choices
-from bellmark.model.labels import as_label
-from bellmark.model.policy import Actions, listed_actions
+from bellmark.states.labels import as_label
 
 
 class Terminal:

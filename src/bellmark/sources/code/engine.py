@@ -16,10 +16,10 @@ from bellmark.compiling.obstacles import Unsupported
 from bellmark.compiling.offers import covering_range, offers_routine, quickest
 from bellmark.compiling.packing import Misfit, Packing
 from bellmark.model.dynamics import Engine
-from bellmark.model.labels import Labels, as_label, detached
 from bellmark.model.simulator import Simulator
-from bellmark.model.states import StateSpace
 from bellmark.sources.code.user_dynamics import GENERATOR, STEP, UserDynamics
+from bellmark.states.labels import Labels, as_label, detached
+from bellmark.states.space import StateSpace
 
 _TRIAL_STEPS = 150
 _LEAST_ACTION_ROOM = 4096

@@ -10,11 +10,11 @@ import numpy as np
 
 from bellmark.base.errors import BellmarkError, ModelError, brief
 from bellmark.base.messages import Remedy
+from bellmark.model.actions import Actions, checked_actions, listed_actions
 from bellmark.model.choices import Choices, offsets
-from bellmark.model.labels import Labels, hashable
 from bellmark.model.objective import Objective
-from bellmark.model.policy import Actions, checked_actions, listed_actions
 from bellmark.model.transitions import Transitions
+from bellmark.states.labels import Labels, hashable
 
 Outcomes = Callable[[Any, Any], Iterable[tuple[Any, ...]]]
 """`outcomes(state, action)` yields `(probability, next_state, reward[, terminated])`."""

@@ -13,11 +13,11 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.compiling.offers import quickest
-from bellmark.model.labels import Labels
-from bellmark.model.layout import state_type
-from bellmark.model.parts import Part
-from bellmark.model.policy import listed_actions
-from bellmark.model.states import StateSpace, checked_names
+from bellmark.model.actions import listed_actions
+from bellmark.states.labels import Labels
+from bellmark.states.layout import state_type
+from bellmark.states.parts import Part
+from bellmark.states.space import StateSpace, checked_names
 
 OUTSIDE = -1
 _NEAR = 1e-9  # relative to a part's range: 0.1 + 0.2 is the level 0.3

@@ -10,11 +10,11 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.compiling.obstacles import LONG_JOB, Unsupported, checked_wish
+from bellmark.model.actions import Actions, listed_actions
 from bellmark.model.build import build_mdp, find_faults
 from bellmark.model.choices import Choices
 from bellmark.model.mdp import MDP, final_value_array, start_probabilities
 from bellmark.model.objective import Objective, Settings, time_limit
-from bellmark.model.policy import Actions, listed_actions
 from bellmark.sources.code.checks import refuse_number_as_ending, spread
 from bellmark.sources.code.endings import Terminal
 from bellmark.sources.code.listing import MAX_TRANSITIONS

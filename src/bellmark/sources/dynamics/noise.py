@@ -11,8 +11,8 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief, check_number
 from bellmark.base.messages import Remedy
 from bellmark.compiling.offers import quickest
+from bellmark.model.actions import listed_actions
 from bellmark.model.mdp import ROUNDING
-from bellmark.model.policy import listed_actions
 from bellmark.sources.code.listing import MAX_OUTCOMES
 
 TAIL = 1e-12

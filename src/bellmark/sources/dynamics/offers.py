@@ -10,13 +10,13 @@ from bellmark._jit import lean_kernel
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.progress import progress
 from bellmark.compiling.offers import covering_range, offers_routine
+from bellmark.model.actions import Actions, actions_in
 from bellmark.model.choices import Choices, offsets
-from bellmark.model.labels import Labels
-from bellmark.model.policy import Actions, actions_in
 from bellmark.sources.code.checks import spread
 from bellmark.sources.code.listing import MAX_OUTCOMES
 from bellmark.sources.dynamics.box import Box
 from bellmark.sources.dynamics.stepper import WORDS, Caller, Stepper, calling
+from bellmark.states.labels import Labels
 
 _SLICE = 30_000_000  # words written, between looks at progress and Ctrl-C
 

@@ -16,7 +16,8 @@ from bellmark.compiling.offers import quickest
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices, freeze
 from bellmark.model.mdp import MDP, Transitions
-from bellmark.model.policy import Policy, TablePolicy
+from bellmark.model.policies.policy import Policy
+from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Description
 from bellmark.model.simulator import Simulator
 from bellmark.sources.code.checks import spread

@@ -17,9 +17,9 @@ import numpy as np
 from gymnasium import spaces, wrappers
 
 from bellmark.base.errors import ModelError, brief
-from bellmark.model.labels import hashable
 from bellmark.sources.gym.masks import Masks
 from bellmark.sources.gym.spaces import actions_of, labeller, parts_of
+from bellmark.states.labels import hashable
 from bellmark.storage.identity import Identity
 
 STOCK_PACKAGES = ("gymnasium.envs.toy_text.", "gymnasium.envs.classic_control.")

@@ -12,13 +12,13 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from bellmark.base.errors import ModelError, brief
 from bellmark.model.build import build_mdp, group_rows
 from bellmark.model.grid import Grid
-from bellmark.model.labels import Labels
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings, with_defaults
 from bellmark.model.simulator import Simulator
 from bellmark.sources.gym.driver import Environment, layers_of, only_keeps_books
 from bellmark.sources.gym.masks import is_taxi
 from bellmark.sources.gym.simulator import GymSimulator
+from bellmark.states.labels import Labels
 
 _NORMALIZERS = (wrappers.NormalizeObservation, wrappers.NormalizeReward)
 

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from bellmark.base.errors import ModelError, brief
-from bellmark.model.labels import hashable
+from bellmark.states.labels import hashable
 
 MAX_ACTIONS = 1_000_000
 

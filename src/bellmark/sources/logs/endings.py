@@ -11,11 +11,11 @@ from scipy.special import rel_entr
 
 from bellmark.base.errors import brief
 from bellmark.base.messages import Remedy, Setting
-from bellmark.model.labels import Labels
 from bellmark.model.log import number_keys
 from bellmark.sources.logs.rows import LogRows
 from bellmark.sources.reader.columns import plain
 from bellmark.sources.reader.sheet import Sheet
+from bellmark.states.labels import Labels
 
 Ends = Literal["terminated", "truncated"]
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
-from bellmark.model.labels import Labels
 from bellmark.model.log import Log
 from bellmark.model.objective import Objective, Settings
 from bellmark.sources.logs.endings import (
@@ -44,6 +43,7 @@ from bellmark.sources.reader.states import (
 )
 from bellmark.sources.reader.values import flags, numbers, spread
 from bellmark.sources.rewards import open_beside, refuse_reward_sources
+from bellmark.states.labels import Labels
 
 
 def from_log(

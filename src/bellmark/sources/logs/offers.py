@@ -7,10 +7,10 @@ import numpy as np
 
 from bellmark.base.errors import brief
 from bellmark.base.messages import Remedy
-from bellmark.model.labels import Labels, hashable
 from bellmark.sources.reader.sheet import Sheet
 from bellmark.sources.reader.spelling import respelled
 from bellmark.sources.reader.values import distinct, numbers
+from bellmark.states.labels import Labels, hashable
 
 _SURE, _DOUBT = 6.0, 3.0  # in standard errors
 _FEWEST_OWNERS = 20

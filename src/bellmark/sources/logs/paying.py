@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.labels import Labels
 from bellmark.sources.exits import EXIT
 from bellmark.sources.reader.sheet import Sheet
 from bellmark.sources.rewards import read_rewards
+from bellmark.states.labels import Labels
 
 
 def paid(

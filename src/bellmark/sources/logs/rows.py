@@ -8,9 +8,9 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy, Setting
-from bellmark.model.labels import Labels
 from bellmark.sources.reader.sheet import Sheet
 from bellmark.sources.reader.spelling import named_states
+from bellmark.states.labels import Labels
 
 Timing = Literal["before", "after", "reward-after"]
 

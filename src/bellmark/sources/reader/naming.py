@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from bellmark.base.errors import ModelError
-from bellmark.model.labels import Labels, hashable
 from bellmark.sources.reader.loading import REMARK
 from bellmark.sources.reader.numerals import loose_numbers
 from bellmark.sources.reader.sheet import Sheet
 from bellmark.sources.reader.spelling import lookalikes, match_labels
 from bellmark.sources.reader.values import MISSING, distinct, spread
+from bellmark.states.labels import Labels, hashable
 
 FORMULA = r"\s*[=+\-@＝＋－＠]"
 """Text that starts like this is written with an apostrophe in front, to keep it from being run."""

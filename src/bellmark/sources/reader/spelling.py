@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from bellmark.base.errors import ModelError
-from bellmark.model.frames import label_series
-from bellmark.model.labels import Labels
 from bellmark.sources.reader.values import spread
+from bellmark.states.frames import label_series
+from bellmark.states.labels import Labels
 
 _MOST_TYPED = 100_000
 """More labels than this were written by a program, which spaces them all alike."""

@@ -8,18 +8,18 @@ import polars as pl
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
-from bellmark.model.bins import cut, with_bins
-from bellmark.model.labels import Labels
-from bellmark.model.layout import VALUE
 from bellmark.model.log import number_keys
-from bellmark.model.parts import Part
-from bellmark.model.states import StateSpace
 from bellmark.sources.reader.columns import part_names, plain, position_of, with_twins
 from bellmark.sources.reader.naming import read_part
 from bellmark.sources.reader.numerals import is_text
 from bellmark.sources.reader.sheet import Sheet, is_blank
 from bellmark.sources.reader.spelling import respelled
 from bellmark.sources.reader.values import are_numbers, distinct, numbers, spread
+from bellmark.states.bins import cut, with_bins
+from bellmark.states.labels import Labels
+from bellmark.states.layout import VALUE
+from bellmark.states.parts import Part
+from bellmark.states.space import StateSpace
 
 _LIST = r"^[\[(][-+\d.e,\s]+[,\s][-+\d.e,\s]+[\])]$"
 

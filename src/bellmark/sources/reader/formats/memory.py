@@ -14,9 +14,9 @@ import numpy as np
 import polars as pl
 
 from bellmark.base.errors import ModelError
-from bellmark.model.labels import hashable
 from bellmark.sources.reader.cells import Cells, Score
 from bellmark.sources.reader.columns import INDEX
+from bellmark.states.labels import hashable
 
 _OUTCOME = ("probability", "next_state", "reward", "terminated")
 _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"

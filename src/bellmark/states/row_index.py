@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bellmark.model.states import StateSpace
+from bellmark.states.space import StateSpace
 
 _MIX = np.uint64(0xBF58476D1CE4E5B9)
 

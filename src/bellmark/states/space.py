@@ -13,8 +13,8 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief, counted
 from bellmark.base.messages import Remedy
-from bellmark.model.layout import CONTAINERS, VALUE, Layout, Misfit, by_name, state_type
-from bellmark.model.parts import Part
+from bellmark.states.layout import CONTAINERS, VALUE, Layout, Misfit, by_name, state_type
+from bellmark.states.parts import Part
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ModelError, brief
-from bellmark.model.layout import CONTAINERS, VALUE, Misfit, has_names, state_type
-from bellmark.model.parts import Part
-from bellmark.model.row_index import RowIndex
-from bellmark.model.states import StateSpace
+from bellmark.states.layout import CONTAINERS, VALUE, Misfit, has_names, state_type
+from bellmark.states.parts import Part
+from bellmark.states.row_index import RowIndex
+from bellmark.states.space import StateSpace
 
 _PLAIN = frozenset({int, str, tuple})
 _BLOCK = 65_536

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bellmark.model.layout import CONTAINERS, Misfit
+from bellmark.states.layout import CONTAINERS, Misfit
 
 UNKNOWN = -1
 """The code of a value that is not among a category's levels. That of a blank is NaN."""

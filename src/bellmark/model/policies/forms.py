@@ -1,5 +1,6 @@
-"""Policies as plain arrays, in the order of a problem's states and of all its actions."""
+"""The forms in which users give a policy."""
 
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,19 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief
 from bellmark.model.choices import Choices
 from bellmark.model.mdp import ROUNDING
+from bellmark.model.policies.policy import Policy, policy_of
+from bellmark.model.policies.table import TablePolicy
+
+PolicyLike = Policy | Mapping[Any, Any] | Callable[[Any], Any] | Sequence[Any] | np.ndarray
+
+
+def as_policy(policy: Any, problem: Any = None) -> Policy:
+    """A `Policy` from one, from a result that has one, or from a mapping, function or array."""
+    if hasattr(policy, "iloc"):  # pandas has labels, which may be in another order
+        return Policy(policy.to_dict("index") if policy.ndim == 2 else policy.to_dict())
+    if isinstance(policy, list | tuple) or hasattr(policy, "__array__"):
+        return TablePolicy(*array_table(policy, getattr(problem, "choices", None)))
+    return policy_of(policy)
 
 
 def array_table(given: Any, choices: Choices | None) -> tuple[Choices, np.ndarray]:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ModelError, check_count, check_number
-from bellmark.model.labels import Labels
-from bellmark.model.layout import Misfit
-from bellmark.model.parts import UNKNOWN, Part
-from bellmark.model.states import StateSpace
+from bellmark.states.labels import Labels
+from bellmark.states.layout import Misfit
+from bellmark.states.parts import UNKNOWN, Part
+from bellmark.states.space import StateSpace
 
 _EDGE = r"(-?(?:inf|\d+(?:\.\d+)?(?:e[+-]\d+)?))"
 _BIN = re.compile(rf"\[{_EDGE}, {_EDGE}\)")

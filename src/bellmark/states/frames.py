@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bellmark.base.words import encodable
-from bellmark.model.labels import Labels, hashable
-from bellmark.model.layout import VALUE
-from bellmark.model.parts import Part
+from bellmark.states.labels import Labels, hashable
+from bellmark.states.layout import VALUE
+from bellmark.states.parts import Part
 
 if TYPE_CHECKING:
     import polars as pl

@@ -3,24 +3,18 @@
 import inspect
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from bellmark.base.errors import ModelError, brief, check_count, check_number
 from bellmark.model.choices import Choices
-from bellmark.model.labels import Labels, as_label
 from bellmark.model.mdp import ROUNDING
-from bellmark.model.policy_arrays import array_table
-from bellmark.model.result import Result, ResultTable
-from bellmark.model.states import StateSpace
-
-Actions = Sequence[Any] | Callable[[Any], Sequence[Any]]
-"""The available actions: the same in every state, or a function of the state."""
-
+from bellmark.model.result import Result
+from bellmark.states.labels import Labels, as_label
+from bellmark.states.space import StateSpace
 
 _REPEATS, _REPEAT_SECONDS = 2_000, 0.5
 """How long a function is asked again: enough to catch one that draws in 1% of calls."""
@@ -103,11 +97,15 @@ class Policy(Result):
 
     def actions(self, states: Any, stage: int = 0) -> list[Any]:
         """The likeliest action in each of a list, an array or a frame of `states`."""
+        return self.actions_or(self, states, stage)
+
+    def actions_or(self, other: "Policy", states: Any, stage: int) -> list[Any]:
+        """`actions`, where `other` answers for each state that cannot be looked up at once."""
         if hasattr(states, "columns"):
             states = StateSpace.of_frame(states).each(states)
         elif hasattr(states, "shape") and states.ndim < 3:
             states = map(as_label, states.tolist())
-        return [self.action(state, stage) for state in states]
+        return [other.action(state, stage) for state in states]
 
     def with_fallback(self, fallback: Any) -> "Policy":
         """This policy, following `fallback` in states for which it has no action.
@@ -116,7 +114,7 @@ class Policy(Result):
         """
         is_policy = isinstance(fallback, Policy | Mapping) or hasattr(fallback, "policy")
         if is_policy or callable(fallback):
-            return FallbackPolicy(self, as_policy(fallback))
+            return FallbackPolicy(self, policy_of(fallback))
         return FallbackPolicy(self, ConstantPolicy(as_label(fallback, "action")))
 
     def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
@@ -234,160 +232,15 @@ class FallbackPolicy(Policy):
         return self.first.allowed_by(mask, actions)
 
     def actions(self, states: Any, stage: int = 0) -> list[Any]:
-        if not isinstance(self.first, TablePolicy):
-            return super().actions(states, stage)
-        chosen = self.first.listed_actions(states, stage)
-        if None in chosen:
-            each = self.first.choices.states.space.each(states)
-            pairs = zip(chosen, each, strict=True)
-            return [self.action(state, stage) if own is None else own for own, state in pairs]
-        return chosen
+        return self.first.actions_or(self, states, stage)
 
     @property
     def is_code(self) -> bool:
         return self.first.is_code or self.fallback.is_code
 
 
-class TablePolicy(Policy):
-    """A policy over listed states.
-
-    `table` has a row for each stage. A row holds either integers, the chosen pair of each state
-    (-1 if it is terminal), or floats, the probability of each pair. `scores`, a number for each
-    stage and pair, rank the actions where a mask forbids the chosen one. A policy that was
-    `learned` lists only the states that learning met.
-    """
-
-    def __init__(
-        self,
-        choices: Choices,
-        table: np.ndarray,
-        learned: bool = False,
-        scores: np.ndarray | None = None,
-    ) -> None:
-        self.choices, self.table = choices, np.atleast_2d(table)
-        self.learned, self.scores = learned, scores
-        self.stages = len(self.table)
-        self.deterministic = self.table.dtype.kind == "i"
-
-    def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
-        choices, row = self.choices, self.table[stage_row(stage, self.stages)]
-        position = self.position(state)
-        if self.deterministic:
-            return {choices.action_of(row[position]): 1.0} if row[position] >= 0 else {}
-        return {choices.action_of(p): float(row[p]) for p in choices.pairs(position) if row[p] > 0}
-
-    def position(self, state: Any) -> int:
-        """Where `state` is listed, or an error that says why it is not."""
-        states = self.choices.states
-        if (found := states.find(state)) is not None:
-            return found
-        if not states.could_hold(state):
-            raise ModelError(states.unknown(state))
-        if not self.learned:
-            raise NoAction(states.unknown(state))
-        raise NeverMet(
-            f"Learning never met the state {brief(state)}, so nothing is known of it. Learn for "
-            "longer, or say what to do in such states with policy.with_fallback(...)."
-        )
-
-    def preferences(self, state: Any, stage: int = 0) -> dict[Any, float]:
-        if self.scores is None:
-            return self.probabilities(state, stage)
-        scores = np.atleast_2d(self.scores)[stage_row(stage, self.stages)]
-        pairs = self.choices.pairs(self.position(state))
-        return {self.choices.action_of(pair): float(scores[pair]) for pair in pairs}
-
-    def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
-        own = self.choices.actions
-        # A table may list only some of the numbers, and not in order.
-        numbered = all(type(each) is int and 0 <= each < np.size(mask) for each in own)
-        return super().allowed_by(mask, actions or (None if numbered else own))
-
-    def actions(self, states: Any, stage: int = 0) -> list[Any]:
-        return self._actions_at(self._positions(states), stage)
-
-    def listed_actions(self, states: Any, stage: int = 0) -> list[Any]:
-        """`actions`, with None for a state that is not listed."""
-        return self._actions_at(self.choices.states.positions(states), stage)
-
-    def _positions(self, states: Any) -> np.ndarray:
-        positions = self.choices.states.positions(states)
-        for row in np.flatnonzero(positions < 0)[:1].tolist():
-            self.position(self.choices.states.space.each(states[row : row + 1])[0])
-        return positions
-
-    def _actions_at(self, positions: np.ndarray, stage: int) -> list[Any]:
-        choices, row = self.choices, self.table[stage_row(stage, self.stages)]
-        pairs = np.where(
-            positions < 0, -1, (row if self.deterministic else choices.best_pairs(row))[positions]
-        )
-        numbers = np.where(pairs < 0, -1, choices.pair_action[pairs])
-        return list(map([*choices.actions, None].__getitem__, numbers.tolist()))
-
-    def weights_on(self, choices: Choices) -> np.ndarray:
-        own = self.choices
-        same = own is choices or (
-            np.array_equal(own.first_pair, choices.first_pair)
-            and np.array_equal(own.pair_action, choices.pair_action)
-            and (own.actions, own.states) == (choices.actions, choices.states)
-        )
-        if not same:
-            return super().weights_on(choices)
-        if not self.deterministic:
-            return self.table
-        weights = np.zeros((self.stages, own.pair_count))
-        np.put_along_axis(weights, self.table[:, own.counts > 0], 1.0, axis=1)
-        return weights
-
-    def likeliest(self, choices: Choices, stage: int = 0) -> np.ndarray:
-        if self.choices is choices and self.deterministic:
-            return self.table[stage_row(stage, self.stages)]
-        return super().likeliest(choices, stage)
-
-    def to_array(self) -> np.ndarray:
-        """Each state's action as its position among `all_actions`, or -1 if it is terminal.
-
-        A stochastic policy gives its probabilities, as states × actions. Any stages come first.
-        """
-        choices, table = self.choices, self.table[0] if self.stages == 1 else self.table
-        if self.deterministic:
-            return np.where(table < 0, -1, choices.pair_action[table]).astype(np.int64)
-        return choices.by_action(table, 0.0)
-
-    @property
-    def all_actions(self) -> Labels:
-        return self.choices.actions
-
-    def exported(self) -> tuple[ResultTable, dict[str, Any]]:
-        return self.tabulate().with_bare_states(np.flatnonzero(self.choices.counts == 0)), {}
-
-    def tabulate(self) -> ResultTable:
-        """A row for each action that may be taken: `[stage,] state, action[, probability]`."""
-        choices = self.choices
-        stage, column = np.nonzero(self.table >= 0 if self.deterministic else self.table)
-        pair = self.table[stage, column] if self.deterministic else column
-        return ResultTable(
-            **({"stage": stage} if self.stages > 1 else {}),
-            state=(choices.states, choices.pair_state[pair]),
-            action=(choices.actions, choices.pair_action[pair]),
-            **({} if self.deterministic else {"probability": self.table[stage, pair]}),
-        )
-
-    def __repr__(self) -> str:
-        kind = "deterministic" if self.deterministic else "stochastic"
-        stages = f", {self.stages:,} stages" if self.stages > 1 else ""
-        return f"Policy({kind}, {len(self.choices.states):,} states{stages})"
-
-
-PolicyLike = Policy | Mapping[Any, Any] | Callable[[Any], Any] | Sequence[Any] | np.ndarray
-
-
-def as_policy(policy: Any, problem: Any = None) -> Policy:
-    """A `Policy` from one, from a result that has one, or from a mapping, function or array."""
-    if hasattr(policy, "iloc"):  # pandas has labels, which may be in another order
-        return Policy(policy.to_dict("index") if policy.ndim == 2 else policy.to_dict())
-    if isinstance(policy, list | tuple) or hasattr(policy, "__array__"):
-        return TablePolicy(*array_table(policy, getattr(problem, "choices", None)))
+def policy_of(policy: Any) -> Policy:
+    """A `Policy` from one, from a result that has one, or from a mapping or function."""
     if inspect.ismethod(policy) and policy.__name__ in ("action", "probabilities"):
         owner = getattr(policy.__self__, "policy", policy.__self__)
         if isinstance(owner, Policy) and owner.stages > 1:
@@ -404,56 +257,6 @@ class _ByStage(Policy):
 
     def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
         return Policy(partial(self._method, stage=stage)).probabilities(state)
-
-
-def uniform_policy(choices: Choices) -> TablePolicy:
-    """Every available action with equal probability."""
-    return TablePolicy(choices, 1.0 / choices.counts[choices.pair_state])
-
-
-def actions_in(actions: Actions, state: Any) -> tuple[Any, ...]:
-    return checked_actions(actions(state), state) if callable(actions) else tuple(actions)
-
-
-def checked_actions(given: Any, state: Any) -> tuple[Any, ...]:
-    """What a user's `actions` function gave for `state`, as a tuple."""
-    if (offered := listed_actions(given)) is None:
-        raise ModelError(
-            f"In state {brief(state)}, actions gave {brief(given)}. It must give a list of "
-            "actions, which is empty if the state is terminal."
-        )
-    return offered
-
-
-def refuse_action_table(actions: Any) -> None:
-    """A mapping's keys would pass for the actions, even where they are the states."""
-    lists = list(map(listed_actions, actions.values())) if isinstance(actions, Mapping) else [None]
-    if None not in lists and not _are_offsets(list(actions.values())):
-        raise ModelError(
-            "actions is a mapping, whose keys could be states or actions. If they are states, "
-            "give lambda state: actions[state]. If they are actions, give list(actions)."
-        )
-
-
-def _are_offsets(values: list[Any]) -> bool:
-    """Whether `values` are like those of {"north": (0, 1), "east": (1, 0)}."""
-    numeric = all(
-        isinstance(each, tuple) and all(isinstance(part, Real) for part in each) for each in values
-    )
-    return numeric and len(set(values)) == len(values) and len(set(map(len, values))) == 1
-
-
-def listed_actions(given: Any) -> tuple[Any, ...] | None:
-    """`given` as a tuple of labels, or None if it is no collection of actions."""
-    if not isinstance(given, tuple | list | range):
-        if isinstance(given, str | bytes) or not np.iterable(given):
-            return None
-        if isinstance(given, np.ndarray):
-            given = given.tolist()
-        elif isinstance(given, set | frozenset):
-            given = sorted(given, key=repr)  # a set's own order differs from process to process
-    offered: tuple[Any, ...] = as_label(tuple(given), "list of actions")
-    return offered
 
 
 def stage_row(stage: int, stages: int) -> int:

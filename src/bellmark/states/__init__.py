@@ -1,0 +1,1 @@
+"""States and actions as users name them, and as numbers."""
