@@ -44,7 +44,7 @@ METHODS = {
     "elimination": _Method(25, 8, lambda chain: chain.factorise(1e-14, 7), True),
     "incomplete LU step": _Method(25, 10, lambda chain: chain.factorise(0.02, 4), True),
     "sparse LU step": _Method(15, 25, lambda chain: chain.factorise(0.15, 40)),
-    "multigrid cycle": _Method(25, 35, lambda chain: Multigrid.of(chain.system)),
+    "multigrid cycle": _Method(50, 30, lambda chain: Multigrid.of(chain.system)),
     "dense LU step": _Method(1000, 30, lambda chain: chain.factorise(1e-4, 400), True),
 }
 _LAST_RESORT = 10_000  # passes for a digit, beyond which elimination is tried whatever its fill
