@@ -117,7 +117,7 @@ def measure_name(measure: str, objective: Any) -> str:
 def worth_name(objective: Any) -> str:
     """What the objective's number from the start is called."""
     if objective.average:
-        return "Cost per step" if objective.minimize else "Gain per step"
+        return f"{'Cost' if objective.minimize else 'Gain'} per {objective.time_unit}"
     return "Cost from the start" if objective.minimize else "Start value"
 
 

@@ -52,7 +52,9 @@ class LogEnvironment(NamedTuple):
         ended = row.terminated
         discount, cut = 0.0 if ended else self.discount, row.last and not ended
         taken, next_state = wide(row.pair), wide(row.next_state)
-        return Step(state, taken, row.reward, next_state, discount, ended, cut, wide(row.next_pair))
+        return Step(
+            state, taken, row.reward, next_state, discount, ended, cut, wide(row.next_pair), 1.0
+        )
 
 
 class LogAdapter(ListedAdapter):

@@ -61,7 +61,7 @@ class ModelEnvironment(NamedTuple):
                 prefetch(self.slots, outcome.next_slot + ahead)
         ended = outcome.terminated
         next_state, discount = wide(outcome.next_state), 0.0 if ended else self.discount
-        return Step(state, pair, outcome.reward, next_state, discount, ended, False, NONE)
+        return Step(state, pair, outcome.reward, next_state, discount, ended, False, NONE, 1.0)
 
 
 _prepared: WeakKeyDictionary[MDP, tuple[np.ndarray, np.ndarray, bool]] = WeakKeyDictionary()

@@ -34,6 +34,8 @@ class Step(NamedTuple):
     truncated: bool
     next_pair: int
     """The next action where the environment dictates it, as a log does; otherwise NONE."""
+    duration: float
+    """The time that the step took, which `discount` allows for; 1 if steps are not timed."""
 
 
 class Environment(Protocol):

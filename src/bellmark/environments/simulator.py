@@ -52,7 +52,7 @@ class CompiledEnvironment(NamedTuple):
             self.move(state, pair, rng)
         ended = self.counts[state] == 0
         discount, cut = 0.0 if ended else self.discount, latest[TRUNCATED] != 0 and not ended
-        return Step(state, pair, self.sign * latest[REWARD], state, discount, ended, cut, NONE)
+        return Step(state, pair, self.sign * latest[REWARD], state, discount, ended, cut, NONE, 1.0)
 
     def was_held_up(self) -> bool:
         held_up, self.latest[_HELD_UP] = self.latest[_HELD_UP] != 0, 0.0

@@ -33,9 +33,11 @@ class Wrapper(NamedTuple):
 
 @inline
 def cut_if(overdue: bool, step: Step) -> Step:
-    state, pair, reward, next_state, discount, terminated, truncated, next_pair = step
+    state, pair, reward, next_state, discount, terminated, truncated, next_pair, duration = step
     truncated = (truncated or overdue) and not terminated
-    return Step(state, pair, reward, next_state, discount, terminated, truncated, next_pair)
+    return Step(
+        state, pair, reward, next_state, discount, terminated, truncated, next_pair, duration
+    )
 
 
 @record_like(Wrapper)
@@ -66,7 +68,9 @@ class Horizon(NamedTuple):
         if self.on_final_value:
             call_python(self.on_final_value)
         reward = step.reward + step.discount * self.sign * self.final_values[step.next_state]
-        return Step(state, step.pair, reward, step.next_state, 0.0, True, False, NONE)
+        return Step(
+            state, step.pair, reward, step.next_state, 0.0, True, False, NONE, step.duration
+        )
 
 
 def limited(adapter: Adapter, time_limit: int) -> Environment:

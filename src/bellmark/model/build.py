@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, brief
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.digest import Digest
 from bellmark.model.endings import require_decisions, slips
 from bellmark.model.grid import Grid
 from bellmark.model.mdp import MDP, ROUNDING, Transitions, final_value_array, start_probabilities
 from bellmark.model.objective import Objective, Settings, time_limit
+from bellmark.model.terms.measures import refuse_measures
 from bellmark.states.labels import Labels
 
 Locate = Callable[[int], str]
@@ -32,6 +33,7 @@ def build_mdp(
     derived: bool = False,
     grid: Grid | None = None,
     digest: Digest | None = None,
+    rates: bool = False,
 ) -> MDP:
     """Validate `raw`, whose arrays must have the exact types and are overwritten to save memory.
 
@@ -42,7 +44,9 @@ def build_mdp(
     """
     objective, choices = Objective.of(settings), choices.named(settings.get("state_names"))
     has_dead_ends = False
-    if digest is None or terminal is not None:
+    if not raw.measures.shape[1]:
+        refuse_measures(settings)
+    if digest is None or terminal is not None or objective.measures:
         declared, digest = terminal_mask(choices.states, terminal), None
         choices, raw, has_dead_ends = _validated(choices, raw, objective, declared, derived)
     mdp = MDP(
@@ -53,6 +57,7 @@ def build_mdp(
         final_value_array(choices, settings.get("final_values")),
         time_limit(settings),
         grid,
+        rates=rates,
     )
     vars(mdp)["digest"] = digest or mdp.digest  # made now, while the table is still in the cache
     if not derived:
@@ -81,8 +86,9 @@ def _validated(
         has_dead_ends = _loop_dead_ends(choices, raw, verdicts, kept, -objective.sign * np.inf)
         choices = choices.keeping(kept)
     first = np.zeros(choices.pair_count + 1, np.int64)
-    _compact(raw, kept, choices.counts == 0, np.full(len(choices.states), -1), first)
-    return choices, Transitions(first, *(column[: first[-1]] for column in raw[1:])), has_dead_ends
+    measures = raw.measures if objective.measures else None
+    _compact(raw, measures, kept, choices.counts == 0, np.full(len(choices.states), -1), first)
+    return choices, raw.taking(first, slice(first[-1])), has_dead_ends
 
 
 def terminal_mask(states: Labels, terminal: Any) -> np.ndarray:
@@ -105,6 +111,8 @@ def _loop_dead_ends(
         pair = next(pair for pair in choices.pairs(state) if verdicts[pair] == _FORBIDDEN)
         row, kept[pair] = raw.of_pair(pair), True
         row.next_state[:], row.reward[:], row.terminated[:] = state, worst, False
+        if row.measures.size:
+            row.measures[:] = 0.0
     return bool(dead.any())
 
 
@@ -125,6 +133,7 @@ def group_rows(
     probability: np.ndarray,
     reward: np.ndarray,
     terminated: np.ndarray | bool = False,
+    measures: np.ndarray | None = None,
 ) -> tuple[Choices, Transitions, np.ndarray | range]:
     """Group outcomes, given in any order by position, into pairs. Also gives their source rows.
 
@@ -152,7 +161,7 @@ def group_rows(
     def column(values: np.ndarray | bool, dtype: type) -> np.ndarray:
         if not np.ndim(values):
             return np.full(len(key), values, dtype)
-        ordered = values if isinstance(order, range) else np.take(values, order)
+        ordered = values if isinstance(order, range) else np.take(values, order, axis=0)
         return np.require(ordered, dtype, ["C_CONTIGUOUS", "WRITEABLE", "OWNDATA"])
 
     raw = Transitions(
@@ -161,6 +170,7 @@ def group_rows(
         column(probability, np.float64),
         column(reward, np.float64),
         column(terminated, np.bool_),
+        *([] if measures is None else [column(measures, np.float64)]),
     )
     return choices, raw, order
 
@@ -176,7 +186,16 @@ def _counting_sort(key: np.ndarray, free: np.ndarray, order: np.ndarray) -> None
 def _verdicts(raw: Transitions, objective: Objective) -> np.ndarray:
     verdicts = np.empty(len(raw.first) - 1, np.int8)
     _judge(raw, -objective.sign * np.inf, verdicts)
+    if objective.measures:
+        outcomes = np.flatnonzero(_bad_measures(raw, objective).any(axis=1))
+        pairs = np.searchsorted(raw.first, outcomes, "right") - 1
+        verdicts[pairs[verdicts[pairs] == _SOUND]] = _FAULTY
     return verdicts
+
+
+def _bad_measures(raw: Transitions, objective: Objective) -> np.ndarray:
+    negative = (raw.measures < 0) & [name == objective.duration for name in objective.measures]
+    return (negative | ~np.isfinite(raw.measures)) & (raw.probability > 0)[:, None]
 
 
 @lean_kernel
@@ -207,6 +226,7 @@ def _describe(
         return f"{locate(outcome)} ({choices.describe(pair)})" if locate else choices.describe(pair)
 
     forbidden = -objective.sign * np.inf
+    bad: Any = _bad_measures(raw, objective) if objective.measures else None
     for pair in np.flatnonzero(verdicts == _FAULTY).tolist():
         outcomes = range(raw.first[pair], raw.first[pair + 1])
         for outcome in outcomes:
@@ -222,6 +242,13 @@ def _describe(
                     f"In {place(pair, outcome)}, the reward for {target} is {reward:g}. "
                     f"Give a finite number, or {forbidden:+} if the action is unavailable."
                 )
+            for at in np.flatnonzero(bad[outcome]) if objective.measures else ():
+                name = objective.measures[at]
+                yield (
+                    f"In {place(pair, outcome)}, the measure {brief(name)} for {target} is "
+                    f"{raw.measures[outcome, at]:g}. Give a finite number"
+                    f"{', 0 or more' * (name == objective.duration)}."
+                )
         probabilities = raw.probability[outcomes.start : outcomes.stop]
         if (probabilities >= 0).all() and abs(probabilities.sum() - 1) > ROUNDING:
             yield (
@@ -233,6 +260,7 @@ def _describe(
 @lean_kernel
 def _compact(
     raw: Transitions,
+    measures: Any,
     kept: np.ndarray,
     is_terminal: np.ndarray,
     last_written: np.ndarray,
@@ -252,7 +280,14 @@ def _compact(
             target = raw.next_state[outcome]
             ends = raw.terminated[outcome] or is_terminal[target]
             twin = last_written[target]
-            if twin >= first[count] and raw.reward[twin] == reward and raw.terminated[twin] == ends:
+            same = (
+                twin >= first[count] and raw.reward[twin] == reward and raw.terminated[twin] == ends
+            )
+            if measures is not None:
+                for at in range(measures.shape[1]):
+                    same &= measures[twin, at] == measures[outcome, at]
+                    measures[written, at] = measures[outcome, at]
+            if same:
                 raw.probability[twin] += probability
                 continue
             raw.next_state[written], raw.probability[written] = target, probability

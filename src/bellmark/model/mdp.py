@@ -25,6 +25,7 @@ from bellmark.model.result import (
     View,
     are_integers,
 )
+from bellmark.model.terms.timing import check_times
 from bellmark.model.transitions import Transitions, safe_pairs
 from bellmark.states.labels import Labels
 from bellmark.states.space import StateSpace
@@ -60,6 +61,8 @@ class MDP(Result):
     """
     compiled: bool = False
     """Whether the user's code that gave this model ran compiled."""
+    rates: bool = False
+    """Whether time is continuous: a duration is the mean wait for an event, which then pays."""
     stored: ClassVar[bool] = True
     """Whether the table is held. If not, the user's code gives its rows when they are needed."""
 
@@ -79,6 +82,35 @@ class MDP(Result):
     def pair_reward(self) -> np.ndarray:
         """The expected reward of each pair."""
         return self.digest.pair_reward
+
+    @property
+    def measure_names(self) -> tuple[str, ...]:
+        return self.objective.measures
+
+    @cached_property
+    def pair_measures(self) -> dict[str, np.ndarray]:
+        """The expected amount of each measure, for each pair."""
+        names = self.measure_names
+        amounts = map(self.transitions.means, self.transitions.measures.T) if names else ()
+        return dict(zip(names, amounts, strict=True))
+
+    def durations(self, table: Transitions) -> Any:
+        """The time that each outcome in a part of the table takes; 1 if steps are not timed."""
+        name = self.objective.duration
+        return 1.0 if name is None else table.measures[:, self.measure_names.index(name)]
+
+    def discounts(self, table: Transitions) -> tuple[Any, Any]:
+        """What each outcome's reward is multiplied by, and what the value after it is."""
+        if not self.rates:
+            return 1.0, self.discount ** self.durations(table)
+        waited = 1 / (1 - np.log(self.discount) * self.durations(table))  # over an exponential wait
+        return waited, waited
+
+    def backup(self, row: Transitions, values: np.ndarray) -> float:
+        """The worth of one pair's outcomes, if the states that they lead to have these values."""
+        paid, kept = self.discounts(row)
+        ahead = np.where(row.terminated | (kept == 0), 0.0, values[row.next_state])
+        return float(row.probability @ (paid * row.reward + kept * ahead))
 
     @property
     def terminal(self) -> np.ndarray:
@@ -145,7 +177,7 @@ class MDP(Result):
             choices=choices, objective=objective, start=start, final_values=final, max_steps=limit
         )
         if self.unpruned is None and (self.objective.average or not objective.average):
-            return changed
+            return check_times(changed)
         anywhere = np.array_equal(start > 0, (self.choices.counts > 0) & ~self.infeasible)
         return changed.fitted(changes["start"] is None if "start" in changes else anywhere)
 
@@ -175,7 +207,7 @@ class MDP(Result):
             model = model.starting(choices.counts > 0 if start_anywhere else self.start)
         if objective.average:
             require_long_run(model.choices, model.transitions)
-        return model
+        return check_times(model)
 
     def starting(self, weights: np.ndarray) -> "MDP":
         """The same model, starting in proportion to `weights`, or a mask's feasible states."""
@@ -210,6 +242,7 @@ class MDP(Result):
             probability=table.probability,
             reward=table.reward,
             terminated=table.terminated,
+            **dict(zip(self.measure_names, table.measures.T, strict=True)),
         )
 
     def exported(self) -> tuple[ResultTable, dict[str, Any]]:
@@ -247,6 +280,8 @@ class MDP(Result):
 
     def describe(self) -> Description:
         facts = self.facts() | {"Actions": words.some(self.choices.actions)}
+        if self.measure_names:
+            facts["Measures"] = words.some(self.measure_names)
         for kind, marked in ("Terminal", self.terminal), ("Infeasible", self.infeasible):
             if marked.any():
                 facts[f"{kind} states"] = words.some(self.states.take(np.flatnonzero(marked)))

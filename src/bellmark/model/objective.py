@@ -1,11 +1,12 @@
 """What a problem asks for, stated with the same keywords everywhere."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, cast
 
-from bellmark.base.errors import ModelError, check_count, check_number
+from bellmark.base.errors import ModelError, brief, check_count, check_number
 from bellmark.base.messages import Remedy
+from bellmark.model.terms.measures import measure_names, refuse_measures
 
 
 class Settings(TypedDict, total=False):
@@ -23,6 +24,10 @@ class Settings(TypedDict, total=False):
     """A time limit. It cuts simulated episodes short; planning ignores it."""
     state_names: Sequence[str] | None
     """A name for each part of the state, where the states do not name them."""
+    measures: Sequence[str] | Mapping[str, Any] | None
+    """The names of quantities that are counted beside the reward. Arrays come in a mapping."""
+    duration: str | None
+    """The measure that is a step's time. The discount and the average are then per unit of it."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Objective:
     horizon: int | None = None
     average: bool = False
     minimize: bool = False
+    measures: tuple[str, ...] = ()
+    duration: str | None = None
 
     @classmethod
     def of(cls, settings: Settings) -> "Objective":
@@ -64,16 +71,37 @@ class Objective:
             None if horizon is None else check_count("horizon", horizon),
             average,
             bool(settings.get("minimize")),
+            measure_names(settings.get("measures"), settings.get("duration")),
+            settings.get("duration"),
         )
 
     def changed(self, changes: Settings) -> "Objective":
         """This objective with `changes`, dropping whatever they contradict."""
-        kept: Settings = {"minimize": self.minimize}
+        kept: Settings = {"minimize": self.minimize, "duration": self.duration}
         if self.average and not states_objective(changes):
             kept["average"] = True
         elif not self.average and not changes.get("average"):
             kept.update({"discount": self.discount, "horizon": self.horizon})
-        return Objective.of({**kept, **changes})
+        for name in measure_names(changes.get("measures"), changes.get("duration")):
+            if name not in self.measures:
+                known = f"Choose from {brief(self.measures)}, or name" if self.measures else "Name"
+                raise ModelError(
+                    f"The problem has no measure {brief(name)}.",
+                    Remedy("{} it among the builder's {measures}.", known, measures=...),
+                )
+        return Objective.of({**kept, **changes, "measures": self.measures})
+
+    def refuse_time(self, what: str) -> None:
+        """For `what` can only count steps."""
+        if self.duration is not None and (self.average or self.discount < 1):
+            raise ModelError(
+                f"{what} counts steps, but here they take the time {brief(self.duration)}. Use "
+                "solve on a model, recommend on a log, or learn with QLearning or RLearning."
+            )
+
+    @property
+    def time_unit(self) -> str:
+        return "step" if self.duration is None else "unit of time"
 
     @property
     def sign(self) -> float:
@@ -87,8 +115,10 @@ class Objective:
 
     def __str__(self) -> str:
         parts = ["average per step"] if self.average else [f"discount {self.discount:g}"]
+        if self.duration is not None and (self.average or self.discount < 1):
+            parts = [f"{parts[0].removesuffix(' per step')} per unit of time"]
         if self.horizon is not None:
-            parts.append(f"horizon {self.horizon}")
+            parts.append(f"horizon {self.horizon}" + " steps" * (self.duration is not None))
         if self.minimize:
             parts.append("minimizing cost")
         return ", ".join(parts)
@@ -101,7 +131,12 @@ def states_objective(settings: Settings) -> bool:
 
 
 def with_defaults(settings: Settings, defaults: Settings) -> Settings:
-    """`settings` over `defaults`. Any stated objective replaces the default one whole."""
+    """`settings` over `defaults`. Any stated objective replaces the default one whole.
+
+    A problem whose `defaults` say nothing of measures has none.
+    """
+    if "measures" not in defaults:
+        refuse_measures(settings)
     replaced = ("discount", "horizon", "average") if states_objective(settings) else ()
     merged = {name: value for name, value in defaults.items() if name not in replaced}
     merged.update({name: value for name, value in settings.items() if value is not None})

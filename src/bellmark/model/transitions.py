@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.model.choices import Choices, offsets
+from bellmark.model.choices import Choices, freeze, offsets
 
 _LEAST_OUTCOMES, _SAMPLE, _MOST_LEFT = 20_000, 500, 0.75
+freeze(_NO_MEASURES := np.empty((0, 0)))
 
 
 class Transitions(NamedTuple):
-    """Pair `p` owns outcomes `first[p]` to `first[p + 1]` of the other four arrays.
+    """Pair `p` owns outcomes `first[p]` to `first[p + 1]` of the other arrays.
 
     In an `MDP` each pair's probabilities are positive and sum to 1, and `terminated` is true
     wherever the next state is terminal. A next state may appear twice, with different rewards.
@@ -22,17 +23,37 @@ class Transitions(NamedTuple):
     probability: np.ndarray  # float64
     reward: np.ndarray  # float64, as the user gave it: a cost under `minimize`
     terminated: np.ndarray  # bool
+    measures: np.ndarray = _NO_MEASURES  # float64, a column for each; or empty
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Those that have an entry for each outcome."""
+        return dict(zip(self._fields[1 : 5 + bool(self.measures.shape[1])], self[1:], strict=False))
+
+    def taking(self, first: np.ndarray, outcomes: np.ndarray | slice) -> "Transitions":
+        """The table of some outcomes, which `first` divides into pairs."""
+        return Transitions(first, *[column[outcomes] for column in self.columns.values()])
+
+    def apart(self, measures: int) -> "Transitions":
+        """From a table in which each reward is followed by so many measures."""
+        if not measures:
+            return self
+        amounts = self.reward.reshape(-1, 1 + measures)
+        return self._replace(reward=amounts[:, 0].copy(), measures=amounts[:, 1:].copy())
+
+    def means(self, per_outcome: np.ndarray | float) -> np.ndarray:
+        """Each pair's expectation."""
+        return np.add.reduceat(self.probability * per_outcome, self.first[:-1])
 
     def of_pair(self, pair: int) -> "Transitions":
         ends = self.first[pair : pair + 2]
         own = slice(*ends.tolist())
-        return Transitions(ends - own.start, *[column[own] for column in self[1:]])
+        return self.taking(ends - own.start, own)
 
     def keeping(self, pairs: np.ndarray) -> "Transitions":
         """The table of the pairs in this mask."""
         sizes = np.diff(self.first)
-        outcomes = np.repeat(pairs, sizes)
-        return Transitions(offsets(sizes[pairs]), *(column[outcomes] for column in self[1:]))
+        return self.taking(offsets(sizes[pairs]), np.repeat(pairs, sizes))
 
 
 def safe_pairs(choices: Choices, table: Transitions, allowed: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,13 +16,21 @@ from bellmark.model.mdp import MDP
 from bellmark.model.policies.forms import PolicyLike, as_policy
 from bellmark.model.policies.policy import Policy
 from bellmark.model.result import Chart, Description, Result, ResultTable, View
+from bellmark.model.terms.measures import measure_facts
 from bellmark.planning.explain import Sweep, sweeps
-from bellmark.planning.induced_chain import StageWeights, expected_sums, induced_chain
+from bellmark.planning.induced_chain import (
+    StageWeights,
+    exact_measures,
+    expected_sums,
+    from_start,
+    induced_chain,
+)
 from bellmark.planning.linalg.long_run import gain_and_bias
 from bellmark.planning.objectives.horizon import stage_table
-from bellmark.planning.solution import at_stage, exact_description, exact_fields, from_start
+from bellmark.planning.solution import at_stage, exact_description, exact_fields
 from bellmark.planning.solve import DEFAULT_AIM, require_model, solve
 from bellmark.planning.table import for_user, table_of
+from bellmark.planning.timing import reweighted, tick
 
 # A learner's policy is graded many times against the same optimum.
 _optima: weakref.WeakKeyDictionary[MDP, float | None] = weakref.WeakKeyDictionary()
@@ -48,6 +56,8 @@ class Evaluation(Result):
     """At discount 1, the states from which the episode may go on for ever."""
     trace: tuple[Sweep, ...] = ()
     """With `explain`, the sweeps of iterative policy evaluation from V = 0."""
+    measures: dict[str, Any] = field(default_factory=dict)
+    """Each measure, summed or averaged as the reward is: a number if exact, or an `Interval`."""
 
     @property
     def exact(self) -> bool:
@@ -92,6 +102,9 @@ class Evaluation(Result):
             low, high = self.interval.low, self.interval.high
             facts = {"start_value": self.start_value, "low": low, "high": high}
             more = {"episodes": self.episodes, "success_rate": self.success_rate}
+            for name, each in self.measures.items():
+                ends = {f"{name}_low": each.low, f"{name}_high": each.high}
+                more |= {f"measure_{name}" if name in facts | more else name: each.estimate} | ends
             return ResultTable({name: [x] for name, x in (facts | more).items() if x is not None})
         return ResultTable(
             state=(self.mdp.states, np.arange(len(self.values))),
@@ -109,6 +122,7 @@ class Evaluation(Result):
 
     def fields(self) -> dict[str, Any]:
         names = "start_value gain gap exact interval success_rate episodes capped never_ends"
+        names += " measures" * bool(self.measures)
         return self._named(names) | (exact_fields(self) if self.exact else {})
 
     def describe(self, policy: Policy | None = None) -> Description:
@@ -117,6 +131,7 @@ class Evaluation(Result):
             notes.append(f"The policy may never end from {words.some(self.never_ends)}.")
         if mdp is None:
             facts = {"Policy's value": str(self.interval)}
+            facts |= {f"Measure {words.label(name)}": str(x) for name, x in self.measures.items()}
             if self.episodes is not None:
                 facts["Judged on"] = counted(self.episodes, "episode")
             if self.success_rate is not None:
@@ -124,6 +139,7 @@ class Evaluation(Result):
             return Description("Evaluation", facts)
         worth = words.worth(self.start_value, self.values)
         facts = {words.worth_name(mdp.objective): f"{worth}, exact"}
+        facts |= measure_facts(self.measures, mdp.objective)
         if self.gap is not None:
             facts["Gap to the optimum"] = words.number(self.gap, 4)
         if policy is not None and not np.isin(policy.weights_on(mdp.choices), (0, 1)).all():
@@ -159,8 +175,8 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
         return _without_table(mdp, as_policy(policy, mdp), explain)
     objective, table = mdp.objective, table_of(mdp)
     staged = None if objective.horizon is None else stage_table(mdp)
-    weights = StageWeights(mdp, as_policy(policy))
-    chain, reward = induced_chain(table, weights[-1])
+    weights = StageWeights(mdp, policy := as_policy(policy))
+    chain, reward = induced_chain(table, reweighted(mdp, weights[-1]))
     gains, never_ends = None, []
     if staged is not None:
         for stage in reversed(range(len(staged) - 1)):
@@ -170,6 +186,7 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
         values = staged[0]
     elif objective.average:
         gains, values = gain_and_bias(chain, reward, patient=True)
+        values *= tick(mdp)
     else:
         values, endless = expected_sums(chain, reward, table.discount)
         never_ends = mdp.states.take(np.flatnonzero(endless))
@@ -184,6 +201,7 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
         stage_values=staged,
         never_ends=tuple(never_ends),
         trace=sweeps(mdp, table, DEFAULT_AIM, weights) if explain else (),
+        measures=exact_measures(mdp, policy),
     )
 
 
@@ -200,4 +218,7 @@ def _without_table(mdp: Any, policy: Policy, explain: bool) -> Evaluation:
     first, staged = (values, None) if values.ndim == 1 else (values[0], values)
     worth = from_start(mdp, first if gains is None else gains)
     interval = Interval(worth, worth, worth)
-    return Evaluation(interval, mdp=mdp, values=first, gains=gains, stage_values=staged)
+    measures = exact_measures(mdp, policy)
+    return Evaluation(
+        interval, mdp=mdp, values=first, gains=gains, stage_values=staged, measures=measures
+    )

@@ -12,9 +12,10 @@ from bellmark.model.policies.policy import Policy
 from bellmark.model.policies.table import TablePolicy
 from bellmark.planning.graph import can_reach, closed_classes
 from bellmark.planning.linalg.equations import Equations
-from bellmark.planning.linalg.long_run import LongRun
+from bellmark.planning.linalg.long_run import LongRun, gain_and_bias
 from bellmark.planning.linalg.rows import Rows
-from bellmark.planning.table import ModelTable
+from bellmark.planning.table import ModelTable, measure_rewards, table_of
+from bellmark.planning.timing import reweighted
 
 
 class StageWeights(Sequence[np.ndarray]):
@@ -55,6 +56,39 @@ def induced_chain(table: ModelTable, weights: np.ndarray) -> tuple[Rows, np.ndar
     owner = np.repeat(np.arange(table.size), np.diff(first_taken))
     reward = np.bincount(owner, shares * table.reward[taken], table.size)
     return Rows.of(rows.first[first_taken], rows.target, probability), reward
+
+
+def exact_measures(mdp: MDP, policy: Policy) -> dict[str, float]:
+    """Each measure under `policy`, from the start: summed or averaged as the reward is."""
+    if not (names := mdp.measure_names):
+        return {}
+    if not mdp.stored:
+        mdp, policy = mdp.following(mdp.as_table(policy))  # type: ignore[attr-defined]
+    weights, objective = StageWeights(mdp, policy), mdp.objective
+    table, sums = table_of(mdp), np.zeros((len(names), len(mdp.states) + 1))
+    for stage in reversed(range(objective.horizon or 1)):
+        if stage == (objective.horizon or 1) - 1 or len(weights) > 1:
+            shares = reweighted(mdp, weights[min(stage, len(weights) - 1)])
+            chain, _ = induced_chain(table, shares)
+            paid = [
+                np.bincount(mdp.choices.pair_state, shares * measure_rewards(mdp, name), table.size)
+                for name in names
+            ]
+        for row, amounts in zip(sums, paid, strict=True):
+            if objective.horizon:
+                row[:] = amounts + table.discount * chain.expect(row)
+            elif objective.average:
+                row[:] = gain_and_bias(chain, amounts, patient=True)[0]
+            else:
+                row[:] = expected_sums(chain, amounts, table.discount)[0]
+    return {name: from_start(mdp, row[:-1]) + 0.0 for name, row in zip(names, sums, strict=True)}
+
+
+def from_start(mdp: MDP, values: np.ndarray) -> float:
+    """The mean of `values` over the start. An infinite one elsewhere does not spoil it."""
+    starts = mdp.start > 0
+    with np.errstate(invalid="ignore"):
+        return float((mdp.start[starts] * values[starts]).sum())
 
 
 def expected_sums(

@@ -13,8 +13,11 @@ from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
 from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Chart, Decisions, Description, Result, ResultTable, View
+from bellmark.model.terms.measures import measure_facts
 from bellmark.planning.explain import Sweep, sweeps, working
-from bellmark.planning.table import table_of
+from bellmark.planning.induced_chain import exact_measures, from_start
+from bellmark.planning.table import step_table, table_of
+from bellmark.planning.timing import pair_times
 
 _MOST_REPLAYED = 10_000  # states
 _BIAS_TIE = 1e-11  # relative; the bound is on the gain, so it says nothing of ties in the bias
@@ -41,13 +44,18 @@ class Solution(Result):
 
     @property
     def gain(self) -> float | None:
-        """Under `average`, the reward per step from the start."""
+        """Under `average`, the reward per step, or per unit of time, from the start."""
         return None if self.gains is None else self.start_value
 
     @property
     def start_value(self) -> float:
         """What the objective is worth from the start: under `average`, the gain."""
         return from_start(self.mdp, self.values if self.gains is None else self.gains)
+
+    @cached_property
+    def measures(self) -> dict[str, float]:
+        """Each measure under the policy, from the start: summed or averaged as the reward is."""
+        return exact_measures(self.mdp, self.policy)
 
     def value(self, state: Any, stage: int = 0) -> float:
         values = at_stage(self.values, self.stage_values, stage)
@@ -76,9 +84,11 @@ class Solution(Result):
         )
 
     def _q_of_pairs(self, stage: int) -> np.ndarray:
-        sign = self.mdp.objective.sign
-        q = sign * table_of(self.mdp).backup(np.append(sign * self._after(stage), 0.0)) + 0.0
-        return q if self.gains is None else q - self.gains[self.mdp.choices.pair_state]
+        mdp, sign, after = self.mdp, self.mdp.objective.sign, self._after(stage)
+        if self.gains is None:
+            return sign * table_of(mdp).backup(np.append(sign * after, 0.0)) + 0.0
+        q = sign * step_table(mdp).backup(np.append(sign * after, 0.0)) + 0.0
+        return q - self.gains[mdp.choices.pair_state] * pair_times(mdp)
 
     def best_actions(self, state: Any, stage: int = 0) -> tuple[Any, ...]:
         """The actions that the error bound cannot tell from the best."""
@@ -122,10 +132,11 @@ class Solution(Result):
         return float(row.probability @ ahead)
 
     def _q(self, pair: int, position: int, stage: int) -> float:
-        row = self.mdp.row(pair)
-        reward = row.probability @ row.reward
-        q = reward + self.mdp.discount * self._mean(pair, self._after(stage))
-        return float(q if self.gains is None else q - self.gains[position])
+        mdp = self.mdp
+        q = mdp.backup(row := mdp.row(pair), self._after(stage))
+        if self.gains is None:
+            return q
+        return float(q - self.gains[position] * row.means(mdp.durations(row))[0])
 
     def tabulate(self) -> ResultTable:
         """A row for each state: `[stage,] state, action, value[, gain]`."""
@@ -155,6 +166,7 @@ class Solution(Result):
 
         facts = {
             words.worth_name(self.mdp.objective): words.worth(self.start_value, self.values),
+            **measure_facts(self.measures, self.mdp.objective),
             "Error bound": f"{self.error_bound:.1e}, proved",
             "Method": self.method,
         }
@@ -186,6 +198,7 @@ def exact_fields(result: Any) -> dict[str, Any]:
     stages = [result.view(stage).tabulate() for stage in range(objective.horizon or 1)]
     trace = [{"number": s.number, "change": s.change, "values": s.values} for s in result.trace]
     fields = {"objective": objective, "states": ResultTable(stages[0], **gains)}
+    fields |= {"measures": result.measures} if objective.measures else {}
     fields |= {"stages": stages} if objective.horizon else {}
     return fields | ({"trace": trace} if trace else {})
 
@@ -206,10 +219,3 @@ def at_stage(values: np.ndarray, stage_values: np.ndarray | None, stage: int) ->
 
 def finite_size(values: np.ndarray) -> float:
     return float(np.abs(values[np.isfinite(values)]).max(initial=0.0))
-
-
-def from_start(mdp: MDP, values: np.ndarray) -> float:
-    """The mean of `values` over the start. An infinite one elsewhere does not spoil it."""
-    starts = mdp.start > 0
-    with np.errstate(invalid="ignore"):
-        return float((mdp.start[starts] * values[starts]).sum())

@@ -22,6 +22,7 @@ from bellmark.planning.penalties import setting_penalties_apart
 from bellmark.planning.solution import Solution, finite_size
 from bellmark.planning.table import ModelTable, for_user, table_of
 from bellmark.planning.table_operator import stage_operator
+from bellmark.planning.timing import tick
 
 DEFAULT_AIM = 1e-6
 _LEAST_BOUND = 1e-300
@@ -163,7 +164,7 @@ def first_guess(mdp: MDP, initial: Any) -> np.ndarray | None:
     elif earlier.states != mdp.states:
         values = np.append(values, 0.0)[earlier.states.positions(mdp.states)]
     usable = np.isfinite(values) & (mdp.choices.counts > 0)
-    return np.append(np.where(usable, mdp.objective.sign * values, 0.0), 0.0)
+    return np.append(np.where(usable, mdp.objective.sign * values / tick(mdp), 0.0), 0.0)
 
 
 def _within_range(answer: Answer, table: ModelTable) -> Answer:
@@ -177,6 +178,7 @@ def _within_range(answer: Answer, table: ModelTable) -> Answer:
 
 def _solution(mdp: MDP, answer: Answer, trace: Any) -> Solution:
     values = for_user(mdp, answer.values)
+    values *= tick(mdp)
     return Solution(
         mdp,
         TablePolicy(mdp.choices, np.ascontiguousarray(answer.pairs[..., :-1], np.int64)),

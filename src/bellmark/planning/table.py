@@ -10,8 +10,10 @@ from bellmark.model.choices import offsets
 from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
 from bellmark.planning.linalg.rows import Rows, block, frozen
+from bellmark.planning.timing import is_timed, pair_scale, untimed_rows
 
 _PENALTY_GAP = 14  # binary digits; a smaller gap costs too few digits to matter
+_TIMING_TERMS = 6  # the roundings that allowing for durations adds to each entry
 
 
 class ModelTable(NamedTuple):
@@ -115,9 +117,21 @@ def penalties(reward: np.ndarray) -> np.ndarray | None:
 
 
 def table_of(mdp: MDP) -> ModelTable:
-    """The model's own arrays are shared where they can be."""
+    """The table whose values are the model's. Any durations are worked into its rows."""
+    table = step_table(mdp)
+    if not is_timed(mdp):
+        return table
+    (rows, discount), scale = untimed_rows(mdp, outcome_targets(mdp)), pair_scale(mdp)
+    ends, terms = bool((rows.target == table.size - 1).any()), 2 * table.longest + _TIMING_TERMS
+    reward, cancelled = frozen(scale * table.reward, float), table.cancelled * float(np.max(scale))
+    return ModelTable(table.first_pair, reward, rows, discount, ends, terms, cancelled, terms)
+
+
+def step_table(mdp: MDP) -> ModelTable:
+    """The model's own steps, whatever time they take. Its arrays are shared where they can be."""
     given, digest, first_pair = mdp.transitions, mdp.digest, mdp.choices.first_pair
     ends = digest.ends
+    first_pair = frozen(np.concatenate((first_pair, first_pair[-1:])), np.int64)
     if digest.moves is None:
         target = outcome_targets(mdp) if ends else given.next_state
         ascending = digest.ascending and not ends
@@ -125,10 +139,14 @@ def table_of(mdp: MDP) -> ModelTable:
     else:
         rows, merged = Rows.of(*digest.moves), digest.longest
     reward = frozen(-digest.pair_reward if mdp.objective.minimize else digest.pair_reward, float)
-    first_pair = frozen(np.concatenate((first_pair, first_pair[-1:])), np.int64)
     return ModelTable(
         first_pair, reward, rows, mdp.discount, ends, digest.longest, digest.cancelled, merged
     )
+
+
+def measure_rewards(mdp: MDP, name: str) -> np.ndarray:
+    """What `table_of(mdp)` would pay for each pair, if this measure were the reward."""
+    return pair_scale(mdp) * mdp.pair_measures[name]
 
 
 def for_user(mdp: MDP, values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Models given as arrays."""
 
-from collections.abc import Hashable, Iterable
-from typing import Any, Unpack
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from scipy import sparse
@@ -43,7 +43,8 @@ def from_arrays(
     in the form of `P`. A reward of `-inf` (`+inf` under `minimize`) or a row of zeros marks an
     unavailable action. A state with only rows of zeros is terminal, as are those in `terminal`.
     `states` and `actions` give labels to the positions. Matrices and series
-    that have labels of their own, as pandas' do, are matched by label.
+    that have labels of their own, as pandas' do, are matched by label. `measures` maps names to
+    arrays in any form that `R` may have.
 
         P = {"run": [[0.9, 0.1], [0, 1]], "fix": [[1, 0], [1, 0]]}
         from_arrays(P, [[5, -3], [1, -3]], states=["new", "worn"], discount=0.9)
@@ -51,30 +52,9 @@ def from_arrays(
     if action_axis not in (None, *_FORMS):
         forms = ", ".join(f"{axis} for {form}" for axis, form in _FORMS.items())
         raise ModelError(f"action_axis is {forms}, not {brief(action_axis)}.")
-    own_reward = None
-    # SciPy reads a MATLAB cell array as one row of objects.
-    P, R = (x[0] if _is_cell_array(x) else x for x in (P, R))
-    if s_indices is not None or a_indices is not None:
-        choices, rows, order, R = _listed_pairs(P, R, s_indices, a_indices, states, actions)
-    else:
-        if has_labels(P) or has_labels(R):
-            P, R, action_axis, states, actions = by_label(P, R, action_axis, states, actions)
-        rows, axis = _pair_rows(P, action_axis, "P")
-        state_count, order = rows.shape[1], np.arange(rows.shape[0])
-        action_count = rows.shape[0] // state_count
-        choices = Choices(
-            _labels(states, state_count, "states"),
-            _labels(actions, action_count, "actions"),
-            np.arange(state_count + 1, dtype=np.int64) * action_count,
-            np.tile(np.arange(action_count, dtype=np.int32), state_count),
-        )
-        R = _by_state(R, P, axis, state_count, action_count)
-        if not _is_list_of_matrices(R) and np.shape(R) == (state_count,):
-            own_reward = _dense(R)
-        R = _rewards(R, rows, axis)
-    choices, raw, digest = _table(choices, rows, order, R, -Objective.of(settings).sign * np.inf)
-    if own_reward is not None and digest is None:
-        choices, raw = _with_exits(choices, raw, own_reward)
+    form = _Form(action_axis, s_indices, a_indices, states, actions)
+    measures = settings.get("measures") or {}
+    choices, raw, digest, rows = _outcomes(P, R, measures, form, Objective.of(settings))
     try:
         return build_mdp(choices, raw, settings, terminal=terminal, digest=digest)
     except ModelError:
@@ -83,21 +63,79 @@ def from_arrays(
         raise
 
 
-def _table(
-    choices: Choices, rows: Any, order: np.ndarray, R: Any, forbidden: float
-) -> tuple[Choices, Transitions, Digest | None]:
-    """Each pair has the row `order[pair]`. `R` has a reward for each row, or for each entry."""
+class _Form(NamedTuple):
+    """How the arrays are laid out and labelled."""
+
+    action_axis: int | None
+    s_indices: Any
+    a_indices: Any
+    states: Any
+    actions: Any
+
+
+def _outcomes(
+    P: Any, R: Any, measures: Any, form: _Form, objective: Objective
+) -> tuple[Choices, Transitions, Digest | None, Any]:
+    """The raw table, its digest if it is valid as it stands, and `P` as a matrix."""
+    choices, rows, order, R, own_reward = _arranged(P, R, form)
+    form = form._replace(states=choices.states, actions=choices.actions)
+    forbidden = -objective.sign * np.inf
     if R.ndim == 1:
-        in_order = not (order[1:] < order[:-1]).any()
-        choices, raw, _, digest = pack(choices, rows, order, R if in_order else R[order], forbidden)
-        return choices, raw, digest
-    barred = np.zeros(len(order), bool) if sparse.issparse(R) else (forbidden == R).all(axis=1)
-    choices, raw, order, _ = pack(
-        choices, rows, order, np.where(barred, forbidden, 0)[order], forbidden
+        paid = R[order] if (order[1:] < order[:-1]).any() else R
+    else:
+        barred = np.zeros(len(order), bool) if sparse.issparse(R) else (forbidden == R).all(axis=1)
+        paid = np.where(barred, forbidden, 0)[order]
+    choices, raw, order, digest = pack(choices, rows, order, paid, forbidden)
+
+    def per_outcome(amounts: Any) -> np.ndarray:
+        row = np.repeat(order, np.diff(raw.first))
+        lookup = sparse.csr_array(amounts) if sparse.issparse(amounts) else amounts
+        return _dense(lookup[row] if amounts.ndim == 1 else lookup[row, raw.next_state])
+
+    if R.ndim > 1:
+        raw.reward[:], digest = per_outcome(R), None
+    if objective.measures:
+        columns = [per_outcome(_measure(P, measures, name, form)) for name in objective.measures]
+        raw, digest = raw._replace(measures=np.column_stack(columns)), None
+    if own_reward is not None and digest is None:
+        choices, raw = _with_exits(choices, raw, own_reward)
+    return choices, raw, digest, rows
+
+
+def _measure(P: Any, measures: Any, name: str, form: _Form) -> Any:
+    if not (isinstance(measures, Mapping) and name in measures):
+        raise ModelError(
+            f"The measure {brief(name)} has no array. Give measures={{{brief(name)}: array}}, "
+            "in any form that R may have."
+        )
+    try:
+        return _arranged(P, measures[name], form)[3]
+    except ModelError as error:
+        raise ModelError(f"The measure {brief(name)} is read as R is.", error.message) from None
+
+
+def _arranged(P: Any, R: Any, form: _Form) -> tuple[Choices, Any, np.ndarray, Any, Any]:
+    """The pairs, `P` as a matrix, each pair's row of it, `R` for each row or for each entry, and
+    `R` for each state if it was given so.
+    """
+    action_axis, s_indices, a_indices, states, actions = form
+    # SciPy reads a MATLAB cell array as one row of objects.
+    P, R = (x[0] if _is_cell_array(x) else x for x in (P, R))
+    if s_indices is not None or a_indices is not None:
+        return *_listed_pairs(P, R, s_indices, a_indices, states, actions), None
+    if has_labels(P) or has_labels(R):
+        P, R, action_axis, states, actions = by_label(P, R, action_axis, states, actions)
+    rows, axis = _pair_rows(P, action_axis, "P")
+    state_count, action_count = rows.shape[1], rows.shape[0] // rows.shape[1]
+    choices = Choices(
+        _labels(states, state_count, "states"),
+        _labels(actions, action_count, "actions"),
+        np.arange(state_count + 1, dtype=np.int64) * action_count,
+        np.tile(np.arange(action_count, dtype=np.int32), state_count),
     )
-    lookup = sparse.csr_array(R) if sparse.issparse(R) else R
-    raw.reward[:] = _dense(lookup[np.repeat(order, np.diff(raw.first)), raw.next_state])
-    return choices, raw, None
+    R = _by_state(R, P, axis, state_count, action_count)
+    own = _dense(R) if not _is_list_of_matrices(R) and np.shape(R) == (state_count,) else None
+    return choices, rows, np.arange(rows.shape[0]), _rewards(R, rows, axis), own
 
 
 def _listed_pairs(
@@ -165,7 +203,7 @@ def _with_exits(
         return choices, raw
     pair = np.repeat(np.arange(choices.pair_count), np.diff(raw.first))
     rows = {"state": choices.pair_state[pair], "action": choices.pair_action[pair]}
-    rows |= dict(zip(raw._fields[1:], raw[1:], strict=True))
+    rows |= raw.columns
     actions, rows = add_exits(choices.actions, rows, own_reward, terminal)
     return group_rows(choices.states, actions, **rows)[:2]
 

@@ -20,7 +20,9 @@ def add_exits(
     actions = actions if EXIT in actions else Labels([*actions, EXIT])
     exits: dict[str, Any] = {"state": paying, "action": actions.find(EXIT), "next_state": paying}
     exits |= {"probability": 1.0, "reward": own_reward[paying], "terminated": True}
-    return actions, {
-        name: np.append(column, np.broadcast_to(np.asarray(exits[name]), len(paying)))
-        for name, column in rows.items()
-    }
+
+    def longer(name: str, column: np.ndarray) -> np.ndarray:
+        more = np.broadcast_to(exits.get(name, 0), (len(paying), *column.shape[1:]))
+        return np.concatenate([column, more])
+
+    return actions, {name: longer(name, column) for name, column in rows.items()}

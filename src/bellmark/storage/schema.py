@@ -21,7 +21,9 @@ _NEURAL = (
     "hidden network action_input dueling alpha epsilon hold worlds fit_every batch validation "
     "max_actions"
 )
-_EVALUATION = "interval success_rate episodes capped mdp values gains stage_values never_ends trace"
+_EVALUATION = (
+    "interval success_rate episodes capped mdp values gains stage_values never_ends trace measures"
+)
 _LINEAR = "vector sign available per_state followed stages features"
 _INPUTS = "actions available reals codes levels space"
 _REMADE = "objective max_steps final_values name given_names"
@@ -43,11 +45,12 @@ SCHEMA = {
     ),
     "MDP": Saved(
         "model.mdp:MDP",
-        "choices transitions objective start final_values max_steps grid unpruned compiled",
+        "choices transitions objective start final_values max_steps grid unpruned compiled rates",
     ),
     "UnstoredMDP": Saved(
         "sources.dynamics.unstored:UnstoredMDP",
-        "choices objective start final_values max_steps grid unpruned compiled step chance recipe",
+        "choices objective start final_values max_steps grid unpruned compiled rates step chance "
+        "recipe",
     ),
     "Recipe": Saved(
         "sources.dynamics.unstored:Recipe",
@@ -55,14 +58,16 @@ SCHEMA = {
     ),
     "Box": Saved("sources.dynamics.box:Box", "names levels"),
     "Noise": Saved("sources.dynamics.noise:Noise", "values probabilities"),
-    "Objective": Saved("model.objective:Objective", "discount horizon average minimize"),
+    "Objective": Saved(
+        "model.objective:Objective", "discount horizon average minimize measures duration"
+    ),
     "Policy": Saved("model.policies.policy:Policy", "rule"),
     "RawStates": Saved("model.log:RawStates", "states state next_state"),
     "TablePolicy": Saved("model.policies.table:TablePolicy", "choices table learned scores"),
     "ConstantPolicy": Saved("model.policies.policy:ConstantPolicy", "choice"),
     "FallbackPolicy": Saved("model.policies.policy:FallbackPolicy", "first fallback"),
     "Transitions": Saved(
-        "model.transitions:Transitions", "first next_state probability reward terminated"
+        "model.transitions:Transitions", "first next_state probability reward terminated measures"
     ),
     # Simulators
     "Simulator": Saved(

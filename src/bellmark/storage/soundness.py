@@ -21,6 +21,7 @@ def is_sound(tag: str, thing: Any) -> bool:
             _offsets(table.first, pairs, count, 1)
             and _positions(table.next_state, count, states)
             and _sized(count, table.probability, table.reward, table.terminated)
+            and table.measures.shape == (count * bool(width := len(thing.measure_names)), width)
             and _sized(states, thing.start, thing.start if final is None else final)
             and bool(table.terminated[(thing.choices.counts == 0)[table.next_state]].all())
         )

@@ -32,14 +32,14 @@ class Featured(NamedTuple):
         if gauge.diverged:
             raise Pause
         first = inner.pairs(place)[0]
-        _, pair, reward, to, discount, ended, cut, next_pair = inner.step(
+        _, pair, reward, to, discount, ended, cut, next_pair, duration = inner.step(
             place, first + pair, age, rng
         )
         gauge.reward = max(gauge.reward, abs(reward))
         if next_pair != NONE:
             next_pair -= inner.pairs(to)[0]
         slot = self.show(to, age, ended)
-        return Step(state, pair - first, reward, slot, discount, ended, cut, next_pair)
+        return Step(state, pair - first, reward, slot, discount, ended, cut, next_pair, duration)
 
     def show(self, state: int, stage: int, ended: bool) -> int:
         slots = self.values.slots

@@ -50,10 +50,10 @@ class Numbered(NamedTuple):
     def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
         self.taken[0] = pair
         step = self.inner.step(0, pair - self.first_pair[state], age, rng)
-        _, _, reward, _, discount, ended, cut, _ = step
+        _, _, reward, _, discount, ended, cut, _, duration = step
         # The state that an episode ends in is never acted in, so it needs no number.
         to = state if ended else self.number(min(age, self.last_stage))
-        return Step(state, pair, reward, to, discount, ended, cut, NONE)
+        return Step(state, pair, reward, to, discount, ended, cut, NONE, duration)
 
     def number(self, stage: int) -> int:
         inner, rows, new = self.inner, self.numbering.rows, self.numbering.size[0]

@@ -29,14 +29,14 @@ class Staged(NamedTuple):
     def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
         place = state // self.stages
         shift = _shift(*self.inner.pairs(place), self.stages, age - 1)
-        _, pair, reward, to, discount, ended, cut, next_pair = self.inner.step(
+        _, pair, reward, to, discount, ended, cut, next_pair, duration = self.inner.step(
             place, pair - shift, age, rng
         )
         stage = 0 if ended else age
         if next_pair != NONE:
             next_pair += _shift(*self.inner.pairs(to), self.stages, stage)
         to = to * self.stages + stage
-        return Step(state, pair + shift, reward, to, discount, ended, cut, next_pair)
+        return Step(state, pair + shift, reward, to, discount, ended, cut, next_pair, duration)
 
 
 class ListedLayout:

@@ -48,3 +48,14 @@ def refuse_number_as_ending(outcome: Sequence[Any], at: int) -> None:
             f"Every outcome, such as {brief(outcome)}, has 1 as its {('third', 'fourth')[at - 2]} "
             "item, which says that the episode is terminated. If that is meant, write True."
         )
+
+
+def write_amounts(out: Any, at: int, given: Any, measures: int) -> None:
+    """For routines: write what the user gave in the reward's place, or raise if it is amiss."""
+    if not measures:
+        out[at] = given * 1.0
+    elif len(given) != 1 + measures:
+        raise ValueError
+    else:
+        for place in range(1 + measures):
+            out[at + place] = given[place] * 1.0

@@ -14,7 +14,7 @@ from bellmark.compiling.packing import Misfit, Packing
 from bellmark.model.actions import actions_in, listed_actions
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.transitions import Transitions
-from bellmark.sources.code.checks import spread
+from bellmark.sources.code.checks import spread, write_amounts
 from bellmark.sources.code.listing import Listing, check_size, refuse_repeats
 from bellmark.states.labels import Labels
 
@@ -116,7 +116,7 @@ class Found(NamedTuple):
 class _Search:
     def __init__(self, listing: Listing, states: Packing, actions: Packing) -> None:
         self.listing, self.states, self.actions = listing, states, actions
-        given = listing.actions
+        given, measures = listing.actions, len(listing.measures)
         outcomes, offered = (
             listing.outcomes,
             indexable(given if callable(given) else list(listed_actions(given) or ())),
@@ -135,13 +135,10 @@ class _Search:
                     )
                     if ends and ends != 1:
                         raise ValueError
-                    out[at], out[at + 1], out[at + 2] = (
-                        probability * 1.0,
-                        reward * 1.0,
-                        float(bool(ends)),
-                    )
-                    states.write(out, at + 3, following)
-                    at += 3 + states.width
+                    out[at], out[at + 1] = probability * 1.0, float(bool(ends))
+                    write_amounts(out, at + 2, reward, measures)
+                    states.write(out, at + 3 + measures, following)
+                    at += 3 + measures + states.width
                 out[head] = at
             return at
 
@@ -161,6 +158,7 @@ class _Search:
             order + 1, order.copy(), none, none.copy(), raw, np.array([0, roots, 0, 0, -1])
         )
         out, tally, status, in_python = np.empty(_ROOM), found.tally, _FULL, 0
+        amounts = 1 + len(listing.measures)
         while status != _DONE:
             if status == _DECLINED:
                 in_python += 1
@@ -169,7 +167,7 @@ class _Search:
                 tally[_WAITING] = self._in_python(states.bits[found.row[tally[_EXPLORED]]], out)
             more = int(max(tally[_WAITING], 0)) + 1
             states, actions = _with_room(states, more), _with_room(actions, more)
-            found = _with_room_for(found, len(states.bits), more)
+            found = _with_room_for(found, len(states.bits), more, amounts)
             bits = states.bits
             status = _explore(
                 self.native.address,
@@ -180,6 +178,7 @@ class _Search:
                 out,
                 out.view(np.uint64),
                 listing.forbidden,
+                amounts,
             )
             latest = packing.read(bits[states.used[0] - 1].view(float))
             check_size(tally[_NUMBERED], tally[_OUTCOMES], listing.max_states, latest)
@@ -205,9 +204,9 @@ class _Search:
         rows = np.append(found.row[:numbered], endings := np.flatnonzero(number < 0))
         vectors = states.bits[rows].view(float)
         self._check(vectors[spread(numbered)])
-        for array, size in zip(
-            (found.pair_action, *raw), (pairs, pairs + 1, *[outcomes] * 4), strict=True
-        ):
+        measures = len(self.listing.measures)
+        sizes = pairs, pairs + 1, outcomes, outcomes, outcomes * (1 + measures), outcomes
+        for array, size in zip((found.pair_action, *raw[:5]), sizes, strict=True):
             array.resize(size, refcheck=False)
         number[endings] = np.arange(numbered, len(rows))
         if (number != np.arange(len(number))).any():
@@ -221,7 +220,7 @@ class _Search:
             found.pair_action,
         )
         refuse_repeats(choices)
-        return choices, raw
+        return choices, raw.apart(measures)
 
 
 def _labels(packing: Packing, vectors: np.ndarray) -> Labels:
@@ -230,7 +229,7 @@ def _labels(packing: Packing, vectors: np.ndarray) -> Labels:
     return Labels(map(packing.decode, vectors.tolist()))
 
 
-def _with_room_for(found: Found, states: int, more: int) -> Found:
+def _with_room_for(found: Found, states: int, more: int, amounts: int) -> Found:
     def grown(array: np.ndarray, size: int) -> np.ndarray:
         if len(array) >= size:
             return array
@@ -240,7 +239,8 @@ def _with_room_for(found: Found, states: int, more: int) -> Found:
 
     pairs, outcomes = found.tally[_PAIRS] + more, found.tally[_OUTCOMES] + more
     number, row, counts, pair_action = map(grown, found[:4], (states, states, states, pairs))
-    raw = Transitions(*map(grown, found.raw, (pairs, *[outcomes] * 4)))
+    sizes = pairs, outcomes, outcomes, outcomes * amounts, outcomes
+    raw = Transitions(*map(grown, found.raw, sizes))
     return Found(number, row, counts, pair_action, raw, found.tally)
 
 
@@ -254,9 +254,12 @@ def _explore(
     out: np.ndarray,
     words: np.ndarray,
     forbidden: float,
+    amounts: int,
 ) -> int:
     """Go on with the search. `words` is `out` as bits, and may hold a state's outcomes already."""
     tally, raw, width = found.tally, found.raw, vectors.shape[1]
+    head = 2 + amounts  # the probability, the ending, the reward and the measures
+    room = min(len(raw.probability), len(raw.reward) // amounts)
     pair, written, stop = tally[_PAIRS], tally[_OUTCOMES], tally[_OUTCOMES] + _SLICE
     while tally[_EXPLORED] < tally[_NUMBERED]:
         size = tally[_WAITING]
@@ -266,36 +269,36 @@ def _explore(
                 return _DECLINED
         tally[_WAITING] = size
         spare = min(len(vectors) - states.used[0], len(actions.bits) - actions.used[0])
-        spare = min(
-            spare, len(raw.reward) - written, min(len(raw.first), len(found.pair_action)) - pair
-        )
+        spare = min(spare, room - written, min(len(raw.first), len(found.pair_action)) - pair)
         if size >= spare or written > stop:
             return _FULL
         at = 0
         while at < size and len(states.slots) > _CACHED_SLOTS:
             end, at = int(out[at]), at + 1 + actions.bits.shape[1]
-            for outcome in range(at, end, 3 + width):
-                prefetch(states.slots, states.first_slot(words, outcome + 3))
+            for outcome in range(at, end, head + width):
+                prefetch(states.slots, states.first_slot(words, outcome + head))
             at = end
         at = 0
         while at < size:
             found.pair_action[pair] = actions.find(words, at + 1, True)
             end, at, last, row = int(out[at]), at + 1 + actions.bits.shape[1], 0, -1
             while at < end:
-                probability, reward, ends = out[at], out[at + 1], out[at + 2] != 0
+                probability, reward, ends = out[at], out[at + 2], out[at + 1] != 0
                 leads_on = not ends and probability != 0 and reward != forbidden
                 differs = np.uint64(row < 0)
-                for column in range(3, 3 + width):
+                for column in range(head, head + width):
                     differs |= words[at + column] ^ words[last + column]
                 if differs:
-                    row = states.find(words, at + 3, ends or leads_on)
+                    row = states.find(words, at + head, ends or leads_on)
                 if leads_on and found.number[row] == 0:
                     found.row[tally[_NUMBERED]] = row
                     tally[_NUMBERED] += 1
                     found.number[row] = tally[_NUMBERED]
                 raw.next_state[written], raw.terminated[written] = max(row, 0), ends
-                raw.probability[written], raw.reward[written] = probability, reward
-                written, last, at = written + 1, at, at + 3 + width
+                raw.probability[written], raw.reward[written * amounts] = probability, reward
+                for column in range(1, amounts):
+                    raw.reward[written * amounts + column] = out[at + 2 + column]
+                written, last, at = written + 1, at, at + head + width
             pair += 1
             raw.first[pair] = written
         found.counts[tally[_EXPLORED]] = pair - tally[_PAIRS]

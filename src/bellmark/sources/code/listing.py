@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.base.errors import BellmarkError, ModelError, brief
-from bellmark.base.messages import Remedy
+from bellmark.base.messages import Message, Remedy
 from bellmark.model.actions import Actions, checked_actions, listed_actions
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.objective import Objective
+from bellmark.model.terms.measures import reward_advice
 from bellmark.model.transitions import Transitions
 from bellmark.states.labels import Labels, hashable
 
@@ -46,7 +47,7 @@ class Listing:
         self, outcomes: Outcomes, actions: Actions, objective: Objective, max_states: int
     ) -> None:
         self.outcomes, self.actions, self.max_states = outcomes, actions, max_states
-        self.forbidden = -objective.sign * np.inf
+        self.forbidden, self.measures = -objective.sign * np.inf, objective.measures
         self.states: list[Hashable] = []
         self._number: dict[Hashable, int] = {}
         # An outcome that terminates is stored as ~number. These are its states, if not yet met.
@@ -84,7 +85,7 @@ class Listing:
     def explore_batch(self, until: int | None = None) -> None:
         """This loop runs once for each outcome, so it keeps to locals and calls little."""
         outcomes, number, states, endings = self.outcomes, self._number, self.states, self._endings
-        offered, forbidden = self.actions, self.forbidden
+        offered, forbidden, measured = self.actions, self.forbidden, bool(self.measures)
         actions: Any = None if callable(offered) else listed_actions(offered)
         batch = _Batch([], list(actions or ()), [0], [], [], [])
         counts, taken, first, targets, probabilities, rewards = batch
@@ -117,7 +118,8 @@ class Listing:
                                     raise ValueError("terminated must be True or False")
                                 target = ~(endings[following] if target is None else target)
                         if target is None:
-                            if probability == 0.0 or reward == forbidden:
+                            paid = reward[0] if measured else reward
+                            if probability == 0.0 or paid == forbidden:
                                 target = 0  # validation drops this outcome, so it leads nowhere
                             else:
                                 number[following] = target = size
@@ -142,7 +144,8 @@ class Listing:
                 raise ModelError(
                     f"In {place}, the outcome {brief(outcome)} cannot be read: {error}. "
                     f"outcomes must yield {FORM}, with a hashable state, and actions must give a "
-                    "list."
+                    "list.",
+                    reward_advice(None, self.measures) if measured else "",
                 ) from None
             error.add_note(f"While listing the outcomes of {place}.")
             raise
@@ -155,7 +158,7 @@ class Listing:
 
     def _pack(self, batch: "_Batch") -> None:
         try:
-            numbers = _array("d", batch.probabilities), _array("d", batch.rewards)
+            numbers = _array("d", batch.probabilities), self._amounts(batch.rewards)
             actions = _array("i", list(map(self._action_number.__getitem__, batch.actions)))
         except (struct.error, TypeError):
             raise ModelError(self._misfit(batch)) from None
@@ -167,19 +170,29 @@ class Listing:
         self._packed += len(batch.targets)
         self.explored += len(batch.counts)
 
+    def _amounts(self, rewards: list[Any]) -> np.ndarray:
+        """Each outcome's reward and then its measures."""
+        if self.measures and set(map(len, rewards)) - {1 + len(self.measures)}:
+            raise TypeError
+        return _array("d", list(chain.from_iterable(rewards)) if self.measures else rewards)
+
     def _misfit(self, batch: "_Batch") -> str:
         """What in `batch` could not be packed."""
         for name, column in ("probability", batch.probabilities), ("reward", batch.rewards):
             for place, value in enumerate(column):
                 try:
-                    _array("d", [value])
+                    self._amounts([value]) if name == "reward" else _array("d", [value])
                 except (struct.error, TypeError):
                     pair = bisect(batch.first, place) - 1
                     position = self.explored + bisect(list(accumulate(batch.counts)), pair)
                     state, action = self.states[position], batch.actions[pair % len(batch.actions)]
-                    return (
+                    return Message(
                         f"In state {brief(state)}, action {brief(action)}, the {name} is "
-                        f"{brief(value)}. Give a number, in the order {FORM}."
+                        f"{brief(value)}.",
+                        reward_advice(value, self.measures)
+                        if name == "reward"
+                        else "Give a number.",
+                        f"Keep to the order {FORM}.",
                     )
         return "An action is not hashable. Use a tuple in place of a list."
 
@@ -200,7 +213,9 @@ class Listing:
             np.concatenate(self._pair_action),
         )
         refuse_repeats(choices)
-        return choices, Transitions(first, target, probability, reward, terminated)
+        return choices, Transitions(first, target, probability, reward, terminated).apart(
+            len(self.measures)
+        )
 
 
 class _Batch(NamedTuple):

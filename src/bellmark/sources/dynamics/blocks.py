@@ -14,7 +14,7 @@ from bellmark._jit import lean_kernel, record, wide
 from bellmark.model.digest import UNIT
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.transitions import Transitions
-from bellmark.sources.dynamics.stepper import WORDS, Caller, Stepper
+from bellmark.sources.dynamics.stepper import Caller, Stepper
 
 MIX, HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 _MERGING_SLOTS = 4096
@@ -35,28 +35,36 @@ def listed(stepper: Stepper, pairs: Pairs) -> Transitions:
     first, done = np.zeros(len(pairs.code) + 1, np.int64), 0
     most = len(stepper.noise.values)
     room = len(pairs.code) * most if stepper.chance is None else len(pairs.code) + most
-    raw = Transitions(first, *(np.empty(room, kind) for kind in (np.int32, float, float, bool)))
+    widths = 1, 1, 1 + len(stepper.measures), 1
+    raw = Transitions(
+        first, *map(np.empty, np.multiply(room, widths), (np.int32, float, float, bool))
+    )
+
+    def resize(outcomes: int) -> None:
+        for column, width in zip(raw[1:], widths, strict=False):
+            column.resize(outcomes * width, refcheck=False)
+
     while done < len(pairs.code):
-        if first[done] + most > len(raw.reward):
-            for column in raw[1:]:
-                column.resize(len(column) * 3 // 2 + most, refcheck=False)
+        if first[done] + most > len(raw.probability):
+            resize(len(raw.probability) * 3 // 2 + most)
         done = _list(caller, pairs, done, min(done + 1 + 5_000_000 // most, len(pairs.code)), raw)
-    for column in raw[1:]:
-        column.resize(first[-1], refcheck=False)
-    return raw
+    resize(first[-1])
+    return raw.apart(len(stepper.measures))
 
 
 @lean_kernel
 def _list(caller: Caller, pairs: Pairs, begin: int, end: int, raw: Transitions) -> int:
-    out, written = caller.out, raw.first[begin]
+    out, written, amounts = caller.out, raw.first[begin], caller.words - 2
     for pair in range(begin, end):
-        if written + len(out) // WORDS > len(raw.reward):
+        if written + len(out) // caller.words > len(raw.probability):
             return pair
-        for word in range(0, caller.call(pairs.code[pair], pairs.action[pair]), WORDS):
+        for word in range(0, caller.call(pairs.code[pair], pairs.action[pair]), caller.words):
             target = int(out[word])
             raw.terminated[written], code = target < 0, max(target, -1 - target)
             raw.next_state[written] = pairs.number[code] if len(pairs.number) else code
-            raw.reward[written], raw.probability[written] = out[word + 1], out[word + 2]
+            raw.probability[written] = out[word + 1]
+            for at in range(amounts):
+                raw.reward[written * amounts + at] = out[word + 2 + at]
             written += 1
         raw.first[pair + 1] = written
     return end
@@ -192,11 +200,11 @@ def _compress(
         begin = end = entry = np.uint64(patterns.first[patterns.used[0]])
         mean = magnitude = total = least = gathered = 0.0
         base, last, varies = 0, -1.0, False
-        for word in range(np.uint64(0), np.uint64(size), np.uint64(WORDS)):
-            target, reward, probability = out[word], out[word + one], out[word + one + one]
+        for word in range(np.uint64(0), np.uint64(size), np.uint64(caller.words)):
+            target, probability, reward = out[word], out[word + one], out[word + one + one]
             mean, magnitude = mean + probability * reward, magnitude + probability * abs(reward)
             total, least = total + probability, min(least, probability)
-            varies |= reward != out[1]
+            varies |= reward != out[2]
             if target < 0:
                 ends |= reward != worst
                 continue
@@ -224,7 +232,7 @@ def _compress(
             for at in range(begin, end):
                 chance[at] /= total
         if not varies:
-            mean = out[1]
+            mean = out[2]
         elif abs(mean) <= size * UNIT * magnitude:  # a fair bet must not look like a gain
             mean = 0.0
         if pattern < 0 or not patterns.matches(pattern, length):
@@ -233,5 +241,5 @@ def _compress(
         mixed = patterns.hashes[pattern] + np.uint64(base) * MIX + np.float64(mean).view(np.uint64)
         checksum = (checksum ^ mixed ^ (mixed >> HALF)) * MIX
         cancelled = max(cancelled, magnitude - abs(mean))
-        outcomes, entries = outcomes + size // WORDS, entries + length
+        outcomes, entries = outcomes + size // caller.words, entries + length
     return wide(checksum >> one), cancelled, ends, outcomes, entries

@@ -71,7 +71,7 @@ def from_dynamics(
     _refuse_beyond_memory(box.size, 0, box_only=bool(starts))
     actions = actions if callable(actions) else listed_actions(actions) or ()
     actions = Terminal(_as_test(box, terminal)).limiting(actions)
-    maker = _Maker(step, chance, box, listed_noise, actions, starts, -objective.sign * np.inf)
+    maker = _Maker(step, chance, box, listed_noise, actions, starts, objective)
     choices, codes = maker.choices(checked_wish(compile))
     choices = choices.named(settings.get("state_names"))
     if not choices.pair_count:
@@ -80,6 +80,8 @@ def from_dynamics(
     rows = BlockRows(stepper, choices, codes, block_edges(choices, len(listed_noise.values)))
     outcomes = _try_out(rows, max(time.perf_counter() - began, 1e-6 * choices.pair_count))
     size = round(outcomes * choices.pair_count)
+    if objective.duration is not None:
+        store = _must_store(store, "durations")
     if store is None:
         store = size <= SMALL * (3 if outcomes <= _FEW_OUTCOMES else 1)
     if not store and (model := _unstored(rows, step, chance, objective, settings, size)):
@@ -93,6 +95,14 @@ def from_dynamics(
     ending = choices.states.take(np.flatnonzero(choices.counts == 0))  # all in the box are meant
     model = build_mdp(choices, raw, settings, terminal=ending)
     return model._sharing(compiled=stepper.native is not None)
+
+
+def _must_store(store: bool | None, reason: str) -> bool:
+    if store is False:
+        raise ModelError(
+            Remedy("A model with {} needs its table. Leave out {store}.", reason, store=False)
+        )
+    return True
 
 
 def _try_out(rows: BlockRows, seconds: float) -> float:
@@ -118,9 +128,10 @@ class _Maker:
         noise: Noise,
         actions: Actions,
         starts: list[int],
-        worst: float,
+        objective: Objective,
     ) -> None:
-        self._parts, self._worst = (step, chance, box, noise), worst
+        self._parts = step, chance, box, noise
+        self._paid = -objective.sign * np.inf, objective.measures
         self._box, self._starts = box, starts
         self._outcomes, self._compiled_for = len(noise.values), 0
         self._stepper: Stepper | None = None
@@ -170,7 +181,7 @@ class _Maker:
     def stepper(self, actions: list[Any], searching: bool = False) -> Stepper:
         """A search meets actions one by one, so it leaves new ones to Python until they double."""
         if (earlier := self._stepper) is None or earlier.actions != actions:
-            self._stepper = Stepper(*self._parts, actions, self._worst)
+            self._stepper = Stepper(*self._parts, actions, *self._paid)
             if searching and earlier is not None and len(actions) < 2 * self._compiled_for:
                 self._stepper.native = earlier.native
             elif self._wish is not False:

@@ -15,7 +15,7 @@ from bellmark.model.choices import Choices, offsets
 from bellmark.sources.code.checks import spread
 from bellmark.sources.code.listing import MAX_OUTCOMES
 from bellmark.sources.dynamics.box import Box
-from bellmark.sources.dynamics.stepper import WORDS, Caller, Stepper, calling
+from bellmark.sources.dynamics.stepper import Caller, Stepper, calling
 from bellmark.states.labels import Labels
 
 _SLICE = 30_000_000  # words written, between looks at progress and Ctrl-C
@@ -135,10 +135,10 @@ def _search(
         tally[0] -= 1
         for at in range(count):
             size = stepping.call(code, int(offering.out[at]))
-            work += size + WORDS
-            for word in range(0, size, WORDS):
-                size = 0 if out[word + 1] == worst else size  # a forbidden action leads nowhere
-            for word in range(0, size, WORDS):
+            work += size + stepping.words
+            for word in range(0, size, stepping.words):
+                size = 0 if out[word + 2] == worst else size  # a forbidden action leads nowhere
+            for word in range(0, size, stepping.words):
                 target = int(out[word])
                 if target < 0:
                     marks[-1 - target] = max(marks[-1 - target], 1)

@@ -9,16 +9,18 @@ import numpy as np
 
 from bellmark._jit import call_python, record
 from bellmark.base.errors import BellmarkError, ModelError, brief
+from bellmark.base.messages import Message
 from bellmark.compiling.calling import call_native
 from bellmark.compiling.obstacles import LONG_JOB, Unsupported
 from bellmark.compiling.offers import quickest
-from bellmark.sources.code.checks import refuse_drawing
+from bellmark.model.terms.measures import reward_advice
+from bellmark.sources.code.checks import refuse_drawing, write_amounts
 from bellmark.sources.dynamics.box import OUTSIDE, Box
 from bellmark.sources.dynamics.noise import Noise
 
 WORDS = 3
-"""For each outcome: the next state's code, the reward and the probability. An outcome that
-terminates has -1 - code."""
+"""For each outcome: the next state's code, the probability and the reward, and then any measures.
+An outcome that terminates has -1 - code."""
 
 _FORM = "(next_state, reward) or (next_state, reward, terminated)"
 _CHECKED_OUTCOMES = 3_000
@@ -32,6 +34,8 @@ class Caller(NamedTuple):
     callback: int
     asked: np.ndarray
     out: np.ndarray
+    words: int
+    """How many there are for each outcome."""
 
     def call(self, code: int, action: int) -> int:
         """How much of `out` the routine wrote for this state and action."""
@@ -44,22 +48,32 @@ class Caller(NamedTuple):
         return count
 
 
-def calling(native: Any, in_python: Callable[[int, int, np.ndarray], int], room: int) -> Any:
+def calling(
+    native: Any, in_python: Callable[[int, int, np.ndarray], int], room: int, words: int = 1
+) -> Any:
     """A `Caller`, and its callback, which must be kept for as long as it is used."""
     asked, out = np.zeros(2), np.empty(room)
 
     def callback() -> None:
         asked[1] = in_python(int(asked[0]), int(asked[1]), out)
 
-    return Caller(native.address if native else 0, id(callback), asked, out), callback
+    return Caller(native.address if native else 0, id(callback), asked, out, words), callback
 
 
 class Stepper:
     def __init__(
-        self, step: Any, chance: Any, box: Box, noise: Noise, actions: Sequence[Any], worst: float
+        self,
+        step: Any,
+        chance: Any,
+        box: Box,
+        noise: Noise,
+        actions: Sequence[Any],
+        worst: float,
+        measures: tuple[str, ...] = (),
     ) -> None:
         self.step, self.chance, self.box, self.noise = step, chance, box, noise
-        self.actions, self.room = actions, WORDS * len(noise.values)
+        self.measures, self.words = measures, WORDS + len(measures)
+        self.actions, self.room = actions, self.words * len(noise.values)
         self.native: Any = None
         self.obstacle: Unsupported | None = None
         self._began: float | None = None
@@ -70,6 +84,7 @@ class Stepper:
         step, chance, worst, actions = self.step, self.chance, self.worst, quickest(self.actions)
         values, state_at, code_of = self.noise.values, self.box.state_at, self.box.code_of
         chances = None if self.noise.probabilities is None else self.noise.probabilities.tolist()
+        measures = len(self.measures)
 
         def outcomes(vector: Any, position: int, out: Any, rng: Any) -> int:
             code, at, turn = int(vector[0]), 0, 0
@@ -81,16 +96,18 @@ class Stepper:
                 if chances is None and probability == 0:
                     continue
                 result = step(state, action, value)
+                reward: Any
                 following, reward, ends = result if len(result) > 2 else (*result, False)
                 target = code_of(following)
-                if ends or reward == worst:
+                write_amounts(out, at + 2, reward, measures)
+                if ends or (reward[0] if measures else reward) == worst:
                     if ends and ends != 1:
                         raise ValueError
                     target = -1 - (code if target == OUTSIDE else target)
                 elif target == OUTSIDE:
                     raise ValueError
-                out[at], out[at + 1], out[at + 2] = float(target), reward * 1.0, probability * 1.0
-                at += WORDS
+                out[at], out[at + 1] = float(target), probability * 1.0
+                at += WORDS + measures
             return at
 
         return outcomes
@@ -108,7 +125,7 @@ class Stepper:
             self.obstacle = obstacle
 
     def caller(self) -> Any:
-        return calling(self.native, self._noted_call, self.room)
+        return calling(self.native, self._noted_call, self.room, self.words)
 
     def _noted_call(self, code: int, action: int, out: np.ndarray) -> int:
         if self.obstacle is not None:
@@ -151,15 +168,19 @@ class Stepper:
             if not _is_number(probability):
                 return ModelError(f"In {place}, chance gave {brief(probability)}. Give a number.")
             if probability != 0 and (fault := self._fault(result)):
-                return ModelError(f"In {place}, {fault}")
+                return ModelError(f"In {place},", fault)
         return error
 
     def _fault(self, result: Any) -> str | None:
-        sound = isinstance(result, tuple | list) and len(result) in (2, 3) and _is_number(result[1])
+        sound = isinstance(result, tuple | list) and len(result) in (2, 3)
         if not sound or (*result, False)[2] not in (False, True, None):
             return f"step gave {brief(result)}. It must give {_FORM}."
+        amounts: Any = result[1] if self.measures and np.iterable(result[1]) else [result[1]]
+        if len(amounts) != 1 + len(self.measures) or not all(map(_is_number, amounts)):
+            said = f"step gave {brief(result)}. It must give {_FORM}."
+            return Message(said, reward_advice(result[1], self.measures))
         try:
-            if (*result, False)[2] or result[1] == self.worst or self.box.code_of(result[0]) >= 0:
+            if (*result, False)[2] or amounts[0] == self.worst or self.box.code_of(result[0]) >= 0:
                 return None
             why = self.box.fault(result[0])
         except (TypeError, KeyError, ValueError):

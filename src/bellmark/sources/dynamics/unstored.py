@@ -31,6 +31,7 @@ from bellmark.sources.simulator import UserSimulator
 
 SMALL = 20_000_000
 """A table of up to so many transitions is made whenever it would help."""
+_BATCH = 1_000_000  # outcomes
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,15 @@ class UnstoredMDP(MDP):
     def rows(self) -> BlockRows:
         """`from_dynamics` puts its own here. This makes them after a load, or in a worker."""
         recipe, actions = self.recipe, list(self.choices.actions)
-        stepper = Stepper(self.step, self.chance, recipe.box, recipe.noise, actions, recipe.worst)
+        stepper = Stepper(
+            self.step,
+            self.chance,
+            recipe.box,
+            recipe.noise,
+            actions,
+            recipe.worst,
+            self.measure_names,
+        )
         rows = BlockRows(stepper, self.choices, recipe.codes, recipe.edges, recipe.checksums)
         self._check_unchanged(rows)
         if self.compiled:
@@ -109,6 +118,22 @@ class UnstoredMDP(MDP):
         raw = listed(self._rows_to_run().stepper, self.rows.pairs(np.array([pair])))
         ends = raw.terminated | (self.choices.counts[raw.next_state] == 0)
         return raw._replace(probability=raw.probability / raw.probability.sum(), terminated=ends)
+
+    @cached_property
+    def pair_measures(self) -> dict[str, np.ndarray]:
+        """By one more pass of the user's code."""
+        count, parts = self.choices.pair_count, []
+        most = max(_BATCH // len(self.recipe.noise.values), 1)
+        for first in range(0, count if self.measure_names else 0, most):
+            pairs = self.rows.pairs(np.arange(first, min(first + most, count)))
+            raw = listed(self._rows_to_run().stepper, pairs)
+            parts.append([raw.means(column) / raw.means(1.0) for column in raw.measures.T])
+        amounts = dict(zip(self.measure_names, np.hstack(parts) if parts else (), strict=True))
+        for name, column in amounts.items():
+            for pair in np.flatnonzero(~np.isfinite(column))[:1]:
+                said = f"In {self.choices.describe(pair)}, the measure {name!r} is {column[pair]}."
+                raise ModelError(said, "Give a finite number.")
+        return amounts
 
     @property
     def fits(self) -> bool:
@@ -138,7 +163,9 @@ class UnstoredMDP(MDP):
 
     def _stored(self, pairs: np.ndarray, choices: Choices) -> MDP:
         raw = listed(self._rows_to_run().stepper, self.rows.pairs(pairs))
-        built = build_mdp(choices, raw, {"discount": 0.5}, derived=True)
+        built = build_mdp(
+            choices, raw, {"discount": 0.5, "measures": self.measure_names}, derived=True
+        )
         kept = {name: getattr(self, name) for name in _SETTINGS}
         return built._sharing(choices=choices, **kept)
 
@@ -237,6 +264,8 @@ class UnstoredMDP(MDP):
 
     def _sharing(self, **changes: Any) -> MDP:
         other = dataclasses.replace(self, **changes)
+        if other.objective.duration is not None:  # which only a table can be solved with
+            return self.table._sharing(**changes)
         if "rows" in vars(self):
             vars(other)["rows"] = self.rows
         return other

@@ -148,7 +148,7 @@ class Sheet:
 
     def settings(self, given: Settings) -> Settings:
         """`given`, over any objective that the source itself states."""
-        stored = dict(self.cells.settings)
+        stored = {"measures": None} | self.cells.settings
         if states_objective(given) and given.get("horizon") is None:
             stored.pop("final_values", None)
         return with_defaults(given, cast(Settings, stored))

@@ -1,0 +1,1 @@
+"""What a problem may have beside one reward a step: measures, durations and stages."""
