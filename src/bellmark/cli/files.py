@@ -149,7 +149,7 @@ def reading(source: Source) -> dict[str, Any]:
     """The readers' keywords that were given."""
     given = dataclasses.asdict(source) | {
         "columns": {
-            role.replace("-", "_"): _columns(names)
+            role.replace("-", "_"): listed_columns(names)
             for role, names in _pairs(source.column, "--column", "state=level,age").items()
         },
         "bins": {
@@ -191,7 +191,7 @@ def _symbols(texts: list[str]) -> dict[Any, Any]:
     return symbols
 
 
-def _columns(text: str) -> list[str] | None:
+def listed_columns(text: str) -> list[str] | None:
     """Quote marks keep a header with a comma whole, as in a CSV file."""
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))] or None
 

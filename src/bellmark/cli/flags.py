@@ -70,6 +70,10 @@ class Source:
     """Cut simulated episodes short after this many steps."""
     state_names: Annotated[str | None, Parameter(group=_OBJECTIVE)] = None
     """What the parts of the state are called, such as stock,due."""
+    measures: Annotated[list[str], Parameter(group=_OBJECTIVE)] = field(default_factory=list)
+    """Columns to count beside the reward, such as lost,waste."""
+    duration: Annotated[str | None, Parameter(group=_OBJECTIVE)] = None
+    """The column or measure that is a step's time. Results are then per unit of time."""
 
     kind: Annotated[Literal["table", "log", "map", "maze"] | None, Parameter(group=_READING)] = None
     """What the file holds, if it is mistaken for something else."""

@@ -8,7 +8,14 @@ from typing import Any
 import bellmark as bm
 from bellmark.base.errors import ModelError
 from bellmark.cli import names
-from bellmark.cli.files import is_file, read_file, read_map, read_policy, refuse_reading
+from bellmark.cli.files import (
+    is_file,
+    listed_columns,
+    read_file,
+    read_map,
+    read_policy,
+    refuse_reading,
+)
 from bellmark.cli.flags import Source
 from bellmark.cli.saved_code import Code, with_code
 from bellmark.cli.settings import (
@@ -22,7 +29,7 @@ from bellmark.cli.settings import (
     users_object,
 )
 
-_OBJECTIVE = ("discount", "horizon", "average", "minimize", "max_steps")
+_OBJECTIVE = ("discount", "horizon", "average", "minimize", "max_steps", "duration")
 
 
 def open_problem(text: str, source: Source, flags: Flags, expect: str | None = None) -> Any:
@@ -45,7 +52,9 @@ def final_values_named(text: str) -> Any:
 
 
 def objective_of(source: Source) -> dict[str, Any]:
-    return {name: value for name in _OBJECTIVE if (value := getattr(source, name)) is not None}
+    given = {name: value for name in _OBJECTIVE if (value := getattr(source, name)) is not None}
+    measures = [name for text in source.measures for name in listed_columns(text) or ()]
+    return given | ({"measures": measures} if measures else {})
 
 
 def _build(text: str, source: Source, flags: Flags, expect: str | None) -> Any:
