@@ -105,8 +105,8 @@ def _outcomes(
 def _measure(P: Any, measures: Any, name: str, form: _Form) -> Any:
     if not (isinstance(measures, Mapping) and name in measures):
         raise ModelError(
-            f"The measure {brief(name)} has no array. Give measures={{{brief(name)}: array}}, "
-            "in any form that R may have."
+            f"The measure {brief(name)} has no array.",
+            Remedy("In {measures}, map its name to one in any form that R may have.", measures=...),
         )
     try:
         return _arranged(P, measures[name], form)[3]
