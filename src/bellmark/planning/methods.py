@@ -84,7 +84,12 @@ def nearly_undiscounted(table: ModelTable, aim: float, guess: Guess = None) -> A
 
 @dataclass(frozen=True)
 class PolicyIteration(Method):
-    """Evaluate a policy exactly, make it greedy, and repeat."""
+    """Evaluate a policy exactly, make it greedy, and repeat.
+
+    >>> best = bm.solve(bm.problems.forest(), bm.PolicyIteration())
+    >>> best.action(0), round(best.value(0), 3)
+    ('wait', 26.244)
+    """
 
     def best_values(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
         return policy_iteration(table, aim, _greedy(table, guess))
@@ -95,7 +100,12 @@ class PolicyIteration(Method):
 
 @dataclass(frozen=True)
 class LinearProgram(Method):
-    """Find the least values that no action improves on, with HiGHS, and prove them."""
+    """Find the least values that no action improves on, with HiGHS, and prove them.
+
+    >>> best = bm.solve(bm.problems.forest(), bm.LinearProgram())
+    >>> best.action(0), round(best.value(0), 3)
+    ('wait', 26.244)
+    """
 
     def best_values(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
         pairs = table.greedy(optimal_values(table))
@@ -175,7 +185,14 @@ class _Sweeping(Method):
 
 @dataclass(frozen=True)
 class ValueIteration(_Sweeping):
-    """Replace every value by its best backup, starting from 0, until the bound is met."""
+    """Replace every value by its best backup, starting from 0, until the bound is met.
+
+    It gives up after `max_sweeps`.
+
+    >>> best = bm.solve(bm.problems.forest(), bm.ValueIteration())
+    >>> best.action(0), round(best.value(0), 3)
+    ('wait', 26.244)
+    """
 
     max_sweeps: int = 1_000_000
     """Give up after this many sweeps."""
@@ -184,7 +201,14 @@ class ValueIteration(_Sweeping):
 
 @dataclass(frozen=True)
 class ModifiedPolicyIteration(_Sweeping):
-    """Follow each greedy sweep with cheaper ones that keep its actions."""
+    """Follow each greedy sweep with `evaluations` cheaper ones that keep its actions.
+
+    It gives up after `max_sweeps` greedy sweeps.
+
+    >>> best = bm.solve(bm.problems.forest(), bm.ModifiedPolicyIteration(evaluations=5))
+    >>> best.action(0), round(best.value(0), 3)
+    ('wait', 26.244)
+    """
 
     evaluations: int = 20
     """How many sweeps keep the actions of each greedy one."""

@@ -16,7 +16,13 @@ from bellmark.states.labels import Labels
 
 
 def gambler(goal: int = 100, heads: float = 0.4, **settings: Unpack[Settings]) -> MDP:
-    """Stake on coin flips until ruin or `goal`, which pays 1. Discount 1."""
+    """Stake on coin flips until ruin or `goal`, which pays 1. Discount 1.
+
+    A stake is won with probability `heads`.
+
+    >>> round(bm.solve(bm.problems.gambler()).value(50), 3)
+    0.4
+    """
     goal, heads = check_count("goal", goal, 2, 10_000), check_number("heads", heads, 0, 1)
 
     def outcomes(capital: int, stake: int) -> Iterator[tuple[Any, ...]]:
@@ -32,7 +38,13 @@ def gambler(goal: int = 100, heads: float = 0.4, **settings: Unpack[Settings]) -
 
 
 def random_walk(length: int = 19, **settings: Unpack[Settings]) -> MDP:
-    """A walk with no choices, whose left end pays -1 and right end +1. Discount 1."""
+    """A walk over `length` places, whose left end pays -1 and right end +1. Discount 1.
+
+    There is one action, so it serves to compare methods of prediction.
+
+    >>> round(bm.solve(bm.problems.random_walk(5)).value(4), 3)
+    0.333
+    """
     end = check_count("length", length) + 1
 
     def outcomes(place: int, action: str) -> Iterator[tuple[Any, ...]]:
@@ -48,7 +60,13 @@ def random_walk(length: int = 19, **settings: Unpack[Settings]) -> MDP:
 
 
 def river_swim(length: int = 6, **settings: Unpack[Settings]) -> MDP:
-    """A small sure reward downstream, and a large one against the current. Discount 0.9."""
+    """A small sure reward downstream, and a large one against the current. Discount 0.9.
+
+    The river has `length` places. The longer it is, the harder the large reward is to find.
+
+    >>> bm.solve(bm.problems.river_swim()).action(0)
+    'right'
+    """
     source = check_count("length", length, 2) - 1
 
     def outcomes(place: int, action: str) -> Iterator[tuple[Any, ...]]:
@@ -69,7 +87,11 @@ def river_swim(length: int = 6, **settings: Unpack[Settings]) -> MDP:
 def maximization_bias(arms: int = 10, **settings: Unpack[Settings]) -> MDP:
     """Going left leads to noisy bets that lose 0.1 on average, yet one always looks good.
 
-    Each bet's noise has nine values, with the moments of a standard normal. Discount 1.
+    There are `arms` bets. Their noise has nine values, with the moments of a standard normal.
+    Discount 1.
+
+    >>> bm.solve(bm.problems.maximization_bias()).action("A")
+    'right'
     """
     bets = [f"bet {number}" for number in range(1, check_count("arms", arms, 1, 100_000) + 1)]
     noises, weights = np.polynomial.hermite_e.hermegauss(9)
@@ -96,7 +118,13 @@ def garnet(
     seed: int = 0,
     **settings: Unpack[Settings],
 ) -> MDP:
-    """A random model: each pair has random successors and a reward from 0 to 1. Discount 0.95."""
+    """A random model with so many `states` and `actions`, drawn from `seed`. Discount 0.95.
+
+    Each pair has `successors` random next states, and a reward from 0 to 1.
+
+    >>> bm.problems.garnet(states=1000, actions=3).actions(0)
+    (0, 1, 2)
+    """
     states, actions = check_count("states", states), check_count("actions", actions)
     pairs, successors = states * actions, check_count("successors", successors)
     total = check_count("states x actions x successors", pairs * successors, 1, MAX_TRANSITIONS)

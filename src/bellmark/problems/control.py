@@ -28,6 +28,9 @@ def cart_pole(**settings: Unpack[Settings]) -> CompiledSimulator:
 
     A state is the cart's position and velocity, then the pole's angle and its rate. The rules
     limit neither rate, so their bounds are those met in practice. Discount 0.99.
+
+    >>> bm.problems.cart_pole().state_names
+    ('position', 'velocity', 'angle', 'spin')
     """
     parts = _symmetric(position=TRACK_END, velocity=3.0, angle=FALLEN, spin=3.5)
     return _problem("cart_pole", CartPole(), 2, parts, 500, settings, winnable=False)
@@ -37,6 +40,9 @@ def mountain_car(**settings: Unpack[Settings]) -> CompiledSimulator:
     """Rock a weak car out of a valley by driving left (0), coasting (1) or driving right (2).
 
     A state is position and velocity. Each step pays −1, up to 200 steps. Discount 0.99.
+
+    >>> bm.problems.mountain_car().state_names
+    ('position', 'velocity')
     """
     parts = [Part("position", "real", LEFT_WALL, RIGHT_WALL), *_symmetric(velocity=TOP_SPEED)]
     return _problem("mountain_car", MountainCar(), 3, parts, 200, settings, winnable=True)
@@ -47,6 +53,9 @@ def acrobot(**settings: Unpack[Settings]) -> CompiledSimulator:
 
     A state is the cosine and sine of each joint's angle, then the two rates. Each step but the
     last pays −1, up to 500 steps. Discount 0.99.
+
+    >>> bm.problems.acrobot().state_names
+    ('cos_shoulder', 'sin_shoulder', 'cos_elbow', 'sin_elbow', 'shoulder_spin', 'elbow_spin')
     """
     parts = _symmetric(cos_shoulder=1.0, sin_shoulder=1.0, cos_elbow=1.0, sin_elbow=1.0)
     parts += _symmetric(shoulder_spin=TOP_SPINS[0], elbow_spin=TOP_SPINS[1])

@@ -85,6 +85,9 @@ def ghost_maze(
     food, `o` a capsule, `P` the player and `G` a ghost. A move pays −1, food 10, the last food 500
     more, a scared ghost 200, and being caught −500. Ghosts move at random, or with probability
     `chase` toward the player. Discount 0.95. `features` is a set that wins it.
+
+    >>> maze = bm.problems.ghost_maze("small")
+    >>> run = bm.learn(maze, bm.QLearning(features=maze.features), episodes=200)
     """
     text, name = read_layout(layout)
     maze = Maze(text, check_number("chase", chase, 0, 1))

@@ -22,7 +22,14 @@ def forest(
     old_timber_reward: float = 2.0,
     **settings: Unpack[Settings],
 ) -> MDP:
-    """Cut a stand of trees, or wait for old growth at the risk of fire. Discount 0.9."""
+    """Cut a stand of trees, or wait for old growth. Discount 0.9.
+
+    The stand has one of so many `ages`, and burns with probability `fire` in a step. At the oldest,
+    waiting pays `old_growth_reward` and cutting `old_timber_reward`. Cutting younger trees pays 1.
+
+    >>> round(bm.solve(bm.problems.forest()).value(0), 3)
+    26.244
+    """
     oldest, fire = check_count("ages", ages, 2) - 1, check_number("fire", fire, 0, 1)
 
     def outcomes(age: int, action: str) -> Listed:
@@ -48,7 +55,13 @@ def inventory(
 ) -> MDP:
     """Puterman's shop: how much to order, when unmet demand is lost. Discount 0.95.
 
-    `demand` gives the probabilities of 0, 1, 2, ... units, or the mean of a Poisson number.
+    The shop holds up to `capacity` units, which sell at `price`. `demand` gives the probabilities
+    of 0, 1, 2, ... units, or the mean of a Poisson number. An order costs `order_cost`, plus
+    `unit_cost` a unit. Each unit on the shelf after delivery costs `holding_cost`.
+
+    >>> best = bm.solve(bm.problems.inventory())
+    >>> [best.action(stock) for stock in range(4)]
+    [3, 0, 0, 0]
     """
     capacity = check_count("capacity", capacity, 1, 900)
     if isinstance(demand, Real):
@@ -81,7 +94,15 @@ def machine_replacement(
     replacement_cost: float = 20.0,
     **settings: Unpack[Settings],
 ) -> MDP:
-    """Keep a machine that costs more as it wears, or replace it. Costs, at discount 0.95."""
+    """Keep a machine that costs more as it wears, or replace it. Costs, at discount 0.95.
+
+    It has one of so many `levels`, and goes up one with probability `wear`. A step costs
+    `running_cost` times the level, or `replacement_cost` to return to level 0.
+
+    >>> best = bm.solve(bm.problems.machine_replacement())
+    >>> best.action(3), best.action(4)
+    ('keep', 'replace')
+    """
     worst, wear = check_count("levels", levels, 2) - 1, check_number("wear", wear, 0, 1)
 
     def outcomes(level: int, action: str) -> Listed:
@@ -104,8 +125,12 @@ def car_rental(
 ) -> MDP:
     """Jack's car rental: how many cars to move overnight from the first lot to the second.
 
-    Requests are Poisson with means 3 and 4, and returns with means 3 and 2. A move pays the day's
-    expected takings. Discount 0.9.
+    Each lot holds `capacity` cars. Up to `most_moved` can be moved, for `moving_cost` each, and a
+    rental earns `price`. Requests are Poisson with means 3 and 4, and returns with means 3 and 2.
+    A move pays the day's expected takings. Discount 0.9.
+
+    >>> bm.solve(bm.problems.car_rental()).action((20, 0))
+    5
     """
     capacity = check_count("capacity", capacity, 1, 40)
     most_moved = check_count("most_moved", most_moved, 0)

@@ -25,7 +25,12 @@ def tandem_queue(
 ) -> MDP:
     """Two queues in a row: admit or reject, and run the first server slow or fast. Discount 0.99.
 
-    A state is the two lengths. At most one customer moves in a step, and each admitted pays `fee`.
+    A state is the two lengths, each up to `capacity`. At most one customer moves in a step. One
+    comes with probability `arrival`, and pays `fee` if admitted. A step costs `holding_cost` for
+    each customer, and `fast_cost` more if the server is fast.
+
+    >>> bm.solve(bm.problems.tandem_queue()).action((0, 0))
+    'admit-slow'
     """
     capacity = check_count("capacity", capacity, 1, 1400)
     arrival = check_number("arrival", arrival, 0, 0.35)
@@ -52,7 +57,11 @@ def tandem_queue(
 def access_control(servers: int = 10, freeing: float = 0.06, **settings: Unpack[Settings]) -> MDP:
     """Give a server to the customer in front, or keep it for one who pays more. Average reward.
 
-    A state is the number of free servers and that customer's priority, which is what they pay.
+    A state is how many of the `servers` are free, and that customer's priority, which is what they
+    pay. A busy server comes free with probability `freeing` in a step.
+
+    >>> round(bm.solve(bm.problems.access_control()).gain, 3)
+    2.748
     """
     servers = check_count("servers", servers, 1, 1000)
     freeing = check_number("freeing", freeing, 0, 1)

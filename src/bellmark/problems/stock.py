@@ -27,8 +27,15 @@ def perishable_stock(
 ) -> MDP:
     """Order stock that spoils, of which the oldest is sold first (De Moor et al., 2022).
 
-    A state has the units `due_k` to be on sale in k periods, and those with `life_k` periods left.
-    Demand is a rounded gamma variable. Costs are minimised at discount 0.99, from an empty shop.
+    Up to `max_order` units arrive after `lead_time` periods, and last for `lifetime`. A state has
+    the units `due_k` to be on sale in k periods, and those with `life_k` periods left. Demand is a
+    rounded gamma variable with `mean_demand`, whose standard deviation is `variation` times that.
+
+    `order_cost`, `shortage_cost`, `waste_cost` and `holding_cost` are for each unit. They are
+    minimised at discount 0.99, from an empty shop. `store` is as in `from_dynamics`.
+
+    >>> bm.solve(bm.problems.perishable_stock()).action({"life_2": 0, "life_1": 0})
+    4
     """
     from scipy.special import gammainc
 
@@ -76,8 +83,12 @@ def lost_sales(
 ) -> MDP:
     """Order stock for Poisson demand, of which what cannot be met at once is lost (Zipkin, 2008).
 
-    A state has the `stock` in hand and the units `due_k` to arrive in k periods. The average cost
-    is minimised.
+    An order takes `lead_time` periods, and each period has `mean_demand`. A state has the `stock`
+    in hand and the units `due_k` to arrive in k periods. A unit left over costs `holding_cost`, and
+    a lost sale `penalty`. The average cost is minimised. `store` is as in `from_dynamics`.
+
+    >>> round(bm.solve(bm.problems.lost_sales()).gain, 2)
+    4.4
     """
     from scipy.stats import poisson
 

@@ -16,7 +16,13 @@ Cell = tuple[int, int]
 
 
 def cliff(width: int = 12, height: int = 4, **settings: Unpack[Settings]) -> MDP:
-    """Each step costs 1, and a fall costs 100 and leads back to the start. Discount 1."""
+    """Each step costs 1, and a fall costs 100 and leads back to the start. Discount 1.
+
+    The grid is `width` by `height`, and the cliff runs along its bottom row.
+
+    >>> round(bm.solve(bm.problems.cliff()).start_value)
+    -13
+    """
     width, height = check_count("width", width, 2, 1000), check_count("height", height, 2, 1000)
     edge = {(x, 1) for x in range(2, width)}
 
@@ -28,14 +34,23 @@ def cliff(width: int = 12, height: int = 4, **settings: Unpack[Settings]) -> MDP
 
 
 def windy_grid(**settings: Unpack[Settings]) -> MDP:
-    """Each step costs 1, and a wind blows north across the middle columns. Discount 1."""
+    """Each step costs 1, and a wind blows north across the middle columns. Discount 1.
+
+    >>> round(bm.solve(bm.problems.windy_grid()).start_value)
+    -15
+    """
     wind = dict(enumerate([0, 0, 0, 1, 1, 1, 2, 2, 1, 0], start=1))
     settings = with_defaults(settings, {"discount": 1, "start": (1, 4)})
     return _walk((10, 7), (8, 4), lambda origin, cell: (cell, -1), settings, wind=wind)
 
 
 def dyna_maze(scale: int = 1, **settings: Unpack[Settings]) -> MDP:
-    """A maze whose only reward is 1 at the goal, with `scale` cells to a square. Discount 0.95."""
+    """A maze whose only reward is 1 at the goal, with `scale` cells to a square. Discount 0.95.
+
+    >>> maze = bm.problems.dyna_maze()
+    >>> round(bm.markov_chain(maze, bm.solve(maze)).start_steps)
+    14
+    """
     scale = check_count("scale", scale, 1, 100)
     squares = [(3, 3), (3, 4), (3, 5), (6, 2), (8, 4), (8, 5), (8, 6)]
     walls = {

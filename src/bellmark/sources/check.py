@@ -104,13 +104,19 @@ def check(
     day_first: bool | None = None,
     **settings: Unpack[Settings],
 ) -> Account:
-    """Read a transition table or a log as `from_table` or `from_log` would, and say what it holds.
+    """Read `source` as `from_table` or `from_log` would, and say what it holds.
 
     It lists a file's faults where those functions raise them. It needs no objective, but takes
-    one, since what is asked about a log depends on it. `kind` is told from the columns unless it
-    is given.
+    one, since what is asked about a log depends on it. `kind` is "table" or "log", and is told from
+    the columns unless it is given.
 
-        print(check("trial.csv", horizon=1))
+    `columns`, `rewards`, `terminal`, `sheet`, `encoding` and `decimal` are as in both functions.
+    `bins`, `ends`, `timing`, `reset_rows`, `exact_labels` and `day_first` are as in `from_log`.
+
+    >>> print(bm.check("examples/machine.csv"))
+    examples/machine.csv: a transition table of 16 rows
+    ...
+    No faults.
     """
     if kind not in (None, "table", "log"):
         raise ModelError(f"kind is 'table' or 'log', not {kind!r}.")

@@ -57,9 +57,11 @@ def from_grid(
     A move pays `step_reward`, and slips to each side with probability `noise / 2`.
     A state is `(x, y)`, with `(1, 1)` at the bottom left.
 
-    The map is a text, a path or a list of rows. `symbols` says what its own symbols stand for:
+    `text_or_path` may also be a list of rows. `symbols` says what a map's own symbols stand for.
 
-        from_grid([[2, 0, 0], [1, 1, 3]], symbols={0: ".", 1: "#", 2: "S", 3: +10})
+    >>> maze = bm.from_grid([[2, 0, 0], [1, 1, 3]], symbols={0: ".", 1: "#", 2: "S", 3: +10})
+    >>> bm.solve(maze).action((3, 2))
+    'south'
     """
     noise = check_number("noise", noise, 0, 1)
     step_reward = check_number("step_reward", step_reward)

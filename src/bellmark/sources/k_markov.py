@@ -25,8 +25,16 @@ def from_k_markov(
 
     `outcomes(history, action)` yields `(probability, next_state, reward[, terminated])`, and
     `actions` is a list or a function of the history. `start` is a history, or a mapping from
-    histories to probabilities. One that is shorter than `k` grows as the process runs. The other
-    arguments are those of `from_function`.
+    histories to probabilities. One that is shorter than `k` grows as the process runs. `terminal`,
+    `max_states` and `compile` are as in `from_function`.
+
+    >>> def weather(days, action):
+    ...     rain = 0.8 if days == ("wet", "wet") else 0.3
+    ...     yield rain, "wet", -1 if action == "umbrella" else -2
+    ...     yield 1 - rain, "dry", -1 if action == "umbrella" else 0
+    >>> options = {"start": ("dry", "dry"), "actions": ["umbrella", "hat"], "average": True}
+    >>> bm.solve(bm.from_k_markov(weather, 2, **options)).action(("wet", "wet"))
+    'umbrella'
     """
     k, start = check_count("k", k), settings.get("start")
     check_functions(outcomes, actions)

@@ -38,13 +38,16 @@ def read_policy(
     encoding: str | None = None,
     decimal: str | None = None,
 ) -> TablePolicy:
-    """A policy from rows of `[stage,] state, action[, probability]`. Other columns are ignored.
+    """A policy from a file or frame, the `source`, of `[stage,] state, action[, probability]`.
 
-    A state with an empty action is terminal. Given a model or log as `problem`, labels are matched
-    to its own: a typed "(1, 2)" is the tuple, "Worn" is "worn", and a misspelling is refused. The
-    other arguments are as for `from_table`. An array is in the order of the problem's states.
+    A state with an empty action is terminal, and other columns are ignored. Given a model or log as
+    `problem`, labels are matched to its own: a typed "(1, 2)" is the tuple, "Worn" is "worn", and a
+    misspelling is refused. An array is in the order of the problem's states. `columns`, `sheet`,
+    `encoding` and `decimal` are as for `from_table`.
 
-        read_policy("policy.csv", machine).action("worn")
+    >>> rows = {"state": ["new", "worn"], "action": ["run", "fix"]}
+    >>> bm.read_policy(rows).action("worn")
+    'fix'
     """
     if isinstance(source, np.ndarray) and problem is not None:
         return TablePolicy(*array_table(source, getattr(problem, "choices", None)))

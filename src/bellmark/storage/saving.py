@@ -28,6 +28,8 @@ def save(thing: Any, path: PathLike) -> None:
 
     A file holds no code. A user's function or simulator inside `thing` is left out, with a
     warning that says how to give it back to `load`.
+
+    >>> bm.save(bm.solve(bm.problems.forest()), "forest.solution")
     """
     kind = _kind(thing)
     writer = _Writer()
@@ -52,6 +54,10 @@ def load(path: PathLike, **parts: Any) -> Any:
 
     `parts` gives back what the file could not hold, under the names that `save` reported: such as
     `problem=` for a user's simulator or a model with no table, or `features=` for a function.
+
+    >>> bm.save(bm.solve(bm.problems.forest()), "forest.solution")
+    >>> bm.load("forest.solution").action(0)
+    'wait'
     """
     thing, wanted = _read(path, parts)
     for name in parts.keys() - wanted:

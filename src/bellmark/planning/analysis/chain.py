@@ -198,5 +198,13 @@ class Chain(Result):
 
 
 def markov_chain(mdp: MDP, policy: PolicyLike) -> Chain:
-    """What `mdp` becomes when `policy`, which may be stochastic, makes every choice."""
+    """What `mdp` becomes when `policy`, which may be stochastic, makes every choice.
+
+    The result gives expected `visits` and `steps`, long-run `shares`, and the spread of the return.
+
+    >>> grid = bm.problems.grid_4x3()
+    >>> chain = bm.markov_chain(grid, bm.solve(grid))
+    >>> round(chain.start_steps, 1), round(chain.start_std, 2)
+    (7.7, 0.25)
+    """
     return Chain(mdp, policy)

@@ -15,9 +15,12 @@ _TIE = 1e-9
 
 
 def greedy_policy(mdp: MDP, values: Any) -> TablePolicy:
-    """The actions that look best one step ahead of `values`: a mapping, function or array.
+    """The actions of `mdp` that look best one step ahead of `values`: a mapping, function or array.
 
     At discount 1, an action that leads toward the end is preferred to one that only ties with it.
+
+    >>> bm.greedy_policy(bm.problems.grid_4x3(), lambda cell: cell[0]).action((1, 1))
+    'east'
     """
     require_model(mdp, "greedy_policy")
     objective, table = mdp.objective, table_of(mdp)

@@ -95,7 +95,9 @@ def sensitivity(
     The policy is checked at evenly spaced `samples`, and more closely wherever two actions come
     near each other.
 
-        sensitivity(lambda discount: problems.bridge(discount=discount), 0, 0.99).breakpoints
+    >>> found = bm.sensitivity(lambda discount: bm.problems.forest(discount=discount), 0, 0.99)
+    >>> [round(float(point), 4) for point in found.breakpoints]
+    [0.2301]
     """
     low, high = check_number("low", low), check_number("high", high)
     if not callable(build) or not low < high:
