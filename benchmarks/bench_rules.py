@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import bellmark as bm
 from bellmark.model.policies.table import TablePolicy
-from bellmark.rules.offers import Menu, Offers
+from bellmark.rules.offers import Availability, Menu
 from benchmarks.harness import show_table, show_versions, verdict
 from benchmarks.rule_models import LARGE, SMALL, ferry
 
@@ -30,7 +30,7 @@ def visits(solution: bm.Solution) -> np.ndarray:
 def tree_gap(solution: bm.Solution, weights: np.ndarray, leaves: int) -> float:
     """The better of a classifier and, for numbers, a regressor. Both get the same substitutes."""
     mdp, (stages, states) = solution.mdp, weights.shape
-    offers = Offers.of(menu := Menu(mdp.choices.actions), mdp.choices)
+    offers = Availability.of(menu := Menu(mdp.choices.actions), mdp.choices)
     stage = np.arange(stages).repeat(states)
     inputs = np.column_stack([np.tile(mdp.states.matrix, (stages, 1)), stage])
     best, gaps = menu.amounts[offers.rank[solution.policy.table.ravel()]], []

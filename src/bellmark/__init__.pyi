@@ -18,6 +18,9 @@ from .planning.methods import PolicyIteration as PolicyIteration
 from .planning.methods import ValueIteration as ValueIteration
 from .planning.solution import Solution as Solution
 from .planning.solve import solve as solve
+from .planning.limits.solution import LimitedSolution as LimitedSolution
+from .planning.limits.tradeoff import Tradeoff as Tradeoff
+from .planning.limits.tradeoff import tradeoff as tradeoff
 from .sources.dynamics.builder import from_dynamics as from_dynamics
 from .sources.function import from_function as from_function
 from .sources.k_markov import from_k_markov as from_k_markov

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bellmark.rules import tree as trees
-from bellmark.rules.offers import Menu, Offers
+from bellmark.rules.offers import Availability, Menu
 from bellmark.rules.sentences import Wording
 from bellmark.states.parts import Part
 
@@ -87,7 +87,7 @@ def test_many_substitutes_at_once_are_those_found_one_by_one(actions):
     rng, menu = np.random.default_rng(0), Menu(actions)
     offered = rng.random((200, len(actions))) < 0.5
     wanted = rng.choice([np.nan, *np.arange(-2, 11, 0.5)] if menu.numeric else menu.amounts, 200)
-    offers = Offers.of_flags(menu, offered)
+    offers = Availability.of_flags(menu, offered)
     for flags, amount, pair in zip(
         offered, wanted, offers.taken(np.arange(200), wanted), strict=True
     ):

@@ -25,7 +25,7 @@ bellmark learn grid-4x3 --learner sarsa --alpha 0.1
 bellmark recommend repairs.csv --discount 0.95"""
 
 _VERBS: dict[str, list[Any]] = {
-    "With a model": [planning.solve, planning.lookahead, planning.sensitivity],
+    "With a model": [planning.solve, planning.tradeoff, planning.lookahead, planning.sensitivity],
     "With a model or a simulator": [
         learning.learn,
         learning.compare,

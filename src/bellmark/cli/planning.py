@@ -2,8 +2,11 @@
 
 import dataclasses
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 import bellmark as bm
 from bellmark.base.errors import ModelError
@@ -14,7 +17,12 @@ from bellmark.cli.flags import AS_GIVEN, PRINT, Label, More, Output, Problem, So
 from bellmark.cli.messages import flag
 from bellmark.cli.methods import method_named
 from bellmark.cli.problems import final_values_named, objective_of, open_problem, state_named
-from bellmark.cli.settings import Flags, label_named, literal, split, users_object
+from bellmark.cli.settings import Flags, label_named, literal, parts_named, split, users_object
+
+AtMost = Annotated[
+    Sequence[str], Parameter(help="MEASURE=NUMBER, a limit to keep, such as lost=0.25.")
+]
+AtLeast = Annotated[Sequence[str], Parameter(help="MEASURE=NUMBER, such as served=4.75.")]
 
 
 def solve(
@@ -24,6 +32,8 @@ def solve(
     method: str | None = None,
     tol: float | None = None,
     explain: bool = False,
+    at_most: AtMost = (),
+    at_least: AtLeast = (),
     checkpoint: Path | None = None,
     cluster: str | None = None,
     source: Source = AS_GIVEN,
@@ -40,13 +50,54 @@ def solve(
         cluster: For such a model, the address of a Dask scheduler.
     """
     check_paths(output, problem, source.rewards, checkpoint)
-    flags = Flags(more)
+    flags, limits = Flags(more), limits_given(at_most, at_least)
     chosen = None if method is None else method_named(method, flags)
     opened = open_problem(problem, source, flags)
     check_outputs(output, bm.Solution, opened)
     with keeping_partial(output, problem):
-        best = bm.solve(opened, chosen, tol, explain, checkpoint=checkpoint, executor=cluster)
+        best = bm.solve(
+            opened, chosen, tol, explain, checkpoint=checkpoint, executor=cluster, **limits
+        )
     emit(best, output, problem)
+
+
+def limits_given(at_most: Sequence[str], at_least: Sequence[str]) -> dict[str, Any]:
+    """The keywords that `--at-most` and `--at-least` stand for."""
+    limits = {}
+    for name, given in ("at_most", at_most), ("at_least", at_least):
+        if text := ",".join(given):
+            if not (bounds := parts_named(text)):
+                raise ModelError(f"Cannot read {text}. Write it as in {flag(name)} lost=0.25.")
+            limits[name] = bounds
+    return limits
+
+
+def tradeoff(
+    problem: Problem,
+    measure: str,
+    /,
+    *,
+    raising: bool = False,
+    to: float | None = None,
+    points: Whole = 20,
+    source: Source = AS_GIVEN,
+    output: Output = PRINT,
+    **more: More,
+) -> None:
+    """Find the best value for each limit on one measure.
+
+    For example: bellmark tradeoff shop.py:shop lost --plot lost.png
+
+    Args:
+        measure: The one to limit.
+        raising: More of it is wanted. By default less is.
+        to: The tightest limit to show. By default the tightest that can be kept.
+        points: The most points on the curve.
+    """
+    check_paths(output, problem, source.rewards)
+    opened = open_problem(problem, source, Flags(more))
+    check_outputs(output, bm.Tradeoff, opened, rows=0)
+    emit(bm.tradeoff(opened, measure, raising=raising, to=to, points=points), output, problem)
 
 
 def lookahead(

@@ -27,8 +27,8 @@ from bellmark.planning.induced_chain import (
 )
 from bellmark.planning.linalg.long_run import gain_and_bias
 from bellmark.planning.objectives.horizon import stage_table
+from bellmark.planning.optimum import DEFAULT_AIM, optimum, require_model
 from bellmark.planning.solution import at_stage, exact_description, exact_fields
-from bellmark.planning.solve import DEFAULT_AIM, require_model, solve
 from bellmark.planning.table import for_user, table_of
 from bellmark.planning.timing import reweighted, tick
 
@@ -88,7 +88,7 @@ class Evaluation(Result):
             return None
         if self.mdp not in _optima:
             try:
-                _optima[self.mdp] = solve(self.mdp).start_value
+                _optima[self.mdp] = optimum(self.mdp).start_value
             except BellmarkError:
                 _optima[self.mdp] = None
         best = _optima[self.mdp]

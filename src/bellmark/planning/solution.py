@@ -140,7 +140,8 @@ class Solution(Result):
 
     def tabulate(self) -> ResultTable:
         """A row for each state: `[stage,] state, action, value[, gain]`."""
-        choices, pairs = self.mdp.choices, self.policy.table.ravel()
+        choices, table = self.mdp.choices, self.policy.table
+        pairs = (table if self.policy.deterministic else choices.best_pairs(table)).ravel()
         stage, state = np.divmod(np.arange(len(pairs)), len(choices.states))
         staged = self.stage_values
         return ResultTable(

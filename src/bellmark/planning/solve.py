@@ -1,32 +1,15 @@
-"""Find the best policy of a model, with a proof."""
+"""`solve`: the best policy of a model, with a proof."""
 
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from bellmark.base.errors import ConvergenceError, ModelError, brief, check_number
+from bellmark.base.errors import ModelError, brief, check_number
 from bellmark.base.files import PathLike
-from bellmark.base.interrupts import Interrupted
-from bellmark.base.messages import Message, Remedy
-from bellmark.model.log import Log
-from bellmark.model.mdp import MDP, per_state
-from bellmark.model.policies.table import TablePolicy
-from bellmark.model.simulator import Simulator
-from bellmark.planning.bellman import Answer
-from bellmark.planning.explain import sweeps
+from bellmark.base.messages import Remedy, Setting
+from bellmark.model.mdp import MDP
 from bellmark.planning.methods import Automatic, Method
-from bellmark.planning.objectives.horizon import backward_induction, stage_table
-from bellmark.planning.objectives.total import best_total, refuse_trapped_start
-from bellmark.planning.penalties import setting_penalties_apart
-from bellmark.planning.solution import Solution, finite_size
-from bellmark.planning.table import ModelTable, for_user, table_of
-from bellmark.planning.table_operator import stage_operator
-from bellmark.planning.timing import tick
-
-DEFAULT_AIM = 1e-6
-_LEAST_BOUND = 1e-300
-_LEAST_PRECISION = 1e-3  # a bound above this share of the values is no answer, whatever the cause
+from bellmark.planning.optimum import first_guess, optimum, require_model
+from bellmark.planning.solution import Solution
 
 
 def solve(
@@ -35,28 +18,38 @@ def solve(
     tol: float | None = None,
     explain: bool = False,
     *,
+    at_most: Mapping[str, float] | None = None,
+    at_least: Mapping[str, float] | None = None,
     initial: Any = None,
     checkpoint: PathLike | None = None,
     executor: Any = None,
 ) -> Solution:
-    """The best policy of `mdp`, with values proved to lie within `error_bound` of the optimum.
+    """The best policy of a model, with values proved to lie within `error_bound` of the optimum.
 
-    With no `method`, one is chosen from the model's structure and from how the work goes. With no
-    `tol` the aim is 1e-6, or what float64 allows if that is larger. Missing the aim raises
-    `ConvergenceError`. `explain` keeps the sweeps of value iteration in `trace`. `initial` is the
-    solution of a similar model, or a guess at the values, from which the search begins.
+    Ctrl-C on a model with no stored table raises `Interrupted`, with the solution so far as its
+    `partial`.
 
-    The last two serve a model whose table is not stored. The work is saved at `checkpoint` every
-    few seconds, and the same call takes it up again. `executor` is a `concurrent.futures.Executor`,
-    a Dask client or a scheduler's address, among whose workers the passes are shared. Ctrl-C
-    raises `Interrupted`, whose `partial` is the solution so far.
+    Args:
+        mdp: The model.
+        method: By default one is chosen from the model's structure and from how the work goes.
+        tol: The error to allow. By default it is 1e-6, or what float64 allows if that is larger.
+            Missing it raises `ConvergenceError`.
+        explain: Keep the sweeps of value iteration in `trace`.
+        at_most: The most that each named measure may come to, from the start. The policy then
+            draws lots where it must, and the solution has the `prices` of the limits.
+        at_least: The least, likewise.
+        initial: The solution of a similar model, or a guess at the values, to begin from.
+        checkpoint: For a model with no stored table, a file in which the work is saved every few
+            seconds. The same call takes it up again.
+        executor: For such a model, a `concurrent.futures.Executor`, a Dask client or a scheduler's
+            address, among whose workers the passes are shared.
 
-        best = solve(problems.forest(discount=0.9))
-        solve(problems.forest(discount=0.91), initial=best)
+    >>> best = bm.solve(bm.problems.forest(discount=0.9))
+    >>> best.values.round(3).tolist()
+    [26.244, 29.484, 33.484]
     """
     require_model(mdp, "solve")
-    aim = DEFAULT_AIM if tol is None else check_number("tol", tol, 0)
-    if aim == 0:
+    if tol is not None and (tol := check_number("tol", tol, 0)) == 0:
         raise ModelError("tol must be above 0.", Remedy("Leave {tol} out to aim at 1e-6.", tol=...))
     if method is None:
         method = Automatic()
@@ -65,143 +58,14 @@ def solve(
             "method must be ValueIteration(), PolicyIteration(), ModifiedPolicyIteration() or "
             f"LinearProgram(), not {brief(method)}. Leave it out to have one chosen."
         )
-    guess, objective = first_guess(mdp, initial), mdp.objective
-    is_total = objective.discount == 1 and not (objective.horizon or objective.average)
-    if not mdp.stored and isinstance(method, Automatic) and not (explain or is_total):
-        answer = _without_table(mdp, aim, guess, checkpoint, executor)
-        if answer.bound <= aim or answer.at_limit or not objective.average:
-            return accepted(answer, aim, tol, _solution(mdp, answer, ()))
-        if not mdp.fits:  # type: ignore[attr-defined]
-            raise ConvergenceError(
-                f"The gain is known only to within {answer.bound:.2g}. It may differ from state to "
-                "state, which cannot be solved for with no table.",
-                Remedy("Give the builder {start}, to leave out the other states.", start=...),
-                partial=_solution(mdp, answer, ()),
-            )
-    table = table_of(mdp)
-    with np.errstate(over="ignore", invalid="ignore"):  # overflow shows as a bound that fails
-        answer = _within_range(_answer(mdp, table, method, aim, guess), table)
-        solution = _solution(mdp, answer, sweeps(mdp, table, aim) if explain else ())
-    return accepted(answer, aim, tol, solution, None if answer.gains is None else table.reward)
+    guess = first_guess(mdp, initial)
+    if at_most is not None or at_least is not None:
+        from bellmark.planning.limits.limit import limits_of
+        from bellmark.planning.limits.solution import solve_within
 
-
-def _without_table(mdp: Any, aim: float, guess: Any, checkpoint: Any, executor: Any) -> Answer:
-    from bellmark.planning.implicit.cluster import operator_on
-    from bellmark.planning.implicit.passes import Passes
-
-    with operator_on(executor, mdp) as operator, np.errstate(over="ignore", invalid="ignore"):
-        passes = Passes(mdp, operator, aim, checkpoint)
-        try:
-            return passes.run(guess)
-        except KeyboardInterrupt:
-            passes.save()
-            if (answer := passes.answer) is None:
-                raise Interrupted("Stopped before the first pass was over.") from None
-    if mdp.objective.horizon is not None:
-        mdp = mdp.replace(horizon=len(answer.pairs))
-    kept = Remedy("The solution so far is this exception's `partial`.").as_command("")
-    advice = passes.checkpoint.advice if passes.checkpoint else kept
-    said = f"Stopped after {answer.work}, with an error bound of {answer.bound:.2g}."
-    raise Interrupted(Message(said, advice), _solution(mdp, answer, ()))
-
-
-def accepted(
-    answer: Answer, aim: float, tol: float | None, solution: Solution, rewards: Any = None
-) -> Solution:
-    """`solution`, if its bound meets the aim, or is all that float64 allows and no `tol` is set.
-
-    A bound on gains is judged against the `rewards`, and any other against the values.
-    """
-    if not answer.bound <= aim:
-        scale = finite_size(answer.values if rewards is None else rewards)
-        usable = answer.at_limit and answer.bound <= _LEAST_PRECISION * scale
-        if tol is not None or not usable:
-            raise ConvergenceError(_shortfall(answer, aim), partial=solution)
-    return solution
-
-
-def require_model(problem: Any, verb: str) -> None:
-    if isinstance(problem, Simulator):
-        raise ModelError(
-            f"{verb} needs a model, and a simulator's probabilities are unknown. Use learn, or "
-            "state the probabilities with from_function or from_table."
-        )
-    if isinstance(problem, Log):
-        raise ModelError(
-            f"{verb} needs a model, not a log. Use recommend for advice that allows for thin "
-            "data, or estimate for the model given by counting."
-        )
-    if not isinstance(problem, MDP):
-        raise ModelError(
-            f"{verb} needs a model, not {type(problem).__name__}. Make one with from_table, "
-            "from_arrays, from_function, from_dynamics, from_grid or from_gymnasium."
-        )
-
-
-def _answer(mdp: MDP, table: ModelTable, method: Method, aim: float, guess: Any) -> Answer:
-    def solver(table: ModelTable, aim: float) -> Answer:
-        if mdp.objective.average:
-            return method.best_gain(table, aim, guess)
-        if table.discount < 1:
-            return method.best_values(table, aim, guess)
-        return best_total(mdp, table, partial(method.best_values, aim=aim), guess)
-
-    if mdp.objective.horizon is not None:
-        return backward_induction(stage_operator(table), stage_table(mdp))
-    answer = setting_penalties_apart(solver, table, aim)
-    if table.discount == 1 and not mdp.objective.average:
-        refuse_trapped_start(mdp, answer.values)
-    return answer
-
-
-def first_guess(mdp: MDP, initial: Any) -> np.ndarray | None:
-    """`initial` as the solvers' values. A state that it lacks, or has no number for, gets 0."""
-    if initial is None:
-        return None
-    values, earlier = getattr(initial, "values", None), getattr(initial, "mdp", None)
-    if not isinstance(earlier, MDP) or values is None:
-        values = per_state(mdp.states, initial, "initial", -mdp.objective.sign * np.inf)
-    elif earlier.states != mdp.states:
-        values = np.append(values, 0.0)[earlier.states.positions(mdp.states)]
-    usable = np.isfinite(values) & (mdp.choices.counts > 0)
-    return np.append(np.where(usable, mdp.objective.sign * values / tick(mdp), 0.0), 0.0)
-
-
-def _within_range(answer: Answer, table: ModelTable) -> Answer:
-    """The proofs take rounding to be relative, which it is not past either end of float64."""
-    if np.isnan(answer.bound):
-        return answer._replace(bound=np.inf)
-    if answer.bound < _LEAST_BOUND and (table.reward.any() or answer.values.any()):
-        return answer._replace(bound=_LEAST_BOUND, at_limit=True)
-    return answer
-
-
-def _solution(mdp: MDP, answer: Answer, trace: Any) -> Solution:
-    values = for_user(mdp, answer.values)
-    values *= tick(mdp)
-    return Solution(
-        mdp,
-        TablePolicy(mdp.choices, np.ascontiguousarray(answer.pairs[..., :-1], np.int64)),
-        values if values.ndim == 1 else values[0],
-        float(answer.bound),
-        answer.work,
-        None if answer.gains is None else for_user(mdp, answer.gains),
-        None if values.ndim == 1 else values,
-        trace,
-    )
-
-
-def _shortfall(answer: Answer, aim: float) -> Message:
-    if answer.at_limit:
-        remedy = Remedy(
-            "float64 allows no better for this model. Give a larger {tol}, smaller rewards or a "
-            "discount further from 1.",
-            tol=...,
-        )
-    else:
-        remedy = Remedy(
-            "Raise the method's limit, give a larger {tol}, or leave the method out.", tol=...
-        )
-    return Message(
-        f"After {answer.work}, the error bound is {answer.bound:.2g}, not {aim:.2g}.", remedy
-    )
+        if limits := limits_of(mdp, at_most, at_least):
+            unused = {"explain": explain, "checkpoint": checkpoint, "executor": executor}
+            for name in filter(unused.get, unused):
+                raise ModelError(Remedy("Leave out {} where there are limits.", Setting(name)))
+            return solve_within(mdp, limits, method, tol, guess)
+    return optimum(mdp, method, tol, explain, guess, checkpoint, executor)

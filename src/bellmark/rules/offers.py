@@ -40,7 +40,7 @@ class Menu:
         return (self.amounts[:-1] + self.amounts[1:]) / 2
 
     def preferences(self, wanted: float, offered: Iterable[Any] | None) -> dict[Any, float]:
-        """Scores that rank the `offered` actions, or all, in order, as `Offers.taken` would."""
+        """Scores that rank the `offered` actions, or all, as `Availability.taken` would."""
         actions = list(self.actions if offered is None else offered)
         if self.numeric and all(map(is_number, actions)):
             first = min(actions, default=0) if wanted != wanted else wanted
@@ -57,7 +57,7 @@ class Menu:
         return np.array([-1 if each is None else each for each in found], np.int64)
 
 
-class Offers:
+class Availability:
     """Which of a menu's actions each of some rows offers. Row `i` owns *pairs* from `first[i]`."""
 
     def __init__(self, menu: Menu, first: np.ndarray, rank: np.ndarray) -> None:
@@ -67,12 +67,12 @@ class Offers:
         self._keys = keys[self._order]
 
     @classmethod
-    def of(cls, menu: Menu, choices: Choices) -> "Offers":
+    def of(cls, menu: Menu, choices: Choices) -> "Availability":
         """`menu` has all the actions of `choices`."""
         return cls(menu, choices.first_pair, menu.ranks(choices.actions)[choices.pair_action])
 
     @classmethod
-    def of_flags(cls, menu: Menu, offered: np.ndarray) -> "Offers":
+    def of_flags(cls, menu: Menu, offered: np.ndarray) -> "Availability":
         """`offered` has a flag for each row and each of the menu's actions."""
         return cls(menu, np.append(0, np.cumsum(offered.sum(axis=1))), np.nonzero(offered)[1])
 

@@ -19,7 +19,7 @@ from bellmark.model.policies.policy import NoAction, Policy, stage_row
 from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Chart, Description, ResultTable, View
 from bellmark.rules.compiled import compiled
-from bellmark.rules.offers import Menu, Offers
+from bellmark.rules.offers import Availability, Menu
 from bellmark.rules.sentences import Wording
 from bellmark.rules.tree import STAGE, Tree, parts_used
 from bellmark.states.labels import Labels, is_hashable
@@ -55,7 +55,7 @@ class Rule(Policy):
     gappy: tuple[int, ...] = ()
     """The parts that may be blank."""
     substitutes: dict[int, int] = field(default_factory=dict)
-    """What it takes in place of an action that is not on offer, as `Offers` tells it."""
+    """What it takes in place of an action that is not on offer, as `Availability` tells it."""
     available: Choices | Callable[[Any], Sequence[Any]] | None = None
     """What each state offers. One that is not listed offers every action."""
     values: np.ndarray | None = None
@@ -145,7 +145,7 @@ class Rule(Policy):
     def likeliest(self, choices: Choices, stage: int = 0) -> np.ndarray:
         return self.table_on(choices).likeliest(choices, stage)
 
-    def _offers_in(self, choices: Choices) -> Offers:
+    def _offers_in(self, choices: Choices) -> Availability:
         if choices is self.available:
             return self._offers
         menu = Menu(dict.fromkeys([*self.labels, *choices.actions]))
@@ -153,12 +153,12 @@ class Rule(Policy):
             raise ModelError(
                 f"The rule chooses among {self.labels!r}, but the actions are {choices.actions!r}."
             )
-        return Offers.of(menu, choices)
+        return Availability.of(menu, choices)
 
     @cached_property
-    def _offers(self) -> Offers:
+    def _offers(self) -> Availability:
         assert isinstance(self.available, Choices)
-        return Offers.of(self.menu, self.available)
+        return Availability.of(self.menu, self.available)
 
     def _offered(self, state: Any) -> Sequence[Any] | None:
         if not isinstance(self.available, Choices):

@@ -81,6 +81,11 @@ SCHEMA = {
     "MazeFeatures": Saved("problems.ghost_maze_features:MazeFeatures", "maze"),
     # Planning
     "Evaluation": Saved("planning.evaluation:Evaluation", _EVALUATION),
+    "Limit": Saved("planning.limits.limit:Limit", "measure bound at_most"),
+    "LimitedSolution": Saved(
+        "planning.limits.solution:LimitedSolution",
+        "mdp policy values error_bound method gains stage_values trace limits limit_prices",
+    ),
     "LinearProgram": Saved("planning.methods:LinearProgram", ""),
     "Lookahead": Saved("planning.analysis.lookahead:Lookahead", "action value action_values depth"),
     "ModifiedPolicyIteration": Saved(
@@ -95,6 +100,9 @@ SCHEMA = {
         "mdp policy values error_bound method gains stage_values trace",
     ),
     "Sweep": Saved("planning.explain:Sweep", "number values change policy"),
+    "Tradeoff": Saved(
+        "planning.limits.tradeoff:Tradeoff", "measure at_most objective levels values error_bound"
+    ),
     "ValueIteration": Saved("planning.methods:ValueIteration", "max_sweeps"),
     # Learners
     "DQN": Saved(

@@ -18,8 +18,8 @@ from bellmark.planning.induced_chain import StageWeights, expected_sums, induced
 from bellmark.planning.linalg.equations import Equations
 from bellmark.planning.linalg.long_run import LongRun
 from bellmark.planning.linalg.rows import Rows
+from bellmark.planning.optimum import require_model
 from bellmark.planning.solution import from_start
-from bellmark.planning.solve import require_model
 from bellmark.planning.table import outcome_targets, table_of
 
 if TYPE_CHECKING:

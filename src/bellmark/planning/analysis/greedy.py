@@ -7,8 +7,8 @@ import numpy as np
 from bellmark.model.mdp import MDP, per_state
 from bellmark.model.policies.table import TablePolicy
 from bellmark.planning.graph import can_reach, route
+from bellmark.planning.optimum import require_model
 from bellmark.planning.solution import finite_size
-from bellmark.planning.solve import require_model
 from bellmark.planning.table import chosen, table_of
 
 _TIE = 1e-9

@@ -15,7 +15,7 @@ from bellmark.model.mdp import MDP, final_value_array
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.result import Description, Result, ResultTable, labelled
 from bellmark.planning.implicit.operator import BlockOperator
-from bellmark.planning.solve import require_model
+from bellmark.planning.optimum import require_model
 from bellmark.planning.table import table_of
 from bellmark.planning.table_operator import stage_operator
 from bellmark.sources.code.listing import MAX_STATES, Listing, Outcomes

@@ -126,7 +126,7 @@ class Unending:
         return np.maximum(usual + equations.solve(residual, share), 0.0)[None]
 
 
-class Staged:
+class Horizon:
     """With a horizon. The last line of costs is for the end."""
 
     scale = 1.0

@@ -21,7 +21,7 @@ from bellmark.offline.model import (
     one_action_each,
     practice_of,
 )
-from bellmark.rules.offers import MOST_CODES, Menu, Offers
+from bellmark.rules.offers import MOST_CODES, Availability, Menu
 from bellmark.rules.search.rounds import Judge
 from bellmark.rules.search.sample import Sample, drawn
 from bellmark.rules.tree import STAGE, Tree
@@ -63,7 +63,7 @@ class LogJudge(Judge):
         )
         self._visits = 1.0 * np.bincount(rows.state, minlength=steps.states)
 
-    def target(self, tree: Tree, offers: Offers | None = None) -> TargetPolicy:
+    def target(self, tree: Tree, offers: Availability | None = None) -> TargetPolicy:
         offers = offers or self.offers
         pairs = offers.taken(np.arange(self.rows.states)[None], tree.wanted(self.columns))
         actions = np.where(pairs < 0, KEEP, self._action[offers.rank[pairs]])
@@ -79,10 +79,10 @@ class LogJudge(Judge):
         pairs = np.nonzero(situations.offered[first][:, self._action])
         return Choices.of(situations.labels.subset(positions), self.menu.actions, *pairs)
 
-    def _offers(self, offered: np.ndarray | None) -> Offers:
+    def _offers(self, offered: np.ndarray | None) -> Availability:
         shape = self.rows.states, self.rows.actions
         flags = np.ones(shape, np.bool_) if offered is None else offered[:, self._action]
-        return Offers.of_flags(self.menu, flags)
+        return Availability.of_flags(self.menu, flags)
 
     def _taken(self, states: np.ndarray) -> np.ndarray:
         """The log's action that each of `states` takes, if each of the menu's is wanted."""

@@ -14,8 +14,8 @@ from bellmark.model.policies.table import TablePolicy
 from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.planning.solution import Solution
 from bellmark.planning.solve import solve
-from bellmark.rules.judges.following import Staged, Unending, scores
-from bellmark.rules.offers import MOST_CODES, Menu, Offers
+from bellmark.rules.judges.following import Horizon, Unending, scores
+from bellmark.rules.offers import MOST_CODES, Availability, Menu
 from bellmark.rules.rule import Rule
 from bellmark.rules.search.rounds import Judge, best_tree
 from bellmark.rules.search.sample import Sample, drawn
@@ -83,8 +83,8 @@ class ModelJudge(Judge):
     def __init__(self, best: Solution) -> None:
         mdp = best.mdp
         self.menu = Menu(mdp.choices.actions)
-        self._offers = Offers.of(self.menu, mdp.choices)
-        self._follow = Staged(best) if mdp.objective.horizon else Unending(best)
+        self._offers = Availability.of(self.menu, mdp.choices)
+        self._follow = Horizon(best) if mdp.objective.horizon else Unending(best)
         self._parts = (*mdp.state_space.parts, *[STAGE] * bool(mdp.objective.horizon))
         self._columns = np.ascontiguousarray(mdp.states.matrix.T, np.float64)
         self._stages = np.arange(mdp.objective.horizon or 1, dtype=np.float64)[:, None]

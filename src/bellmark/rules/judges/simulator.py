@@ -16,7 +16,7 @@ from bellmark.model.policies.forms import as_policy
 from bellmark.model.policies.policy import Policy
 from bellmark.model.simulator import Simulator
 from bellmark.rules.judges.episodes import Episodes, Purpose
-from bellmark.rules.offers import MOST_CODES, Menu, Offers
+from bellmark.rules.offers import MOST_CODES, Availability, Menu
 from bellmark.rules.rule import Rule
 from bellmark.rules.search.rounds import Judge, best_tree
 from bellmark.rules.search.sample import Sample, drawn
@@ -40,7 +40,9 @@ def rule_on_simulator(simulator: Simulator, policy: Any, leaves: int, seed: int)
     met, fresh = judge.met(tree), Episodes(simulator, _JUDGING, seed)
     affordable = min(fresh.affordable(each, _FINAL) for each in (teacher, judge.rule(tree)))
     count = max(affordable, _FEWEST_FINAL)
-    substitutes = Offers.of_flags(judge.menu, met.offered).substitutes(tree.wanted(met.columns))
+    substitutes = Availability.of_flags(judge.menu, met.offered).substitutes(
+        tree.wanted(met.columns)
+    )
     value, gap = fresh.compare(judge.rule(tree), teacher, count)
     return dataclasses.replace(
         judge.rule(tree, judge.offers_vary),
@@ -200,7 +202,7 @@ class SimulatorJudge(Judge):
         self.work += _QUESTION * len(states)
         self.offers_vary |= not offered.all()
         self._gappy.update(gappy_parts(columns.T))
-        offers = Offers.of_flags(menu, offered)
+        offers = Availability.of_flags(menu, offered)
         taken = offers.rank[offers.taken(np.arange(len(states))[:, None], menu.amounts)]
         regret = np.take_along_axis(_regret(menu, np.where(offered, scores, np.nan)), taken, axis=1)
         return Met(columns, weights / weights.sum(), offered, regret)

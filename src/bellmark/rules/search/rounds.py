@@ -52,7 +52,7 @@ class Judge(ABC):
 
 def best_tree(judge: Judge, leaves: int, seed: int) -> Tree:
     """The shortest tree that is as good as the best found with up to `leaves`."""
-    search, size = _Search(judge, seed), 0
+    search, size = _TreeSearch(judge, seed), 0
     until = judge.work
     with progress("Finding a rule", leaves) as report:
         while size < leaves and not (size and judge.is_perfect(search.best(size))):
@@ -64,7 +64,7 @@ def best_tree(judge: Judge, leaves: int, seed: int) -> Tree:
     return search.shortest()
 
 
-class _Search:
+class _TreeSearch:
     def __init__(self, judge: Judge, seed: int) -> None:
         self.judge, self.rng = judge, np.random.default_rng(seed)
         self.losses: dict[Tree, float] = {}
