@@ -139,3 +139,28 @@ def test_an_interval_stays_within_what_its_measure_can_be():
     rates = np.array([[[0.1], [0.9]]])
     study = dataclasses.replace(study, recorded=study.recorded | {"success_rate": rates})
     assert study.summary("success_rate").select("mean_low", "mean_high").row(0) == (0, 1)
+
+
+def test_a_fixed_policy_is_a_baseline(tmp_path):
+    grid = bm.problems.grid_4x3()
+    entrants = {"learned": bm.QLearning(), "chance": "random", "best": bm.solve(grid)}
+    study = bm.compare(grid, entrants, steps=20_000, seeds=3, points=4)
+    chance = bm.evaluate(grid, "random").start_value
+    assert study.final()[1] == pytest.approx([chance] * 3)
+    assert study.final("returns")[1] == pytest.approx([chance] * 3, abs=0.5)
+    assert study.final("gap")[2] == pytest.approx([0] * 3, abs=1e-6)
+    assert study.beats("learned", "chance").estimate == 1
+    bm.save(study, tmp_path / "study")
+    assert "chance" in str(bm.summarize(bm.load(tmp_path / "study")))
+    run = study.run("best", 1)
+    longer = bm.learn(grid, bm.learn(grid, run.learner, steps=7777, seed=1), steps=20_000 - 7777)
+    assert longer.curve.totals[-1] == run.curve.totals[-1]
+    assert "FixedPolicy" in str(bm.summarize(run))
+
+
+def test_a_function_is_a_baseline_on_a_simulator():
+    def onward(place):
+        return 1
+
+    study = bm.compare(corridor(), [onward, "random"], steps=300, seeds=5, points=2)
+    assert study.beats("onward", "random").estimate == 1

@@ -120,6 +120,7 @@ def compare(
     /,
     *,
     learner: list[str] | None = None,
+    against: list[str] | None = None,
     steps: Count = None,
     episodes: Count = None,
     seeds: Whole = 20,
@@ -139,6 +140,7 @@ def compare(
 
     Args:
         learner: Repeat it for each, as in sarsa:n=4. By default q-learning and sarsa.
+        against: A fixed policy to set beside them, such as random or today.csv. Repeat it for more.
         steps: How many steps each run takes.
         episodes: How many episodes each run takes.
         seeds: How many runs of each learner. By default 20.
@@ -148,7 +150,7 @@ def compare(
         cluster: The address of a Dask scheduler.
         checkpoint: Keep the work in this file, so that the same command can take it up again.
     """
-    check_paths(output, problem, source.rewards, policy, checkpoint)
+    check_paths(output, problem, source.rewards, policy, checkpoint, *against or ())
     flags = Flags(more)
     texts = [each for text in learner or _USUAL_LEARNERS for each in _listed(text)]
     choices = {text: grid_named(text, flags) for text in texts}
@@ -156,6 +158,7 @@ def compare(
     grids = [choice.grid_for(opened, text) for text, choice in choices.items()]
     followed = None if policy is None else open_policy(policy, opened, source)
     learners = {name: each for grid in grids for name, each in grid.items()}
+    learners |= {text: open_policy(text, opened, source) for text in against or ()}
     check_outputs(
         output,
         bm.Study,
@@ -191,6 +194,7 @@ def evaluate(
     /,
     *,
     policy: PolicyName | None = None,
+    against: str | None = None,
     episodes: Count = None,
     seed: Whole = 0,
     explain: bool = False,
@@ -202,6 +206,7 @@ def evaluate(
     """Find what a policy is worth: exactly, by rollouts, or from a log.
 
     Args:
+        against: Another policy, such as random or today.csv, to find the improvement over.
         episodes: On a simulator, how many episodes to play. By default 200.
         seed: Fixes those episodes.
         explain: On a model, show the sweeps of iterative policy evaluation.
@@ -209,7 +214,7 @@ def evaluate(
     """
     if policy is None and not files.holds_policy(problem):
         raise ModelError("Say which policy to evaluate, as in --policy random or --policy my.csv.")
-    check_paths(output, problem, source.rewards, policy)
+    check_paths(output, problem, source.rewards, policy, against)
     code = claim_code(policy or problem, flags := Flags(more))
     opened = open_problem(problem, source, flags)
     check_outputs(output, bm.Chain if chain else bm.Evaluation, opened)
@@ -219,7 +224,10 @@ def evaluate(
     if chain:
         emit(bm.markov_chain(opened, followed), output, problem)
         return
-    judged = bm.evaluate(opened, followed, episodes=episodes, seed=seed, explain=explain)
+    other = against if against in (None, "random") else open_policy(str(against), opened, source)
+    judged = bm.evaluate(
+        opened, followed, against=other, episodes=episodes, seed=seed, explain=explain
+    )
 
     def describe() -> Any:
         said = judged.describe(followed)

@@ -116,19 +116,14 @@ def state_named(text: str, problem: Any) -> Any:
 def open_policy(text: str, problem: Any, source: Source, code: Code | None = None) -> Any:
     """`best`, `random`, `always:ACTION`, a table or saved file, or `file.py:name`."""
     from bellmark.model.policies.forms import as_policy
-    from bellmark.model.policies.table import uniform_policy
 
     if is_file(text):
         saved = with_code(text, code or {}, problem, same_objective=False)
         return read_policy(text, saved, problem, source)
     if text == "best":
         return bm.solve(problem).policy
-    if text == "random" and isinstance(problem, bm.Log) and 2 * len(problem.states) > len(problem):
-        return bm.Policy(lambda _: _evenly(tuple(problem.choices.actions)))  # states hardly recur
-    if text == "random" and hasattr(problem, "choices"):
-        return uniform_policy(problem.choices)
     if text == "random":
-        return bm.Policy(lambda state: _evenly(problem.actions(state)))
+        return as_policy(text, problem)
     if text.startswith("always:"):
         known = problem.choices.actions if hasattr(problem, "choices") else ()
         return _always(label_named(text.removeprefix("always:"), known), problem)
@@ -139,10 +134,6 @@ def open_policy(text: str, problem: Any, source: Source, code: Code | None = Non
         f"There is no file or policy {text!r}. Give best, random, always:ACTION, a table of "
         "state and action, a saved file, or file.py:name."
     )
-
-
-def _evenly(actions: tuple[Any, ...]) -> dict[Any, float]:
-    return {action: 1 / len(actions) for action in actions}
 
 
 def _always(action: Any, problem: Any) -> Any:

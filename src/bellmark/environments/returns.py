@@ -14,6 +14,7 @@ _EPISODE = struct(
     value=np.float64,  # the discounted return
     score=np.float64,  # the plain sum of the rewards
     early=np.float64,  # the part of that from the first `warm_up` steps
+    middle=np.float64,  # and from five times as many
     discount=np.float64,
     steps=np.int64,
     skipped=np.int64,  # earlier episodes that were over before they began
@@ -48,6 +49,8 @@ class Returns(NamedTuple):
         episode.steps, episode.terminated = age, step.terminated
         if age <= self.warm_up:
             episode.early = episode.score
+        if age <= 5 * self.warm_up:
+            episode.middle = episode.score
         if step.terminated:
             episode.won = environment.won(step.next_state)
         if self.on_ending and (step.terminated or step.truncated):

@@ -131,12 +131,12 @@ def new_job(problem: Problem, seed: int, policy: PolicyLike | None, explain: boo
         check_count("seed", seed, 0, 2**64),
         UNLIMITED,
         UNLIMITED,
-        None if policy is None else _tabulated(as_policy(policy, problem), problem),
+        None if policy is None else tabulated(as_policy(policy, problem), problem),
         check_count("explain", shown, 0, MAX_UPDATES),
     )
 
 
-def _tabulated(policy: Policy, problem: Problem) -> Policy:
+def tabulated(policy: Policy, problem: Problem) -> Policy:
     """On a model a function is asked once for each state, and its answers can then be saved."""
     if type(policy) is not Policy or not (grader := Grader.of(problem)):
         return policy

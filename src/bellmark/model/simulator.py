@@ -94,6 +94,10 @@ class Simulator(Result):
         """A flag for each action that is allowed just now, where the state does not settle that."""
         return None
 
+    def has_drawn(self) -> bool:
+        """Whether the last episode may have used random numbers that did not come from `rng`."""
+        return False
+
     def engine_for(self, steps: int) -> Any:
         """An `Engine` that runs this simulator compiled, if one is worth having for `steps`."""
         return None

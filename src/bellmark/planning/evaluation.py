@@ -58,6 +58,10 @@ class Evaluation(Result):
     """With `explain`, the sweeps of iterative policy evaluation from V = 0."""
     measures: dict[str, Any] = field(default_factory=dict)
     """Each measure, summed or averaged as the reward is: a number if exact, or an `Interval`."""
+    baseline: Interval | None = None
+    """What the policy given as `against` is worth."""
+    improvement: Interval | None = None
+    """The gain over that policy. Under `minimize`, a saving."""
 
     @property
     def exact(self) -> bool:
@@ -102,6 +106,9 @@ class Evaluation(Result):
             low, high = self.interval.low, self.interval.high
             facts = {"start_value": self.start_value, "low": low, "high": high}
             more = {"episodes": self.episodes, "success_rate": self.success_rate}
+            if self.baseline and (gain := self.improvement):
+                more |= {"baseline": self.baseline.estimate, "improvement": gain.estimate}
+                more |= {"improvement_low": gain.low, "improvement_high": gain.high}
             for name, each in self.measures.items():
                 ends = {f"{name}_low": each.low, f"{name}_high": each.high}
                 more |= {f"measure_{name}" if name in facts | more else name: each.estimate} | ends
@@ -122,7 +129,7 @@ class Evaluation(Result):
 
     def fields(self) -> dict[str, Any]:
         names = "start_value gain gap exact interval success_rate episodes capped never_ends"
-        names += " measures" * bool(self.measures)
+        names += " measures" * bool(self.measures) + " baseline improvement" * bool(self.baseline)
         return self._named(names) | (exact_fields(self) if self.exact else {})
 
     def describe(self, policy: Policy | None = None) -> Description:
@@ -136,10 +143,10 @@ class Evaluation(Result):
                 facts["Judged on"] = counted(self.episodes, "episode")
             if self.success_rate is not None:
                 facts["Success rate"] = f"{self.success_rate:.1%}"
-            return Description("Evaluation", facts)
+            return Description("Evaluation", facts | self._contrast())
         worth = words.worth(self.start_value, self.values)
         facts = {words.worth_name(mdp.objective): f"{worth}, exact"}
-        facts |= measure_facts(self.measures, mdp.objective)
+        facts |= measure_facts(self.measures, mdp.objective) | self._contrast()
         if self.gap is not None:
             facts["Gap to the optimum"] = words.number(self.gap, 4)
         if policy is not None and not np.isin(policy.weights_on(mdp.choices), (0, 1)).all():
@@ -147,6 +154,12 @@ class Evaluation(Result):
         described = exact_description("Evaluation", facts, self, self.view(0, policy))
         described.notes[:0] = notes
         return described
+
+    def _contrast(self) -> dict[str, str]:
+        if not (self.baseline and self.improvement):
+            return {}
+        both = {"The other policy's": self.baseline, "Improvement": self.improvement}
+        return {n: words.number(x.estimate) if self.exact else str(x) for n, x in both.items()}
 
     def charts(self) -> list[Chart]:
         return [self.view()] if self.exact else []
@@ -156,6 +169,8 @@ class Evaluation(Result):
         parts = [
             f"{name} {self.start_value:.7g}, exact" if self.exact else f"{name} {self.interval}"
         ]
+        if self.baseline:
+            parts.append(f"improvement {self._contrast()['Improvement']}")
         if self.episodes is not None:
             parts.append(f"{self.episodes:,} episodes")
         if self.capped:

@@ -22,7 +22,8 @@ _NEURAL = (
     "max_actions"
 )
 _EVALUATION = (
-    "interval success_rate episodes capped mdp values gains stage_values never_ends trace measures"
+    "interval success_rate episodes capped mdp values gains stage_values never_ends trace "
+    "measures baseline improvement"
 )
 _LINEAR = "vector sign available per_state followed stages features"
 _INPUTS = "actions available reals codes levels space"
@@ -188,7 +189,7 @@ SCHEMA = {
         "offline.familiarity:Familiarity", "low high has_blanks levels together points"
     ),
     "OffPolicyEvaluation": Saved(
-        "offline.off_policy:OffPolicyEvaluation", f"{_EVALUATION} logged_value improvement"
+        "offline.off_policy:OffPolicyEvaluation", f"{_EVALUATION} logged_value"
     ),
     "Practice": Saved("offline.regression.practice:Practice", "terms coefficients least"),
     "Regression": Saved(
@@ -211,7 +212,9 @@ SCHEMA = {
     "Test": Saved("rules.tree:Test", "term threshold blank levels"),
     # Studies
     "Failure": Saved("studies.study:Failure", "learner seed message"),
-    "Rollouts": Saved("studies.evaluate:Rollouts", f"{_EVALUATION} score step_cap"),
+    "FixedPolicy": Saved("studies.fixed:FixedPolicy", "policy"),
+    "NoEstimates": Saved("studies.fixed:NoEstimates", "followed"),
+    "Rollouts": Saved("planning.analysis.rollouts:Rollouts", f"{_EVALUATION} score step_cap steps"),
     "Study": Saved("studies.study:Study", "problem learners seeds job recorded failures measure"),
 }
 _TAGS = {f"bellmark.{saved.place}": tag for tag, saved in SCHEMA.items()}

@@ -15,14 +15,15 @@ from bellmark.base.interrupts import Interrupted, held_interrupts
 from bellmark.base.messages import Message, Remedy
 from bellmark.base.progress import progress
 from bellmark.environments.adapt import check_problem, playable
-from bellmark.learning.learn import MAX_POINTS, budgeted, checked_learner, new_job
+from bellmark.learning.learn import MAX_POINTS, budgeted, checked_learner, new_job, tabulated
 from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.learning.running.identity import checkpoint_of
 from bellmark.learning.running.training import NOTHING, marks
-from bellmark.model.policies.forms import PolicyLike
+from bellmark.model.policies.forms import PolicyLike, as_policy
 from bellmark.storage.checkpoint import Checkpoint
 from bellmark.studies.dispatch import Dispatcher, Ledger
 from bellmark.studies.evaluate import MAX_EPISODES
+from bellmark.studies.fixed import FixedPolicy
 from bellmark.studies.local import Local
 from bellmark.studies.study import Failure, Study
 from bellmark.studies.trials import Plan
@@ -31,7 +32,7 @@ from bellmark.studies.workers import Threads, sharing_the_gpu, workers_of, would
 MAX_SEEDS = 100_000
 MAX_READINGS = 20_000_000
 
-Learners = Learner | Mapping[Any, Learner] | Iterable[Learner]
+Learners = Learner | Mapping[Any, Learner | PolicyLike] | Iterable[Learner | PolicyLike]
 
 
 def compare(
@@ -49,16 +50,22 @@ def compare(
 ) -> Study:
     """Run every learner with every seed, on all cores. The result is the same wherever it runs.
 
-    `learners` maps names to learners, or lists them; `variants` makes a grid of settings. `seeds`
-    is a count from 0, or a list. `steps`, `episodes`, `policy`, `points` and `checkpoint` are as
-    in `learn`. On a simulator, each final policy is judged by `rollouts` episodes. `executor` is a
+    `learners` maps names to learners, or lists them; `variants` makes a grid of settings. A policy
+    among them, such as `"random"`, is followed as a baseline. `seeds` is a count from 0, or a list.
+    `steps`, `episodes`, `policy`, `points` and `checkpoint` are as in `learn`. If `problem` is a
+    simulator, each final policy is judged by `rollouts` episodes. `executor` is a
     `concurrent.futures.Executor`, a Dask client or the address of a Dask scheduler.
 
     A run that fails is listed in `failures`, and the rest go on. Ctrl-C raises `Interrupted`,
     whose `partial` is the study so far.
+
+    >>> entrants = {"learned": bm.QLearning(), "chance": "random"}
+    >>> study = bm.compare(bm.problems.grid_4x3(), entrants, steps=20_000, seeds=10)
+    >>> study.beats("learned", "chance").estimate
+    1.0
     """
     check_problem(problem := playable(problem), "compare")
-    named, seeds = _named(learners), _seeds(seeds)
+    named, seeds = _named(learners, problem), _seeds(seeds)
     with sharing_the_gpu():
         job = _common_job(problem, named, new_job(problem, 0, policy, False), steps, episodes)
     points = len(marks(job, NOTHING, check_count("points", points, 1, MAX_POINTS)))
@@ -146,19 +153,31 @@ def _study(plan: Plan, named: dict[str, Learner], ledger: Ledger) -> Study:
     return Study(plan.problem, named, plan.seeds, plan.job, recorded, failures, measure)
 
 
-def _named(learners: Learners) -> dict[str, Learner]:
+def _named(learners: Learners, problem: Problem) -> dict[str, Learner]:
     if isinstance(learners, Mapping):
         pairs = [(str(name), each) for name, each in learners.items()]
     else:
         listed = isinstance(learners, Iterable) and not isinstance(learners, str)
         group: Any = learners if listed else [learners]
-        pairs = [(repr(each).removesuffix("()"), each) for each in group]
-    named = {name: checked_learner(each) for name, each in pairs}
+        pairs = [(_name_of(each), each) for each in group]
+    named = {name: _entrant(each, problem) for name, each in pairs}
     if not named:
         raise ModelError("Give at least one learner, as in [QLearning(), Sarsa()].")
     if len(named) < len(pairs):
         raise ModelError("Two learners have the same name. Name them in a mapping, or drop one.")
     return named
+
+
+def _name_of(entrant: Any) -> str:
+    if isinstance(entrant, str):
+        return entrant
+    return getattr(entrant, "__name__", None) or repr(entrant).removesuffix("()")
+
+
+def _entrant(given: Any, problem: Problem) -> Learner:
+    if given is None or isinstance(given, Learner | type):
+        return checked_learner(given)
+    return FixedPolicy(policy=tabulated(as_policy(given, problem), problem))
 
 
 def _seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:

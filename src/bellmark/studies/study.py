@@ -188,7 +188,7 @@ class Study(Result):
         import polars as pl
 
         learners = [vars(each) for each in self.learners.values()]
-        taken = {"learner", "seed", "runs", "failed", "mean", "iqm", *self.measures}
+        taken = {"learner", "seed", "runs", "failed", "mean", "iqm", "policy", *self.measures}
         columns = {}
         for name in dict.fromkeys(name for each in learners for name in each):
             if name in taken or len({repr(each[name]) for each in learners if name in each}) < 2:

@@ -19,8 +19,9 @@ from bellmark.learning.running.training import Training
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.policies.policy import Policy
+from bellmark.planning.analysis.rollouts import Rollouts
 from bellmark.storage.checkpoint import PERIOD_SECONDS
-from bellmark.studies.evaluate import Rollouts, evaluate
+from bellmark.studies.evaluate import evaluate
 from bellmark.studies.return_error import return_error
 
 _GRADED_STATES = 10_000

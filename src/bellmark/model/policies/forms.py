@@ -1,6 +1,6 @@
 """The forms in which users give a policy."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,39 @@ from bellmark.base.errors import ModelError, brief
 from bellmark.model.choices import Choices
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.policies.policy import Policy, policy_of
-from bellmark.model.policies.table import TablePolicy
+from bellmark.model.policies.table import TablePolicy, uniform_policy
 
-PolicyLike = Policy | Mapping[Any, Any] | Callable[[Any], Any] | Sequence[Any] | np.ndarray
+PolicyLike = Policy | Mapping[Any, Any] | Callable[[Any], Any] | Sequence[Any] | np.ndarray | str
 
 
 def as_policy(policy: Any, problem: Any = None) -> Policy:
-    """A `Policy` from one, from a result that has one, or from a mapping, function or array."""
+    """A `Policy` from one, from a result that has one, or from a mapping, function or array.
+
+    On a `problem`, `"random"` takes each available action with equal probability.
+    """
+    if is_random(policy) and problem is not None:
+        return _random_policy(problem)
     if hasattr(policy, "iloc"):  # pandas has labels, which may be in another order
         return Policy(policy.to_dict("index") if policy.ndim == 2 else policy.to_dict())
     if isinstance(policy, list | tuple) or hasattr(policy, "__array__"):
         return TablePolicy(*array_table(policy, getattr(problem, "choices", None)))
     return policy_of(policy)
+
+
+def is_random(policy: Any) -> bool:
+    return isinstance(policy, str) and policy == "random"
+
+
+def _random_policy(problem: Any) -> Policy:
+    def evenly(actions: Sequence[Any]) -> dict[Any, float]:
+        return dict.fromkeys(actions, 1 / max(len(actions), 1))
+
+    if not hasattr(problem, "choices"):
+        return Policy(lambda state: evenly(problem.actions(state)))
+    choices = problem.choices
+    if isinstance(problem, Sized) and 2 * len(choices.states) > len(problem):
+        return Policy(lambda _: evenly(choices.actions))  # a log whose states hardly recur
+    return uniform_policy(choices)
 
 
 def array_table(given: Any, choices: Choices | None) -> tuple[Choices, np.ndarray]:

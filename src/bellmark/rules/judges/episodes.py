@@ -14,7 +14,7 @@ from bellmark.environments.protocol import Adapter
 from bellmark.environments.returns import play_episodes
 from bellmark.model.policies.policy import Policy
 from bellmark.model.simulator import Simulator
-from bellmark.studies.evaluate import step_cap
+from bellmark.planning.analysis.rollouts import step_cap
 
 _COMPILED_STEP, _PYTHON_STEP, _CALL = 150, 8_000, 600_000  # the work in each
 _EXPECTED_STEPS, _PILOT, _MOST = 1_500_000, 4, 4_000

@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import inspect
+import io
+import pickle
 import random
 import sys
 import threading
@@ -10,6 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice, repeat
+from types import FunctionType
 from typing import Any
 
 import gymnasium as gym
@@ -187,11 +190,33 @@ class Driver:
     def mask(self) -> np.ndarray | None:
         return self.masks.mask()
 
+    def has_drawn(self) -> bool:
+        """Whether any generator that the environment holds has moved since it was seeded."""
+        fresh = [self._seeded, np.random.PCG64(self.draw >> 33).state]
+        held: list[Any] = []
+
+        class Search(pickle.Pickler):
+            def reducer_override(self, part: Any) -> Any:
+                if isinstance(part, np.random.BitGenerator | random.Random):
+                    held.append(getattr(part, "state", None))
+                if isinstance(part, type | FunctionType) and part is not tuple:  # it may be local
+                    cells = getattr(part, "__closure__", None) or ()
+                    return tuple, ([cell.cell_contents for cell in cells],)
+                return NotImplemented
+
+        try:
+            Search(io.BytesIO()).dump([_own(layer) for layer in layers_of(self.env)])
+        except Exception:  # what cannot be searched may hold anything
+            return True
+        return any(state not in fresh for state in held)
+
+    @property
+    def _seeded(self) -> dict[str, Any]:
+        start = {"state": self.draw * _SPREAD % 2**128, "inc": 1}
+        return {"bit_generator": "PCG64", "state": start, "has_uint32": 0, "uinteger": 0}
+
     def _begin(self) -> Any:
-        env, start = self.env, {"state": self.draw * _SPREAD % 2**128, "inc": 1}
-        self.rng.bit_generator.state = {
-            "bit_generator": "PCG64", "state": start, "has_uint32": 0, "uinteger": 0,
-        }  # fmt: skip
+        env, self.rng.bit_generator.state = self.env, self._seeded
         if self.environment.driver is not self:
             self.environment.driver, env.np_random = self, self.rng
             for layer in layers_of(env):  # for action_space.sample() and the like
@@ -247,6 +272,12 @@ class Driver:
                 "Two runs share this environment, and its seed does not repeat an episode, so they "
                 "cannot take turns. Give from_gymnasium a function that makes one."
             )
+
+
+def _own(layer: gym.Env) -> list[Any]:
+    return [
+        part for name, part in vars(layer).items() if name not in ("env", "spec", "_cached_spec")
+    ]
 
 
 def _reset(env: gym.Env, seed: int | None) -> Any:

@@ -70,6 +70,10 @@ class GymSimulator(Simulator):
     def mask(self) -> np.ndarray | None:
         return self.driver.mask()
 
+    def has_drawn(self) -> bool:
+        last = self.driver.environment.driver
+        return not isinstance(last, Driver) or last.has_drawn()
+
     def first_state(self) -> Any:
         """One that was seen, since a new episode would disturb the run that is under way."""
         if self.driver.environment.example is None:
