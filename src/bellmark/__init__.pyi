@@ -23,6 +23,7 @@ from .planning.limits.tradeoff import Tradeoff as Tradeoff
 from .planning.limits.tradeoff import tradeoff as tradeoff
 from .sources.dynamics.builder import from_dynamics as from_dynamics
 from .sources.function import from_function as from_function
+from .sources.rates import from_rates as from_rates
 from .sources.k_markov import from_k_markov as from_k_markov
 from .learning.exploration.dithering import Boltzmann as Boltzmann
 from .learning.exploration.dithering import EpsilonGreedy as EpsilonGreedy

@@ -11,6 +11,7 @@ from bellmark.base.errors import ModelError
 from bellmark.base.random import Random
 from bellmark.environments.listed import Listed, ListedAdapter
 from bellmark.environments.protocol import NONE, UNLIMITED, Step
+from bellmark.environments.wrappers import Wrapper
 from bellmark.model.choices import Choices
 from bellmark.model.log import Log
 from bellmark.model.objective import Settings
@@ -57,6 +58,18 @@ class LogEnvironment(NamedTuple):
         )
 
 
+@record_like(Wrapper)
+class MeasuredLog(NamedTuple):
+    inner: LogEnvironment
+    amounts: np.ndarray
+    measured: np.ndarray
+
+    def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
+        for at in range(len(self.measured)):
+            self.measured[at] = self.amounts[self.inner.cursor[0] + 1, at]
+        return self.inner.step(state, pair, age, rng)
+
+
 class LogAdapter(ListedAdapter):
     """Where values are shared between states, so that `generalising`, more actions are on offer."""
 
@@ -75,8 +88,12 @@ class LogAdapter(ListedAdapter):
         )
         self.can_end = bool(log.terminated.any() or np.any(dead_ends))
 
-    def environment(self) -> LogEnvironment:
-        return LogEnvironment(*self.listed(), self.steps, self.cursor, self.objective.discount)
+    def environment(self) -> LogEnvironment | MeasuredLog:
+        log = self.problem
+        bare = LogEnvironment(*self.listed(), self.steps, self.cursor, log.discount)
+        if log.amounts is None:
+            return bare
+        return MeasuredLog(bare, log.amounts[_usable(log)], self.measured)
 
     def behaviour(self) -> TablePolicy:
         choices = self.problem.choices
@@ -166,4 +183,5 @@ def joined(first: Log, second: Log) -> Log:
         next_state=column(lambda log: renumbered(states, log.states, log.next_state)),
         terminated=column(lambda log: log.terminated),
         last=column(lambda log: log.truncated),
+        amounts=None if first.amounts is None else column(lambda log: np.asarray(log.amounts)),
     )

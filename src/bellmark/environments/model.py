@@ -11,6 +11,7 @@ from bellmark.base.errors import ModelError
 from bellmark.base.random import Random
 from bellmark.environments.listed import Listed, ListedAdapter
 from bellmark.environments.protocol import NONE, Step
+from bellmark.environments.wrappers import Wrapper
 from bellmark.model.mdp import MDP, Transitions
 
 # Walker's alias method: pick one of a pair's slots evenly, then keep it or take its alias.
@@ -53,8 +54,14 @@ class ModelEnvironment(NamedTuple):
         return wide(self.starts[_draw(self.starts, 0, len(self.starts), rng)].next_state)
 
     def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
-        first, last = self.first_slot[np.uint64(pair)], self.first_slot[np.uint64(pair + 1)]
-        outcome = self.slots[_draw(self.slots, first, last, rng)]
+        return self.step_by(state, pair, self.draw(pair, rng))
+
+    def draw(self, row: int, rng: Random) -> np.uint64:
+        first, last = self.first_slot[np.uint64(row)], self.first_slot[np.uint64(row + 1)]
+        return _draw(self.slots, first, last, rng)
+
+    def step_by(self, state: int, pair: int, slot: np.uint64) -> Step:
+        outcome = self.slots[slot]
         if len(self.slots) > _CACHED_SLOTS:
             prefetch(self.first_slot, outcome.next_pair)
             for ahead in range(0, 12, 2):
@@ -62,6 +69,22 @@ class ModelEnvironment(NamedTuple):
         ended = outcome.terminated
         next_state, discount = wide(outcome.next_state), 0.0 if ended else self.discount
         return Step(state, pair, outcome.reward, next_state, discount, ended, False, NONE, 1.0)
+
+
+@record_like(Wrapper)
+class MeasuredModel(NamedTuple):
+    inner: ModelEnvironment
+    amounts: np.ndarray
+    measured: np.ndarray
+    rates: bool
+
+    def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
+        slot = self.inner.draw(pair, rng)
+        for at in range(len(self.measured)):
+            self.measured[at] = self.amounts[slot, at]
+        if self.rates:  # the last measure is the mean of an exponential wait
+            self.measured[-1] *= -np.log1p(-rng.uniform())
+        return self.inner.step_by(state, pair, slot)
 
 
 _prepared: WeakKeyDictionary[MDP, tuple[np.ndarray, np.ndarray, bool]] = WeakKeyDictionary()
@@ -76,9 +99,14 @@ class ModelAdapter(ListedAdapter):
             _prepared[mdp] = _prepare(mdp)
         self.slots, self.starts, self.can_end = _prepared[mdp]
 
-    def environment(self) -> ModelEnvironment:
-        draws = self.problem.transitions.first, self.slots, self.starts
-        return ModelEnvironment(*self.listed(), *draws, self.objective.discount)
+    def environment(self) -> ModelEnvironment | MeasuredModel:
+        mdp, table = self.problem, self.problem.transitions
+        bare = ModelEnvironment(*self.listed(), table.first, self.slots, self.starts, mdp.discount)
+        if not mdp.measure_names:
+            return bare
+        amounts = np.array(table.measures)
+        amounts[:, :-1] *= np.reshape(mdp.discounts(table)[0], (-1, 1))
+        return MeasuredModel(bare, amounts, self.measured, mdp.rates)
 
 
 def without_forbidden(mdp: MDP) -> MDP:
@@ -86,6 +114,8 @@ def without_forbidden(mdp: MDP) -> MDP:
 
     No best policy takes one, if every state has another and no gain could make up for it.
     """
+    if mdp.objective.duration is not None:  # how far ahead a step looks is then not known
+        return mdp
     rewards, objective = mdp.objective.sign * mdp.pair_reward, mdp.objective
     foresight = objective.horizon or (np.inf if mdp.discount == 1 else 1 / (1 - mdp.discount))
     sizes, final = np.unique(np.abs(rewards[rewards != 0])), mdp.final_values
@@ -109,9 +139,12 @@ def _prepare(mdp: MDP) -> tuple[np.ndarray, np.ndarray, bool]:
     table = mdp.transitions
     slots, starts = _slots(table.first, table.probability), _slots(None, mdp.start[begins])
     starts["next_state"] = begins
-    _copy_outcomes(
-        table, mdp.choices.first_pair, mdp.objective.sign, not mdp.objective.horizon, slots
-    )
+    idle = (table.reward == 0) & (not mdp.objective.horizon)
+    for name, amounts in zip(mdp.measure_names, table.measures.T, strict=True):
+        idle &= (amounts == 0) | (name == mdp.objective.duration)
+    _copy_outcomes(table, mdp.choices.first_pair, mdp.objective.sign, idle, slots)
+    if mdp.rates:  # a step's reward counts as it begins, and an event's comes after the wait
+        slots["reward"] *= mdp.discounts(table)[0]
     if mdp.unpruned is not None:  # learners take differences, so -inf must be finite
         rewards = slots["reward"]
         rewards[np.isinf(rewards)] = -(FORBIDDING**4) * np.abs(rewards[np.isfinite(rewards)]).max(
@@ -160,14 +193,14 @@ def _build_aliases(
 
 @lean_kernel
 def _copy_outcomes(
-    table: Transitions, first_pair: np.ndarray, sign: float, endless: bool, slots: np.ndarray
+    table: Transitions, first_pair: np.ndarray, sign: float, idle: np.ndarray, slots: np.ndarray
 ) -> None:
     for state in range(len(first_pair) - 1):
         outcomes = range(table.first[first_pair[state]], table.first[first_pair[state + 1]])
         # Arrays often write an ending as a state that loops forever and pays nothing.
-        absorbing = endless
+        absorbing = True
         for outcome in outcomes:
-            absorbing &= table.next_state[outcome] == state and table.reward[outcome] == 0.0
+            absorbing &= table.next_state[outcome] == state and idle[outcome]
         for outcome in outcomes:
             slot = slots[outcome]
             slot.reward, slot.next_state = sign * table.reward[outcome], table.next_state[outcome]

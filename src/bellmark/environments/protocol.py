@@ -88,6 +88,8 @@ class Adapter(ABC):
         self.problem, self.objective = problem, problem.objective
         self.skipped = np.zeros(1, np.int64)
         """How many episodes were passed over, since they began in a terminal state."""
+        self.measured = np.zeros(len(self.objective.measures))
+        """The measures of the latest step."""
         self.callbacks: list[Callable[[], None]] = []
         """Python functions that kernels call by address, held here to keep them alive."""
 

@@ -136,10 +136,10 @@ class PythonAdapter(SimulatorAdapter):
         action = copy.offer[0][int(latest[PAIR])]
         if copy.history is not None:
             copy.history.append(action)
-        copy.state, latest[REWARD], ended, cut = copy.simulator.take_step(
-            copy.state, action, copy.rng
-        )
-        latest[TRUNCATED] = 1.0 if cut else 0.0
+        copy.state, reward, ended, cut = copy.simulator.take_step(copy.state, action, copy.rng)
+        if type(reward) is tuple:
+            reward, self.measured[:] = reward[0], reward[1:]
+        latest[REWARD], latest[TRUNCATED] = reward, 1.0 if cut else 0.0
         if not ended:
             return self._show(number)
         self._counts[number] = 0

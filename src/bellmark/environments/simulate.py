@@ -41,6 +41,9 @@ class Logger(NamedTuple):
     clocks: np.ndarray
     rows: np.ndarray
     filled: np.ndarray
+    measured: np.ndarray
+    amounts: np.ndarray
+    """The measures of each step in `page`."""
 
     def number(self, environment: Environment, state: int) -> int:
         if not self.rows.shape[1]:
@@ -62,6 +65,8 @@ class Logger(NamedTuple):
         row = self.page[self.clocks[0].steps % SLICE]
         row.reward, row.next_state = step.reward, self.number(environment, step.next_state)
         row.terminated, row.last = step.terminated, step.terminated or step.truncated
+        for at in range(len(self.measured)):
+            self.amounts[self.clocks[0].steps % SLICE, at] = self.measured[at]
 
 
 def simulate(
@@ -100,7 +105,7 @@ def simulate(
         adapter.observe_identities(endings=True)
     chooser = chooser_for(None if policy is None else as_policy(policy, problem), adapter)
     trajectory = Trajectory(adapter, chooser, adapter.time_limit, rng)
-    rows, identities = _logged(trajectory, steps, episodes)
+    rows, amounts, identities = _logged(trajectory, steps, episodes)
     states = adapter.choices.states if adapter.choices else adapter.labels_of(identities)
     if not (adapter.compiled or states.names):  # NumPy's numbers become Python's
         states = Labels(map(hashable, states))
@@ -110,15 +115,17 @@ def simulate(
         Labels(adapter.actions),
         cast(Settings, dataclasses.asdict(problem.objective)),
         reward=problem.objective.sign * rows["reward"],
+        amounts=amounts if amounts.size else None,
         **columns,
     )
 
 
-def _logged(trajectory: Trajectory, steps: int, episodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows, and what identifies each of a simulator's states."""
+def _logged(trajectory: Trajectory, steps: int, episodes: int) -> tuple[np.ndarray, ...]:
+    """The rows, their measures, and what identifies each of a simulator's states."""
     adapter = trajectory.adapter
     width = adapter.rows.shape[1]
     page, pages = np.empty(SLICE, _ROW), list[np.ndarray]()
+    amounts, measures = np.empty((SLICE, len(adapter.measured))), list[np.ndarray]()
     all_new = width and steps <= MAX_ROWS and episodes == UNLIMITED and adapter.problem.continuous
     numbering, _ = numbered(np.zeros((0, width)), steps * 9 // 8 + 2 * SLICE if all_new else 0)
     with progress("Simulating", min(steps, episodes)) as report:
@@ -127,9 +134,8 @@ def _logged(trajectory: Trajectory, steps: int, episodes: int) -> tuple[np.ndarr
             if width and needed >= len(numbering.rows):
                 numbering, _ = numbered(numbering.known, 4 * needed)
             known, filled = len(numbering.known), numbering.size.copy()
-            trajectory.advance(
-                Logger(page, trajectory.clocks, numbering.rows, filled), steps, episodes
-            )
+            log = Logger(page, trajectory.clocks, numbering.rows, filled, adapter.measured, amounts)
+            trajectory.advance(log, steps, episodes)
             rows, numbers = (
                 page[: trajectory.steps - done],
                 number_next(numbering, filled[0] - known),
@@ -138,10 +144,11 @@ def _logged(trajectory: Trajectory, steps: int, episodes: int) -> tuple[np.ndarr
                 new = column >= known
                 column[new] = numbers[column[new] - known]
             pages.append(rows.copy())
+            measures.append(amounts[: len(rows)].copy())
             report(trajectory.steps if steps < episodes else trajectory.episodes)
     if trajectory.steps > MAX_ROWS:
         raise ModelError(
             f"The log passed {MAX_ROWS:,} steps.",
             Remedy("Ask for fewer, or give {max_steps}.", max_steps=...),
         )
-    return np.concatenate(pages), numbering.known
+    return np.concatenate(pages), np.concatenate(measures), numbering.known

@@ -165,6 +165,7 @@ class CompiledAdapter(SimulatorAdapter):
         )
         super().__init__(problem, seed, copies)
         self.dynamics, self.rows = engine.bound(self.generator), np.zeros((copies, len(engine.low)))
+        self.measured = getattr(self.dynamics, "measured", self.measured)
 
     def environment(self) -> CompiledEnvironment:
         return CompiledEnvironment(self.dynamics, *self.parts())

@@ -1,4 +1,4 @@
-"""A horizon and a time limit, around any environment."""
+"""Durations, a horizon and a time limit, around any environment."""
 
 from typing import NamedTuple
 
@@ -52,6 +52,22 @@ class TimeLimit(NamedTuple):
 
 
 @record_like(Wrapper)
+class Timed(NamedTuple):
+    """The discount is for each unit of time, and one of the measures says how many have passed."""
+
+    inner: Environment
+    measured: np.ndarray
+    column: int
+    discount: float
+
+    def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
+        _, pair, reward, to, _, ended, cut, next_pair, _ = self.inner.step(state, pair, age, rng)
+        duration = self.measured[self.column]
+        discount = 0.0 if ended else self.discount**duration
+        return Step(state, pair, reward, to, discount, ended, cut, next_pair, duration)
+
+
+@record_like(Wrapper)
 class Horizon(NamedTuple):
     """The episode terminates, and its last reward includes the final value of where it stands."""
 
@@ -76,6 +92,8 @@ class Horizon(NamedTuple):
 def limited(adapter: Adapter, time_limit: int) -> Environment:
     """The adapter's environment, under the problem's horizon and `time_limit`."""
     environment, objective = adapter.environment(), adapter.objective
+    if (column := objective.duration_at) is not None:
+        environment = Timed(environment, adapter.measured, column, objective.discount)
     if objective.horizon:
         final = adapter.final_values
         environment = Horizon(environment, objective.horizon, objective.sign, *final)

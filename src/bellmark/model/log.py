@@ -15,6 +15,7 @@ from bellmark.model.clusters import find_clusters
 from bellmark.model.mdp import start_probabilities
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.result import Description, Result, ResultTable
+from bellmark.model.terms.timing import check_durations
 from bellmark.states.labels import Labels
 from bellmark.states.space import StateSpace
 
@@ -54,10 +55,12 @@ class Log(Result):
     owner: np.ndarray | None = None
     """A number for whoever each row is about. One owner may have several episodes."""
     raw: RawStates | None = None
+    amounts: np.ndarray | None = None
+    """A column for each measure."""
 
     def __post_init__(self) -> None:
         freeze(self.pair, self.reward, self.next_state, self.terminated, self.truncated)
-        freeze(self.propensity, self.available, self.owner)
+        freeze(self.propensity, self.available, self.owner, self.amounts)
 
     @classmethod
     def of(
@@ -76,6 +79,7 @@ class Log(Result):
         available: np.ndarray | None = None,
         owner: np.ndarray | None = None,
         raw: tuple[Labels, np.ndarray, np.ndarray] | None = None,
+        amounts: np.ndarray | None = None,
     ) -> "Log":
         """From ordered rows of positions. `last` marks where an episode's record stops."""
         if not len(state):
@@ -96,6 +100,7 @@ class Log(Result):
             available=available,
             owner=owner,
             raw=RawStates(*raw) if raw else None,
+            amounts=amounts,
         ).replace(**settings)
 
     @property
@@ -114,6 +119,22 @@ class Log(Result):
     @property
     def discount(self) -> float:
         return self.objective.discount
+
+    @property
+    def measure_names(self) -> tuple[str, ...]:
+        return self.objective.measures
+
+    @property
+    def measures(self) -> dict[str, np.ndarray]:
+        """Each measure's amount in each row."""
+        columns = () if self.amounts is None else self.amounts.T
+        return dict(zip(self.measure_names, columns, strict=True))
+
+    @property
+    def durations(self) -> np.ndarray:
+        """The time that each row's step took; 1 if steps are not timed."""
+        name = self.objective.duration
+        return np.broadcast_to(1.0, len(self)) if name is None else self.measures[name]
 
     @cached_property
     def state(self) -> np.ndarray:
@@ -173,6 +194,8 @@ class Log(Result):
         raw = self.raw and dataclasses.replace(
             self.raw, states=self.raw.states.named(changes.get("state_names"))
         )
+        if objective.duration is not None:
+            check_durations(self.measures[objective.duration], objective)
         return dataclasses.replace(
             self, choices=choices, objective=objective, given_start=start, raw=raw
         )
@@ -208,7 +231,7 @@ class Log(Result):
         return self._keeping(cluster >= held), self._keeping(cluster < held)
 
     def _keeping(self, rows: np.ndarray) -> "Log":
-        columns = "action", "reward", "terminated", "propensity", "available", "owner"
+        columns = "action", "reward", "terminated", "propensity", "available", "owner", "amounts"
         kept = {n: each[rows] for n in columns if (each := getattr(self, n)) is not None}
         last = (self.truncated | ~np.roll(rows, -1))[rows]
         if self.owner is None and self.episodes == 1 and self.objective.one_step:
@@ -260,6 +283,7 @@ class Log(Result):
             next_state=(raw.states, raw.next_state),
             terminated=self.terminated,
             truncated=self.truncated,
+            **self.measures,
         )
         if self.propensity is not None:
             table["propensity"] = self.propensity
@@ -274,7 +298,9 @@ class Log(Result):
         return self._named("objective episodes") | {"steps": len(self), "rows": self.tabulate()}
 
     def facts(self) -> dict[str, str]:
-        sizes = words.sizes(step=len(self), episode=self.episodes, state=len(self.states))
+        counts = {"step": len(self), "episode": self.episodes}
+        counts = {"decision": len(self)} if self.objective.one_step else counts
+        sizes = words.sizes(**counts, state=len(self.states))
         return {"Log": sizes, "Objective": str(self.objective)}
 
     def describe(self) -> Description:
@@ -282,6 +308,8 @@ class Log(Result):
         paid = f"{total / len(self):.4g} a step, {total / self.episodes:.4g} an episode"
         facts = {"Episodes": f"{ended:,} ended, {self.episodes - ended:,} cut off"}
         facts["Cost" if self.objective.minimize else "Reward"] = paid
+        for name, column in self.measures.items():
+            facts[f"Measure {words.label(name)}"] = f"{column.mean():.4g} a step"
         return Description("Log", self.facts() | facts, {"": self.tabulate()})
 
     def __len__(self) -> int:

@@ -25,6 +25,7 @@ from bellmark.model.result import (
     View,
     are_integers,
 )
+from bellmark.model.terms.measures import DURATION
 from bellmark.model.terms.timing import check_times
 from bellmark.model.transitions import Transitions, safe_pairs
 from bellmark.states.labels import Labels
@@ -96,8 +97,7 @@ class MDP(Result):
 
     def durations(self, table: Transitions) -> Any:
         """The time that each outcome in a part of the table takes; 1 if steps are not timed."""
-        name = self.objective.duration
-        return 1.0 if name is None else table.measures[:, self.measure_names.index(name)]
+        return 1.0 if (at := self.objective.duration_at) is None else table.measures[:, at]
 
     def discounts(self, table: Transitions) -> tuple[Any, Any]:
         """What each outcome's reward is multiplied by, and what the value after it is."""
@@ -234,15 +234,17 @@ class MDP(Result):
         if self.unpruned is not None:
             choices = dataclasses.replace(self.unpruned.choices, states=self.states)
             table = self.unpruned.transitions
-        sizes = np.diff(table.first)
+        sizes, measures = np.diff(table.first), table.measures.T
+        named = dict(zip(self.measure_names, measures, strict=True))
+        rates = table.probability / named.pop(DURATION) if self.rates else None
         return ResultTable(
             state=(choices.states, np.repeat(choices.pair_state, sizes)),
             action=(choices.actions, np.repeat(choices.pair_action, sizes)),
             next_state=(choices.states, table.next_state),
-            probability=table.probability,
+            **({"rate": rates} if self.rates else {"probability": table.probability}),
             reward=table.reward,
             terminated=table.terminated,
-            **dict(zip(self.measure_names, table.measures.T, strict=True)),
+            **named,
         )
 
     def exported(self) -> tuple[ResultTable, dict[str, Any]]:

@@ -100,6 +100,11 @@ class Objective:
             )
 
     @property
+    def duration_at(self) -> int | None:
+        """The position of the duration among the measures."""
+        return None if self.duration is None else self.measures.index(self.duration)
+
+    @property
     def time_unit(self) -> str:
         return "step" if self.duration is None else "unit of time"
 

@@ -14,6 +14,7 @@ from bellmark.model.actions import Actions, actions_in
 from bellmark.model.objective import Objective, Settings, time_limit
 from bellmark.model.policies.policy import Policy
 from bellmark.model.result import Description, Result
+from bellmark.model.terms.measures import checked_amounts, reward_advice
 from bellmark.states.labels import as_label, detached
 from bellmark.states.space import StateSpace, checked_names
 
@@ -45,6 +46,10 @@ class Simulator(Result):
     @property
     def discount(self) -> float:
         return self.objective.discount
+
+    @property
+    def measure_names(self) -> tuple[str, ...]:
+        return self.objective.measures
 
     @property
     def longest_episode(self) -> int | None:
@@ -119,25 +124,38 @@ class Simulator(Result):
         return self
 
     def take_step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, ...]:
-        """`step`, checked, as `(next_state, reward, terminated, truncated)`."""
-        result = self.step(state, action, rng)
+        """`step`, checked, as `(next_state, reward, terminated, truncated)`.
+
+        With measures, the reward is a tuple that has them too.
+        """
+        result, names = self.step(state, action, rng), self.objective.measures
+        reward = None
         try:
-            if (
-                type(result) is tuple and len(result) == 3
-            ):  # the usual case, which is worth a branch
+            if type(result) is tuple and len(result) == 3:  # the usual case is worth a branch
                 (next_state, reward, terminated), truncated = result, False
             else:
                 next_state, reward, terminated, truncated = (*result, False)[:4]
-            if math.isfinite(reward) and terminated in _FLAGS and truncated in _FLAGS:
-                return next_state, float(reward), terminated, truncated
+            if terminated in _FLAGS and truncated in _FLAGS:
+                if names:
+                    return next_state, self._checked(reward), terminated, truncated
+                if math.isfinite(reward):
+                    return next_state, float(reward), terminated, truncated
         except (TypeError, ValueError):
             pass
         raise ModelError(
             f"In state {brief(state)}, action {brief(action)}, the simulator's step gave "
             f"{brief(result)}. It must give (next_state, reward, terminated), with a finite "
             "reward, and may add truncated. Those last two are True or False. To forbid an action, "
-            "leave it out of the state's actions."
+            "leave it out of the state's actions.",
+            reward_advice(reward, names) if names or isinstance(reward, tuple | list) else "",
+            "A duration is 0 or more." * (self.objective.duration is not None),
         )
+
+    def _checked(self, given: Any) -> tuple[float, ...]:
+        amounts, at = checked_amounts(given, self.objective.measures), self.objective.duration_at
+        if not all(map(math.isfinite, amounts)) or (at is not None and amounts[1 + at] < 0):
+            raise ValueError
+        return amounts
 
     def replace(self, **changes: Unpack[Settings]) -> Self:
         """The same simulator with another objective, start or time limit."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Hashable, Iterable
 from dataclasses import asdict, dataclass, field
+from operator import eq
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
@@ -17,14 +18,14 @@ from bellmark.sources.logs.endings import Ends
 from bellmark.sources.logs.log import Meaning, read_log
 from bellmark.sources.logs.rows import Timing
 from bellmark.sources.reader.cells import Cells
-from bellmark.sources.reader.columns import LOG, TABLE, Columns, role_of
+from bellmark.sources.reader.columns import LOG, RATES, TABLE, Columns, assign, role_of
 from bellmark.sources.reader.formats.matrices import by_next_state
 from bellmark.sources.reader.loading import open_source
 from bellmark.sources.reader.numerals import loose_numbers
-from bellmark.sources.reader.sheet import Findings, Reading, is_blank
+from bellmark.sources.reader.sheet import Findings, Reading, is_blank, settings_for
 from bellmark.sources.reader.states import Bins
 from bellmark.sources.rewards import open_beside
-from bellmark.sources.table import Outcomes, open_table, read_table
+from bellmark.sources.table import Outcomes, has_rates, open_table, read_table
 from bellmark.states.labels import Labels
 
 Kind = Literal["table", "log"]
@@ -129,22 +130,22 @@ def check(
         account.source = cells.name
         account.kind = kind or _kind(cells, reading)
         if account.kind == "table":
-            opened = open_table(cells, reading, rewards, findings)
+            opened, settings = open_table(cells, reading, rewards, findings, settings)
         else:
-            opened = open_beside(rewards, cells, LOG, reading, findings)
+            settings = settings_for(cells, settings)
+            opened = open_beside(rewards, cells, LOG, reading, findings, settings)
         account.rows = len(opened)
         account.columns = {
             role: [opened.headers[at] for at in positions]
             for role, positions in opened.roles.items()
         }
-        settings = opened.settings(settings)
         minimize = settings.get("minimize")
-        if minimize is None and opened.has_costs:
-            costs = f"{opened.header('reward')!r} seems to hold costs."
+        if minimize is None and opened.costs:
+            costs = f"{opened.header(opened.costs)!r} seems to hold costs."
             opened.note(costs, Remedy("Give {minimize}.", minimize=True))
             minimize = True
         if account.kind == "table":
-            table = read_table(opened, rewards, terminal, minimize)
+            table = read_table(opened, rewards, terminal, {**settings, "minimize": minimize})
             account.facts = _table_facts(table)
             if not findings.faults:
                 findings.faults += slips(table.choices, table.raw, table.declared)
@@ -184,7 +185,9 @@ def kind_of(
 
 def _open(source: Any, reading: Reading) -> Cells:
     try:
-        return by_next_state(open_source(source, [TABLE, LOG], reading), reading.columns or {})
+        return by_next_state(
+            open_source(source, [TABLE, LOG, RATES], reading), reading.columns or {}
+        )
     except ModelError as error:
         path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
         if path is None or not path.is_file() or path.suffix.lower() in _TABULAR:
@@ -207,7 +210,19 @@ def _kind(cells: Cells, reading: Reading) -> Kind:
                 "If it is one of those, name its columns with {columns}.", columns={"state": ...}
             ),
         )
-    return "table" if "probability" in roles and not roles & {"episode", "step", "time"} else "log"
+    weighted = "probability" in roles or (has_rates(cells, given) and not _follows_on(cells, given))
+    return "table" if weighted and not roles & {"episode", "step", "time"} else "log"
+
+
+def _follows_on(cells: Cells, columns: Columns) -> bool:
+    """Whether the rows lack next states, or mostly begin where the last led, as a log's do."""
+    try:
+        roles = assign(cells.headers or [], RATES, {}, cells.name, [])
+    except ModelError:
+        return "rate" not in columns and "next_state" not in columns
+    rows = cells.body.head(200).collect()
+    here, ahead = (rows.select(map(str, roles[role])).rows() for role in ("state", "next_state"))
+    return len(rows) > 20 and np.mean(list(map(eq, here[1:], ahead))) > 0.8
 
 
 def _could_be_table(cells: Cells) -> bool:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -43,47 +43,80 @@ def from_function(
     is a list or a function of the state. A state is terminal if it has none, if it is reached only
     by terminating, or if it is in `terminal`, which may also be a test of the state. The model
     lists `states` first, in the order given. Large models are listed by compiled code, which
-    `compile` forbids or insists on.
+    `compile` forbids or insists on. At most `max_states` are listed.
 
-        def outcomes(stock, order):
-            for demand in range(3):
-                yield 1 / 3, max(min(stock + order, 5) - demand, 0), min(stock, demand) - order / 2
+    With `measures`, a tuple such as `(reward, lost)` takes the reward's place.
 
-        from_function(outcomes, actions=[0, 1, 2], start=0, discount=0.9)
+    >>> def outcomes(stock, order):
+    ...     for demand in range(3):
+    ...         left = max(min(stock + order, 5) - demand, 0)
+    ...         yield 1 / 3, left, min(stock, demand) - order / 2
+    >>> bm.from_function(outcomes, actions=[0, 1, 2], start=0, discount=0.9)
+    MDP(6 states, 3 actions, 54 transitions, discount 0.9)
     """
-    objective, start = Objective.of(settings), settings.get("start")
     check_functions(outcomes, actions)
-    if not np.iterable(states := () if states is None else states):
-        raise ModelError(f"states must list the states, as range(10) does, not be {brief(states)}.")
-    most = check_count("max_states", max_states)
-    states, endings = list(islice(states, most + 1)), Terminal(terminal)
-    actions = endings.limiting(actions)
-    if dicts := DictStates.found(outcomes, actions, start, states):
-        outcomes, actions = dicts.for_labels(outcomes, actions)
-        states, start = list(map(dicts.label, states)), dicts.label(start)
-    listing = Listing(outcomes, actions, objective, most)
-    listing.add(states)
-    listing.add(start if isinstance(start, Mapping) else [] if start is None else [start])
-    if not listing.states:
-        raise ModelError(
-            Remedy(
-                "Give {start}, a state or a mapping to probabilities, to explore from.", start=...
+    search = Search(actions, states, terminal, max_states, compile)
+    return search.run(outcomes, settings).model(settings)
+
+
+class FoundTable(NamedTuple):
+    """A raw table, with what else the search for it has found."""
+
+    choices: Choices
+    raw: Transitions
+    compiled: bool
+    terminal: list[Any] | None
+    start: np.ndarray | None
+
+    def model(self, settings: Settings, rates: bool = False) -> MDP:
+        settings = {**settings, "start": None}
+        mdp = build_mdp(self.choices, self.raw, settings, terminal=self.terminal, rates=rates)
+        if self.compiled:
+            mdp = mdp._sharing(compiled=True)
+        if self.start is None:
+            return mdp
+        return mdp.starting(np.pad(self.start, (0, len(mdp.states) - len(self.start))))
+
+
+class Search(NamedTuple):
+    """The arguments of `from_function` that say how to list the states."""
+
+    actions: Actions
+    states: Any
+    terminal: Any
+    max_states: int
+    compile: bool | None
+
+    def run(
+        self, outcomes: Outcomes, settings: Settings, weight: str = "probability"
+    ) -> FoundTable:
+        """`weight` is what the first item of an outcome is called."""
+        objective, start = Objective.of(settings), settings.get("start")
+        if not np.iterable(states := () if self.states is None else self.states):
+            raise ModelError(
+                f"states must list the states, as range(10) does, not be {brief(states)}."
             )
-        )
-    # The start is read now, so that a fault in it does not wait for a long listing.
-    roots = Choices.of(Labels(listing.states), Labels(()), *np.zeros((2, 0), np.int64))
-    weights = None if start is None else start_probabilities(roots, start)
-    choices, raw, compiled = _listed(listing, len(roots.states), checked_wish(compile))
-    if len(raw.terminated) and raw.terminated.all():
-        state, action = choices.states[choices.pair_state[0]], choices.action_of(0)
-        for outcome in islice(outcomes(state, action), 1):
-            refuse_number_as_ending(outcome, 3)
-    mdp = build_mdp(choices, raw, {**settings, "start": None}, terminal=endings.among(choices))
-    if compiled:
-        mdp = mdp._sharing(compiled=True)
-    if weights is None:
-        return mdp
-    return mdp.starting(np.pad(weights, (0, len(mdp.states) - len(weights))))
+        most = check_count("max_states", self.max_states)
+        states, endings = list(islice(states, most + 1)), Terminal(self.terminal)
+        actions = endings.limiting(self.actions)
+        if dicts := DictStates.found(outcomes, actions, start, states):
+            outcomes, actions = dicts.for_labels(outcomes, actions)
+            states, start = list(map(dicts.label, states)), dicts.label(start)
+        listing = Listing(outcomes, actions, objective, most, weight)
+        listing.add(states)
+        listing.add(start if isinstance(start, Mapping) else [] if start is None else [start])
+        if not listing.states:
+            explore = "Give {start}, a state or a mapping to probabilities, to explore from."
+            raise ModelError(Remedy(explore, start=...))
+        # The start is read now, so that a fault in it does not wait for a long listing.
+        roots = Choices.of(Labels(listing.states), Labels(()), *np.zeros((2, 0), np.int64))
+        weights = None if start is None else start_probabilities(roots, start)
+        choices, raw, compiled = _listed(listing, len(roots.states), checked_wish(self.compile))
+        if len(raw.terminated) and raw.terminated.all():
+            state, action = choices.states[choices.pair_state[0]], choices.action_of(0)
+            for outcome in islice(outcomes(state, action), 1):
+                refuse_number_as_ending(outcome, 3)
+        return FoundTable(choices, raw, compiled, endings.among(choices), weights)
 
 
 def check_functions(outcomes: Any, actions: Any) -> None:

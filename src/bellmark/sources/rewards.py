@@ -9,6 +9,8 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
+from bellmark.model.objective import Settings
+from bellmark.sources.reader.cells import Cells
 from bellmark.sources.reader.columns import (
     REWARDS,
     Columns,
@@ -25,6 +27,7 @@ from bellmark.sources.reader.loading import read_sheet
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet
 from bellmark.sources.reader.spelling import match_labels
 from bellmark.sources.reader.states import read_labels, read_states
+from bellmark.sources.reader.terms import ask_about_durations, with_measures
 from bellmark.sources.reader.values import numbers, spread
 from bellmark.states.labels import Labels
 
@@ -32,15 +35,24 @@ _REWARD_ALONE = replace(REWARDS, required=("reward",), optional=())
 
 
 def open_beside(
-    rewards: Any, source: Any, kind: FileKind, reading: Reading, findings: Findings
+    rewards: Any,
+    cells: Cells,
+    kind: FileKind,
+    reading: Reading,
+    findings: Findings,
+    settings: Settings,
 ) -> Sheet:
-    """Read `source`. With a second source of `rewards`, a name given for their column is its."""
-    own, columns = reading, reading.columns or {}
+    """Read `cells`. With a second source of `rewards`, a name given for their column is its."""
+    kind, columns = with_measures(kind, reading.columns or {}, settings, cells.headers or [])
     if rewards is not None:
-        own = replace(reading, columns={**columns, "reward": None}) if "reward" in columns else own
+        columns = {**columns, "reward": None} if "reward" in columns else columns
         if "reward" in kind.required:
             kind = replace(kind, required=kind.required[:-1], optional=("reward", *kind.optional))
-    return replace(read_sheet(source, kind, own, findings), reading=reading)
+    sheet = read_sheet(cells, kind, replace(reading, columns=columns), findings)
+    sheet = replace(sheet, reading=reading)
+    if "rate" not in sheet.roles:
+        ask_about_durations(sheet, settings)
+    return sheet
 
 
 def read_rewards(

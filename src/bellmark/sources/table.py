@@ -1,6 +1,6 @@
 """Models given as a table of outcomes."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -13,13 +13,25 @@ from bellmark.model.build import build_mdp, find_faults, group_rows
 from bellmark.model.choices import Choices
 from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Objective, Settings
+from bellmark.model.terms.timing import for_rates, timed_by_rates
 from bellmark.sources.exits import add_exits
-from bellmark.sources.reader.columns import TABLE, Columns
+from bellmark.sources.reader.cells import Cells
+from bellmark.sources.reader.columns import (
+    ACCRUING,
+    MEASURE,
+    RATES,
+    TABLE,
+    Columns,
+    listed_names,
+    plain,
+    role_of,
+)
 from bellmark.sources.reader.formats.matrices import by_next_state
 from bellmark.sources.reader.loading import open_source
-from bellmark.sources.reader.sheet import Findings, Reading, Sheet
+from bellmark.sources.reader.sheet import Findings, Reading, Sheet, settings_for
 from bellmark.sources.reader.spelling import lookalikes, match_labels, named_states
 from bellmark.sources.reader.states import read_labels, read_states
+from bellmark.sources.reader.terms import names_in, read_amounts
 from bellmark.sources.reader.values import flags, numbers, spread
 from bellmark.sources.rewards import open_beside, read_rewards, refuse_reward_sources
 from bellmark.states.labels import Labels
@@ -51,19 +63,35 @@ def from_table(
 
         from_table("machine.csv", columns={"state": "wear", "reward": "profit"}, discount=0.95)
     """
-    findings = Findings()
-    opened = open_table(source, Reading(columns, sheet, encoding, decimal), rewards, findings)
-    settings = opened.settings(settings)
-    table = read_table(opened, rewards, terminal, settings.get("minimize"))
+    reading, findings = Reading(columns, sheet, encoding, decimal), Findings()
+    cells = open_source(source, [TABLE, RATES], reading)
+    opened, settings = open_table(cells, reading, rewards, findings, settings)
+    table = read_table(opened, rewards, terminal, settings)
     findings.settle()
     declared = table.choices.states.take(np.flatnonzero(table.declared))
-    model = build_mdp(table.choices, table.raw, settings, terminal=declared)
+    rates = "rate" in opened.roles
+    model = build_mdp(table.choices, table.raw, settings, terminal=declared, rates=rates)
     return model if settings.get("start") is not None else model.starting(table.start)
 
 
-def open_table(source: Any, reading: Reading, rewards: Any, findings: Findings) -> Sheet:
-    cells = by_next_state(open_source(source, [TABLE], reading), reading.columns or {})
-    return open_beside(rewards, cells, TABLE, reading, findings)
+def open_table(
+    cells: Cells, reading: Reading, rewards: Any, findings: Findings, given: Settings
+) -> tuple[Sheet, Settings]:
+    """Its columns by role, and the settings that it and `given` come to."""
+    columns, settings = reading.columns or {}, settings_for(cells, given)
+    if has_rates(cells, columns):
+        return open_beside(rewards, cells, RATES, reading, findings, settings), for_rates(settings)
+    cells = by_next_state(cells, columns)
+    return open_beside(rewards, cells, TABLE, reading, findings, settings), settings
+
+
+def has_rates(cells: Cells, columns: Columns) -> bool:
+    """Whether a column of rates stands in place of the probabilities."""
+    taken = {plain(name) for names in columns.values() for name in listed_names(names)}
+    headers = [name for name in cells.headers or [] if plain(name) not in taken]
+    found = {role_of(name, kind) for name in headers for kind in (TABLE, RATES)} - columns.keys()
+    found |= {*filter(columns.get, columns)}
+    return "rate" in found and "probability" not in found
 
 
 @dataclass
@@ -79,15 +107,18 @@ class Outcomes:
     start: np.ndarray
 
 
-def read_table(sheet: Sheet, rewards: Any, endings: Any, minimize: bool | None) -> Outcomes:
+def read_table(sheet: Sheet, rewards: Any, endings: Any, settings: Settings) -> Outcomes:
     """Make sense of `sheet`, adding whatever is wrong to its findings."""
     states, (state, next_state) = read_states(sheet)
     actions, action = read_labels(sheet, "action")
-    probability, spoiled = numbers(sheet, sheet.roles["probability"][0])
+    minimize, names = settings.get("minimize"), names_in(sheet.kind, settings)
+    weight = "rate" if "rate" in sheet.roles else "probability"
+    probability, spoiled = numbers(sheet, sheet.roles[weight][0])
     rows = {"state": state, "action": action, "next_state": next_state, "probability": probability}
     # A row with a state and no outcome says that the state is terminal.
     bare = (state >= 0) & (action < 0) & (next_state < 0) & ~(probability > 0)
-    possible = ~bare & (probability != 0)
+    # Where nothing can happen, time still passes.
+    possible = ~bare & ((probability != 0) | (weight == "rate"))
     declared = np.zeros(len(states), np.bool_)
     if endings is not None:
         declared[named_states(endings, states)] = True
@@ -96,11 +127,12 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, minimize: bool | None) 
     declared[state[bare]] = True
     empties = {"state": state < 0, "action": (action < 0) & possible}
     empties["next_state"] = (next_state < 0) & possible
-    empties["probability"] = np.isnan(probability) & possible & ~spoiled
+    empties[weight] = np.isnan(probability) & possible & ~spoiled
 
     sheet.check_costs(minimize)
     rewards = sheet.cells.rewards if rewards is None else rewards
-    if ("reward" in sheet.roles) == (rewards is not None):
+    sources = ("reward" in sheet.roles) + (rewards is not None)
+    if sources == 2 or not (sources or "reward_rate" in sheet.roles):
         refuse_reward_sources(sheet)
     reward, own_reward = np.zeros(len(sheet)), np.zeros(len(states))
     if "reward" in sheet.roles:
@@ -108,7 +140,17 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, minimize: bool | None) 
         empties["reward"] = np.isnan(reward) & possible & ~wrong
         own_reward[state[bare]] = np.nan_to_num(reward[bare], posinf=np.inf, neginf=-np.inf)
         spoiled = spoiled | wrong
+    if weight == "rate":
+        wrong = ((probability < 0) | np.isinf(probability)) & possible
+        sheet.fault(wrong, f"the {sheet.header('rate')} must be a finite number, 0 or more.")
+        spoiled = spoiled | wrong
+    if names:
+        roles = [MEASURE + name for name in names]
+        rows["measures"] = read_amounts(sheet, roles)
+        empties |= zip(roles, np.isnan(rows["measures"]).T & possible, strict=True)
     for role, empty in empties.items():
+        if not empty.any():
+            continue
         sheet.fault(empty, f"the {sheet.header(role)} is missing. Fill it in on every row.")
         spoiled = spoiled | empty
 
@@ -138,16 +180,36 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, minimize: bool | None) 
         rows = {name: column[used] for name, column in rows.items()}
     actions, rows = add_exits(actions, rows, own_reward, terminal)
     choices, raw, order = group_rows(states, actions, **rows)
-    _scale_percentages(raw)
     source_rows = cache(lambda: np.flatnonzero(used))
+    if weight == "rate":
+        row = np.pad(source_rows(), (0, len(order) - used.sum()), constant_values=-1)[order]
+        raw = timed_by_rates(raw, _accruing(sheet, names, row, raw.first), choices.pair_state)
+    else:
+        _scale_percentages(raw)
 
     def locate(outcome: int) -> str:
         row = int(order[outcome])
         return sheet.place(source_rows()[row]) if row < len(source_rows()) else sheet.name
 
-    faults = find_faults(choices, raw, Objective(1.0, minimize=bool(minimize)), locate)
+    objective = Objective.of({**settings, "discount": 1, "horizon": None, "average": False})
+    faults = find_faults(choices, raw, objective, locate)
     sheet.findings.faults += islice(faults, 1000)
     return Outcomes(choices, raw, terminal, declared, _start(sheet, state, terminal))
+
+
+def _accruing(sheet: Sheet, names: Sequence[str], row: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """Each pair's reward and measures for a unit of time. `row` is that of each outcome, or -1."""
+    roles = ["reward_rate", *(ACCRUING + name for name in names)]
+    given = np.pad(read_amounts(sheet, roles), [(0, 1), (0, 0)])[row]
+    stated = np.fmax.reduceat(given, first[:-1]) if len(given) else given
+    differs = ~np.isnan(given) & (given != np.repeat(stated, np.diff(first), axis=0))
+    for at in np.flatnonzero(differs.any(axis=0) | np.isnan(stated).any(axis=0)):
+        sheet.fault(
+            np.append(row[differs[:, at]], row[first[:-1][np.isnan(stated[:, at])]]),
+            f"the {sheet.header(roles[at])} must be one number for each state and action, since it "
+            "accrues whichever event comes next.",
+        )
+    return np.nan_to_num(stated, posinf=np.inf, neginf=-np.inf)
 
 
 def _scale_percentages(raw: Transitions) -> None:

@@ -42,7 +42,7 @@ SCHEMA = {
     "Log": Saved(
         "model.log:Log",
         "choices pair reward next_state terminated truncated objective given_start propensity "
-        "available owner raw",
+        "available owner raw amounts",
     ),
     "MDP": Saved(
         "model.mdp:MDP",

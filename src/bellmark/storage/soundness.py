@@ -43,6 +43,7 @@ def is_sound(tag: str, thing: Any) -> bool:
             _positions(thing.pair, rows, pairs)
             and _positions(thing.next_state + 1, rows, states + 1)
             and _sized(rows, thing.reward, thing.terminated, thing.truncated)
+            and np.shape(thing.amounts) == (rows, width := len(thing.measure_names))[: 2 * width]
             and bool(thing.terminated[-1] or thing.truncated[-1])
         )
     if tag == "Maze":

@@ -1,5 +1,6 @@
 """Quantities that are counted beside the reward."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,8 @@ from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 
 MAX_MEASURES = 32
+DURATION = "duration"
+"""The measure that a model in continuous time is given."""
 _OUR_COLUMNS = (
     "state action next_state probability rate reward reward_rate terminated truncated stage "
     "start_probability episode propensity available_actions json_labels"
@@ -46,6 +49,14 @@ def refuse_measures(settings: Mapping[str, Any]) -> None:
             f"This problem has no measure {brief(name)}.",
             Remedy("Leave out {measures} and {duration}.", measures=..., duration=...),
         )
+
+
+def checked_amounts(given: Any, names: tuple[str, ...]) -> tuple[float, ...]:
+    """What a user's function gave in the reward's place. TypeError if it has another form."""
+    amounts = tuple(given) if names else (given,)
+    if len(amounts) != 1 + len(names) or isinstance(given, Mapping | set):
+        raise TypeError
+    return tuple(math.ldexp(each, 0) for each in amounts)  # unlike `float`, it takes no text
 
 
 def reward_form(names: tuple[str, ...]) -> str:

@@ -6,10 +6,27 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
+from bellmark.model.objective import Objective, Settings
+from bellmark.model.terms.measures import DURATION, measure_names
 from bellmark.model.transitions import Transitions
 
-DURATION = "duration"
-"""The measure that a model in continuous time is given."""
+
+def for_rates(settings: Settings) -> Settings:
+    """`settings` with the measure that a model in continuous time is given, after the others."""
+    if settings.get("duration") not in (None, DURATION):
+        raise ModelError(
+            "The rates say how long each step takes.", Remedy("Leave out {duration}.", duration=...)
+        )
+    names = [name for name in measure_names(settings.get("measures"), None) if name != DURATION]
+    return {**settings, "measures": names, "duration": DURATION}
+
+
+def check_durations(durations: np.ndarray, objective: Objective) -> None:
+    name = brief(objective.duration)
+    if (durations < 0).any():
+        raise ModelError(f"The measure {name} is sometimes negative, so it is no duration.")
+    if not durations.any():
+        raise ModelError(f"The measure {name} is always 0, so no time passes. Name another.")
 
 
 def check_times(mdp: Any) -> Any:
@@ -33,8 +50,7 @@ def check_times(mdp: Any) -> Any:
         return mdp
     table = mdp.transitions
     durations, name = mdp.durations(table), brief(objective.duration)
-    if (durations < 0).any():
-        raise ModelError(f"The measure {name} is sometimes negative, so it is no duration.")
+    check_durations(durations, objective)
     if objective.average:
         timeless = table.means((durations > 0) | table.terminated) == 0
         for pair in np.flatnonzero(timeless)[:1]:
@@ -49,16 +65,16 @@ def timed_by_rates(raw: Transitions, accruing: np.ndarray, state: np.ndarray) ->
     """The steps from event to event. `raw` has rates for probabilities, and some for each pair.
 
     `accruing` has a row for each pair: its reward and measures for each unit of time. `state` is
-    that of each pair. Faulty rates stay faulty, for validation to find.
+    that of each pair.
     """
     sizes, rate = np.diff(raw.first), raw.probability
-    total = np.add.reduceat(np.abs(np.nan_to_num(rate, posinf=0.0)), raw.first[:-1])
+    total = np.add.reduceat(rate, raw.first[:-1]) if len(rate) else rate
     # Where nothing ever happens, an event that changes nothing lets time pass.
-    still = raw.first[:-1][idle := (total == 0) & (rate[raw.first[:-1]] == 0)]
+    still = raw.first[:-1][idle := total == 0]
     rate[still] = total[idle] = np.median(total[~idle]) if total.any() else 1.0
     amounts = np.column_stack([raw.reward, *raw.measures.T])
     raw.next_state[still], raw.terminated[still], amounts[still] = state[idle], False, 0.0
-    wait = np.repeat(1 / np.where(total > 0, total, 1.0), sizes)
+    wait = np.repeat(1 / total, sizes)
     with np.errstate(invalid="ignore"):
         amounts += np.repeat(accruing, sizes, axis=0) * wait[:, None]
     return raw._replace(

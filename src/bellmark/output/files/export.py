@@ -47,12 +47,17 @@ def export(thing: Any, path: PathLike) -> None:
         if not rows:
             raise ModelError(f"Cannot export {thing!r}, which lists no states. Use save.")
         if settings.get("minimize"):  # so that the rewards are not read back as gains
-            rows = ResultTable({"cost" if k == "reward" else k: v for k, v in rows.items()})
-        is_model = {"next_state", "probability"} <= rows.keys()  # where a blank cell is a lapse
+            cost = "costs" if "cost" in rows else "cost"
+            rows = ResultTable({cost if k == "reward" else k: v for k, v in rows.items()})
+        is_model = "next_state" in rows and "episode" not in rows  # where a blank cell is a lapse
         rows = with_parts(rows, _needs_whole, as_cells=not is_model)
         if suffix == ".json":
             rows = ResultTable(with_signs(rows))
-            for name in ("reward", "cost"):  # as text, an infeasible action reads back as one
+            for name in (
+                "reward",
+                "cost",
+                "costs",
+            ):  # as text, an infeasible action reads back as one
                 if settings and rows.pop(f"{name}_infinite", None) is not None:
                     rows[name] = pl.Series(rows[name]).cast(pl.String)
         table = _spelled(rows, typed=suffix in (".parquet", ".json"))

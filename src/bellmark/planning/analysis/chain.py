@@ -20,7 +20,7 @@ from bellmark.planning.linalg.long_run import LongRun
 from bellmark.planning.linalg.rows import Rows
 from bellmark.planning.optimum import require_model
 from bellmark.planning.solution import from_start
-from bellmark.planning.table import outcome_targets, table_of
+from bellmark.planning.table import outcome_targets, step_table
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -37,7 +37,7 @@ class Chain(Result):
         self._evaluation = evaluate_exactly(mdp, self.policy)
         self._weights = StageWeights(mdp, self.policy)
         # Here an ending in a terminal state keeps its name, and only the others go to the sink.
-        given, table = mdp.transitions, table_of(mdp)
+        given, table = mdp.transitions, step_table(mdp)
         named = mdp.choices.counts[given.next_state] == 0
         target = np.where(named, given.next_state, outcome_targets(mdp))
         self._table = table._replace(rows=Rows.of(given.first, target, given.probability))
@@ -80,7 +80,13 @@ class Chain(Result):
         """The long-run share of time in each state, from the start, as in `matrix`."""
         if self.policy.stages > 1:
             raise ModelError("A policy with stages has no long run. Use visits.")
-        return LongRun(self._rows).shares(self._start)[:-1]
+        mdp, shares = self.mdp, LongRun(self._rows).shares(self._start)
+        if (name := mdp.objective.duration) is not None:  # each class keeps its share of the whole
+            stays = mdp.choices.reduce(np.add, self._weights[0] * mdp.pair_measures[name], 1)
+            timed, classes = shares * np.append(stays, 1), closed_classes(self._rows) + 1
+            whole, spent = (np.bincount(classes, each)[classes] for each in (shares, timed))
+            shares = np.divide(timed * whole, spent, out=shares, where=spent > 0)
+        return shares[:-1]
 
     @cached_property
     def steps(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from bellmark.model.actions import Actions, actions_in
@@ -21,8 +22,8 @@ class DictStates:
 
         def gives_dicts(state: Any) -> bool | None:
             with contextlib.suppress(Exception):
-                outcome = next(iter(outcomes(state, actions_in(actions, state)[0])))
-                return isinstance(outcome[1], dict)
+                listed = outcomes(state, actions_in(actions, state)[0])
+                return isinstance(list(islice(listed, 2))[-1][1], dict)
             return None
 
         example = states[0] if states else start

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from bellmark.compiling.offers import covering_range, offers_routine, quickest
 from bellmark.compiling.packing import Misfit, Packing
 from bellmark.model.dynamics import Engine
 from bellmark.model.simulator import Simulator
+from bellmark.sources.code.checks import write_amounts
 from bellmark.sources.code.user_dynamics import GENERATOR, STEP, UserDynamics
 from bellmark.states.labels import Labels, as_label, detached
 from bellmark.states.space import StateSpace
@@ -55,7 +56,7 @@ class CompiledRules:
         try_tracing(offers_routine(states.read, simulator.available, ()), 1)
         for start in starts:
             self.meet(simulator.actions(start))
-        try_tracing(_step_routine(simulator.step, states, self.actions), 1000, states)
+        try_tracing(_step_routine(simulator, states, self.actions), 1000, states)
         state = starts[0]
         for _ in range(_TRIAL_STEPS):
             self.meet(offered := simulator.actions(state))
@@ -74,11 +75,11 @@ class CompiledRules:
             return states.width
 
         def room() -> int:
-            return states.width + 3
+            return states.width + 3 + len(simulator.measure_names)
 
         if self._resets and growing:
             try_tracing(reset, 1000, states)
-        step = Native(_step_routine(simulator.step, states, self.actions), room, *growing)
+        step = Native(_step_routine(simulator, states, self.actions), room, *growing)
         if not states.width:
             raise Unsupported("has only one state")
         offers = offers_routine(states.read, simulator.available, self.actions)
@@ -149,7 +150,8 @@ class CompiledRules:
 
     def dynamics(self, rng: np.random.Generator) -> UserDynamics:
         simulator, width = self.simulator, self.states.width
-        asked, out = np.zeros(width + 1), np.zeros(max(width + 3, self.action_room))
+        asked, measured = np.zeros(width + 1), np.zeros(len(simulator.measure_names))
+        out = np.zeros(max(room := width + 3 + len(measured), self.action_room))
 
         def reset() -> None:
             out[:width] = self.vector(simulator.reset(rng))
@@ -157,7 +159,8 @@ class CompiledRules:
         def step() -> None:
             state, action = self.label(asked[:-1]), self.actions[int(asked[-1])]
             following, reward, ended, cut = simulator.take_step(state, action, rng)
-            out[: width + 3] = *self.vector(following), reward, bool(ended), bool(cut)
+            out[: width + 2] = *self.vector(following), bool(ended), bool(cut)
+            out[width + 2 : room] = reward
 
         def offers() -> None:
             positions = self.meet(simulator.actions(self.label(asked[:-1])))
@@ -174,9 +177,8 @@ class CompiledRules:
         addresses = np.array([*self.addresses(), rng.bit_generator.ctypes.bit_generator.value])
         self.bound.append((addresses, (rng, reset, step, offers, won)))
         callbacks = id(reset), id(step), id(offers), id(won) if simulator.won else 0
-        return UserDynamics(
-            addresses, callbacks, asked, out, 0 if self.varying else len(self.actions)
-        )
+        fixed = 0 if self.varying else len(self.actions)
+        return UserDynamics(addresses, callbacks, asked, out, fixed, measured)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -214,21 +216,22 @@ class UserEngine(Engine):
         return Labels(as_label(packing.decode(row)) for row in vectors.tolist())
 
 
-def _step_routine(step: Callable[..., Any], states: Packing, actions: Labels) -> Any:
-    known = quickest(actions)
+def _step_routine(simulator: Simulator, states: Packing, actions: Labels) -> Any:
+    step, known = simulator.step, quickest(actions)
+    measures, time = len(simulator.measure_names), simulator.objective.duration_at
 
     def routine(vector: np.ndarray, position: int, out: np.ndarray, rng: Any) -> int:
-        following, reward, ended, cut = (*step(states.read(vector), known[position], rng), False)[
-            :4
-        ]
-        if not (
-            math.isfinite(reward) and ended in (False, True, None) and cut in (False, True, None)
-        ):
+        result: Any = (*step(states.read(vector), known[position], rng), False)
+        following, reward, ended, cut = result[:4]
+        sound = ended in (False, True, None) and cut in (False, True, None)
+        for amount in reward if measures else (reward,):
+            sound = sound and math.isfinite(amount)
+        if not sound or (time is not None and reward[1 + time] < 0):
             raise ValueError
         states.write(out, 0, following)
-        out[states.width] = reward * 1.0
-        out[states.width + 1], out[states.width + 2] = float(bool(ended)), float(bool(cut))
-        return states.width + 3
+        out[states.width], out[states.width + 1] = float(bool(ended)), float(bool(cut))
+        write_amounts(out, states.width + 2, reward, measures)
+        return states.width + 3 + measures
 
     return routine
 

@@ -44,8 +44,14 @@ class Listing:
     """A breadth-first search, which numbers states as it meets them and keeps their outcomes."""
 
     def __init__(
-        self, outcomes: Outcomes, actions: Actions, objective: Objective, max_states: int
+        self,
+        outcomes: Outcomes,
+        actions: Actions,
+        objective: Objective,
+        max_states: int,
+        weight: str = "probability",
     ) -> None:
+        self._weight, self._form = weight, FORM.replace("probability", weight)
         self.outcomes, self.actions, self.max_states = outcomes, actions, max_states
         self.forbidden, self.measures = -objective.sign * np.inf, objective.measures
         self.states: list[Hashable] = []
@@ -143,8 +149,8 @@ class Listing:
             if _raised_here(error) and not isinstance(error, BellmarkError):
                 raise ModelError(
                     f"In {place}, the outcome {brief(outcome)} cannot be read: {error}. "
-                    f"outcomes must yield {FORM}, with a hashable state, and actions must give a "
-                    "list.",
+                    f"The function must yield {self._form}, with a hashable state, and actions "
+                    "must give a list.",
                     reward_advice(None, self.measures) if measured else "",
                 ) from None
             error.add_note(f"While listing the outcomes of {place}.")
@@ -178,7 +184,7 @@ class Listing:
 
     def _misfit(self, batch: "_Batch") -> str:
         """What in `batch` could not be packed."""
-        for name, column in ("probability", batch.probabilities), ("reward", batch.rewards):
+        for name, column in (self._weight, batch.probabilities), ("reward", batch.rewards):
             for place, value in enumerate(column):
                 try:
                     self._amounts([value]) if name == "reward" else _array("d", [value])
@@ -192,7 +198,7 @@ class Listing:
                         reward_advice(value, self.measures)
                         if name == "reward"
                         else "Give a number.",
-                        f"Keep to the order {FORM}.",
+                        f"Keep to the order {self._form}.",
                     )
         return "An action is not hashable. Use a tuple in place of a list."
 

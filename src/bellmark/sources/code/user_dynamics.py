@@ -22,6 +22,8 @@ class UserDynamics(NamedTuple):
     out: np.ndarray
     fixed: int
     """How many actions there are if all states have the same; otherwise 0."""
+    measured: np.ndarray
+    """The measures of the latest step."""
 
     def call(self, which: int, state: np.ndarray, action: int) -> int:
         count = -1
@@ -47,7 +49,9 @@ class UserDynamics(NamedTuple):
         out, width = self.out, len(state)
         for entry in range(width):
             state[entry] = out[entry]
-        return out[width], out[width + 1] != 0, out[width + 2] != 0
+        for at in range(len(self.measured)):
+            self.measured[at] = out[width + 3 + at]
+        return out[width + 2], out[width] != 0, out[width + 1] != 0
 
     def available(self, state: np.ndarray, actions: np.ndarray) -> int:
         if self.fixed:

@@ -15,6 +15,7 @@ from bellmark.model.grid import Grid
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings, with_defaults
 from bellmark.model.simulator import Simulator
+from bellmark.model.terms.measures import refuse_measures
 from bellmark.sources.gym.driver import Environment, layers_of, only_keeps_books
 from bellmark.sources.gym.masks import is_taxi
 from bellmark.sources.gym.simulator import GymSimulator
@@ -41,6 +42,7 @@ def from_gymnasium(
         raise ModelError(
             f"Unknown setting {min(unknown)!r}. The environment's own go in options={{...}}."
         )
+    refuse_measures(settings)
     environment = _environment(env_or_id, options or {})
     *wrapping, core = layers_of(environment.given)
     for wrapper in wrapping:

@@ -28,9 +28,10 @@ from bellmark.sources.logs.unused import (
     ask_if_a_table,
     ask_if_interleaved,
 )
-from bellmark.sources.reader.columns import LOG, Columns
+from bellmark.sources.reader.columns import LOG, MEASURE, Columns
+from bellmark.sources.reader.loading import open_source
 from bellmark.sources.reader.naming import is_missing_word
-from bellmark.sources.reader.sheet import Findings, Reading, Sheet
+from bellmark.sources.reader.sheet import Findings, Reading, Sheet, settings_for
 from bellmark.sources.reader.spelling import lookalikes
 from bellmark.sources.reader.states import (
     Bins,
@@ -41,6 +42,7 @@ from bellmark.sources.reader.states import (
     read_columns,
     read_labels,
 )
+from bellmark.sources.reader.terms import read_amounts
 from bellmark.sources.reader.values import flags, numbers, spread
 from bellmark.sources.rewards import open_beside, refuse_reward_sources
 from bellmark.states.labels import Labels
@@ -82,8 +84,8 @@ def from_log(
     """
     meaning = Meaning(bins, ends, terminal, timing, reset_rows, exact_labels, rewards)
     reading, findings = Reading(columns, sheet, encoding, decimal, day_first), Findings()
-    opened = open_beside(rewards, source, LOG, reading, findings)
-    settings = opened.settings(settings)
+    settings = settings_for(cells := open_source(source, [LOG], reading), settings)
+    opened = open_beside(rewards, cells, LOG, reading, findings, settings)
     log = read_log(opened, meaning, settings)
     findings.settle()
     assert log is not None
@@ -156,6 +158,8 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     steps = {name: getattr(rows, name) for name in names}
     chosen = rows.source if rows.chosen is None else rows.chosen
     steps["owner"] = owner = None if owner is None else owner[rows.source]
+    if objective.measures:
+        steps["amounts"] = _measures(sheet, rows, objective)
     if "propensity" in sheet.roles:
         steps["propensity"] = read_propensity(sheet, actions, rows.action, chosen, owner)
     if "available" in sheet.roles:
@@ -220,6 +224,22 @@ def _rewards(sheet: Sheet) -> np.ndarray:
     reward, reported = numbers(sheet, sheet.roles["reward"][0])
     sheet.fault(np.isinf(reward), f"the {sheet.header('reward')} is infinite. Give a number.")
     return np.where(reported, 0, reward) if reported.any() else reward
+
+
+def _measures(sheet: Sheet, rows: LogRows, objective: Objective) -> np.ndarray:
+    """They are on the row of the reward."""
+    roles = [MEASURE + name for name in objective.measures]
+    source = rows.source if rows.paid is None else rows.paid
+    amounts = read_amounts(sheet, roles)[source]
+    for name, role, column in zip(objective.measures, roles, amounts.T, strict=True):
+        if name == objective.duration:
+            sheet.fault(source[column < 0], f"the {sheet.header(role)} is negative.")
+            # Where nothing is known to follow, there is no time until the next decision to give.
+            blank = np.isnan(column)
+            if not blank.all():
+                column[blank & (rows.terminated | (rows.next_state < 0))] = column[~blank].mean()
+        sheet.fault(source[~np.isfinite(column)], f"the {sheet.header(role)} needs a number.")
+    return amounts if not sheet.findings.faults else np.abs(np.nan_to_num(amounts))
 
 
 def _bin_states(

@@ -48,6 +48,8 @@ def paid(
     steps["action"][exits], steps["reward"][exits] = actions.find(EXIT), own[steps["state"][exits]]
     if "raw" in steps:
         steps["raw"][1][exits] = steps["raw"][2][exits]
+    if "amounts" in steps:
+        steps["amounts"][exits] = 0
     if "propensity" in steps:
         steps["propensity"][exits] = 1
     if (offers := steps.get("available")) is not None:

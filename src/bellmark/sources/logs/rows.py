@@ -37,6 +37,8 @@ class LogRows:
     last: np.ndarray
     chosen: np.ndarray | None = None
     """The source row of each action, where that is not the row of its state."""
+    paid: np.ndarray | None = None
+    """The same for each reward."""
 
     @property
     def first(self) -> np.ndarray:
@@ -104,9 +106,10 @@ def align(
                 "and are left out."
             )
         rows.pull_back("reward", np.nan)
+        rows.paid = np.roll(rows.source, -1)
         if timing == "after":
             rows.pull_back("action", -1)
-            rows.chosen = np.roll(rows.source, -1)
+            rows.chosen = rows.paid
         rows.action = np.where(rows.last, -1, rows.action)
     closing = rows.last & (rows.action < 0) & (rows.state >= 0)
     if closing.any():

@@ -24,6 +24,8 @@ _NAMES = {
     "nextobservations nextstates newobs",
     "probability": "p pr prob proba probabilities chance percent transitionprobability "
     "transitionprob",
+    "rate": "rates transitionrate eventrate intensity",
+    "reward_rate": "costrate",
     "reward": f"r rt rew rewards payoff profit immediatereward {_COSTS}",
     "terminated": "done dones terminal terminals terminates termination isterminal isdone ended "
     "isterminated finished gameover terminations terminateds",
@@ -40,6 +42,8 @@ _TWO_OR_MORE = ("state", "action", "next_state", "time")
 _NO_PART = ("", "state", "action", "reward", "date", "datetime", "timestamp")
 INDEX = "index"
 """The header given to a frame's index that has none."""
+MEASURE, ACCRUING = "measure ", "rate of "
+"""With a measure's name, the roles of its amount and of the rate at which it accrues."""
 JSON_MARK = "json_labels"
 """A column of this name lists the columns whose labels are written as JSON."""
 
@@ -68,6 +72,9 @@ TABLE = FileKind(
     (*_OUTCOME[4:], "start_probability"),
     {width: _OUTCOME[:width] for width in (4, 5, 6)},
 )
+RATES = FileKind(
+    "table of rates", (*_OUTCOME[:3], "rate"), (*TABLE.optional, "reward_rate"), TABLE.unheaded
+)
 REWARDS = FileKind(
     "table of rewards",
     ("reward",),
@@ -92,7 +99,7 @@ def plain(header: str) -> str:
 
 
 def names_cost(header: str) -> bool:
-    return _bare(header) in _COSTS.split()
+    return _bare(header).removesuffix("rate") in _COSTS.split()
 
 
 def role_of(header: str, kind: FileKind) -> str | None:

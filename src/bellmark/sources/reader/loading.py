@@ -48,7 +48,7 @@ def read_sheet(source: Any, kind: FileKind, reading: Reading, findings: Findings
         raise unreadable(cells.name, error) from None
     for title, headers in cells.rivals.items():
         whole = set(kind.required) <= {role_of(name, kind) for name in headers}
-        say = sheet.refuse if whole and kind in (TABLE, LOG) else sheet.note
+        say = sheet.refuse if whole and kind.name in (TABLE.name, LOG.name) else sheet.note
         say(f"the sheet {title!r} has a table too.", Remedy("Choose with {sheet}.", sheet=...))
     if kind != CASES or not cells.typed:  # a frame of cases gets an answer for each row
         sheet.keep(~_blank_rows(sheet.data))
@@ -114,6 +114,7 @@ def _load(cells: Cells, kind: FileKind, reading: Reading, findings: Findings) ->
     counting = INDEX in headers and loose_numbers(sample[:, headers.index(INDEX)]).count() > 0
     roles = assign(headers, kind, columns, cells.name, ["", JSON_MARK, *[INDEX] * counting])
     wanted = {str(at): role for role, positions in roles.items() for at in positions}
+    wanted |= {str(at): "state" for at in roles.get("state", ())}  # it may be a measure as well
     wanted |= {str(at): name for at, name in enumerate(headers) if name == JSON_MARK}
     if kind == CASES:
         wanted = {str(at): "other" for at in range(len(headers))} | wanted
@@ -131,7 +132,7 @@ def _parse(sheet: Sheet, sample: pl.DataFrame, roles: dict[str, str]) -> pl.Data
     """
     category = pl.Categorical(pl.Categories.random())
     states = [name for name, role in roles.items() if role in ("state", "next_state", "other")]
-    real = [name for name, role in roles.items() if role in NUMBER_ROLES]
+    real = [name for name, role in roles.items() if role.startswith(NUMBER_ROLES)]
     if sheet.kind.measured or sheet.state_names:
         real += [name for name in states if sample[name].str.contains(r"[.,]\d").any()]
     mark = _plain_mark(sheet, sample.select(real))

@@ -14,6 +14,7 @@ from bellmark.model.objective import Settings, states_objective, with_defaults
 from bellmark.sources.reader.cells import Cells
 from bellmark.sources.reader.columns import (
     JSON_MARK,
+    MEASURE,
     Columns,
     FileKind,
     listed_names,
@@ -22,7 +23,8 @@ from bellmark.sources.reader.columns import (
 )
 from bellmark.sources.reader.numerals import is_text
 
-NUMBER_ROLES = ("probability", "reward", "start_probability", "propensity")
+NUMBER_ROLES = ("probability", "reward", "start_probability", "propensity", "rate", MEASURE)
+"""How the roles of columns of numbers begin."""
 _LISTED, _RAISED = 1000, 10
 
 
@@ -95,8 +97,10 @@ class Sheet:
         return part_names(parts, [spelled.get(at, name) for at, name in enumerate(self.headers)])
 
     @property
-    def has_costs(self) -> bool:
-        return "reward" in self.roles and names_cost(self.header("reward"))
+    def costs(self) -> str | None:
+        """The role of a column of rewards whose header says that they are costs."""
+        roles = filter(self.roles.get, ("reward", "reward_rate"))
+        return next((role for role in roles if names_cost(self.header(role))), None)
 
     def __len__(self) -> int:
         return self.data.height
@@ -146,25 +150,26 @@ class Sheet:
             self.kept = np.flatnonzero(mask) if self.kept is None else self.kept[mask]
             self.data = self.data.filter(mask)
 
-    def settings(self, given: Settings) -> Settings:
-        """`given`, over any objective that the source itself states."""
-        stored = {"measures": None} | self.cells.settings
-        if states_objective(given) and given.get("horizon") is None:
-            stored.pop("final_values", None)
-        return with_defaults(given, cast(Settings, stored))
-
     def check_costs(self, minimize: bool | None) -> None:
         """Stop a column of costs from being maximised by an oversight."""
-        if minimize or not self.has_costs:
+        if minimize or not (role := self.costs):
             return
-        header = self.header("reward")
-        if "reward" in (self.reading.columns or {}):
+        header = self.header(role)
+        if role in (self.reading.columns or {}):
             less = Remedy("Give {minimize} if less is better.", minimize=True)
             self.note(f"{header!r} is maximised.", less)
         else:
             ways = "Give {minimize}, or {columns} if more is better."
-            remedy = Remedy(ways, minimize=True, columns={"reward": header})
+            remedy = Remedy(ways, minimize=True, columns={role: header})
             self.refuse(f"the column {header!r} seems to hold costs.", remedy)
+
+
+def settings_for(cells: Cells, given: Settings) -> Settings:
+    """`given`, over any objective that the source itself states."""
+    stored = {"measures": None} | cells.settings
+    if states_objective(given) and given.get("horizon") is None:
+        stored.pop("final_values", None)
+    return with_defaults(given, cast(Settings, stored))
 
 
 def is_blank(column: pl.Series) -> np.ndarray:

@@ -192,7 +192,8 @@ def shown_cell(cell: object) -> str:
 def _decimal_marks(sheet: Sheet, position: int) -> set[str]:
     """The marks that start the decimals of those numbers that can be read in only one way."""
     marks = set()
-    for at in {position, *(sheet.roles[role][0] for role in NUMBER_ROLES if role in sheet.roles)}:
+    others = (at[0] for role, at in sheet.roles.items() if role.startswith(NUMBER_ROLES))
+    for at in {position, *others}:
         _, point, comma = readings(sheet.column(at).unique().drop_nulls()).get_columns()
         marks |= {"."} if (point.is_not_null() & comma.is_null()).any() else set()
         marks |= {","} if (comma.is_not_null() & point.is_null()).any() else set()

@@ -1,0 +1,73 @@
+"""The columns of a table or log that hold measures, durations and rates."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bellmark.base.errors import ModelError
+from bellmark.base.messages import Remedy
+from bellmark.model.objective import Settings
+from bellmark.model.terms.measures import DURATION, measure_names
+from bellmark.sources.reader.columns import (
+    ACCRUING,
+    MEASURE,
+    RATES,
+    Columns,
+    FileKind,
+    header_for,
+    plain,
+)
+from bellmark.sources.reader.sheet import Sheet
+from bellmark.sources.reader.values import numbers
+
+
+def names_in(kind: FileKind, settings: Settings) -> tuple[str, ...]:
+    """The measures that have columns. With rates, the durations follow from those."""
+    names = measure_names(settings.get("measures"), settings.get("duration"))
+    return tuple(name for name in names if name != DURATION or kind.name != RATES.name)
+
+
+def with_measures(
+    kind: FileKind, columns: Columns, settings: Settings, headers: Sequence[str]
+) -> tuple[FileKind, Columns]:
+    """`kind` and `columns` with a role for each measure, and for the rate at which it accrues."""
+    given, own = dict(columns), dict[str, Any]()
+    for name in names_in(kind, settings):
+        header = name if name in kind.roles else given.pop(name, name)
+        if kind.name == RATES.name and (accruing := header_for(f"{header}_rate", headers)):
+            own[ACCRUING + name] = accruing
+        if ACCRUING + name not in own or header_for(str(header), headers):
+            own[MEASURE + name] = header
+    if header := given.pop(DURATION, None):
+        raise ModelError(Remedy("Name the column of durations with {duration}.", duration=header))
+    return replace(kind, optional=(*kind.optional, *own)), given | own
+
+
+def read_amounts(sheet: Sheet, roles: Sequence[str]) -> np.ndarray:
+    """A column of numbers for each role: NaN where a cell is blank, and 0 if there is no column."""
+    amounts = np.zeros((len(sheet), len(roles)))
+    for column, role in zip(amounts.T, roles, strict=True):
+        if role in sheet.roles:
+            values, reported = numbers(sheet, sheet.roles[role][0])
+            column[:] = np.where(reported, 0, values)
+    return amounts
+
+
+def ask_about_durations(sheet: Sheet, settings: Settings) -> None:
+    """A column headed `duration` changes the answer if it is the time that steps take."""
+    discount = settings.get("discount")
+    matters = settings.get("average") or (discount not in (None, 0, 1))
+    settled = settings.get("duration") or DURATION in (sheet.reading.columns or {})
+    if matters and not settled and settings.get("horizon") != 1:
+        for header in [name for name in sheet.spare.values() if DURATION in plain(name)][:1]:
+            sheet.refuse(
+                f"the column {header!r} may be the time that each step takes.",
+                Remedy(
+                    "If so, give {duration}, and results are per unit of time. If every step is to "
+                    "count alike, give {columns}.",
+                    duration=header,
+                    columns={DURATION: None},
+                ),
+            )
