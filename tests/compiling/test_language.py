@@ -7,6 +7,7 @@ import enum
 import functools
 import itertools
 import math
+import operator
 import random
 from typing import NamedTuple
 
@@ -168,7 +169,57 @@ def as_dict(i, n, x, t, s):
     return {**state, "price": other.get("up", 0) + other.pop("stock")}, "stay" in other
 
 
+def changed_while_read(i, n, x, t, s):
+    items, table, total = [1, 2, 3], {"a": 1, "b": 2}, 0
+    for at, (first, second) in enumerate(zip(items, reversed(items), strict=True)):
+        items[1] += i
+        total += at * first + second
+    for _, value in table.items():
+        table["b"] = i
+        total += value
+    return total
+
+
+def shared(i, n, x, t, s):
+    cells, low, high = np.zeros(3), [0], [1]
+    same, flipped = np.asarray(cells), np.flip(cells)
+    best, both = max(low, high), sorted((high, low))
+    cells[0] = high[0] = i
+    return same[0], flipped[2], best[0], both[1][0]
+
+
+def unpacked(i, n, x, t, s):
+    first, second = kept = [k for k in range(4) if (k + i) % 2]
+    kept.reverse()
+    return first, second, max(*kept), kept[0], min(*(k * i for k in t))
+
+
+class Span(tuple):
+    def __contains__(self, value):
+        return self[0] <= value <= self[1]
+
+
+class Cents(int):
+    def __add__(self, other):
+        return int(self) + 100 * other
+
+
+SPAN, CENTS, LONG = Span((-2, 5)), Cents(3), np.linspace(0, 1, 120) ** 1.3
+
 IDIOMS = [
+    changed_while_read,
+    shared,
+    unpacked,
+    lambda i, n, x, t, s: (i in SPAN, CENTS + i, (COUNTS[n].item() >= 0) + (COUNTS[n].item() > 1)),
+    lambda i, n, x, t, s: (LONG[: 6 * (i + 9)].sum(), np.mean(LONG[n:20] * x), np.prod(t)),
+    lambda i, n, x, t, s: [(np.abs(MATRIX[n] * x + 9.1) ** e).tolist() for e in (0.5, -1, 2, 3)],
+    lambda i, n, x, t, s: (np.power(abs(x) + 1, 0.5), np.power(abs(x) + 1, -1), np.power(x, n)),
+    lambda i, n, x, t, s: (
+        list(itertools.accumulate(t)),
+        [b - a for a, b in itertools.pairwise(t)],
+        sum(filter(None, t)),
+        max(enumerate(t), key=operator.itemgetter(1)),
+    ),
     lambda i, n, x, t, s: (
         sum(a * x for a in t),
         sum(p * x for p in MATRIX[n]),
@@ -310,6 +361,7 @@ def test_compiled_code_gives_pythons_answers(function):
         lambda a, b: ((a if b > 0 else 0.5) * 1025 + 1) % 2,
         lambda a, b: (1 << b) % 11 if b < 99 else 0,
         lambda a, b: int(a * 1e9) % 7,
+        lambda a, b: math.atan2(-max(0, a / 2), -1),
     ],
 )
 def test_where_machine_numbers_would_differ_the_code_declines(function):
@@ -370,10 +422,15 @@ def recurses(i):
         (lambda i: random.random(), "generator other than"),
         (lambda i: np.random.rand(), "generator other than"),  # noqa: NPY002
         (lambda i: OWN_GENERATOR.random(), "generator other than"),
-        (lambda i: DEMAND.rvs(), ""),
+        (lambda i: DEMAND.rvs(), None),
         (lambda i: (COUNTS[i] > 0) + (COUNTS[0] > i), "NumPy's"),
         (lambda i: int(COUNTS.astype(np.int8)[i] * 100), "int8"),
-        (lambda i: list({i, 8, 16})[0], ""),  # noqa: RUF015
+        (lambda i: list({i, 8, 16})[0], "set"),  # noqa: RUF015
+        (lambda i: sorted({i, 8, 16}, key=lambda k: k % 2), "set"),
+        (lambda i: RAGGED[i] is RAGGED[0], "`is`"),
+        (lambda i: isinstance(i > 0 or 0, bool), "type of a number"),
+        (lambda i: np.array([i > 0 or 0] * 2), "one type on some paths"),
+        (lambda i: np.reciprocal(2 if i else 2.5), "an int on some paths"),
     ],
 )
 def test_what_cannot_be_compiled_is_refused_with_its_line(function, reason):

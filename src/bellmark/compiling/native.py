@@ -15,7 +15,7 @@ from bellmark.compiling.python.draws import Draws
 from bellmark.compiling.tracer import Tracer
 from bellmark.compiling.tracing.bytecode import VERSIONS
 from bellmark.compiling.tracing.code import Code
-from bellmark.compiling.tracing.values import EXACT, Node, Number, Ref, Run
+from bellmark.compiling.tracing.values import EXACT, Buffer, Node, Number, Ref
 
 Routine = Callable[[np.ndarray, int, np.ndarray, Any], int]
 """`routine(state, action, out, rng)` calls a user's code, and says how much of `out` it wrote."""
@@ -84,8 +84,8 @@ def try_tracing(routine: Routine, room: Callable[[], int] | int, *packings: Pack
 
 
 def _traced(routine: Routine, room: int) -> Code:
-    def vector(register: str, length: int) -> Run:
-        return Run(list, Number(float), Number(int, register, 0, EXACT), length, length)
+    def vector(register: str, length: int) -> Buffer:
+        return Buffer(list, Number(float), Number(int, register, 0, EXACT), length, length)
 
     action = Number(int, "%action", -EXACT, EXACT)
     arguments = vector("%state", EXACT), action, Ref(0), Node(Draws, ())

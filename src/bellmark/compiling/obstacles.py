@@ -11,6 +11,8 @@ from bellmark.base.messages import Message, Remedy
 LONG_JOB = 3.0
 """After this many seconds of Python, it is worth telling the user why."""
 
+TOO_OFTEN = "often needs Python, as for huge numbers or for states of ever new shapes"
+
 
 class Unsupported(Exception):
     """The code cannot be compiled. The text completes "it ...", and `place` is the line."""

@@ -8,19 +8,31 @@ reuses that code if its values fit. This is basic block versioning (Chevalier-Bo
 import heapq
 import sys
 from collections.abc import Hashable
+from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from bellmark.compiling.obstacles import Unsupported
 from bellmark.compiling.python.calls import closure, frame_for, resolve
 from bellmark.compiling.python.sequences import advanced
 from bellmark.compiling.tracing.arithmetic import MACHINE, operand
-from bellmark.compiling.tracing.bytecode import NULL, Step
+from bellmark.compiling.tracing.bytecode import NULL, Instruction
 from bellmark.compiling.tracing.code import Code, Phi
 from bellmark.compiling.tracing.kinds import join, leaves, options
 from bellmark.compiling.tracing.memory import flatten, rebuild
-from bellmark.compiling.tracing.path import FINISHED, Frame, Path, Place, Progress, outline
-from bellmark.compiling.tracing.values import Call, Choice, Declined, Number, Split, same
+from bellmark.compiling.tracing.path import FINISHED, CallFrame, Path, Place, Progress, outline
+from bellmark.compiling.tracing.values import (
+    SURELY,
+    Buffer,
+    Declined,
+    Number,
+    Split,
+    TailCall,
+    Variant,
+    same,
+)
 
 _MOST_STEPS = 150_000
 _MOST_VERSIONS = 12  # of one place; each is wider than the last, so more means growth without end
@@ -55,7 +67,7 @@ class Tracer:
     def trace(self, function: Any, arguments: tuple[Any, ...], heap: list[Any]) -> None:
         """Write the code of `function`, which returns a whole number."""
         path = Path(self._code, self._code.current, [], heap)
-        path.frames.append(frame_for(path, Call(function, arguments)))
+        path.frames.append(frame_for(path, TailCall(function, arguments)))
         self._running.append(path)
         try:
             while self._running or self._order:
@@ -87,7 +99,7 @@ class Tracer:
 
     def _split(self, path: Path, split: Split) -> None:
         value, frame = split.value, path.frames[-1]
-        tag = value.tag if isinstance(value, Choice) else value
+        tag = value.tag if isinstance(value, Variant) else value
         if len(frame.assumed) > 2 * _DEEPEST:
             raise Unsupported(_TOO_MANY_WAYS)
         self._steps += _STEPS_A_SPLIT * len(split.cases)
@@ -97,10 +109,13 @@ class Tracer:
         for case, block in blocks.items():
 
             def known(each: Any, case: int = case) -> Any:
-                if isinstance(each, Choice) and each.tag.register == tag.register:
+                if isinstance(each, Variant) and each.tag.register == tag.register:
                     return each.options[case]
-                is_tag = isinstance(each, Number) and each.register == tag.register
-                return each.type(case) if is_tag else each
+                if isinstance(each, Buffer):
+                    return replace(each, length=known(each.length))
+                if not (isinstance(each, Number) and each.register == tag.register):
+                    return each
+                return np.dtype(each.type).type(case) if each.numpy == SURELY else each.type(case)
 
             self._running.append(forked := path.fork(block, known))
             forked.frames[-1].assumed += (frame.at, case)
@@ -150,69 +165,69 @@ class Tracer:
         path.frames[-1].stack.append(value)
         return self._go(path, merging=merging)
 
-    def _enter(self, path: Path, call: Call) -> bool:
+    def _enter(self, path: Path, call: TailCall) -> bool:
         result = resolve(path, call)
-        if not isinstance(result, Frame):
+        if not isinstance(result, CallFrame):
             return self._give(path, result)
         path.frames.append(result)
         return True
 
-    def _const(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _const(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         return self._give(path, step.operand)
 
-    def _global(self, path: Path, frame: Frame, step: Step) -> bool:
-        return self._enter(path, Call("read_global", (frame.globals, step.operand)))
+    def _global(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
+        return self._enter(path, TailCall("read_global", (frame.globals, step.operand)))
 
-    def _load(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _load(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         value = frame.variables.get(step.operand, NULL)
         if not step.count and any(option is NULL for option in options(value)):
             raise Declined if value is NULL else Split(value)
         return self._give(path, value)
 
-    def _store(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _store(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         frame.variables[step.operand] = frame.stack[-1]
         return self._pop(path, frame, step)
 
-    def _pop(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _pop(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         """The end of a statement."""
         frame.stack.pop()
         was_split, frame.assumed = bool(frame.assumed), ()
         return self._go(path, merging=was_split)
 
-    def _drop(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _drop(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         frame.stack.pop()
         return self._go(path)
 
-    def _copy(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _copy(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         return self._give(path, frame.stack[-step.operand])
 
-    def _swap(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _swap(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         stack = frame.stack
         stack[-1], stack[-step.operand] = stack[-step.operand], stack[-1]
         return self._go(path)
 
-    def _spread(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _spread(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         frame.stack += reversed(tuple(frame.stack.pop()))
         return self._go(path)
 
-    def _apply(self, path: Path, frame: Frame, step: Step) -> bool:
-        return self._enter(path, Call(step.operand, _popped(frame, step.count)))
+    def _apply(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
+        return self._enter(path, TailCall(step.operand, _popped(frame, step.count)))
 
-    def _call(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _call(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         names, arguments = frame.stack.pop(), _popped(frame, step.count)
         callee = [each for each in _popped(frame, 2) if each is not NULL]
         split = len(arguments) - len(names)
         keywords = dict(zip(names, arguments[split:], strict=True))
-        return self._enter(path, Call(callee[0], (*callee[1:], *arguments[:split]), keywords))
+        return self._enter(path, TailCall(callee[0], (*callee[1:], *arguments[:split]), keywords))
 
-    def _function(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _function(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         *attributes, code = _popped(frame, 1 + step.operand.bit_count())
         return self._give(path, closure(code, frame.globals, step.operand, attributes))
 
-    def _jump(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _jump(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         return self._go(path, step.operand)
 
-    def _branch(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _branch(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         truth = frame.stack.pop()
         if not isinstance(truth, Number):
             return self._go(path, step.operand if bool(truth) == step.count else None)
@@ -221,11 +236,11 @@ class Tracer:
             forked.frames[-1].stack.append(case)
         return False
 
-    def _next(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _next(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         iterator = frame.stack[-1]
         if isinstance((content := path.content(iterator)).head, Place):
             path.heap[iterator.key] = FINISHED
-            path.frames.append(Frame.of(content))
+            path.frames.append(CallFrame.of(content))
             path.frames[-1].generator = iterator
             return self._give(path, None)
         more, take = advanced(path, iterator, self._may_unroll(frame, content.head))
@@ -237,7 +252,7 @@ class Tracer:
             return self._leave_loop(path, None)
         return self._give(path, take())
 
-    def _may_unroll(self, frame: Frame, progress: Progress) -> bool:
+    def _may_unroll(self, frame: CallFrame, progress: Progress) -> bool:
         """Not once a turn of this loop has shown that the rest would take long to trace."""
         loop = frame.program, frame.at
         cost, self._turned[loop] = self._steps - self._turned.get(loop, 0), self._steps
@@ -256,17 +271,17 @@ class Tracer:
         frame.stack += [result] * has_result
         return self._go(path, step.operand, merging=True)
 
-    def _generator(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _generator(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         return self._give(path, path.new(path.frames.pop().at_rest()), merging=True)
 
-    def _yield(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _yield(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         value, generator = frame.stack.pop(), frame.generator
         assert generator is not None
         frame.assumed, frame.generator = (), None
         path.heap[generator.key] = path.frames.pop().at_rest()
         return self._give(path, value, merging=True)
 
-    def _return(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _return(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         value = frame.stack.pop()
         if len(path.frames) == 1:
             self._code.do(f"ret i64 {operand(self._code, value, int)}")
@@ -275,14 +290,14 @@ class Tracer:
             return self._leave_loop(path, value)
         return self._give(path, value, merging=True)
 
-    def _decline(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _decline(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         raise Declined
 
-    def _refuse(self, path: Path, frame: Frame, step: Step) -> bool:
+    def _refuse(self, path: Path, frame: CallFrame, step: Instruction) -> bool:
         raise Unsupported(step.operand)
 
 
-def _popped(frame: Frame, how_many: int) -> tuple[Any, ...]:
+def _popped(frame: CallFrame, how_many: int) -> tuple[Any, ...]:
     start = len(frame.stack) - how_many
     taken, frame.stack[start:] = tuple(frame.stack[start:]), []
     return taken

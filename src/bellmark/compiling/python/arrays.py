@@ -1,5 +1,6 @@
 """Stand-ins for NumPy on numbers and on arrays with one axis."""
 
+import math
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,14 +15,14 @@ from bellmark.compiling.python.containers import places
 from bellmark.compiling.python.library import ask
 from bellmark.compiling.python.objects import settle
 from bellmark.compiling.python.rules import methods_of, rule, stands_in
-from bellmark.compiling.python.sequences import members
+from bellmark.compiling.python.sequences import may_be_bool, members
 from bellmark.compiling.tracing.arithmetic import convert, truncated
 from bellmark.compiling.tracing.path import Path
 from bellmark.compiling.tracing.values import (
     SURELY,
-    Call,
+    Buffer,
     Number,
-    Run,
+    TailCall,
     is_constant,
     is_number,
     number,
@@ -37,9 +38,9 @@ def scalar(path: Path, value: Any, kind: type) -> Any:
     if not isinstance(value, Number):
         return np.dtype(kind).type(value)
     if kind is bool and value.type is not bool:
-        return Call(operator.ne, (replace(value, numpy=SURELY), 0))
+        return TailCall(operator.ne, (replace(value, numpy=SURELY), 0))
     cast = truncated(path.code, value) if kind is int else convert(path.code, value, kind)
-    return replace(cast, numpy=SURELY)
+    return replace(cast, numpy=SURELY, may_be_bool=False)
 
 
 for _kind in TYPES:
@@ -58,8 +59,8 @@ def _element_type(path: Path, cells: Any, dtype: Any) -> type:
     if not all(map(is_number, items)):
         raise Unsupported("makes an array that is not one row of numbers")
     kinds = {number(each).type for each in items} or {float}
-    if Real in kinds and float not in kinds:
-        raise Unsupported("makes an array that is of ints on some paths and of floats on others")
+    if float not in kinds and (Real in kinds or (int in kinds and all(map(may_be_bool, items)))):
+        raise Unsupported("makes an array that is of one type on some paths, and another on others")
     return next(kind for kind in (float, int, bool) if kind in kinds)
 
 
@@ -84,6 +85,7 @@ stands_in(np.zeros)(lambda size, dtype=float: _full(size, 0, dtype))
 stands_in(np.ones)(lambda size, dtype=float: _full(size, 1, dtype))
 stands_in(np.arange)(lambda *bounds: array(range(*bounds), int))
 stands_in(np.concatenate)(lambda rows: array([each for row in rows for each in row]))
+stands_in(np.flip)(lambda items: _as_array(items)[::-1])
 stands_in(np.where)(lambda test, a, b: mapped(_either, test, a, b))
 stands_in(np.clip)(lambda value, low, high: _clipped(value, low, high))
 
@@ -115,13 +117,23 @@ def _at(value: Any, at: int) -> Any:
     return value[at] if isinstance(value, MANY) else value
 
 
-_AS_UFUNC = {operator.invert: np.invert, operator.pow: np.power}
-
-
 def operate(how: Any, *values: Any) -> Any:
-    if how is operator.pow and isinstance(values[1], int) and values[1] == 2:
-        return mapped(operator.mul, values[0], values[0])
-    return mapped(_AS_UFUNC.get(how, how), *values)
+    if how is operator.pow:
+        return power(how, *values)
+    return mapped(np.invert if how is operator.invert else how, *values)
+
+
+def power(how: Any, base: Any, exponent: Any) -> Any:
+    """Given one of a few exponents for all items, NumPy takes a short cut with other digits."""
+    if how is operator.pow and isinstance(exponent, int) and exponent == 2:
+        return mapped(operator.mul, base, base)
+    if isinstance(exponent, MANY) or exponent not in (-1, 0.5, 2):
+        return mapped(power_of_items, base, exponent)
+    return ask(how, base, exponent)
+
+
+def power_of_items(base: Any, exponent: Any) -> Any:
+    """Stands for NumPy's loop. See ufuncs.py."""
 
 
 def update(how: Any, target: "Array", other: Any) -> "Array":
@@ -134,13 +146,13 @@ def update(how: Any, target: "Array", other: Any) -> "Array":
 def selected(path: Path, source: Any, key: Any) -> Any:
     """`source[key]` for an array from outside, and a key that is not one number."""
     if not isinstance(key, tuple):
-        return Call(_taken, (source, key))
-    if isinstance(source, Run) or not all(is_number(e) or type(e) is slice for e in key):
-        return Call(_taken_in_turn, (source, key))
+        return TailCall(_taken, (source, key))
+    if isinstance(source, Buffer) or not all(is_number(e) or type(e) is slice for e in key):
+        return TailCall(_taken_in_turn, (source, key))
     unknown = [axis for axis, each in enumerate(key) if not is_constant(each)]
     known = tuple(each for each in key if is_constant(each))
     view = np.moveaxis(source, unknown, range(len(unknown)))[(slice(None),) * len(unknown) + known]
-    return Call(_taken_in_turn, (view, tuple(key[axis] for axis in unknown)))
+    return TailCall(_taken_in_turn, (view, tuple(key[axis] for axis in unknown)))
 
 
 def _taken_in_turn(source: Any, key: tuple[Any, ...]) -> Any:
@@ -221,12 +233,17 @@ class Array:
 
     def sum(self) -> Any:
         cells = array(self)
-        if cells._kind is float and len(cells) >= 8:  # from there NumPy adds in another order
-            return ask(np.sum, cells)
-        total = scalar(0, float if cells._kind is float else int)
-        for each in cells:
-            total = total + each
-        return total
+        total, done = scalar(0, float if cells._kind is float else int), 0
+        if cells._kind is float and len(cells) >= 8:  # NumPy keeps eight running sums
+            if len(cells) > 128:
+                return ask(np.sum, cells) if _is_known(len(cells)) else _left_to_python()
+            done = len(cells) // 8 * 8
+            a, b, c, d, e, f, g, h = [sum(cells[at:done:8]) for at in range(8)]
+            total = (a + b + (c + d)) + (e + f + (g + h))
+        return sum(cells[done:], total)
+
+    def prod(self) -> Any:
+        return math.prod(array(self), start=scalar(1, int))
 
     def mean(self) -> Any:
         return Array.sum(array(self, float)) / len(self)
@@ -260,6 +277,15 @@ class Array:
     clip = _clipped
 
 
+@rule()
+def _is_known(path: Path, value: Any) -> bool:
+    return is_constant(value)
+
+
+def _left_to_python() -> Any:
+    raise NotImplementedError
+
+
 def _place_of_best(cells: Any, better: Any) -> Any:
     best = 0
     for at, each in enumerate(cells):
@@ -269,5 +295,17 @@ def _place_of_best(cells: Any, better: Any) -> Any:
     return scalar(best, int)
 
 
-for _name in ["sum", "mean", "cumsum", "dot", "argmax", "argmin", "max", "min", "any", "all"]:
+for _name in [
+    "sum",
+    "prod",
+    "mean",
+    "cumsum",
+    "dot",
+    "argmax",
+    "argmin",
+    "max",
+    "min",
+    "any",
+    "all",
+]:
     stands_in(getattr(np, _name))(getattr(Array, _name))

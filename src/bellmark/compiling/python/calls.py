@@ -6,7 +6,7 @@ import inspect
 import random
 from collections.abc import Iterator
 from enum import EnumMeta
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice, pairwise
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, GeneratorType, MethodType
 from typing import Any, NamedTuple
 
@@ -28,19 +28,19 @@ from bellmark.compiling.python.objects import (
     thawed,
     type_of,
 )
-from bellmark.compiling.python.rules import RULES, STAND_INS, Rule, rule
+from bellmark.compiling.python.rules import RULES, STAND_INS, Lowering, rule
 from bellmark.compiling.python.sequences import UNROLLED, members, new_list
 from bellmark.compiling.python.ufuncs import call_ufunc
 from bellmark.compiling.tracing.bytecode import NULL, program_of
-from bellmark.compiling.tracing.path import Frame, Path
+from bellmark.compiling.tracing.path import CallFrame, Path
 from bellmark.compiling.tracing.values import (
-    Call,
-    Choice,
     Declined,
     Node,
     Number,
     Ref,
     Split,
+    TailCall,
+    Variant,
     can_change,
     is_constant,
     is_whole,
@@ -50,6 +50,8 @@ from bellmark.compiling.tracing.values import (
 
 _MOST_ITEMS = 200_000  # that a constant iterator, such as a product of ranges, may give
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+# What these give may be, or go on reading, a list that they were given. A copy would not do.
+_SHARING = {min, max, enumerate, zip, reversed, chain, accumulate, pairwise, np.asarray, np.flip}
 _ATTRIBUTES = {1: 0, 2: 1, 8: 2}  # the flags of MAKE_FUNCTION, and the part that each sets
 
 
@@ -73,37 +75,38 @@ def _with_attribute(path: Path | None, value: Any, function: Node, flag: int) ->
 
 
 @rule("call_with")
-def _call_with(path: Path, first: Any, second: Any, arguments: Any, keywords: Any) -> Call:
+def _call_with(path: Path, first: Any, second: Any, arguments: Any, keywords: Any) -> TailCall:
+    function, named = second if first is NULL else first, None if keywords is NULL else keywords
     if (listed := members(path, arguments)) is None:
         if isinstance(size := getattr(path.content(arguments), "length", None), Number):
             raise Split(size, range(min(size.high, 8) + 1))
-        return Call(_call_with_list, (first, second, arguments, keywords))
-    return Call(second if first is NULL else first, listed, _by_name(path, keywords))
+        return TailCall(_call_with_list, (function, arguments, named))
+    return TailCall(function, listed, _by_name(path, named))
 
 
-def _call_with_list(first: Any, second: Any, arguments: Any, keywords: Any) -> Any:
-    return _call_with(first, second, list(arguments), keywords)
+def _call_with_list(function: Any, arguments: Any, keywords: Any) -> Any:
+    return _call_with(function, None, list(arguments), keywords)
 
 
 def _by_name(path: Path, keywords: Any) -> dict[str, Any]:
     if not isinstance(keywords, Node):
-        return {} if keywords is NULL or keywords is None else dict(keywords)
+        return {} if keywords is None else dict(keywords)
     return dict(zip(*(path.content(each).parts for each in keywords.parts[:2]), strict=True))
 
 
-def resolve(path: Path, call: Call) -> Any:
+def resolve(path: Path, call: TailCall) -> Any:
     """The first that applies: the function itself on constants, a rule, a stand-in, its code."""
     result: Any = call
-    while isinstance(result, Call):
+    while isinstance(result, TailCall):
         result = _resolve_once(path, result.function, result.arguments, result.keywords or {})
     return result
 
 
 def _resolve_once(path: Path, function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-    if isinstance(function, Choice):
+    if isinstance(function, Variant):
         raise Split(function)
     if isinstance(function, Node) and function.head is MethodType:
-        return Call(function.parts[0], (function.parts[1], *arguments), keywords)
+        return TailCall(function.parts[0], (function.parts[1], *arguments), keywords)
     pure = not isinstance(function, Node) and is_pure(function)
     given = (*arguments, *keywords.values())
     if pure and is_constant(given) and _are_inert(function, arguments, keywords):
@@ -111,22 +114,22 @@ def _resolve_once(path: Path, function: Any, arguments: Any, keywords: dict[str,
     key = function if type(function).__hash__ is not None else None
     found = RULES.get(key)
     if isinstance(function, np.ufunc) and not keywords:
-        found = Rule(functools.partial(call_ufunc, function), None)
+        found = Lowering(functools.partial(call_ufunc, function), None)
     if found is not None:
         for each in given[: found.split]:
-            if isinstance(each, Choice):
+            if isinstance(each, Variant):
                 raise Split(each)
         if (result := found.apply(path, *arguments, **keywords)) is not NotImplemented:
             return result
-    if pure and _are_known(path, given) and _are_inert(function, arguments, keywords):
+    if pure and _are_known(path, key, given) and _are_inert(function, arguments, keywords):
         positional, named = lowered(frozen(path, (arguments, tuple(keywords.values()))))
         return _folded(path, function, positional, dict(zip(keywords, named, strict=True)))
     if key in STAND_INS:
-        return Call(STAND_INS[key], arguments, keywords)
-    return _other(path, Call(function, arguments, keywords), pure)
+        return TailCall(STAND_INS[key], arguments, keywords)
+    return _other(path, TailCall(function, arguments, keywords), pure)
 
 
-def _other(path: Path, call: Call, pure: bool) -> Any:
+def _other(path: Path, call: TailCall, pure: bool) -> Any:
     function, arguments, keywords = call.function, call.arguments, call.keywords or {}
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if isinstance(owner, _GENERATORS):
@@ -135,7 +138,7 @@ def _other(path: Path, call: Call, pure: bool) -> Any:
         if not pure:
             raise Unsupported(CHANGES_OUTSIDE)
         if hasattr(cls, name):
-            return Call(getattr(cls, name), (owner, *arguments), keywords)
+            return TailCall(getattr(cls, name), (owner, *arguments), keywords)
     if pure:
         settle(frozen(path, arguments))
         if isinstance(owner, str) or function in (str, format, repr) or isinstance(function, type):
@@ -143,18 +146,20 @@ def _other(path: Path, call: Call, pure: bool) -> Any:
         return ask(path, function, *arguments, **keywords)
     if isinstance(function, MethodType):
         if name == "_make" and is_record(owner):
-            return Call(_make, (owner, *arguments))
-        return Call(function.__func__, (owner, *arguments), keywords)
+            return TailCall(_make, (owner, *arguments))
+        return TailCall(function.__func__, (owner, *arguments), keywords)
     if isinstance(function, functools.partial):
-        return Call(function.func, (*function.args, *arguments), {**function.keywords, **keywords})
+        return TailCall(
+            function.func, (*function.args, *arguments), {**function.keywords, **keywords}
+        )
     if isinstance(function, FunctionType) or type_of(path, function) is FunctionType:
         return frame_for(path, call)
     if is_record(function):
         return construct(function, arguments, keywords)
     if hasattr(function, "cache_info") or hasattr(function, "py_func"):  # remembered, or Numba's
-        return Call(function.__wrapped__, arguments, keywords)
+        return TailCall(function.__wrapped__, arguments, keywords)
     if not isinstance(function, type) and (method := special_method(function, "__call__")):
-        return Call(method, (function, *arguments), keywords)
+        return TailCall(method, (function, *arguments), keywords)
     raise Unsupported(f"calls {name or 'a ' + type(function).__name__}")
 
 
@@ -162,14 +167,14 @@ def _make(cls: Any, items: Any) -> Any:
     return cls(*containers._unpacked(items, len(cls._fields)))
 
 
-def _by_cases(path: Path, call: Call) -> Any:
+def _by_cases(path: Path, call: TailCall) -> Any:
     """Text, or an object such as a member of an enumeration, is made for each value it can have."""
     if type_of(path, call.arguments[0]) is GeneratorType:
-        return Call(_on_list, (call.function, *call.arguments))
+        return TailCall(_on_list, (call.function, *call.arguments))
     for each in filter(is_whole, unknowns(frozen(path, call.arguments))):
         if isinstance(call.function, EnumMeta):
             raise Split(number(each), [member.value for member in call.function])  # type: ignore[var-annotated]
-        if (known := number(each)).high - known.low <= 2 * UNROLLED:
+        if (known := number(each)).high - known.low <= 2 * UNROLLED and not known.may_be_bool:
             raise Split(known, range(known.low, known.high + 1))
     made = call.function.__name__ if isinstance(call.function, type) else "text"
     raise Unsupported(f"makes {made} from a number")
@@ -188,9 +193,10 @@ def _are_inert(function: Any, arguments: Any, keywords: dict[str, Any]) -> bool:
     return "out" not in keywords and not any(isinstance(each, Iterator) for each in given)
 
 
-def _are_known(path: Path, values: tuple[Any, ...]) -> bool:
-    """Whether `values` are constants, or lists and arrays of constants."""
-    if any(can_change(path.content(each)) for each in values if isinstance(each, Ref)):
+def _are_known(path: Path, function: Any, values: tuple[Any, ...]) -> bool:
+    """Whether `values` are constants, or lists and arrays of constants for which copies serve."""
+    inner = [path.content(each) for each in values if isinstance(each, Ref | tuple)]
+    if any(map(can_change, inner)) or (function in _SHARING and can_change(values)):
         return False
     found = unknowns(frozen(path, values))
     return all(isinstance(e, Node) and e.head in (list, slice, arrays.Array) for e in found)
@@ -199,7 +205,7 @@ def _are_known(path: Path, values: tuple[Any, ...]) -> bool:
 def _folded(path: Path, function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     name = getattr(function, "__name__", "")
     if name == "getitem" and isinstance(arguments[0], collections.defaultdict):
-        return Call(mappings.looked_up, arguments)
+        return TailCall(mappings.looked_up, arguments)
     if isinstance(function, np.ufunc) and len(arguments) > function.nin:
         raise Unsupported(CHANGES_OUTSIDE)
     try:
@@ -209,7 +215,7 @@ def _folded(path: Path, function: Any, arguments: Any, keywords: dict[str, Any])
     if isinstance(result, Iterator):
         if len(items := list(islice(result, _MOST_ITEMS + 1))) > _MOST_ITEMS:
             raise Unsupported(f"reads through over {_MOST_ITEMS:,} combinations")
-        return Call(iter, (items,))
+        return TailCall(iter, (items,))
     # What is newly made belongs to the function, which may change it.
     is_slice = name == "getitem" and isinstance(arguments[1], slice)
     if name in ("getitem", "get", "min", "max") and not is_slice:
@@ -218,7 +224,7 @@ def _folded(path: Path, function: Any, arguments: Any, keywords: dict[str, Any])
         return (
             new_list(path, *result)
             if len(result) <= 8 * UNROLLED
-            else Call(containers._list, (result,))
+            else TailCall(containers._list, (result,))
         )
     if type(result) is dict:
         return mappings.named_values(path, *result.values(), tuple(result))
@@ -227,7 +233,7 @@ def _folded(path: Path, function: Any, arguments: Any, keywords: dict[str, Any])
     return result
 
 
-def frame_for(path: Path, call: Call) -> Frame:
+def frame_for(path: Path, call: TailCall) -> CallFrame:
     function, keywords = call.function, call.keywords or {}
     if isinstance(function, Node):
         code, (defaults, named, cells, names) = function.head.code, function.parts
@@ -252,4 +258,4 @@ def frame_for(path: Path, call: Call) -> Frame:
             name, rest = variables.popitem()
             variables[name] = mappings.named_values(path, *rest.values(), tuple(rest))
     variables.update(zip(code.co_freevars, cells, strict=True))
-    return Frame(program_of(code), names, variables, [])
+    return CallFrame(program_of(code), names, variables, [])

@@ -174,6 +174,9 @@ class _SequenceMethods:
     def remove(self: Any, value: Any) -> None:
         self.pop(self.index(value))
 
+    def reverse(self: Any) -> None:
+        self[:] = self[::-1]
+
     def sort(self: Any, key: Any = None, reverse: bool = False) -> None:
         keys = list(self) if key is None else [key(each) for each in self]
         for end in range(1, len(self)):

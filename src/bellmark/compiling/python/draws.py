@@ -12,6 +12,7 @@ import numpy as np
 
 from bellmark.compiling.obstacles import Unsupported
 from bellmark.compiling.python.arrays import array, mapped, scalar
+from bellmark.compiling.python.mathematics import with_sign
 from bellmark.compiling.python.rules import methods_of, rule
 from bellmark.compiling.python.sequences import whole
 from bellmark.compiling.tracing.arithmetic import MACHINE, operand
@@ -141,7 +142,7 @@ def _positive(*values: Any) -> bool:
 
 
 def _not_negative(*values: Any) -> bool:
-    return all(math.copysign(1, each) > 0 for each in values)
+    return all(with_sign(1, each) > 0 for each in values)
 
 
 def _scaled(location: float, scale: float) -> bool:

@@ -106,7 +106,7 @@ def _next(iterator: Any, default: Any = _MISSING) -> Any:
 
 @stands_in(sorted)
 def _sorted(items: Any, key: Any = None, reverse: bool = False) -> list[Any]:
-    listed = list(items._items if isinstance(items, set) else items)  # type: ignore[attr-defined]
+    listed = list(items._items if isinstance(items, set) and key is None else items)  # type: ignore[attr-defined]
     listed.sort(key=key, reverse=reverse)
     return listed
 
@@ -147,6 +147,29 @@ def _map(function: Any, *sources: Any) -> Iterator[Any]:
     return (function(*each) for each in _zip(*sources))
 
 
+@stands_in(filter)
+def _filter(test: Any, items: Any) -> Iterator[Any]:
+    return (each for each in items if (test or bool)(each))
+
+
+@stands_in(itertools.accumulate)
+def _accumulate(items: Any, func: Any = operator.add) -> Iterator[Any]:
+    rest = iter(items)
+    for total in rest:
+        yield total
+        for each in rest:
+            yield (total := func(total, each))
+
+
+@stands_in(itertools.pairwise)
+def _pairwise(items: Any) -> Iterator[Any]:
+    rest = iter(items)
+    for before in rest:
+        for each in rest:
+            yield before, each
+            before = each
+
+
 @stands_in(itertools.chain)
 def _chain(*sources: Any) -> Iterator[Any]:
     return (each for source in sources for each in source)
@@ -164,6 +187,9 @@ def _combined(sources: tuple[Any, ...]) -> Iterator[Any]:
     for each in sources[0]:
         for rest in _combined(sources[1:]):
             yield (each, *rest)
+
+
+stands_in(operator.itemgetter)(lambda key: lambda items: items[key])
 
 
 def _bisect(goes_before: Any, items: Any, value: Any) -> int:

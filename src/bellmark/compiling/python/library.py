@@ -28,7 +28,7 @@ from bellmark.compiling.python.rules import rule
 from bellmark.compiling.tracing import memory
 from bellmark.compiling.tracing.kinds import COUNT, opened, stored
 from bellmark.compiling.tracing.path import Path
-from bellmark.compiling.tracing.values import Node, Number, Run, rewritten, unknowns
+from bellmark.compiling.tracing.values import Buffer, Node, Number, rewritten, unknowns
 
 _NAMES = {
     builtins: "abs all any ascii bool callable chr divmod enumerate float format frozenset "
@@ -84,7 +84,9 @@ def ask(path: Path, function: Any, *arguments: Any, **keywords: Any) -> Any:
     code, given = path.code, frozen(path, (arguments, tuple(keywords.values())))
     settle(given)
     name = getattr(function, "__name__", "a library")
-    if any(isinstance(each, Run) and isinstance(each.length, Number) for each in unknowns(given)):
+    if any(
+        isinstance(each, Buffer) and isinstance(each.length, Number) for each in unknowns(given)
+    ):
         raise Unsupported(f"calls {name} on a list whose length varies")
     given = _in_registers(path, given)
     question = Packing(opened(given))
@@ -106,10 +108,12 @@ def ask(path: Path, function: Any, *arguments: Any, **keywords: Any) -> Any:
 
 def _in_registers(path: Path, value: Any) -> Any:
     """`value`, with each row of a table in it read out."""
-    return rewritten(value, lambda each: _read_out(path, each) if isinstance(each, Run) else each)
+    return rewritten(
+        value, lambda each: _read_out(path, each) if isinstance(each, Buffer) else each
+    )
 
 
-def _read_out(path: Path, run: Run) -> Any:
+def _read_out(path: Path, run: Buffer) -> Any:
     items = tuple(_in_registers(path, memory.item(path.code, run, at)) for at in range(run.length))
     return Node(Huge(np.array), (items,)) if run.type is np.ndarray else items
 

@@ -28,6 +28,21 @@ def _values_of(path: Path, mapping: Any) -> list[Any]:
     ]
 
 
+@dataclass(frozen=True, eq=False)
+class _View:
+    """Of a dict's keys, its values or both. It shows later changes too."""
+
+    _first: list[Any]
+    _second: Any
+
+    def __len__(self) -> int:
+        return len(self._first)
+
+    def __iter__(self) -> Iterator[Any]:
+        is_single = self._second is None
+        return iter(self._first) if is_single else zip(self._first, self._second, strict=False)
+
+
 @methods_of(dict)
 @dataclass(frozen=True)
 class Dict:
@@ -70,13 +85,13 @@ class Dict:
         return self[key] if key in self else default  # noqa: SIM401 - this is `get`
 
     def keys(self) -> Any:
-        return self._keys
+        return _View(self._keys, None)
 
     def values(self) -> Any:
-        return self._values
+        return _View(self._values, None)
 
     def items(self) -> Any:
-        return list(zip(self._keys, self._values, strict=True))
+        return _View(self._keys, self._values)
 
     def copy(self) -> "Dict":
         return Dict(list(self._keys), list(self._values), self._factory)

@@ -25,9 +25,9 @@ from bellmark.compiling.tracing.memory import select
 from bellmark.compiling.tracing.path import Path
 from bellmark.compiling.tracing.values import (
     EXACT,
-    Call,
     Node,
     Number,
+    TailCall,
     is_number,
     is_whole,
     number,
@@ -35,6 +35,7 @@ from bellmark.compiling.tracing.values import (
 
 _FACTORIALS = [math.factorial(k) for k in range(19)]  # all that are below EXACT
 _BINOMIALS = np.array([[math.comb(n, k) for k in range(57)] for n in range(57)])
+_SIGN_AT = {"atan2": 0, "llvm.copysign.f64": 1}
 _POWERS_OF_TEN = [10.0**k for k in range(16)]
 
 
@@ -43,33 +44,25 @@ def _from_c(name: str, path: Path, *values: Any) -> Any:
     if not all(map(is_number, values)):
         return NotImplemented
     if name == "log" and len(values) == 2:
-        return Call(_logarithm, values)
+        return TailCall(_logarithm, values)
+    if name in _SIGN_AT and not is_whole(signed := values[_SIGN_AT[name]]):
+        # An int has no -0, so the sign of a 0 turns on the types that it was worked out from.
+        require(path.code, compare(path.code, operator.ne, signed, 0))
     result = on_floats(path.code, name, *values)
     require(path.code, finite(path.code, result))
     return result
 
 
-for _name in [
-    "exp",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "pow",
-    "fmod",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "atan2",
-    "tanh",
-]:
+_IN_C = "exp expm1 log log2 log10 log1p pow fmod sin cos tan asin acos atan atan2 tanh"
+for _name in _IN_C.split():
     rule(getattr(math, _name))(partial(_from_c, _name))
 for _name in "sqrt", "fabs", "copysign":
     rule(getattr(math, _name))(partial(_from_c, f"llvm.{_name}.f64"))
+
+
+@rule()
+def with_sign(path: Path, value: Any, sign: Any) -> Number:
+    return on_floats(path.code, "llvm.copysign.f64", value, sign)
 
 
 def _logarithm(value: float, base: float) -> float:
@@ -81,7 +74,7 @@ def _rounded(how: str, path: Path, value: Any, digits: Any = None, ndigits: Any 
         return NotImplemented
     if digits is not None or ndigits is not None:
         places = ndigits if digits is None else digits
-        return Call(_with_digits, (value, places, is_whole(value), value.numpy))
+        return TailCall(_with_digits, (value, places, is_whole(value), value.numpy))
     if not is_whole(value):
         value = on_floats(path.code, f"llvm.{how}.f64", value)
     return truncated(path.code, value)
@@ -102,7 +95,7 @@ def _with_digits(value: float, digits: int, is_int: bool, may_be_numpy: bool) ->
     nearest = round(scaled)
     # Away from a tie, the rounding of the product cannot have changed the answer.
     if abs(abs(scaled - nearest) - 0.5) > 1e-6 and abs(scaled) < 1e9:
-        return like(math.copysign(nearest / _POWERS_OF_TEN[digits], value), value)
+        return like(with_sign(nearest / _POWERS_OF_TEN[digits], value), value)
     if may_be_numpy:  # NumPy breaks ties in another way
         raise NotImplementedError
     return like(ask(round, float(value), digits), value)
@@ -120,7 +113,7 @@ def like(path: Path, result: Any, *sources: Any) -> Any:
 def _float(path: Path, value: Any) -> Any:
     if not isinstance(value, Number):
         return NotImplemented
-    return replace(convert(path.code, value, float), numpy=False)
+    return _plain(path, convert(path.code, value, float))
 
 
 @rule(math.isfinite)
@@ -161,9 +154,11 @@ rule(max)(partial(_extreme, operator.gt))
 
 def power(path: Path, base: Any, exponent: Any) -> Any:
     if not (is_whole(base) and is_whole(exponent)):
-        return Call(_real_power, (base, exponent))
+        return TailCall(_real_power, (base, exponent))
     if isinstance(exponent, Number) or not 0 < exponent <= 4:
-        return Call(_whole_power, (base, exponent, number(base).numpy or number(exponent).numpy))
+        return TailCall(
+            _whole_power, (base, exponent, number(base).numpy or number(exponent).numpy)
+        )
     result = base = convert(path.code, base, int)
     for _ in range(exponent - 1):
         result = calculate(path.code, operator.mul, result, base)
@@ -218,9 +213,9 @@ def divided(value: float, by: float, wants_remainder: bool) -> float:
     if remainder != 0 and (remainder < 0) != (by < 0):
         remainder, quotient = remainder + by, quotient - 1
     if wants_remainder:
-        return like(math.copysign(remainder, by), value, by)
+        return like(with_sign(remainder, by), value, by)
     below = float(math.floor(quotient))
-    return like(math.copysign(below + (quotient - below > 0.5), value / by), value, by)
+    return like(with_sign(below + (quotient - below > 0.5), value / by), value, by)
 
 
 @stands_in(divmod)
@@ -228,10 +223,15 @@ def _divmod(value: Any, by: Any) -> tuple[Any, Any]:
     return value // by, value % by
 
 
+@rule()
+def _plain(path: Path, value: Number) -> Number:
+    return replace(value, numpy=False)
+
+
 @methods_of(int, float, Real)
 class _NumberMethods:
     def item(self: Any) -> Any:
-        return self
+        return _plain(self)
 
     def is_integer(self: Any) -> bool:
         return bool(self == math.floor(self))

@@ -17,15 +17,15 @@ from bellmark.compiling.python.rules import METHODS, rule
 from bellmark.compiling.tracing.bytecode import NULL
 from bellmark.compiling.tracing.path import Path, Place, Progress
 from bellmark.compiling.tracing.values import (
-    Call,
-    Choice,
+    Buffer,
     Declined,
     Node,
     Number,
     Ref,
-    Run,
     Split,
+    TailCall,
     Value,
+    Variant,
     is_constant,
     is_number,
     parts,
@@ -46,7 +46,7 @@ class Huge(NamedTuple):
 def type_of(path: Path, value: Any) -> Any:
     """Its class, as Python would have it. A number's may be `Real`."""
     value = path.content(value)
-    if isinstance(value, Number | Run):
+    if isinstance(value, Number | Buffer):
         return value.type
     if not isinstance(value, Node):
         return type(value)
@@ -59,14 +59,15 @@ def type_of(path: Path, value: Any) -> Any:
 def special_method(value: Any, name: str) -> FunctionType | None:
     """A method such as `__add__`, if the class has it in Python."""
     cls = value.head if isinstance(value, Node) else type(value)
-    method = getattr(cls, name, None) if isinstance(cls, type) else None
+    is_users = isinstance(cls, type) and not issubclass(cls, Value)
+    method = getattr(cls, name, None) if is_users else None
     return method if isinstance(method, FunctionType) else None
 
 
 def settle(value: Any) -> None:
-    """Trace again with the first `Choice` in `value` decided, if it has one."""
+    """Trace again with the first `Variant` in `value` decided, if it has one."""
     for each in unknowns(value):
-        if isinstance(each, Choice):
+        if isinstance(each, Variant):
             raise Split(each)
 
 
@@ -163,7 +164,7 @@ def attribute(path: Path, value: Any, name: str, *default: Any) -> Any:
     if default:
         if not is_constant(value):
             raise Unsupported("gives getattr a default")
-        return Call(getattr, (value, name)) if hasattr(value, name) else default[0]
+        return TailCall(getattr, (value, name)) if hasattr(value, name) else default[0]
     kind = type_of(path, value)
     cls: Any = value.head if isinstance(value, Node) and isinstance(value.head, type) else kind
     if (inner := parts(value)) is not None and name in fields(cls):
@@ -176,7 +177,7 @@ def attribute(path: Path, value: Any, name: str, *default: Any) -> Any:
             ("scipy", "pandas")
         )
         if is_users and not isinstance(value, type):
-            return Call(found.fget, (value,))
+            return TailCall(found.fget, (value,))
         if not hasattr(value, name) and kind in (str, tuple, int, float, type(None)):
             raise Declined
         return getattr(value, name)
@@ -184,7 +185,7 @@ def attribute(path: Path, value: Any, name: str, *default: Any) -> Any:
     if not isinstance(found, FunctionType | property | staticmethod | classmethod):
         found = getattr(methods_for(kind), name, NULL if callable(found) else found)
     if isinstance(found, property):
-        return Call(found.fget, (value,))
+        return TailCall(found.fget, (value,))
     if isinstance(found, FunctionType):
         return Node(MethodType, (found, value))
     if found is NULL or inspect.isdatadescriptor(found):
@@ -200,7 +201,7 @@ def methods_for(kind: type) -> type | None:
 def _is_instance(path: Path, value: Any, classes: Any) -> bool:
     possible = [kind := type_of(path, value)]
     if isinstance(value, Number):
-        possible = [int, float] if kind is Real else [kind]
+        possible = ([int, float] if kind is Real else [kind]) + [bool] * value.may_be_bool
         possible += [_NUMPY[each] for each in possible] * bool(value.numpy)
     if len(answers := {issubclass(each, classes) for each in possible}) > 1:
         raise Unsupported("asks for the type of a number that has several")
@@ -214,7 +215,7 @@ def _is_callable(path: Path, value: Any) -> bool:
 
 @rule(type)
 def _type(path: Path, value: Any) -> type:
-    if isinstance(value, Number) and (value.numpy or value.type is Real):
+    if isinstance(value, Number) and (value.numpy or value.may_be_bool or value.type is Real):
         raise Unsupported("asks for the type of a number that has several")
     return type_of(path, value)
 
@@ -224,8 +225,10 @@ def _is(path: Path, first: Any, second: Any) -> Any:
     for value, other in (first, second), (second, first):
         if isinstance(value, Number) and is_number(other):
             if value.type is bool and type(other) is bool and not value.numpy:
-                return Call(operator.eq, (value, other))
+                return TailCall(operator.eq, (value, other))
             raise Unsupported("compares numbers with `is`")
+        if isinstance(value, Buffer) and isinstance(other, list | np.ndarray):
+            raise Unsupported("compares values with `is`")
     if isinstance(first, Ref) or not all(isinstance(e, Value | tuple) for e in (first, second)):
         return first is second or (isinstance(first, Ref) and first == second)
     raise Unsupported("compares values with `is`")

@@ -1,7 +1,7 @@
 """The two ways to teach the tracer a function.
 
 A *rule* writes code itself. It takes the path before the function's own arguments, and gives a
-value, a `Call`, or `NotImplemented`. A *stand-in* is plain Python, traced in the function's place.
+value, a `TailCall` or `NotImplemented`. A *stand-in* is plain Python that is traced in its place.
 """
 
 from collections.abc import Callable
@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 Function = TypeVar("Function")
 
 
-class Rule(NamedTuple):
+class Lowering(NamedTuple):
     apply: Callable[..., Any]
     split: int | None
 
 
-RULES: dict[Any, Rule] = {}
+RULES: dict[Any, Lowering] = {}
 STAND_INS: dict[Any, Any] = {}
 METHODS: dict[type, type] = {}
 """For a built-in type, the class that has stand-ins for its methods."""
@@ -24,11 +24,11 @@ METHODS: dict[type, type] = {}
 def rule(*functions: Any, split: int | None = None) -> Callable[[Any], Callable[..., Any]]:
     """Stand-ins may also call the rule by its own name, leaving out the path.
 
-    Each `Choice` among the first `split` arguments, by default all, is settled beforehand.
+    Each `Variant` among the first `split` arguments, by default all, is settled beforehand.
     """
 
     def register(apply: Any) -> Any:
-        RULES.update(dict.fromkeys((*functions, apply), Rule(apply, split)))
+        RULES.update(dict.fromkeys((*functions, apply), Lowering(apply, split)))
         return apply
 
     return register

@@ -18,11 +18,11 @@ from bellmark.compiling.tracing import memory
 from bellmark.compiling.tracing.arithmetic import calculate, compare, logic
 from bellmark.compiling.tracing.path import Path
 from bellmark.compiling.tracing.values import (
-    Call,
-    Choice,
+    Buffer,
     Node,
     Number,
-    Run,
+    TailCall,
+    Variant,
     is_constant,
     is_number,
     is_whole,
@@ -32,7 +32,7 @@ from bellmark.compiling.tracing.values import (
 _FEW = 12  # keys are tried one by one up to here, and beyond it if no grid can hold them
 _MOST_TRIED = 500
 _MOST_CELLS = 5_000_000
-_LABELS = (str, bytes, Enum, type(None), tuple, list, dict, set, frozenset, range)
+_LABELS = (str, bytes, Enum, type(None), list, dict, set, frozenset, range)
 
 
 def equal(path: Path, first: Any, second: Any) -> Any:
@@ -41,7 +41,7 @@ def equal(path: Path, first: Any, second: Any) -> Any:
     if is_constant(first) and is_constant(second):
         return bool(first == second)
     for one, other in (first, second), (second, first):
-        if isinstance(one, Choice):
+        if isinstance(one, Variant):
             found: Any = False
             for at, option in enumerate(one.options):
                 if (matches := equal(path, option, other)) is not False:
@@ -69,7 +69,8 @@ def _compared(path: Path, value: Any) -> tuple[Any, Sequence[Any]] | None:
         listed = dataclasses.fields(cls)
         own = value.parts if isinstance(value, Node) else [getattr(value, f.name) for f in listed]
         return cls, [part for part, field in zip(own, listed, strict=True) if field.compare]
-    if is_number(value) or (isinstance(value, _LABELS) and not isinstance(value, tuple)):
+    is_label = isinstance(value, _LABELS) and not isinstance(value, float)
+    if is_number(value) or (is_label and not special_method(value, "__eq__")):
         return None
     raise Unsupported(f"compares a {cls.__name__}")
 
@@ -77,8 +78,8 @@ def _compared(path: Path, value: Any) -> tuple[Any, Sequence[Any]] | None:
 @rule(split=1)
 def position(path: Path, keys: Any, key: Any) -> Any:
     """Where `key` first is among `keys`, or -1."""
-    if isinstance(path.content(keys), Run):
-        return Call(_search, (keys, key))
+    if isinstance(path.content(keys), Buffer):
+        return TailCall(_search, (keys, key))
     listed = members(path, keys)
     listed = tuple(keys) if listed is None else listed
     if is_constant(listed) and len(listed) > _FEW and not is_constant(key):

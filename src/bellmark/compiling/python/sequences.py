@@ -12,20 +12,20 @@ from bellmark.compiling.obstacles import Unsupported
 from bellmark.compiling.python.objects import CHANGES_OUTSIDE, special_method, type_of
 from bellmark.compiling.python.rules import rule
 from bellmark.compiling.tracing import memory
-from bellmark.compiling.tracing.arithmetic import calculate, compare, operand, pick, within
+from bellmark.compiling.tracing.arithmetic import calculate, compare, operand, pick, require, within
 from bellmark.compiling.tracing.kinds import COUNT
 from bellmark.compiling.tracing.path import Path, Place, Progress
 from bellmark.compiling.tracing.values import (
     EXACT,
-    Call,
-    Choice,
+    Buffer,
     Declined,
     Node,
     Number,
     Ref,
-    Run,
     Split,
+    TailCall,
     Value,
+    Variant,
     can_change,
     is_constant,
     is_number,
@@ -79,8 +79,8 @@ def whole(index: Any) -> Any:
 def length(path: Path, sequence: Any) -> Any:
     content, code = path.content(sequence), path.code
     if method := special_method(content, "__len__"):
-        return Call(method, (sequence,))
-    if isinstance(content, Run):
+        return TailCall(method, (sequence,))
+    if isinstance(content, Buffer):
         return content.length
     if isinstance(content, Node) and content.head is range:
         start, stop, step = content.parts
@@ -100,7 +100,7 @@ def length(path: Path, sequence: Any) -> Any:
 def item_at(path: Path, sequence: Any, index: Any) -> Any:
     """`sequence[index]`, for an index from 0 up to its length."""
     content, code = path.content(sequence), path.code
-    if isinstance(content, Run):
+    if isinstance(content, Buffer):
         return memory.item(code, content, index)
     if type_of(path, content) is range:
         start, stop, step = parts(content) or (content.start, content.stop, content.step)
@@ -139,10 +139,7 @@ def checked_index(path: Path, sequence: Any, index: Any) -> Any:
     if number(whole(index)).low < 0:
         wrapped = calculate(code, operator.add, index, size)
         index = memory.select(code, compare(code, operator.lt, index, 0), wrapped, index)
-    if not isinstance(inside := compare(code, operator.lt, index, size), Number) and not inside:
-        raise Declined
-    if isinstance(inside, Number):
-        code.guard(inside.register)
+    require(code, compare(code, operator.lt, index, size))
     return within(code, index, 0, number(size).high - 1)
 
 
@@ -152,13 +149,17 @@ def indexed(path: Path, sequence: Any, index: Any) -> Any:
         if isinstance(sequence, Value) or sequence is None or is_number(sequence):
             raise Declined
         raise Unsupported(f"looks into a {type(sequence).__name__}")
-    if type_of(path, sequence) is np.ndarray and type_of(path, index) in (bool, np.bool_):
+    if type_of(path, sequence) is np.ndarray and is_number(index) and may_be_bool(index):
         raise Unsupported("indexes an array with a truth value")
     try:
         return item_at(path, sequence, checked_index(path, sequence, index))
     except Split:
         size = length(path, sequence)
         raise Split(index, range(max(index.low, -size), min(index.high + 1, size))) from None
+
+
+def may_be_bool(value: Any) -> bool:
+    return number(value).type is bool or number(value).may_be_bool
 
 
 def _own(path: Path, items: Any) -> Any:
@@ -171,7 +172,7 @@ def _own(path: Path, items: Any) -> Any:
 def set_item(path: Path, items: Any, index: Any, value: Any) -> None:
     content, code = _own(path, items), path.code
     place = checked_index(path, items, index)
-    if isinstance(content, Run):
+    if isinstance(content, Buffer):
         path.heap[items.key] = run = memory.able_to_hold(code, content, value)
         return memory.put(code, run, place, value)
     if isinstance(place, Number) and can_change((content, value)):
@@ -186,7 +187,7 @@ def set_item(path: Path, items: Any, index: Any, value: Any) -> None:
 
 @rule(split=1)
 def append(path: Path, items: Any, value: Any) -> None:
-    if isinstance(content := _own(path, items), Run):
+    if isinstance(content := _own(path, items), Buffer):
         path.heap[items.key] = memory.appended(path.code, content, value)
     else:
         path.heap[items.key] = Node(list, (*content.parts, value))
@@ -195,7 +196,7 @@ def append(path: Path, items: Any, value: Any) -> None:
 @rule()
 def shorten(path: Path, items: Any, size: Any) -> None:
     """Keep the first `size` items, of at least that many."""
-    if isinstance(content := _own(path, items), Run) and isinstance(size, Number):
+    if isinstance(content := _own(path, items), Buffer) and isinstance(size, Number):
         path.heap[items.key] = replace(content, length=within(path.code, size, 0, EXACT))
     elif isinstance(size, Number):
         raise Split(size, range(len(content.parts) + 1))
@@ -207,7 +208,7 @@ def shorten(path: Path, items: Any, size: Any) -> None:
 def as_tuple(path: Path, items: Ref) -> Any:
     """A list that nothing else refers to, as a tuple."""
     content = path.content(items)
-    return replace(content, type=tuple) if isinstance(content, Run) else content.parts
+    return replace(content, type=tuple) if isinstance(content, Buffer) else content.parts
 
 
 @rule(iter)
@@ -218,7 +219,11 @@ def _iterator(path: Path, source: Any) -> Any:
     if isinstance(source, Mapping | Set | ValuesView):
         source = tuple(source)
     elif method := special_method(source, "__iter__"):
-        return Call(method, (source,)) if isinstance(source, Value) else _iterator(path, (*source,))
+        return (
+            TailCall(method, (source,))
+            if isinstance(source, Value)
+            else _iterator(path, (*source,))
+        )
     elif not issubclass(type_of(path, source), _SEQUENCES):
         if source is None or is_number(source):
             raise Declined
@@ -238,7 +243,7 @@ def advanced(path: Path, iterator: Ref, may_unroll: bool) -> tuple[Any, Callable
     """Whether the iterator has another item, and a function that takes it."""
     code, content = path.code, path.content(iterator)
     (unrolled, size), (sequence, index) = content.head, content.parts
-    if isinstance(sequence, Choice):
+    if isinstance(sequence, Variant):
         raise Split(sequence)
     end = length(path, sequence)
     if isinstance(end, Number) or (not may_unroll and is_constant(members(path, sequence))):

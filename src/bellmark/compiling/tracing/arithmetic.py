@@ -59,10 +59,10 @@ def flag(register: str | None, numpy: int = False) -> Number:
 
 
 def require(code: Code, condition: Any) -> None:
-    if isinstance(condition, Number):
-        code.guard(condition.register)
-    elif not condition:
+    if not (known := number(condition)).high:
         raise Declined
+    if not known.low:
+        code.guard(known.register)
 
 
 def within(code: Code, value: Any, low: int, high: int) -> Any:
@@ -84,7 +84,8 @@ def compare(code: Code, how: Any, left: Any, right: Any) -> Any:
         return flag(code.emit(f"fcmp {ordered} double {x}, {y}"), numpy)
     least, most = a.low - b.high, a.high - b.low
     if len(answers := {how(gap, 0) for gap in (least, most, min(max(0, least), most))}) == 1:
-        return np.bool_(answers.pop()) if numpy else answers.pop()
+        answer = answers.pop()
+        return replace(number(answer), numpy=numpy) if numpy else answer
     x, y = operand(code, a, int), operand(code, b, int)
     return flag(code.emit(f"icmp {signed} i64 {x}, {y}"), numpy)
 
@@ -211,7 +212,7 @@ def finite(code: Code, value: Any) -> Any:
 def truncated(code: Code, value: Number, limit: int = 2**62) -> Number:
     """`int(value)`."""
     if is_whole(value):
-        return replace(convert(code, value, int), numpy=False)
+        return replace(convert(code, value, int), numpy=False, may_be_bool=False)
     size = on_floats(code, "llvm.fabs.f64", value)
     require(code, compare(code, operator.le, size, float(limit)))
     return Number(int, code.emit(f"fptosi double {value.register} to i64"), -limit, limit)

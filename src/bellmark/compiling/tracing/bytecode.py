@@ -33,7 +33,7 @@ _ENDS = ("jump", "return", "decline")
 Action = tuple[Any, ...]
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     """`apply` calls `operand` on the top `count` values. A string names one of the `syntax`."""
 
     kind: str
@@ -45,12 +45,12 @@ class Step(NamedTuple):
 class Program:
     def __init__(self, code: CodeType) -> None:
         self.code = code
-        steps, starts, line = list[Step](), dict[int, int](), code.co_firstlineno
+        steps, starts, line = list[Instruction](), dict[int, int](), code.co_firstlineno
         names: tuple[str, ...] = ()
         for each in dis.get_instructions(code):
             starts[each.offset] = len(steps)
             line = (each.positions and each.positions.lineno) or line
-            steps += [Step(*action)._replace(line=line) for action in _actions(each, names)]
+            steps += [Instruction(*action)._replace(line=line) for action in _actions(each, names)]
             if each.opname in ("KW_NAMES", "CALL"):
                 names = code.co_consts[each.arg or 0] if each.opname == "KW_NAMES" else ()
         self.steps = [

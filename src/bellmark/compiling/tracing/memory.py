@@ -23,10 +23,10 @@ from bellmark.compiling.tracing.code import Code, Phi
 from bellmark.compiling.tracing.kinds import COUNT, family, join, leaves, opened, options, stored
 from bellmark.compiling.tracing.values import (
     EXACT,
-    Choice,
+    Buffer,
     Node,
     Number,
-    Run,
+    Variant,
     is_whole,
     number,
     parts,
@@ -42,9 +42,9 @@ def flatten(code: Code, value: Any, kind: Any) -> list[Any]:
     """A number for each of `leaves(kind)`. A constant needs no code, and gives constants."""
     if isinstance(kind, Number):
         return [] if kind.register else [convert(code, value, kind.type)]
-    if isinstance(kind, Choice):
+    if isinstance(kind, Variant):
         return [] if kind.tag.register else _flatten_choice(code, value, kind)
-    if isinstance(kind, Run):
+    if isinstance(kind, Buffer):
         run = value
         if isinstance(value, Node) or not _same_words(value.element, kind.element):
             run = copied(code, value, kind.element)
@@ -54,10 +54,10 @@ def flatten(code: Code, value: Any, kind: Any) -> list[Any]:
     return [leaf for part, its_kind in pairs for leaf in flatten(code, part, its_kind)]
 
 
-def _flatten_choice(code: Code, value: Any, kind: Choice) -> list[Any]:
+def _flatten_choice(code: Code, value: Any, kind: Variant) -> list[Any]:
     places = {family(option): at for at, option in enumerate(kind.options)}
     moved = [places.get(family(option), 0) for option in options(value)]
-    if not isinstance(value, Choice):
+    if not isinstance(value, Variant):
         row: list[Any] = [moved[0]]
     elif moved == list(range(len(moved))):
         row = [value.tag]
@@ -74,7 +74,7 @@ def _flatten_choice(code: Code, value: Any, kind: Choice) -> list[Any]:
 
 def _same_words(narrow: Any, wide: Any) -> bool:
     """Whether memory written for one kind can be read as a wider one."""
-    if isinstance(narrow, Run) and isinstance(wide, Run):
+    if isinstance(narrow, Buffer) and isinstance(wide, Buffer):
         alike = len(leaves(narrow)) == len(leaves(wide))
         return alike and _same_words(narrow.element, wide.element)
     if isinstance(narrow, Number) and isinstance(wide, Number):
@@ -89,10 +89,12 @@ def rebuild(kind: Any, row: Iterator[Any]) -> Any:
     """The value of `kind` whose leaves are in the registers that `row` gives."""
     if isinstance(kind, Number):
         return kind if kind.register else replace(kind, register=next(row))
-    if isinstance(kind, Choice) and not kind.tag.register:
-        return Choice(rebuild(kind.tag, row), rebuild(kind.options, row))
-    if isinstance(kind, Run):
-        return Run(kind.type, kind.element, *rebuild((kind.address, kind.length, kind.room), row))
+    if isinstance(kind, Variant) and not kind.tag.register:
+        return Variant(rebuild(kind.tag, row), rebuild(kind.options, row))
+    if isinstance(kind, Buffer):
+        return Buffer(
+            kind.type, kind.element, *rebuild((kind.address, kind.length, kind.room), row)
+        )
     inner = parts(kind)
     return kind if inner is None else with_parts(kind, [rebuild(each, row) for each in inner])
 
@@ -140,22 +142,22 @@ def _start(code: Code, element: Any, index: Any) -> Any:
     return Number(int, code.emit(f"mul nsw i64 {operand(code, index, int)}, {width}"), 0, EXACT)
 
 
-def item(code: Code, run: Run, index: Any) -> Any:
+def item(code: Code, run: Buffer, index: Any) -> Any:
     """`run[index]`, for an index that is known to be in range."""
     return load(code, run.address, _start(code, run.element, index), run.element)
 
 
-def put(code: Code, run: Run, index: Any, value: Any) -> None:
+def put(code: Code, run: Buffer, index: Any, value: Any) -> None:
     store(code, run.address, _start(code, run.element, index), value, run.element)
 
 
-def copied(code: Code, source: Node | Run, element: Any, room: Any = None) -> Run:
+def copied(code: Code, source: Node | Buffer, element: Any, room: Any = None) -> Buffer:
     """A new list of the items of `source`, each as a value of the kind `element`."""
     length = len(source.parts) if isinstance(source, Node) else source.length
     room = calculate(code, operator.add, length, _LEAST_ROOM) if room is None else room
     size = calculate(code, operator.mul, within(code, room, 0, 2**32), 8 * len(leaves(element)))
     address = replace(COUNT, register=code.allocate(number(size).register))
-    run = Run(list, element, address, length, room)
+    run = Buffer(list, element, address, length, room)
     if isinstance(source, Node):
         for index, each in enumerate(source.parts):
             put(code, run, index, each)
@@ -173,14 +175,14 @@ def copied(code: Code, source: Node | Run, element: Any, room: Any = None) -> Ru
     return run
 
 
-def able_to_hold(code: Code, run: Run, value: Any) -> Run:
+def able_to_hold(code: Code, run: Buffer, value: Any) -> Buffer:
     element = stored([run.element, value])
     if _same_words(run.element, element):
         return replace(run, element=element)
     return copied(code, run, element, run.room)
 
 
-def appended(code: Code, run: Run, value: Any) -> Run:
+def appended(code: Code, run: Buffer, value: Any) -> Buffer:
     run = able_to_hold(code, run, value)
     full = number(compare(code, operator.ge, run.length, run.room))
     code.current, spare = code.branch(full.register)
@@ -195,17 +197,17 @@ def appended(code: Code, run: Run, value: Any) -> Run:
     room.sources = {block: number(each.room).register for each, block in sources}
     length = code.emit(f"add nsw i64 {number(run.length).register}, 1")
     grown = rebuild((COUNT,) * 3, iter((address.register, length, room.register)))
-    longer = Run(list, run.element, *grown)
+    longer = Buffer(list, run.element, *grown)
     put(code, longer, run.length, value)
     return longer
 
 
-def table(code: Code, data: Sequence[Any] | np.ndarray) -> Run:
+def table(code: Code, data: Sequence[Any] | np.ndarray) -> Buffer:
     """A copy in memory of data from outside the function, which can then be read at any index."""
     key = repr(data.__array_interface__) if isinstance(data, np.ndarray) else id(data)
     if key not in code.tables:
         element, words = _words(code, data)
-        run = Run(type(data), element, replace(COUNT, register=code.array(words)), len(data))
+        run = Buffer(type(data), element, replace(COUNT, register=code.array(words)), len(data))
         code.tables[key] = run, data
     return code.tables[key][0]
 
@@ -236,7 +238,7 @@ def _entry(code: Code, value: Any) -> Any:
     element = stored(entries) if entries else stored([0])
     words = np.array([flatten(code, each, element) for each in entries], np.float64)
     code.kept.append(words)
-    return Run(type(value), element, words.ctypes.data, len(value))
+    return Buffer(type(value), element, words.ctypes.data, len(value))
 
 
 def _array_words(code: Code, array: np.ndarray) -> tuple[Any, np.ndarray]:
@@ -253,5 +255,5 @@ def _array_words(code: Code, array: np.ndarray) -> tuple[Any, np.ndarray]:
         rows = np.zeros((*array.shape[:axis], 2))
         starts = words.ctypes.data + words.strides[axis - 1] * np.arange(rows.size // 2)
         rows[..., 0] = starts.reshape(array.shape[:axis])
-        element, words = Run(np.ndarray, element, COUNT, array.shape[axis], COUNT), rows
+        element, words = Buffer(np.ndarray, element, COUNT, array.shape[axis], COUNT), rows
     return element, words

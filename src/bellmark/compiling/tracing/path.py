@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from bellmark.compiling.tracing.bytecode import NULL, Program
 from bellmark.compiling.tracing.code import Code
-from bellmark.compiling.tracing.values import Node, Ref, Run, parts, rewritten
+from bellmark.compiling.tracing.values import Buffer, Node, Ref, parts, rewritten
 
 
 class Place(NamedTuple):
@@ -29,7 +29,7 @@ FINISHED = Node(Progress(0, 0), ((), 0))
 
 
 @dataclass(slots=True)
-class Frame:
+class CallFrame:
     program: Program
     globals: dict[str, Any]
     variables: dict[str, Any]
@@ -45,7 +45,7 @@ class Frame:
         return Node(place, (self.globals, live, tuple(self.stack), self.generator))
 
     @classmethod
-    def of(cls, rested: Node) -> "Frame":
+    def of(cls, rested: Node) -> "CallFrame":
         (program, _, at, assumed), (names, live, stack, generator) = rested.head, rested.parts
         variables = dict(zip(program.live[at], live, strict=True))
         return cls(program, names, variables, list(stack), at, assumed, generator)
@@ -55,7 +55,7 @@ class Frame:
 class Path:
     code: Code
     block: str
-    frames: list[Frame]
+    frames: list[CallFrame]
     heap: list[Any]
 
     def new(self, content: Any) -> Ref:
@@ -93,13 +93,13 @@ class Path:
 
     @classmethod
     def of(cls, code: Code, block: str, rested: Any) -> "Path":
-        return cls(code, block, list(map(Frame.of, rested[0])), list(rested[1]))
+        return cls(code, block, list(map(CallFrame.of, rested[0])), list(rested[1]))
 
 
 def outline(rested: Any) -> Hashable:
     """All in a path at rest that cannot differ where paths merge."""
     frames, heap = rested
-    heads = tuple(list if isinstance(each, Run) else each.head for each in heap)
+    heads = tuple(list if isinstance(each, Buffer) else each.head for each in heap)
     return heads, tuple(map(_outline, (*frames, *heap)))
 
 

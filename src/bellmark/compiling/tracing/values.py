@@ -28,9 +28,9 @@ class Declined(Exception):
 class Split(Exception):
     """The present step needs `value` as a constant, so it is traced again for each of `cases`."""
 
-    def __init__(self, value: "Choice | Number", cases: Sequence[int] = ()) -> None:
+    def __init__(self, value: "Variant | Number", cases: Sequence[int] = ()) -> None:
         self.value = value
-        self.cases = range(len(value.options)) if isinstance(value, Choice) else cases
+        self.cases = range(len(value.options)) if isinstance(value, Variant) else cases
 
 
 class Value:
@@ -48,6 +48,8 @@ class Number(Value):
     high: int = LARGEST
     numpy: int = NEVER
     """Whether Python holds it as a NumPy scalar, which follows other rules here and there."""
+    may_be_bool: bool = False
+    """Whether, on some paths, Python holds this int or `Real` as an equal bool."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +68,7 @@ class Node(Value):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Choice(Value):
+class Variant(Value):
     """The one of `options` at position `tag`: a string label, say, or either a tuple or None."""
 
     tag: Number
@@ -74,7 +76,7 @@ class Choice(Value):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Run(Value):
+class Buffer(Value):
     """A sequence in memory, with `room` for so many items of the kind `element`."""
 
     type: type
@@ -84,7 +86,7 @@ class Run(Value):
     room: Any = 0
 
 
-class Call(NamedTuple):
+class TailCall(NamedTuple):
     """An operation's answer when it is to be found by tracing `function`."""
 
     function: Any
@@ -166,7 +168,7 @@ def same(first: Any, second: Any) -> bool:
         return len(first) == len(second) and all(map(same, first, second))
     if isinstance(first, Node):
         return first.head == second.head and same(first.parts, second.parts)
-    if isinstance(first, Choice | Run):
+    if isinstance(first, Variant | Buffer):
         return all(same(getattr(first, name), getattr(second, name)) for name in first.__slots__)
     if isinstance(first, float):
         return first == second and math.copysign(1, first) == math.copysign(1, second)

@@ -8,9 +8,9 @@ import numpy as np
 from bellmark._jit import lean_kernel, prefetch, record, wide
 from bellmark.compiling.calling import call_native
 from bellmark.compiling.native import Native
-from bellmark.compiling.obstacles import Unsupported
+from bellmark.compiling.obstacles import TOO_OFTEN, Unsupported
 from bellmark.compiling.offers import indexable
-from bellmark.compiling.packing import Misfit, Packing
+from bellmark.compiling.packing import Packing, Unpackable
 from bellmark.model.actions import actions_in, listed_actions
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.transitions import Transitions
@@ -36,16 +36,18 @@ def compiled_table(
     explored = [listing.states[at] for at in spread(listing.explored, 20)]
     actions = [each for state in explored for each in actions_in(listing.actions, state)[:100]]
     for _ in range(_MOST_TRIES):
-        search = _Search(listing, Packing.of(states), Packing.of(actions or [0]))
+        search = _CompiledListing(listing, Packing.of(states), Packing.of(actions or [0]))
         try:
             return search.run(roots, report)
-        except Misfit as misfit:  # only Python could make it, so the tracer had not seen its like
+        except (
+            Unpackable
+        ) as misfit:  # only Python could make it, so the tracer had not seen its like
             (states if misfit.packing is search.states else actions).append(misfit.value)
     raise Unsupported("makes states of ever new kinds")
 
 
 @record
-class Rows(NamedTuple):
+class RowNumbers(NamedTuple):
     """A hash table that numbers rows of numbers as they come."""
 
     bits: np.ndarray
@@ -78,13 +80,13 @@ class Rows(NamedTuple):
         return row
 
 
-def _with_room(rows: Rows, more: int) -> Rows:
+def _with_room(rows: RowNumbers, more: int) -> RowNumbers:
     if (count := int(rows.used[0])) + more <= len(rows.bits):
         return rows
     size = 1 << (2 * count + more).bit_length()
     bits = np.empty((size, rows.bits.shape[1]), np.uint64)
     _add_all(
-        grown := Rows(bits, np.zeros(2 * size, np.int32), np.zeros(1, np.int64)),
+        grown := RowNumbers(bits, np.zeros(2 * size, np.int32), np.zeros(1, np.int64)),
         rows.bits.ravel(),
         count,
     )
@@ -92,16 +94,16 @@ def _with_room(rows: Rows, more: int) -> Rows:
 
 
 @lean_kernel
-def _add_all(rows: Rows, words: np.ndarray, count: int) -> None:
+def _add_all(rows: RowNumbers, words: np.ndarray, count: int) -> None:
     for row in range(count):
         rows.find(words, row * rows.bits.shape[1], True)
 
 
-def _no_rows(width: int) -> Rows:
-    return Rows(np.empty((0, width), np.uint64), np.zeros(1, np.int32), np.zeros(1, np.int64))
+def _no_rows(width: int) -> RowNumbers:
+    return RowNumbers(np.empty((0, width), np.uint64), np.zeros(1, np.int32), np.zeros(1, np.int64))
 
 
-class Found(NamedTuple):
+class Discovered(NamedTuple):
     """Until the end, `raw` names a next state by its row, and not by its number."""
 
     number: np.ndarray
@@ -113,7 +115,7 @@ class Found(NamedTuple):
     tally: np.ndarray
 
 
-class _Search:
+class _CompiledListing:
     def __init__(self, listing: Listing, states: Packing, actions: Packing) -> None:
         self.listing, self.states, self.actions = listing, states, actions
         given, measures = listing.actions, len(listing.measures)
@@ -154,7 +156,7 @@ class _Search:
             np.zeros(1, np.int64), *map(np.empty, [0] * 4, (np.int32, float, float, bool))
         )
         order, none = np.arange(roots, dtype=np.int32), np.empty(0, np.int32)
-        found = Found(
+        found = Discovered(
             order + 1, order.copy(), none, none.copy(), raw, np.array([0, roots, 0, 0, -1])
         )
         out, tally, status, in_python = np.empty(_ROOM), found.tally, _FULL, 0
@@ -163,7 +165,7 @@ class _Search:
             if status == _DECLINED:
                 in_python += 1
                 if in_python > 100 + tally[_EXPLORED] // 5:
-                    raise Unsupported("meets numbers too large for the machine in many states")
+                    raise Unsupported(TOO_OFTEN)
                 tally[_WAITING] = self._in_python(states.bits[found.row[tally[_EXPLORED]]], out)
             more = int(max(tally[_WAITING], 0)) + 1
             states, actions = _with_room(states, more), _with_room(actions, more)
@@ -193,12 +195,14 @@ class _Search:
     def _in_python(self, bits: np.ndarray, out: np.ndarray) -> int:
         try:
             return self.native.routine(bits.view(float), 0, out, None)
-        except Misfit:
+        except Unpackable:
             raise
         except Exception as error:  # the listing in Python will come to this, and report it
             raise Unsupported(f"raises {type(error).__name__}") from None
 
-    def _table(self, states: Rows, actions: Rows, found: Found) -> tuple[Choices, Transitions]:
+    def _table(
+        self, states: RowNumbers, actions: RowNumbers, found: Discovered
+    ) -> tuple[Choices, Transitions]:
         _, numbered, pairs, outcomes, _ = found.tally.tolist()
         number, raw = found.number[: states.used[0]] - 1, found.raw
         rows = np.append(found.row[:numbered], endings := np.flatnonzero(number < 0))
@@ -211,11 +215,10 @@ class _Search:
         number[endings] = np.arange(numbered, len(rows))
         if (number != np.arange(len(number))).any():
             np.take(number, raw.next_state, out=raw.next_state)
-        written = {each: each for each in self.listing.action_labels}  # 1, say, and not 1.0
         taken = actions.bits[: actions.used[0]].view(float)
         choices = Choices(
             _labels(self.states, vectors),
-            Labels(written.get(each, each) for each in map(self.actions.decode, taken.tolist())),
+            Labels(map(self.actions.decode, taken.tolist())),
             offsets(np.pad(found.counts[:numbered], (0, len(endings)))),
             found.pair_action,
         )
@@ -229,7 +232,7 @@ def _labels(packing: Packing, vectors: np.ndarray) -> Labels:
     return Labels(map(packing.decode, vectors.tolist()))
 
 
-def _with_room_for(found: Found, states: int, more: int, amounts: int) -> Found:
+def _with_room_for(found: Discovered, states: int, more: int, amounts: int) -> Discovered:
     def grown(array: np.ndarray, size: int) -> np.ndarray:
         if len(array) >= size:
             return array
@@ -241,16 +244,16 @@ def _with_room_for(found: Found, states: int, more: int, amounts: int) -> Found:
     number, row, counts, pair_action = map(grown, found[:4], (states, states, states, pairs))
     sizes = pairs, outcomes, outcomes, outcomes * amounts, outcomes
     raw = Transitions(*map(grown, found.raw, sizes))
-    return Found(number, row, counts, pair_action, raw, found.tally)
+    return Discovered(number, row, counts, pair_action, raw, found.tally)
 
 
 @lean_kernel
 def _explore(
     address: int,
     vectors: np.ndarray,
-    states: Rows,
-    actions: Rows,
-    found: Found,
+    states: RowNumbers,
+    actions: RowNumbers,
+    found: Discovered,
     out: np.ndarray,
     words: np.ndarray,
     forbidden: float,

@@ -12,9 +12,9 @@ import numpy as np
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
 from bellmark.compiling.native import MOST_DECLINED, Native, try_tracing
-from bellmark.compiling.obstacles import Unsupported
+from bellmark.compiling.obstacles import TOO_OFTEN, Unsupported
 from bellmark.compiling.offers import covering_range, offers_routine, quickest
-from bellmark.compiling.packing import Misfit, Packing
+from bellmark.compiling.packing import Packing, Unpackable
 from bellmark.model.dynamics import Engine
 from bellmark.model.simulator import Simulator
 from bellmark.sources.code.checks import write_amounts
@@ -42,7 +42,7 @@ class CompiledRules:
             self.action_room = max(_LEAST_ACTION_ROOM, 4 * len(self.actions))
         self._compile(self.states)
         if self._compare(trial) > MOST_DECLINED:
-            raise Unsupported("meets numbers too large for the machine in many states")
+            raise Unsupported(TOO_OFTEN)
         self.plain = not self.varying and self._are_plain([state for state, _ in trial])
 
     def _trial(self) -> list[tuple[Any, Any]]:
@@ -137,7 +137,7 @@ class CompiledRules:
     def vector(self, state: Any) -> np.ndarray:
         """A state of a kind that the code does not know is NaN, numbered in the spare bits."""
         for form in state, _like(self.example, state):
-            with contextlib.suppress(Misfit):
+            with contextlib.suppress(Unpackable):
                 return self.states.encode(form)
         number = self._other_numbers.setdefault(as_label(state), len(self._others))
         self._others += [detached(state)] * (number == len(self._others))
