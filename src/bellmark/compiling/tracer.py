@@ -148,6 +148,9 @@ class Tracer:
         if version is None or not same(kind, version.kind):
             if (age := 1 + (version.age if version else 0)) > _MOST_VERSIONS:
                 raise Unsupported("has a tuple that grows in a loop: use a list")
+            # This is the head of a loop. Its body starts afresh, so that its ranges stay narrow.
+            while version is not None and next(reversed(self._versions)) != key:
+                self._versions.popitem()
             code.current = block = code.block()
             phis = [Phi(code, MACHINE[leaf.type]) for leaf in numbers]
             version = self._versions[key] = Version(kind, block, phis, age)

@@ -84,10 +84,10 @@ class Stepper:
         step, chance, worst, actions = self.step, self.chance, self.worst, quickest(self.actions)
         values, state_at, code_of = self.noise.values, self.box.state_at, self.box.code_of
         chances = None if self.noise.probabilities is None else self.noise.probabilities.tolist()
-        measures = len(self.measures)
+        measures, last = len(self.measures), self.box.size - 1
 
         def outcomes(vector: Any, position: int, out: Any, rng: Any) -> int:
-            code, at, turn = int(vector[0]), 0, 0
+            code, at, turn, strays = max(0, min(int(vector[0]), last)), 0, 0, False
             state, action = state_at(code), actions[position]
             while turn < len(values):
                 value = values[turn]
@@ -104,10 +104,12 @@ class Stepper:
                     if ends and ends != 1:
                         raise ValueError
                     target = -1 - (code if target == OUTSIDE else target)
-                elif target == OUTSIDE:
-                    raise ValueError
+                else:  # with no way out of the loop, LLVM takes several turns at once
+                    strays |= target == OUTSIDE
                 out[at], out[at + 1] = float(target), probability * 1.0
                 at += WORDS + measures
+            if strays:
+                raise ValueError
             return at
 
         return outcomes
