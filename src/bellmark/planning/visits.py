@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.planning.graph import can_reach
+from bellmark.planning.graph import closed_classes
 from bellmark.planning.linalg.equations import Equations
+from bellmark.planning.linalg.iterative import NEARLY_ONE, IterativeSolver
 from bellmark.planning.linalg.long_run import LongRun
+from bellmark.planning.linalg.race import Race
 from bellmark.planning.linalg.rows import Rows, block, frozen
-from bellmark.planning.table import ModelTable
 
+_FEW_STATES = 2000  # for these, elimination is as quick
+_ROUNDING = 1e-15
 _SELDOM = 1e-200  # stands for visits that rounding has lost, since only 0 may mean never
 
 
@@ -28,7 +31,7 @@ def reached(chain: Rows, start: np.ndarray) -> np.ndarray:
     from scipy.sparse.csgraph import breadth_first_order
 
     if start[chain.lengths > 0].all():
-        return np.ones(chain.size, np.bool_)
+        return (start > 0) | (np.bincount(chain.target, minlength=chain.size) > 0)
     origins = np.flatnonzero(start)
     with_root = Rows.of(
         np.append(chain.first, chain.cost + len(origins)),
@@ -39,38 +42,66 @@ def reached(chain: Rows, start: np.ndarray) -> np.ndarray:
     return np.bincount(order, minlength=chain.size + 1)[:-1] > 0
 
 
-def visits_of(chain: Rows, start: np.ndarray, discount: float) -> Visits:
-    """With no horizon."""
-    met = reached(chain, start)
-    if not met.all():
-        chain = chain.take(np.where(met, np.arange(chain.size), -1))
-    live = chain.lengths > 0
-    stays, settled = np.zeros(chain.size, np.bool_), np.zeros(chain.size)
-    if discount < 1 or (not live[chain.target].all() and can_reach(chain, ~live).all()):
-        passing = Equations(chain, discount, transposed=True).solve(start)
+def visits_of(
+    chain: Rows, start: np.ndarray, discount: float, near: tuple[Visits, Race] | None = None
+) -> Visits:
+    """With no horizon.
+
+    `near` has the visits of a similar chain, and what was learned in solving for them. That is far
+    quicker on a large chain, but misses a passage so rare that rounding hides it.
+    """
+    everywhere, near = np.arange(chain.size), near if chain.size > _FEW_STATES else None
+    if not (met := reached(chain, start))[chain.lengths > 0].all():
+        chain = chain.take(np.where(met, everywhere, -1))
+    live, stays, settled = chain.lengths > 0, np.zeros(chain.size, np.bool_), np.zeros(chain.size)
+    if discount == 1 and (stays := live & ((classes := closed_classes(chain)) >= 0)).any():
+        if near and len(np.unique(classes[met & (classes >= 0)])) == 1:
+            guess = stays * (near[0].settled[0] + _SELDOM)
+            settled = _refined(chain, NEARLY_ONE, None, guess / guess.sum(), near[1])
+        else:
+            settled = LongRun(chain).shares(start)
+        chain = chain.take(np.where(stays, -1, everywhere))
+    if not (live := live & ~stays).any():
+        passing = start
+    elif near:
+        guess = live * (near[0].passing[0] + _SELDOM)
+        if chain.never_ending() is not None:  # then their sum is known, and is the slowest error
+            guess *= start.sum() / (1 - discount) / guess.sum()
+        passing = _refined(chain, discount, start, guess, near[1])
     else:
-        long_run = LongRun(chain)
-        stays = live & (long_run.classes >= 0)
-        passing = settled = long_run.shares(start)
-        if (live & ~stays).any():
-            until_settled = chain.take(np.where(stays, -1, np.arange(chain.size)))
-            passing = Equations(until_settled, 1.0, transposed=True).solve(start)
+        passing = Equations(chain, discount, transposed=True).solve(start)
     return Visits(
-        np.where(live & ~stays, np.maximum(passing, _SELDOM), 0.0)[None],
+        np.where(live, np.maximum(passing, _SELDOM), 0.0)[None],
         np.where(stays, np.maximum(settled, _SELDOM), 0.0)[None],
     )
 
 
-def flow_on(table: ModelTable, pairs: np.ndarray, visits: np.ndarray) -> np.ndarray:
-    """The discounted visits one stage after `visits`, where each state takes its one of `pairs`."""
-    after = np.zeros(table.size)
-    _flow(table.rows, frozen(pairs, np.int64), table.discount * visits, after)
+def _refined(
+    chain: Rows, discount: float, start: np.ndarray | None, visits: np.ndarray, race: Race
+) -> np.ndarray:
+    """Correct `visits` until rounding is all that is left. With no `start`, they are shares."""
+    solver, before = IterativeSolver(chain, discount, race, transposed=True), np.inf
+    while True:
+        inflow = flow_on(chain, np.arange(chain.size), visits)
+        residual = inflow - visits if start is None else start + discount * inflow - visits
+        left = np.abs(residual).sum() / max(np.abs(visits).sum(), 1.0)
+        if left <= 4 * _ROUNDING or not left < before / 2:
+            return visits
+        visits, before = visits + solver.solve(residual, _ROUNDING / left), left
+        if start is None:
+            visits /= visits.sum()
+
+
+def flow_on(rows: Rows, taken: np.ndarray, visits: np.ndarray) -> np.ndarray:
+    """Where `visits` are one step later, if each state moves by the row that it has `taken`."""
+    after = np.zeros(len(visits))
+    _flow(rows, frozen(taken, np.int64), frozen(visits, float), after)
     return after
 
 
 @lean_kernel
-def _flow(rows: Rows, pairs: np.ndarray, visits: np.ndarray, after: np.ndarray) -> None:
-    for state, pair in enumerate(pairs):
-        if pair >= 0 and visits[state] > 0:
-            for entry in block(rows.first, pair):
+def _flow(rows: Rows, taken: np.ndarray, visits: np.ndarray, after: np.ndarray) -> None:
+    for state, row in enumerate(taken):
+        if row >= 0 and visits[state]:
+            for entry in block(rows.first, row):
                 after[rows.target[entry]] += visits[state] * rows.probability[entry]

@@ -84,6 +84,19 @@ def test_stock_with_a_service_level():
     assert found.prices["lost"] == pytest.approx((found.gain - looser.gain) / 1e-4, rel=1e-4)
 
 
+def test_a_simulation_keeps_the_limits():
+    found = bm.solve(mdp := shop(), at_most={"lost": 0.25, "orders": 0.3})
+    log = bm.simulate(mdp, found, steps=200_000, seed=0)
+    assert log.measures["lost"].mean() == pytest.approx(0.25, abs=0.01)
+    assert log.measures["orders"].mean() == pytest.approx(0.3, abs=0.005)
+
+
+@pytest.mark.parametrize("objective", ["discounted", "total", "average"])
+def test_the_quick_visits_of_large_chains_give_the_same(objective, monkeypatch):
+    monkeypatch.setattr("bellmark.planning.visits._FEW_STATES", 0)
+    check_against_program(random_arrays(1, objective, 150, 2, successors=2), 2, 0)
+
+
 @pytest.mark.parametrize("method", METHODS[1:], ids=repr)
 def test_every_method_serves(method):
     arrays = random_arrays(1, "discounted")

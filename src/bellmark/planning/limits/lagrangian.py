@@ -9,7 +9,8 @@ import numpy as np
 from bellmark.model.mdp import MDP
 from bellmark.planning.bellman import Answer
 from bellmark.planning.induced_chain import from_start
-from bellmark.planning.limits.limit import Limit
+from bellmark.planning.limits.limit import ROUNDING, Limit
+from bellmark.planning.linalg.race import Race
 from bellmark.planning.methods import Method
 from bellmark.planning.objectives.horizon import backward_induction, stage_table
 from bellmark.planning.optimum import best_on_table
@@ -60,6 +61,7 @@ class Lagrangian:
         self.start = np.append(mdp.start, 0.0)
         self.guess = guess
         """Each solve begins from the values of the last."""
+        self.race, self._visits = Race(), Visits(self.start[None], self.start[None])
         self._final = stage_table(mdp)[-1].copy() if mdp.objective.horizon else 0 * self.start
 
     @property
@@ -67,30 +69,40 @@ class Lagrangian:
         objective = self.mdp.objective
         return self.stages[0].table.discount == 1 and not (objective.horizon or objective.average)
 
-    def best(self, weights: np.ndarray, aim: float) -> tuple[Answer, float]:
-        """The best policy for these `weights` on the totals, and the most that any policy earns."""
+    def solve(self, weights: np.ndarray, aim: float) -> Answer:
+        """The best policy for these `weights` on the totals."""
         mdp, table = self.mdp, self.stages[0].weighted(weights)
         self.solves += 1
         if mdp.objective.horizon:
-            values = weights[-1] * stage_table(mdp)
-            answer = backward_induction(stage_operator(table), values)
-        else:
-            answer = best_on_table(mdp, table, self.method, aim, self.guess)
-            self.guess = np.nan_to_num(answer.values, posinf=0.0, neginf=0.0)
-        worth = np.atleast_2d(answer.values if answer.gains is None else answer.gains)[0]
-        return answer, from_start(mdp, worth[:-1]) + answer.bound
+            return backward_induction(stage_operator(table), weights[-1] * stage_table(mdp))
+        answer = best_on_table(mdp, table, self.method, aim, self.guess)
+        self.guess = np.nan_to_num(answer.values, posinf=0.0, neginf=0.0)
+        return answer
 
-    def column(self, pairs: np.ndarray) -> Candidate:
+    def best(self, weights: np.ndarray, aim: float) -> tuple[Candidate, float, Answer]:
+        """That policy with its totals, and the most that any policy's weighted totals come to."""
+        answer = self.solve(weights, aim)
+        values = np.atleast_2d(answer.values if answer.gains is None else answer.gains)[0]
+        worth, found = from_start(self.mdp, values[:-1]), self.candidate(answer.pairs)
+        if abs(weights @ found.totals - worth) > answer.bound + ROUNDING * weights @ found.sizes:
+            found = self.candidate(answer.pairs, quickly=False)
+        return found, worth + answer.bound, answer
+
+    def candidate(self, pairs: np.ndarray, quickly: bool = True) -> Candidate:
         """A total that has no end is NaN."""
         pairs, objective, last = np.atleast_2d(pairs), self.mdp.objective, 0 * self.start
         if objective.horizon:
             passing, last = np.empty(pairs.shape), self.start
             for stage, (table, _) in enumerate(self.stages):
-                passing[stage], last = last, flow_on(table, pairs[stage], last)
+                passing[stage], last = (
+                    last,
+                    flow_on(table.rows, pairs[stage], table.discount * last),
+                )
             visits = Visits(passing * (pairs >= 0), np.zeros((1, 1)))
         else:
-            table = self.stages[0].table
-            visits = visits_of(table.rows.take(pairs[0]), self.start, table.discount)
+            table, near = self.stages[0].table, (self._visits, self.race) if quickly else None
+            visits = visits_of(table.rows.take(pairs[0]), self.start, table.discount, near)
+            self._visits = visits
         counted = visits.settled if objective.average else visits.passing
         totals, sizes = np.zeros((2, len(self.stages[0].rows)))
         totals[-1], sizes[-1] = last @ self._final, last @ np.abs(self._final)

@@ -47,7 +47,7 @@ def thinned(search: Search) -> Master:
         places = rng.permutation(np.flatnonzero(ties[two]))
         half = places[: len(places) // 2]
         pairs.flat[half] = other.pairs.flat[half]
-        hybrid, idle = search.lagrangian.column(pairs), idle + 1
+        hybrid, idle = search.lagrangian.candidate(pairs), idle + 1
         if (
             np.isfinite(hybrid.totals).all()
             and (trial := master.including(hybrid)).surplus >= least

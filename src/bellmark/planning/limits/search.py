@@ -40,14 +40,13 @@ class Search:
     ) -> None:
         self.limits, self.lagrangian = limits, Lagrangian(mdp, limits, method, guess)
         self._safe = np.eye(len(limits) + 1)[-1]
-        free, self.ceiling = self.lagrangian.best(self._safe, aim / 4)
-        """No policy that keeps the limits earns more."""
+        self.first, self.ceiling, free = self.lagrangian.best(self._safe, aim / 4)
+        """No policy that keeps the limits earns more than the ceiling."""
         if self.lagrangian.is_total:
             refuse_trapped_start(mdp, free.values)
-        self.first = self.lagrangian.column(free.pairs)
         if not np.isfinite(self.first.totals).all():  # it idles for ever, and a measure runs on
             self._safe = np.ones(len(limits) + 1)
-            self.first = self.lagrangian.column(self.lagrangian.best(self._safe, aim)[0].pairs)
+            self.first = self.lagrangian.best(self._safe, aim)[0]
         if not np.isfinite(self.first.totals).all():
             raise ModelError("The best policy may never end, so its totals are infinite.", _ENDED)
         self.latest, self.at_limit = self.first, free.at_limit
@@ -138,7 +137,7 @@ class Search:
             share = (low + high) / 2 if halving else 1.0
             tried = share * weights + (1 - share) * self._safe
             try:
-                answer, most = self.lagrangian.best(tried, aim)
+                found, most, answer = self.lagrangian.best(tried, aim)
             except BellmarkError as error:
                 if not self.lagrangian.is_total:
                     raise
@@ -147,7 +146,7 @@ class Search:
             if share == 1 or master.row == len(self.limits):
                 bound = min(bound, most - tried @ master.floors)
                 self.at_limit = answer.at_limit or answer.bound <= aim
-            if not np.isfinite((found := self.lagrangian.column(answer.pairs)).totals).all():
+            if not np.isfinite(found.totals).all():
                 high = share
                 continue
             column = self.latest = found

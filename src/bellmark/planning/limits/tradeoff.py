@@ -120,8 +120,8 @@ def _refined(
 
     def add(left: np.ndarray, right: np.ndarray) -> None:
         weights = np.array([max((right[1] - left[1]) / (left[0] - right[0]), 0.0), 1.0])
-        answer, most = lagrangian.best(weights, search.aim / 4)
-        middle = lagrangian.column(answer.pairs).totals
+        best, most, _ = lagrangian.best(weights, search.aim / 4)
+        middle = best.totals
         splits = right[0] < middle[0] < left[0] and weights @ (middle - left) > search.aim
         chords.append((splits, most - weights @ left, left, middle, right))
 
