@@ -1,11 +1,12 @@
 """Known models, ways of behaving in them, and exact judgement of advice drawn from their logs."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from joblib import Parallel, delayed
 
 import bellmark as bm
 from bellmark.model.choices import Choices
@@ -18,6 +19,11 @@ from bellmark.states.labels import Labels
 
 SIZES = (30, 100, 300, 1_000, 3_000, 10_000, 30_000)
 GOOD, POOR = ("near-best", "softmax", "expert"), ("uniform", "habit", "haphazard")
+
+
+def on_every_core(work: Callable, jobs: Iterable) -> Iterator:
+    """The results in order, from processes of one thread each."""
+    return Parallel(-1, return_as="generator", batch_size=1)(map(delayed(work), jobs))
 
 
 def treatment(seed: int, levels: int = 8, visits: int = 6, drugs: int = 3) -> bm.MDP:

@@ -25,7 +25,7 @@ class Family:
 
     noise: int = 7
     """How many columns do not matter."""
-    bins: dict[str, int] | None = None
+    bins: dict[str, Any] | None = None
     propensities: bool = False
 
     actions = ("wait", "treat")
@@ -505,20 +505,53 @@ class Clinics(Family):
     """One decision, in 150 clinics that differ in their outcomes and in how often they treat."""
 
     noise: int = 2
+    numbered: bool = False
 
     def draw(self, rng, n):
         clinic = rng.integers(150, size=n)
         level = np.random.default_rng(3).normal(size=150)[clinic]
-        return _normal(rng, n, "age") | {
-            "clinic": np.char.add("c", clinic.astype(str)),
-            "_level": level,
-        }
+        name = clinic if self.numbered else np.char.add("c", clinic.astype(str))
+        return _normal(rng, n, "age") | {"clinic": name, "_level": level}
 
     def practice(self, s):
         return _either(0.1 + 0.8 * expit(1.5 * s["_level"]))
 
     def reward(self, s, a, stage):
         return s["_level"] + a * (0.3 * s["age"] - 0.1)
+
+
+@dataclass
+class Spending(Family):
+    """One decision. Spending, its noise and what a voucher adds all grow with a skewed income."""
+
+    def draw(self, rng, n):
+        return {"income": rng.lognormal(size=n), "age": rng.integers(18, 80, n)}
+
+    def practice(self, s):
+        return _either(0.05 + 0.9 * expit(np.log(s["income"])))
+
+    def reward(self, s, a, stage):
+        return s["income"] * (1 + 0.4 * a * (s["age"] < 45)) - 0.25 * a
+
+    def paid(self, rng, mean):
+        return mean * rng.lognormal(-0.125, 0.5, len(mean))
+
+
+@dataclass
+class Diffuse(Family):
+    """One decision that has no effect. Thirty columns each move it, and the reward, a little."""
+
+    noise: int = 0
+
+    def draw(self, rng, n):
+        s = {f"x{i}": rng.normal(size=n) for i in range(30)}
+        return s | {"_sum": sum(s.values()) / np.sqrt(30)}
+
+    def practice(self, s):
+        return _either(expit(0.5 * s["_sum"]))
+
+    def reward(self, s, a, stage):
+        return s["_sum"] / 3
 
 
 FAMILIES = {
@@ -547,5 +580,9 @@ FAMILIES = {
     "one stream, average": Stream(),
     "long horizon": Course(),
     "many levels": Clinics(),
+    "numbered levels": Clinics(numbered=True),
+    "skewed rewards": Spending(),
+    "many weak confounders": Diffuse(),
+    "steps, partly binned": Boxes(bins={"age": [-0.2, 0.5]}),
     "ten users": Users(noise=0, effect=1.0, count=10),
 }

@@ -202,3 +202,57 @@ def test_users_who_keep_their_arm_and_their_columns_are_compared_with_each_other
     rows |= {"reward": 2 * (user % 2) + rng.normal(size=60)[user] + rng.normal(size=1200)}
     advice = bm.recommend(bm.from_log(rows, columns={"state": "age"}, horizon=1))
     assert (advice.overlap, advice.improvement.low > 0) == (1, True)
+
+
+@pytest.mark.parametrize("written", [int, float, str])
+def test_shops_that_differ_in_practice_and_sales_do_not_pass_for_an_effect(written):
+    rng = np.random.default_rng(0)
+    level, shop = rng.normal(size=200), rng.integers(200, size=3000)
+    action = 1 * (rng.normal(size=3000) < 0.6 * level[shop])
+    rows = {"shop": [written(each) for each in shop], "action": action}
+    log = one_step(rows | {"reward": level[shop] - 0.2 * action + rng.normal(size=3000)})
+    assert -0.1 in bm.evaluate(log, lambda shop: 1).improvement
+
+
+def test_many_faint_causes_do_not_add_up_to_an_effect():
+    errors = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        cause = (x := rng.normal(size=(30, 2000))).sum(axis=0) / np.sqrt(30)
+        rows = {f"x{at}": each for at, each in enumerate(x)}
+        rows["action"] = 1 * (rng.logistic(size=2000) < cause / 2)
+        log = one_step(rows | {"reward": cause / 3 + rng.normal(size=2000)})
+        errors.append(bm.evaluate(log, lambda state: 1).improvement.estimate)
+    assert abs(np.mean(errors)) < 0.02  # with none of the causes allowed for, it is 0.08
+
+
+def test_the_noise_of_large_accounts_does_not_hide_what_small_ones_show():
+    rng = np.random.default_rng(0)
+    size, young, action = rng.lognormal(size=3000), *rng.integers(2, size=(2, 3000))
+    reward = size * (1 + 0.5 * action * young) * rng.lognormal(0, 0.5, 3000) - 0.2 * action
+    advice = bm.recommend(
+        one_step({"size": size, "young": young, "action": action, "reward": reward})
+    )
+    cases = {"size": [0.1, 0.3, 1.5, 3], "young": [1, 0, 1, 1]}
+    assert bm.apply(advice, cases)["action"].to_list() == [0, 0, 1, 1]
+
+
+def test_bins_of_one_column_leave_the_others_free():
+    rng = np.random.default_rng(0)
+    (x, y), action = rng.uniform(-1, 1, (2, 3000)), rng.integers(2, size=3000)
+    rows = {"x": x, "y": y, "action": action, "reward": action * (x + y) + rng.normal(0, 0.3, 3000)}
+    advice = bm.recommend(one_step(rows, bins={"x": [0]}))
+    cases = {"x": [0, 0.99, 0, 0.99, -1e-9, -0.99], "y": [-0.7, -0.7, -0.3, -0.3, 0.3, 0.7]}
+    assert bm.apply(advice, cases)["action"].to_list() == [0, 0, 1, 1, 0, 1]
+    assert 5 / 16 in advice.improvement
+
+
+def test_a_function_may_keep_the_practice():
+    rng = np.random.default_rng(0)
+    x, action = rng.normal(size=2000), rng.integers(2, size=2000)
+    log = one_step({"x": x, "action": action, "reward": action + rng.normal(size=2000)})
+    assert 0.25 in bm.evaluate(log, lambda x: 1 if x > 0 else None).improvement
+
+
+def test_advice_is_not_flattered_by_its_own_log(advice):
+    assert bm.evaluate(read(patients()), advice).improvement == advice.improvement

@@ -31,16 +31,19 @@ class Advice(Result):
     log: Log
     policy: TablePolicy | RegressionPolicy
     """The advised action where there is one, and elsewhere the logged frequencies."""
+    cases: AdvisedCases
     value: Interval
     logged_value: Interval
     improvement: Interval
-    cases: AdvisedCases
     model: str = "table"
     """What the advice rests on: a "table", a "smooth" regression, or one with "trees"."""
     importance: dict[str, float] = field(default_factory=dict)
     """For a regression, how far each column that matters moves the values."""
     overlap: float | None = None
     """The share of the rows in whose like the log has tried more than one action."""
+    measures: dict[str, Interval] = field(default_factory=dict)
+    """Each of the log's measures if the advice is followed, summed or averaged as the reward is."""
+    logged_measures: dict[str, Interval] = field(default_factory=dict)
 
     @property
     def columns_used(self) -> tuple[str, ...]:
@@ -61,7 +64,7 @@ class Advice(Result):
         cases = self.cases
         if not (count := len(cases.changed_states)):
             return KEEP_PRACTICE
-        if isinstance(self.policy, RegressionPolicy):
+        if isinstance(self.policy, RegressionPolicy) or len(self.log.states) == 1:
             return f"change practice in {cases.changed_share} of cases"
         return f"change practice in {count:,} of {len(np.unique(cases.state)):,} states"
 
@@ -130,6 +133,7 @@ class Advice(Result):
 
     def fields(self) -> dict[str, Any]:
         names = "verdict changed value logged_value improvement model columns_used overlap"
+        names += " measures logged_measures" * bool(self.measures)
         return self._named(names) | {"states": self.tabulate()}
 
     def describe(self) -> Description:

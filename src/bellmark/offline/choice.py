@@ -50,7 +50,8 @@ def table_adds(steps: LoggedSteps, cases: CodedStates, dictionary: Dictionary) -
     shown = steps.take(np.flatnonzero(steps.goes_on & (steps.next_state >= 0)))
     codes = cases.codes[:, shown.next_state] / [[len(each.shares)] for each in dictionary.columns]
     probe = np.random.default_rng(0).uniform(1, 2, len(codes)) @ codes
-    for rows, target in (shown, probe), (steps, steps.reward), (steps, 1.0 * steps.terminated):
+    lasts = steps.discount * ~steps.terminated
+    for rows, target in (shown, probe), (steps, steps.reward), (steps, lasts):
         if len(target) < 2 or not np.ptp(target):
             continue
         shares = np.bincount(rows.action, None, rows.actions) / len(rows)

@@ -1,12 +1,15 @@
 """A log made ready for judging policies: its steps, and the kind of model that suits them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from bellmark.base.errors import ModelError
+from bellmark.base.interval import Interval
 from bellmark.model.log import Log
 from bellmark.offline.choice import is_table_sized, stage_matters, table_adds
+from bellmark.offline.judge import cross_fit, score_policy, spanning, without_each_fold
 from bellmark.offline.logged.endings import step_numbers
 from bellmark.offline.logged.situations import (
     Situations,
@@ -14,9 +17,10 @@ from bellmark.offline.logged.situations import (
     with_offers,
     with_stages,
 )
-from bellmark.offline.logged.steps import LoggedSteps
-from bellmark.offline.model import Model, TargetPolicy
+from bellmark.offline.logged.steps import LoggedSteps, require_log
+from bellmark.offline.model import Model, TargetPolicy, practice_of
 from bellmark.offline.regression.cases import Coding
+from bellmark.offline.regression.effects import PEERS
 from bellmark.offline.regression.model import RegressionModel
 from bellmark.offline.table.model import TableModel
 from bellmark.offline.terms.smooth import Dictionary
@@ -29,10 +33,10 @@ _MOST_ACTIONS = 100
 class Estimator:
     """The kind of model is chosen once, by what predicts best and not by what seems to gain."""
 
-    def __init__(self, log: Log, regress: bool = False) -> None:
-        self.log, self.coding = log, None
+    def __init__(self, log: Log, advising: bool = True) -> None:
+        self.log, self.coding = require_log(log), None
         steps, situations = with_offers(log, LoggedSteps.of(log))
-        regress |= situations.offers_vary
+        regress = situations.offers_vary or (advising and log.raw is not None)
         if steps.actions > _MOST_ACTIONS and (
             regress or 2 * len(np.unique(steps.state)) > len(steps)
         ):
@@ -63,7 +67,28 @@ class Estimator:
         """A model of some of the steps, made for `target` or else for finding the best policy."""
         if self.coding is None:
             return TableModel(steps)
-        return RegressionModel(steps, self.cases, self.coding, self.dictionary, target)
+        return RegressionModel(steps, self.cases, self.coding, self.dictionary, self._peers, target)
+
+    def measures(
+        self, target: TargetPolicy, others: Sequence[TargetPolicy] = ()
+    ) -> dict[str, Interval]:
+        """Under `target`. If it was chosen from the log, so were `others`, without each fold."""
+        found, practice = {}, practice_of(self.steps)
+        for at, name in enumerate(self.log.measure_names):
+            steps = self.steps.paying(at)
+            own = score_policy(model := self.fit(steps, target), target)
+            found[name] = own.interval(steps, own.resampling * bool(others))
+            if others:
+                models = map(self.fit, without_each_fold(steps, len(others)), others)
+                gain = cross_fit(steps, len(others), zip(models, others, strict=True))
+                fair = (score_policy(model, practice) + gain).interval(steps)
+                found[name] = spanning(fair, found[name])
+        return found
+
+    @property
+    def may_never_end(self) -> bool:
+        """With no discount or horizon, a regression cannot tell whether its advice would end."""
+        return self.coding is not None and self.coding.stages == self.steps.discount.min() == 1
 
     @cached_property
     def bins(self) -> np.ndarray:
@@ -74,5 +99,13 @@ class Estimator:
         return place[self.situations.position]
 
     def _encode(self, steps: LoggedSteps, situations: Situations) -> None:
-        self.coding = coding = Coding.of(steps, situations)
+        bins = getattr(self.log.states, "bins", ()) if self.log.raw else ()
+        cuts = {at: [low for low, *_ in own] for at, own in enumerate(bins) if own}
+        self.coding = coding = Coding.of(steps, situations, cuts)
         self.cases, self.dictionary = coding.cases_of(situations), Dictionary(coding.columns)
+        shuffled = np.random.default_rng(0).permutation
+        self._peers = {
+            at: coding.columns[at].peers(own, PEERS)[:, shuffled(PEERS)]
+            for at, own in cuts.items()
+            if not coding.columns[at].is_category
+        }

@@ -9,7 +9,7 @@ was chosen from the log is scored only on clusters that had no part in the choic
 
 import dataclasses
 import itertools
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,10 +57,16 @@ class Scores:
     def estimate(self) -> float:
         return float(self.score.sum())
 
+    def variance(self, steps: LoggedSteps) -> float:
+        """That of the estimate, by the spread of the clusters' sums alone."""
+        return float(np.sum(self._sums(steps) ** 2))
+
+    def _sums(self, steps: LoggedSteps) -> np.ndarray:
+        return np.bincount(steps.cluster, self.score - _start_shares(steps) * self.estimate)
+
     def interval(self, steps: LoggedSteps, variance: float = 0.0, above: float = 0.0) -> Interval:
         """The 95% interval, with some more `variance`, and reaching further `above`."""
-        estimate = self.estimate
-        sums = np.bincount(steps.cluster, self.score - _start_shares(steps) * estimate)
+        estimate, sums = self.estimate, self._sums(steps)
         sizes = np.bincount(steps.cluster, self.weight**2)
         # With one cluster, or no reward at all, nothing says how large the errors could be.
         if len(sums) < 2 or not steps.reward.any() or np.isinf(self.missed).any():
@@ -140,17 +146,18 @@ def score_policy(model: Model, target: TargetPolicy) -> Scores:
     return score(model, target, model.follow(target), model.steps)
 
 
-def cross_fit(
-    steps: LoggedSteps, folds: int, choose: Callable[[LoggedSteps], tuple[Model, TargetPolicy]]
-) -> Scores:
-    """The improvement over the practice of whatever policy `choose` makes from some steps.
+def without_each_fold(steps: LoggedSteps, folds: int) -> Iterator[LoggedSteps]:
+    """The clusters are dealt into `folds`."""
+    return (steps.take(np.flatnonzero(steps.cluster % folds != fold)) for fold in range(folds))
 
-    The clusters are dealt into `folds`, and each fold scores the choice made from all the others.
-    """
+
+def cross_fit(
+    steps: LoggedSteps, folds: int, choices: Iterable[tuple[Model, TargetPolicy]]
+) -> Scores:
+    """The improvement over the practice of a choice that was made `without_each_fold` in turn."""
     rowwise, parts = np.zeros((3, len(steps))), []
-    for fold in range(folds):
+    for fold, (model, target) in enumerate(choices):
         held_out = steps.cluster % folds == fold
-        model, target = choose(steps.take(np.flatnonzero(~held_out)))
         rows = steps.take(np.flatnonzero(held_out))
         changed, usual = (
             score(model, each, model.follow(each), steps, rows)
@@ -162,6 +169,11 @@ def cross_fit(
     largest, doubt = zip(*parts, strict=True)
     scores, weight, missed = rowwise
     return Scores(scores, weight, missed, max(largest), sum(doubt))
+
+
+def spanning(fair: Interval, own: Interval) -> Interval:
+    """For a chosen policy: `fair` speaks of choices from fewer rows, and its `own` flatter it."""
+    return Interval(fair.estimate, min(fair.low, own.low), max(fair.high, own.high))
 
 
 def signed(interval: Interval, log: Log) -> Interval:

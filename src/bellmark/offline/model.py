@@ -33,6 +33,9 @@ class Changes(NamedTuple):
     def at(self, states: np.ndarray) -> "Changes":
         return Changes(*(each[:, states] for each in self))
 
+    def target(self, actions: int) -> TargetPolicy:
+        return [one_action_each(stage, actions) for stage in self.action]
+
     def flattened(self) -> "Changes":
         return Changes(*(each.ravel() for each in self))
 

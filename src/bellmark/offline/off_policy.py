@@ -12,10 +12,11 @@ from bellmark.base.progress import progress
 from bellmark.model.log import Log
 from bellmark.model.policies.forms import as_policy
 from bellmark.model.policies.policy import Policy
-from bellmark.model.result import Description, ResultTable
+from bellmark.model.result import ResultTable
+from bellmark.offline.advice import Advice
 from bellmark.offline.estimator import Estimator
 from bellmark.offline.judge import Scores, score, score_policy, signed
-from bellmark.offline.model import Model, Valuation, practice_of
+from bellmark.offline.model import Model, TargetPolicy, Valuation, practice_of
 from bellmark.offline.targets import states_for, target_of
 from bellmark.planning.evaluation import Evaluation
 
@@ -37,42 +38,52 @@ class OffPolicyEvaluation(Evaluation):
     def fields(self) -> dict[str, Any]:
         return super().fields() | self._named("logged_value improvement")
 
-    def describe(self, policy: Policy | None = None) -> Description:
-        said = super().describe()
-        said.facts |= {
-            "Current practice": str(self.logged_value),
-            "Improvement": str(self.improvement),
-        }
-        return said
+    def _contrast(self) -> dict[str, str]:
+        gain = super()._contrast() or {"Improvement": str(self.improvement)}
+        return {"Current practice": str(self.logged_value)} | gain
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}, improvement {self.improvement})"
+        said = super().__repr__()
+        return said if self.baseline else f"{said[:-1]}, improvement {self.improvement})"
 
 
 def evaluate_off_policy(log: Log, policy: Any, against: Any = None) -> OffPolicyEvaluation:
     """The value of `policy` from the log's start, and its improvement, with 95% intervals.
 
     It is refused if the policy takes actions that the log does not show in similar cases. The
-    intervals do not allow for a policy that was tuned on this same log, as `recommend`'s do.
+    intervals do not allow for a policy that was tuned on this same log, unless it is its advice.
     """
+    episodes = None if log.objective.one_step else log.episodes
+    if against is None and is_advice_from(log, policy):
+        figures = {n: getattr(policy, n) for n in ("logged_value", "improvement", "measures")}
+        return OffPolicyEvaluation(policy.value, episodes=episodes, **figures)
     with progress("Weighing the log", 3) as report:
-        estimator = Estimator(log)
-        steps = estimator.steps
+        estimator = Estimator(log, advising=False)
+        steps, target = estimator.steps, target_of(estimator, policy)
         report(1)
-        model, value = _judge(estimator, policy)
+        model, value = _judge(estimator, policy, target)
         report(2)
-        logged = score_policy(model, practice_of(steps))
-        gain = value - (logged if against is None else _judge(estimator, against)[1])
-    return OffPolicyEvaluation(
-        signed(value.interval(steps), log),
-        episodes=log.episodes,
-        logged_value=signed(logged.interval(steps), log),
-        improvement=gain.interval(steps),
-    )
+        other = logged = score_policy(model, practice_of(steps))
+        if against is not None:
+            other = _judge(estimator, against, target_of(estimator, against))[1]
+        return OffPolicyEvaluation(
+            signed(value.interval(steps), log),
+            episodes=episodes,
+            measures=estimator.measures(target),
+            baseline=None if against is None else signed(other.interval(steps), log),
+            logged_value=signed(logged.interval(steps), log),
+            improvement=(value - other).interval(steps),
+        )
 
 
-def _judge(estimator: Estimator, policy: Any) -> tuple[Model, Scores]:
-    target = target_of(estimator, policy)
+def is_advice_from(log: Log, policy: Any) -> bool:
+    if not isinstance(policy, Advice) or policy.log.objective != log.objective:
+        return False
+    same = "reward", "action", "given_start"
+    return all(np.array_equal(getattr(policy.log, name), getattr(log, name)) for name in same)
+
+
+def _judge(estimator: Estimator, policy: Any, target: TargetPolicy) -> tuple[Model, Scores]:
     model = estimator.fit(estimator.steps, target)
     valuation = model.follow(target)
     if valuation.leaves_the_data:

@@ -20,10 +20,11 @@ from bellmark.states.labels import Labels
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Rows, actions and probabilities. An action is a position among the log's, or -1 if unknown."""
+_UNKNOWN = object()
 
 
 def target_of(estimator: Estimator, given: Any) -> TargetPolicy:
-    """Where advice is to keep the practice, that of this log is kept."""
+    """Where advice is to keep the practice, or a function gives None, this log's is kept."""
     policy, steps, situations = as_policy(given), estimator.steps, estimator.situations
     if policy.stages not in (1, estimator.log.objective.horizon):
         raise ModelError(
@@ -90,11 +91,12 @@ def _ask(estimator: Estimator, given: Any, states: np.ndarray, stage: int) -> En
     if is_greedy and offered is None and not policy.is_code:
         action = actions.positions(policy.actions(labels.take(positions), stage))
         return np.arange(len(states)), action, np.ones(len(states))
-    entries = []
+    entries = [(0, 0, 0.0)]
     for row, state in enumerate(labels.subset(positions)):
         allowed = None if offered is None else set(actions.take(np.flatnonzero(offered[row])))
         for choice, share in _shares(policy, state, stage, allowed).items():
-            entries.append((row, -1 if (found := actions.find(choice)) is None else found, share))
+            found = actions.find(choice)
+            entries += [(row, -1 if found is None else found, share)] * (choice is not None)
     rows, action, shares = map(np.array, zip(*entries, strict=True))
     return rows, action, shares
 
@@ -104,13 +106,13 @@ def _shares(policy: Policy, state: Any, stage: int, allowed: set[Any] | None) ->
     try:
         shares = policy.probabilities(state, stage)
     except ModelError:
-        return {None: 1.0}
-    if allowed is None or shares.keys() <= allowed:
-        return shares or {None: 1.0}
+        return {_UNKNOWN: 1.0}
+    if allowed is None or shares.keys() <= allowed | {None}:
+        return shares or {_UNKNOWN: 1.0}
     scores = policy.preferences(state, stage)
     if kept := {action: share for action, share in shares.items() if action in allowed}:
         return {action: share / sum(kept.values()) for action, share in kept.items()}
-    return {max(scores.keys() & allowed, key=scores.__getitem__, default=None): 1.0}
+    return {max(scores.keys() & allowed, key=scores.__getitem__, default=_UNKNOWN): 1.0}
 
 
 def _look_up(

@@ -175,14 +175,15 @@ SCHEMA = {
     # Advice
     "Advice": Saved(
         "offline.advice:Advice",
-        "log policy value logged_value improvement cases model importance overlap",
+        "log policy value logged_value improvement cases model importance overlap "
+        "measures logged_measures",
     ),
     "AdvisedCases": Saved(
         "offline.report.cases:AdvisedCases",
         "state action advantage evidence visits usual usual_visits stage offered",
     ),
-    "Adviser": Saved("offline.regression.effects:Adviser", "practice reward future inside"),
-    "CodedColumn": Saved("offline.terms.columns:CodedColumn", "points shares level_codes"),
+    "Adviser": Saved("offline.regression.effects:Adviser", "practice reward future peers inside"),
+    "CodedColumn": Saved("offline.terms.columns:CodedColumn", "points shares groups edges"),
     "Coding": Saved("offline.regression.cases:Coding", "columns parts stages offers_vary"),
     "Design": Saved("offline.terms.search:Design", "terms contrasts feature contrast penalty"),
     "Familiarity": Saved(

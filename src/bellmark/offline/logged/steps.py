@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _FEWEST_STARTS = 5
 """Fewer starts than this are too few to stand for others, and are taken as given."""
 _PER_ROW = (
     *("state", "action", "reward", "next_state", "terminated"),
-    *("discount", "begins", "cluster", "propensity", "repeats"),
+    *("discount", "begins", "cluster", "propensity", "repeats", "amounts"),
 )
 
 
@@ -47,6 +48,8 @@ class LoggedSteps:
     """What turns a value from the start into the objective."""
     repeats: np.ndarray | None = None
     """The rows that are only copies of others, standing for a later stage."""
+    amounts: np.ndarray | None = None
+    """A column for each measure."""
 
     @classmethod
     def of(cls, log: Log, clustered: bool = True) -> "LoggedSteps":
@@ -55,11 +58,13 @@ class LoggedSteps:
         objective, raw, begins, start = log.objective, log.unbinned, log.begins, _given_start(log)
         discount, scale = 0.0 if objective.one_step else objective.discount, 1.0
         if objective.average:
-            # The average is the limit of (1 - discount) times the value, as the discount nears 1.
-            scale = 1 / min(10 * len(log), _LONGEST_MEMORY)
-            discount, begins, start = 1 - scale, np.ones(len(log), np.bool_), None
+            # The average is the limit of the value times the rate of interest, as that nears 0.
+            scale = 1 / min(10 * len(log), _LONGEST_MEMORY) / log.durations.mean()
+            discount, begins, start = np.exp(-scale), np.ones(len(log), np.bool_), None
         elif start is None and begins.sum() < _FEWEST_STARTS:
             start = np.bincount(raw.state[begins], minlength=len(raw.states)) / begins.sum()
+        if objective.duration is not None and discount:
+            discount = discount**log.durations
         return cls(
             len(raw.states),
             len(log.choices.actions),
@@ -75,6 +80,7 @@ class LoggedSteps:
             None if objective.one_step else objective.horizon,
             start,
             scale,
+            amounts=log.amounts,
         )
 
     def take(self, rows: np.ndarray) -> "LoggedSteps":
@@ -86,6 +92,12 @@ class LoggedSteps:
         if "outcome" in vars(self):  # which spares sorting again
             vars(part)["outcome"] = number_keys(self.outcome[rows], dense=True)[1]
         return part
+
+    def paying(self, measure: int) -> "LoggedSteps":
+        """The same steps, with a measure for their reward."""
+        other = dataclasses.replace(self, reward=cast(np.ndarray, self.amounts)[:, measure].copy())
+        vars(other)["outcome"] = self.outcome
+        return other
 
     def sample(self, most: int) -> "LoggedSteps":
         """At most this many rows, drawn at random."""
@@ -121,12 +133,9 @@ class LoggedSteps:
     @property
     def persistence(self) -> float:
         """A little more than a step can pass on to the next, under any policy."""
-        most = self.discount.max()
-        return (
-            most + (1 - most) / 10
-            if most < 1
-            else 1 - max(self.terminated.sum(), 1) / len(self) / _LONGER
-        )
+        if (most := self.discount.max()) < 1:
+            return most + (1 - most) / 10
+        return 1 - (np.sum(1 - self.discount * ~self.terminated) or 1) / len(self) / _LONGER
 
     def __len__(self) -> int:
         return len(self.state)

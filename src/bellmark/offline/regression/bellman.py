@@ -25,6 +25,7 @@ class Continuation:
     ) -> None:
         """`reached` has the codes of the next states, for the rows that show one."""
         self.found, design = found, found.design
+        weight = weight * found.precision.features(codes)[0]
         self._shown = rows.goes_on & (rows.next_state >= 0)
         self._regressors = design.basis(codes) * design.loads(rows.action)
         self._discount, self._weight = rows.discount * rows.goes_on, weight

@@ -1,13 +1,13 @@
 """Situations as the inputs of a regression."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bellmark.offline.logged.situations import Situations
 from bellmark.offline.logged.steps import LoggedSteps
-from bellmark.offline.terms.columns import CodedColumn
+from bellmark.offline.terms.columns import MOST_LEVELS, CodedColumn, is_a_name
 
 _MOST_ROWS = 100_000
 
@@ -22,16 +22,24 @@ class Coding:
     offers_vary: bool
 
     @classmethod
-    def of(cls, steps: LoggedSteps, situations: Situations) -> "Coding":
+    def of(
+        cls, steps: LoggedSteps, situations: Situations, cuts: dict[int, list[float]]
+    ) -> "Coding":
+        """`cuts` are the edges of the bins of some parts."""
         parts, rows = situations.labels.space.parts, steps.sample(_MOST_ROWS)
-        inputs = cls((), len(parts), situations.stages, situations.offers_vary)._inputs(
-            *_known(situations, rows.state)
-        )
-        columns = (
-            CodedColumn.of(values, at < len(parts) and parts[at].kind == "category", rows.action)
-            for at, values in enumerate(inputs)
-        )
-        return cls(tuple(columns), len(parts), situations.stages, situations.offers_vary)
+        coding = cls((), len(parts), situations.stages, situations.offers_vary)
+        common = np.argsort(-np.bincount(rows.action))[:2, None]
+        reward = (rows.reward - rows.reward.mean()) / (rows.reward.std() or 1)
+        targets, columns = np.vstack([rows.action == common, reward]), []
+        for at, values in enumerate(coding._inputs(*_known(situations, rows.state))):
+            is_category = at < len(parts) and parts[at].kind == "category"
+            own, action = None if is_category else cuts.get(at, []), rows.action
+            named = is_category or (at < len(parts) and is_a_name(values, rows.cluster, targets))
+            if named and len(np.unique(values)) > MOST_LEVELS:  # grouping them takes every row
+                values = situations.labels.matrix[situations.position[steps.state], at]
+                action = steps.action
+            columns.append(CodedColumn.of(1.0 * values, action, named, own))
+        return replace(coding, columns=tuple(columns))
 
     def cases(
         self, matrix: np.ndarray, stage: np.ndarray | int, offered: np.ndarray | None

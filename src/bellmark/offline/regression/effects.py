@@ -1,6 +1,6 @@
 """Fitted regressions, and the action that they favour."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from bellmark.offline.regression.cases import CodedStates
 from bellmark.offline.regression.practice import Practice
 from bellmark.offline.terms.columns import CONSTANT, ModelTerm, features
 from bellmark.offline.terms.search import Design
+
+PEERS = 10
+"""How many values stand for a bin. An action must have been tried at all but one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,8 @@ class Adviser:
     reward: Regression
     future: Regression | None
     """Of the discounted value of the next state."""
+    peers: dict[int, np.ndarray]
+    """For each binned column and code, the codes that stand for its bin."""
     inside: ModelTerm = CONSTANT
     """Flags the cases that are not at the very edge of the log."""
 
@@ -60,9 +65,7 @@ class Adviser:
     def decide(self, cases: CodedStates) -> Changes:
         blocks = []
         for each in cases.blocks():
-            q, tried = self.action_values(each), self.tried(each)
-            best = best_actions(q, tried)
-            advantage, error = self._advantage(each, q, np.eye(q.shape[1])[best] - tried)
+            best, advantage, error = self._best_in_bin(each) if self.peers else self._best(each)
             changed = (best != KEEP) & (advantage > EVIDENCE * error)
             blocks.append(
                 (np.where(changed, best, KEEP), advantage, ratio(advantage, error) * changed)
@@ -91,6 +94,24 @@ class Adviser:
     @property
     def _parts(self) -> list[Regression]:
         return [self.reward, self.future] if self.future else [self.reward]
+
+    def _best(self, cases: CodedStates) -> tuple[np.ndarray, ...]:
+        """Each case's best action, its advantage, and the standard error of that."""
+        q, tried = self.action_values(cases), self.tried(cases)
+        best = best_actions(q, tried)
+        return best, *self._advantage(cases, q, np.eye(q.shape[1])[best] - tried)
+
+    def _best_in_bin(self, cases: CodedStates) -> tuple[np.ndarray, ...]:
+        """Errors within a bin go together, so they are averaged as if they were one."""
+        codes, found = cases.codes.copy(), []
+        for peer in range(PEERS):
+            for at, table in self.peers.items():
+                codes[at] = table[cases.codes[at], peer]
+            found.append(self.advantages(replace(cases, codes=codes)))
+        compared = np.isfinite(found).sum(axis=0)[0]
+        advantage, error = np.nansum(found, axis=0) / np.maximum(compared, 1)
+        best = best_actions(advantage, compared >= PEERS - 1)
+        return best, advantage[np.arange(len(best)), best], error[np.arange(len(best)), best]
 
     def _advantage(
         self, cases: CodedStates, q: np.ndarray, shift: np.ndarray

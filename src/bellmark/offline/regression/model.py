@@ -42,9 +42,10 @@ class RegressionModel:
         cases: CodedStates,
         coding: Coding,
         dictionary: Dictionary,
+        peers: dict[int, np.ndarray],
         target: TargetPolicy | None = None,
     ) -> None:
-        self.steps, self.cases, self._coding, self._dictionary = steps, cases, coding, dictionary
+        self.steps, self.cases, self.coding, self._dictionary = steps, cases, coding, dictionary
         rows = steps if steps.repeats is None else steps.take(np.flatnonzero(~steps.repeats))
         self._rows = rows = rows.sample(_MOST_ROWS)
         codes = cases.codes.take(rows.state, axis=1)
@@ -55,7 +56,7 @@ class RegressionModel:
         sample = Sample(codes, rows.action, *parts)
         # What moves the practice stays in, so that its effect cannot pass for an action's.
         self.found = [search(dictionary, sample, self.practice.terms[1:])]
-        self.adviser = Adviser(self.practice, least_squares(self.found[0], sample), None)
+        self.adviser = Adviser(self.practice, least_squares(self.found[0], sample), None, peers)
 
         self._future: Future | None = None
         if (rows.goes_on & (rows.next_state != UNKNOWN)).any():
@@ -66,19 +67,28 @@ class RegressionModel:
             self.found.append(future.found)
 
     def _inside(self) -> ModelTerm:
-        """Flags the states that are not among the most extreme few, in numbers that matter now.
+        """Flags the states that are not among the most extreme, in numbers that matter and move.
 
         Practice is kept beyond those, so that advice cannot lead on out of the log, to where
         the values are only guessed.
         """
-        terms, edge = (*self.practice.terms, *self.found[0].earned), 0.5 / np.sqrt(len(self._rows))
-        conditions = {}
-        for at in {at for term in terms for at in term.columns}:
-            if not (column := self._coding.columns[at]).is_category and at < self._coding.parts:
-                shares = column.shares[:-2]
-                beyond = np.minimum(np.cumsum(shares), np.cumsum(shares[::-1])[::-1])
-                conditions[at] = np.append(beyond > edge, [True, True])
-        return flag(conditions)
+        rows, columns = self._rows, self.coding.columns[: self.coding.parts]
+        shown = rows.take(np.flatnonzero(rows.goes_on & (rows.next_state != UNKNOWN)))
+        used = {at for t in (*self.practice.terms, *self.found[0].earned) for at in t.columns}
+        moving = {
+            at: column.shares[:-2]
+            for at, (column, codes) in enumerate(zip(columns, self.cases.codes, strict=False))
+            if at in used
+            and not column.is_category
+            and (codes[shown.state] != codes[shown.next_state]).any()
+        }
+        edge = 1 / np.sqrt(len(rows)) / max(len(moving), 2)
+        return flag(
+            {
+                at: np.append(np.minimum(own.cumsum(), own[::-1].cumsum()[::-1]) > edge, [1, 1])
+                for at, own in moving.items()
+            }
+        )
 
     def _weights(self, rows: LoggedSteps) -> np.ndarray:
         """With logged propensities, whatever else moved the practice is weighted away."""
@@ -108,8 +118,6 @@ class RegressionModel:
         return self.adviser.decide(self.cases)
 
     def is_convinced(self) -> bool:
-        if self._rows.discount.max() == 1 and self._coding.stages == 1:
-            return False  # it cannot tell whether its advice would ever end
         cases = self.cases.take(self._rows.sample(20_000).state)
         return self.adviser.total_evidence(cases) > _CONVINCING
 
@@ -158,17 +166,17 @@ class RegressionModel:
         The more rows, the more terms, since a smaller bias then matters.
         """
         columns, make = (
-            [at for at in self.importance if at != self._coding.clock][:6],
+            [at for at in self.importance if at != self.coding.clock][:6],
             self._dictionary,
         )
         rows, pairs = self.steps.sample(MOST_ROWS_AHEAD), list(combinations(sorted(columns[:4]), 2))
         terms = [term for each in self.found for term in each.design.terms]
         terms += [term for at in columns for term in make.smooth(at)]
         terms += [term for pair in pairs for term in make.products(*pair)[:1]]
-        terms = [term for term in dict.fromkeys(terms) if self._coding.clock not in term.columns]
+        terms = [term for term in dict.fromkeys(terms) if self.coding.clock not in term.columns]
         finer = [term for pair in pairs for term in make.products(*pair)[1:]]
         finer += [*make.tensors(columns[:3]), *(t for at in columns for t in make.smooth(at, True))]
-        room = min(len(rows) / self._coding.stages / _ROWS_A_WEIGHT, _MOST_WEIGHTS)
+        room = min(len(rows) / self.coding.stages / _ROWS_A_WEIGHT, _MOST_WEIGHTS)
         for term in finer:
             if term not in terms and sum(each.width for each in (*terms, term)) <= room:
                 terms.append(term)
@@ -194,9 +202,10 @@ class RegressionModel:
 def least_squares(found: Found, sample: Sample) -> Regression:
     design, target = found.design, sample.target[:, 0]
     regressors = design.basis(sample.codes) * design.loads(sample.action)
-    weighted = regressors * sample.weight
+    weight = sample.weight * found.precision.features(sample.codes)[0]
+    weighted = regressors * weight
     inverse = np.linalg.inv(weighted @ regressors.T + np.diag(design.penalty))
     coefficients = inverse @ (weighted @ target)
-    noise = sample.weight @ (target - coefficients @ regressors) ** 2
+    noise = weight @ (target - coefficients @ regressors) ** 2
     noise *= found.inflation / max(len(target) - len(coefficients), 1)
     return Regression(design, coefficients[None], inverse, np.array([noise]))

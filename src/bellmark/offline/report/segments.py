@@ -9,7 +9,7 @@ import numpy as np
 from bellmark.base import words
 from bellmark.states.parts import Part
 
-_SEGMENTS, _MOST_LEVELS = 8, 20
+_SEGMENTS, _MOST_LEVELS, _SMALLEST = 8, 20, 0.005
 _WORTH_A_SPLIT = 0.025
 """The share of the variety in the advice that one more group must explain."""
 
@@ -55,7 +55,10 @@ def find_segments(columns: Sequence[tuple[Part, np.ndarray]], action: np.ndarray
     matrix = np.column_stack([each.values for each in inputs]).clip(-1e37, 1e37)
     impurity = 1 - np.sum((np.bincount(action + 1) / len(action)) ** 2)
     grown = DecisionTreeClassifier(
-        max_leaf_nodes=_SEGMENTS, min_impurity_decrease=_WORTH_A_SPLIT * impurity, random_state=0
+        max_leaf_nodes=_SEGMENTS,
+        min_samples_leaf=_SMALLEST,
+        min_impurity_decrease=_WORTH_A_SPLIT * max(impurity, 0.2),
+        random_state=0,
     ).fit(matrix, action)
     tree, leaf, segments = grown.tree_, grown.apply(matrix), []
 

@@ -29,7 +29,7 @@ class Briefing:
     def __init__(self, advice: Any) -> None:
         self.advice, self.log, self.cases = advice, advice.log, advice.cases
         self.actions, self.changes = self.log.choices.actions, bool(len(self.cases.changed_states))
-        self.by_state = isinstance(advice.policy, TablePolicy)
+        self.by_state = isinstance(advice.policy, TablePolicy) and bool(self.log.state_space.parts)
 
     def describe(self) -> Description:
         advice, costs = self.advice, self.log.objective.minimize
@@ -45,6 +45,9 @@ class Briefing:
             ]
             if advice.improvement.low <= 0:
                 notes.append("The interval includes 0: a gain is likely, but it is not shown.")
+        for name, now in advice.logged_measures.items():
+            followed = f" now, {advice.measures[name]} if followed" * self.changes
+            facts[f"Measure {words.label(name)}"] = f"{now}{followed}"
         if advice.overlap is not None:
             facts["Overlap"] = f"{percent(advice.overlap)} of cases have a tried alternative"
         facts["Model"] = _MODELS[advice.model]
@@ -135,7 +138,7 @@ class Briefing:
         names, matrix = part_names(space), self.log.states.matrix[cases.state[at]]
         columns = [
             (dataclasses.replace(space.parts[n], name=names[n]), matrix[:, n].astype(float))
-            for n in self.advice.policy.needed
+            for n in getattr(self.advice.policy, "needed", ())
         ]
         if cases.stage is not None:
             columns.append((Part("stage", "integer"), 1.0 * cases.stage[at]))

@@ -95,9 +95,13 @@ class EmpiricalModel:
 
         self.outcome_reward = tally.reward
         self.reward = tally.per_pair(tally.count * tally.reward) / self.visits
-        scatter = tally.mean((steps.reward - tally.reward[tally.outcome]) ** 2)
+        scatter = tally.scatter(steps.reward, tally.reward)
         self.reward_noise = tally.per_pair(tally.count * scatter) / self.visits
         """The variance of a pair's reward that its next state does not explain."""
+        self.discount_noise: np.ndarray | float = 0.0
+        """That of each outcome's discount, which its duration decides."""
+        if steps.discount.min() < steps.discount.max():
+            self.discount_noise = tally.scatter(steps.discount, tally.discount) * ~tally.terminated
 
         weight = tally.fill_in(tally.unfollowed)
         known = tally.per_pair(tally.count * (weight > 0)) / self.visits

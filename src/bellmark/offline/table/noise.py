@@ -29,7 +29,8 @@ class Noise:
         surprise = model.returns(later)
         q = model.tally.per_pair(model.probability * surprise)
         surprise -= q[model.tally.pair]
-        seen = model.tally.per_pair(model.probability * surprise**2) + model.reward_noise
+        squares = surprise**2 + model.discount_noise * later[model.target] ** 2
+        seen = model.tally.per_pair(model.probability * squares) + model.reward_noise
         advantage = q - model.usual(q)
         freedom = model.rows - np.count_nonzero(model.state_visits)
         pooled = model.visits @ (seen + advantage**2) / max(freedom, 1)

@@ -38,6 +38,10 @@ class Tally:
         """For each outcome."""
         return np.bincount(self.outcome, self.weight * per_row) / self.count
 
+    def scatter(self, per_row: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """Its variance about each outcome's mean."""
+        return self.mean((per_row - means[self.outcome]) ** 2)
+
     def per_pair(self, per_outcome: np.ndarray) -> np.ndarray:
         return np.bincount(self.pair, per_outcome, self.choices.pair_count)
 

@@ -8,17 +8,26 @@ import numpy as np
 
 from bellmark.offline.logged.steps import drawn
 from bellmark.offline.terms.columns import CONSTANT, ModelTerm, features
-from bellmark.offline.terms.sample import Sample, contrasts_of, first_inflation, inflation
+from bellmark.offline.terms.sample import (
+    Sample,
+    by_precision,
+    contrasts_of,
+    first_inflation,
+    inflation,
+)
 from bellmark.offline.terms.selection import Moments, Selection, select
 from bellmark.offline.terms.smooth import Dictionary
 from bellmark.offline.terms.trees import Grower
 
-_MOST_ROWS, _MOST_TREE_ROWS = 100_000, 40_000
+_MOST_ROWS = 100_000
 _RUNNERS_UP, _CROSSED, _SPLIT = 3, 4, 8
 """How many unchosen columns get a second look, and how many go into products and trees."""
 _MOST_COMPARED = 4
 """Trees, and the screening for products, look at only the commonest actions."""
 _REFINEMENTS, _MOST_REFINED = 2, 8
+_NARROW, _MUCH_LESS = 8, 0.85
+_CHANCE = 4.0
+"""By chance, nodes that belong may predict worse by the squared errors of so many rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +68,8 @@ class Found:
     """The terms that are in by their own evidence."""
     inflation: float
     """Of the variance of comparisons between actions, by clusters and unequal errors."""
+    precision: ModelTerm
+    """What the `penalty` expects each row's weight to be multiplied by."""
 
 
 def search(
@@ -66,7 +77,7 @@ def search(
 ) -> Found:
     """A first pass finds the columns that matter. A second adds their products and trees' nodes.
 
-    Nodes stay only if they predict clusters that the trees did not see better than smooth terms
+    Nodes are dropped if they predict clusters that the trees did not see worse than smooth terms
     do. Their splits are then refined on all the rows. A `quick` search has no products or trees.
     """
     order = drawn(sample.cluster, _MOST_ROWS)
@@ -78,26 +89,33 @@ def search(
 
     every = range(len(dictionary.columns))
     pilot = _Pass(sample, [term for at in every for term in dictionary.smooth(at)])
+    if not quick and sample.target.shape[1] == 1:
+        used = dict.fromkeys(term.columns[0] for term in pilot.earned)
+        sample = by_precision(sample, dictionary.columns, [*used][:_CROSSED], pilot.residuals())
+        pilot = pilot if sample is pilot.sample else _Pass(sample, pilot.terms)
     if quick:
         waves = (term for at in every for term in dictionary.smooth(at, True))
         return _Pass(sample, [*pilot.terms, *waves], forced, pilot).found()
     held_out = np.unique(sample.cluster, return_inverse=True)[1] % 5 == 4
-    smooth, nodes, columns = _candidates(dictionary, pilot, ~held_out)
-    best = _Pass(sample, [*smooth, *nodes], forced, pilot)
+    best = pilot
+    for _ in range(2):  # what a large interaction hid may show once that is in
+        smooth, nodes, columns = _candidates(dictionary, pilot, best, ~held_out)
+        before, best = best, _Pass(sample, [*smooth, *_distinct(best.nodes + nodes)], forced, pilot)
+        if best.chosen.noise > _MUCH_LESS * before.chosen.noise:
+            break
     if not best.nodes:
         return best.found()
     if not best.nodes_hold_up(held_out):
         return _Pass(sample, smooth, forced, pilot).found()
-    rows = slice(None, None, 1 + len(order) // _MOST_TREE_ROWS)
-    grower = Grower(dictionary.columns, sample.codes[:, rows])
+    grower = Grower(dictionary.columns, sample.codes, sample.weight)
     for _ in range(_REFINEMENTS):
-        left, nodes = best.residuals()[rows], best.nodes
+        left, nodes = best.residuals(), best.nodes
         for node in best.nodes[:_MOST_REFINED]:
-            effect = best.effect(node)[sample.action[rows]]
+            effect = best.effect(node)[sample.action]
             target = np.argmax(np.sum(effect**2, axis=0))
             nodes += grower.neighbours(node, columns, effect[:, target], left[:, target])
-        for clue in _unequal(sample, best.residuals()).T:
-            nodes += grower.nodes(columns, clue[rows, None])
+        for clue in _unequal(sample, left).T:
+            nodes += grower.nodes(columns, clue[:, None])
         before, best = best, _Pass(sample, [*smooth, *_distinct(nodes)], forced, pilot)
         if set(best.nodes) <= set(before.nodes):
             break
@@ -115,7 +133,10 @@ class _Pass:
         pilot: "_Pass | None" = None,
     ) -> None:
         self.sample, self.contrasts = sample, contrasts_of(sample)
-        self.terms = list(dict.fromkeys([CONSTANT, *forced, *terms]))
+        simple = {t for t in terms if t.kind in ("line", "levels") and t.width <= _NARROW}
+        self._faint = simple if pilot is None else pilot.faint
+        kept = [] if pilot is None else [term for term in pilot.terms if term in self._faint]
+        self.terms: list[ModelTerm] = list(dict.fromkeys([CONSTANT, *forced, *terms, *kept]))
         self.owner = np.repeat(np.arange(len(self.terms)), [term.width for term in self.terms])
         self._features, self._forced = features(self.terms, sample.codes), len(forced)
         parts = self.contrasts, self._features, sample
@@ -125,15 +146,25 @@ class _Pass:
         self.chosen = self._select(self._moments)
 
     @property
+    def earned(self) -> list[ModelTerm]:
+        return [self.terms[at] for at in self.chosen.earned]
+
+    @property
     def nodes(self) -> list[ModelTerm]:
-        return [self.terms[at] for at in self.chosen.earned if self.terms[at].kind == "node"]
+        return [term for term in self.earned if term.kind == "node"]
+
+    @property
+    def faint(self) -> set[ModelTerm]:
+        """The simple terms, if they are in together."""
+        together = {*self.owner[self.chosen.feature]} - {0, *self.chosen.earned}
+        return self._faint if together else set()
 
     def nodes_hold_up(self, held_out: np.ndarray) -> bool:
         tried = self._moments_of(np.flatnonzero(held_out))
         fitted = self._moments - tried
         nodes = [at for at, term in enumerate(self.terms) if term.kind == "node"]
         errors = [self._select(fitted, barred).error(fitted, tried) for barred in ([], nodes)]
-        return errors[0] < errors[1]
+        return errors[0] < errors[1] * (1 + _CHANCE / max(tried.rows, 1))
 
     def residuals(self, alike: bool = False) -> np.ndarray:
         """With `alike`, those of a fit in which the actions differ only by constants."""
@@ -163,8 +194,9 @@ class _Pass:
         compared = self._inflation[chosen.feature, chosen.contrast][chosen.contrast > 0]
         return Found(
             Design(terms, self.contrasts, feature, chosen.contrast, chosen.penalty),
-            tuple(self.terms[at] for at in chosen.earned),
+            tuple(self.earned),
             compared.max(initial=1.0),
+            self.sample.precision,
         )
 
     def _moments_of(self, rows: np.ndarray | slice) -> Moments:
@@ -174,39 +206,41 @@ class _Pass:
 
     def _select(self, moments: Moments, barred: Sequence[int] = ()) -> Selection:
         forced, columns = range(1, 1 + self._forced), len(self.sample.codes)
-        return select(self.terms, moments, columns, forced, barred, self._inflation)
+        faint = [at for at, term in enumerate(self.terms) if term in self._faint]
+        return select(self.terms, moments, columns, forced, barred, faint, self._inflation)
 
 
 def _candidates(
-    dictionary: Dictionary, pilot: _Pass, for_trees: np.ndarray
+    dictionary: Dictionary, pilot: _Pass, fit: _Pass, for_trees: np.ndarray
 ) -> tuple[list[ModelTerm], list[ModelTerm], list[int]]:
     """The smooth terms and the nodes that are worth trying, and the columns for trees to split."""
     sample, promise = pilot.sample, np.zeros(len(dictionary.columns))
     for term, each in zip(pilot.terms[1:], pilot.chosen.promise[1:], strict=True):
         promise[term.columns[0]] += each
-    used = {pilot.terms[at].columns[0] for at in pilot.chosen.earned}
+    used = {at for term in fit.earned for at in term.columns}
     ranked = sorted(range(len(promise)), key=lambda at: (at not in used, -promise[at]))
-    unexplained = pilot.residuals(alike=True)
+    unexplained = fit.residuals(alike=True)
     unequal = _unequal(sample, unexplained)
-    clues = sample.weight[:, None] * np.hstack([unexplained[:, :_MOST_COMPARED], unequal])
-    pairs = _promising_pairs(dictionary, sample.codes, clues)
+    clues = np.hstack([unexplained[:, :_MOST_COMPARED], unequal])
+    pairs = _promising_pairs(dictionary, sample.codes, sample.weight[:, None] * clues)
 
     paired = [at for pair in pairs for at in pair]
     kept = list(dict.fromkeys([*ranked[: len(used)], *paired, *ranked[: len(used) + _RUNNERS_UP]]))
     crossed = [*pairs, *combinations(sorted(ranked[: min(len(used), _CROSSED)]), 2)]
     smooth = [term for at in kept for term in dictionary.smooth(at)]
+    smooth += [term for term in fit.earned if term.kind == "product"]
     smooth += [term for at in sorted(used) for term in dictionary.smooth(at, True)]
     smooth += [term for pair in crossed for term in dictionary.products(*pair)]
 
     rows = np.flatnonzero(for_trees)
-    rows = rows[:: 1 + len(rows) // _MOST_TREE_ROWS]
-    grower, columns = Grower(dictionary.columns, sample.codes.take(rows, axis=1)), kept[:_SPLIT]
+    grower = Grower(dictionary.columns, sample.codes.take(rows, axis=1), sample.weight[rows])
+    columns = kept[:_SPLIT]
     nodes = [*grower.nodes(columns[: len(used)], sample.target[rows])]
     for target in unexplained, *unequal.T[..., None]:
         nodes += grower.nodes(columns, target[rows])
     for pair, (clue, slope) in pairs.items():
         nodes += grower.corners(pair, slope, clues[rows, clue])
-    return smooth, _distinct(nodes), columns
+    return smooth, nodes, columns
 
 
 def _unequal(sample: Sample, left: np.ndarray) -> np.ndarray:

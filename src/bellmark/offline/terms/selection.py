@@ -14,7 +14,7 @@ import numpy as np
 from bellmark.offline.logged.steps import ratio
 from bellmark.offline.terms.columns import ModelTerm
 
-_COSTS = {"line": 0.7, "curve": 0.7, "levels": 0.7, "wave": 1.5, "product": 2.5, "node": 5.0}
+_COSTS = {"line": 0.7, "curve": 0.7, "levels": 0.7, "wave": 1.5, "product": 2.5, "node": 3.0}
 """The log odds against a term of each kind. A node was itself picked from very many."""
 _NEW_COLUMN = 2.0
 """Those against a column that is not yet in, beyond the log of the number of columns."""
@@ -22,6 +22,8 @@ _BOTH = 2.0
 """The most that it costs for a term to differ by action as well."""
 _SOME = 0.02
 """The least prior variance of a line's difference between actions, over that of the line."""
+_TOGETHER = 2.0
+"""The log odds against many faint terms, none of which could get in alone, having an effect."""
 _UPDATES, _DWINDLED = 6, 0.15
 _SIGNALS = np.geomspace(0.1, 1e7, 25)
 """The prior variances that are tried, as multiples of a coefficient's sampling variance."""
@@ -84,6 +86,7 @@ class Selection:
     """The terms that are in by their own evidence, as they entered."""
     promise: np.ndarray
     """For every term, the most that it ever offered."""
+    noise: float
 
     def solve(self, moments: Moments) -> np.ndarray:
         gram, cross = moments.system(self.feature, self.contrast)
@@ -126,10 +129,12 @@ def select(
     columns: int,
     forced: Sequence[int],
     barred: Sequence[int],
+    faint: Sequence[int],
     inflation: np.ndarray,
 ) -> Selection:
     """The first of `terms` is the constant, which is always in, as are the `forced` ones.
 
+    Those of the `faint` ones that are left out may yet enter all together.
     `inflation` is each coefficient's sampling variance over that with independent, equal errors.
     """
     search = _Search(terms, moments, inflation)
@@ -143,7 +148,9 @@ def select(
         uses[at, list(term.columns)] = 1
     earned, promise = list[int](), np.zeros(len(terms))
     while True:
-        gain, variance = search.evidence()
+        gains, variances = search.evidence()
+        gain = gains.max(axis=0)
+        variance = np.take_along_axis(variances, gains.argmax(axis=0)[None], axis=0)[0]
         promise = np.maximum(promise, gain.max(axis=1))
         net = gain - (costs + new_costs * (uses @ unused))[:, None]
         # A difference between actions brings the shared effect in with it.
@@ -161,14 +168,21 @@ def select(
         else:
             break
     # What matters at all is likely to matter a little more for one action than for another.
-    lines = [at for at in earned if terms[at].kind == "line" and search.has_room]
+    lines = [at for at in earned if terms[at].kind == "line"]
     least = np.zeros_like(search.variance)
     least[lines, 1], least[list(forced), 0] = _SOME * search.variance[lines, 0], search.total
-    for at in lines:
-        search.enter(at, 1, least[at, 1])
+    # Left out, many faint effects would add up to pass for an action's.
+    for differs in (0, 1):
+        out = [at for at in faint if not search.variance[at, differs]]
+        together = gains[:, out, differs].sum(axis=1)
+        if together.max() > _TOGETHER:
+            least[out, differs] = variances[together.argmax(), out, differs]
+    for at, differs in np.argwhere(least):
+        if search.has_room:
+            search.enter(at, differs, least[at, differs])
     feature, contrast, penalty = search.settled(least)
-    stayed = search.term[feature]
-    return Selection(feature, contrast, penalty, [at for at in earned if at in stayed], promise)
+    earned = [at for at in earned if at in search.term[feature]]
+    return Selection(feature, contrast, penalty, earned, promise, search.noise)
 
 
 class _Search:
@@ -202,7 +216,7 @@ class _Search:
                 self.sweep.add(feature, contrast, penalty)
 
     def evidence(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each group, the most that it can add to the log likelihood, and with what prior."""
+        """For each of some priors and each group, what it adds to the log likelihood; the prior."""
         sweep, group, noise = self.sweep, self.group.ravel(), self.noise * self.inflation
         # What the model already spans has nothing left but rounding.
         fresh = (sweep.information > 1e-7 * sweep.whole) & (self.variance.ravel()[self.group] == 0)
@@ -215,8 +229,7 @@ class _Search:
         gain = squares * variance[:, group] / (1 + signal) - sweep.score.shape[2] * np.log1p(signal)
         cells = np.arange(len(_SIGNALS))[:, None] * groups + group
         gain = np.bincount(cells.ravel(), gain.ravel() / 2, variance.size).reshape(variance.shape)
-        best = gain.argmax(axis=0), np.arange(groups)
-        return gain[best].reshape(-1, 2), variance[best].reshape(-1, 2)
+        return gain.reshape(len(gain), -1, 2), variance.reshape(len(gain), -1, 2)
 
     def settled(self, least: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The features, contrasts and penalties, once each prior is fitted beside the others.

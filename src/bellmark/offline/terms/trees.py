@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bellmark.offline.logged.steps import ratio
 from bellmark.offline.terms.columns import CodedColumn, ModelTerm
 
-_LEAVES, _LEAST_LEAF = 10, 15
+_LEAVES, _LEAST_LEAF, _MOST_ROWS = 10, 15, 15_000
 
 Conditions = dict[int, np.ndarray]
 """For each of some columns, the codes that pass."""
@@ -19,10 +20,11 @@ class Grower:
 
     columns: Sequence[CodedColumn]
     codes: np.ndarray
+    weight: np.ndarray
 
     def nodes(self, among: Sequence[int], target: np.ndarray) -> Iterator[ModelTerm]:
         """Each node of a tree grown to `target`, and each of its splits alone."""
-        for path, at, left in self._splits(among, target, slice(None), _LEAVES):
+        for path, at, left in self._splits(among, target, _LEAVES):
             yield flag({at: left})
             if path:
                 yield from _children(path, at, left)
@@ -36,7 +38,7 @@ class Grower:
         sides, factor = {}, slope[self.codes[pair[0]]]
         for at in (pair[1], pair[0], pair[1]):
             target = (clue * (factor - factor.mean()))[:, None]
-            for *_, left in self._splits([at], target, slice(None), 2):
+            for *_, left in self._splits([at], target, 2):
                 sides[at], factor = left, 1.0 * left[self.codes[at]]
         if len(sides) < 2:
             return []
@@ -58,41 +60,51 @@ class Grower:
         target = (partial * effect / (effect**2 + 1e-300))[:, None]
         for dropped in (*own, None):
             path = {at: passing for at, passing in own.items() if at != dropped}
-            rows = np.flatnonzero(flag(path).features(self.codes)[0] * effect)
+            weight = flag(path).features(self.codes)[0] * effect**2
             columns = among if dropped is None else [dropped]
-            for _, at, side in self._splits(columns, target, rows, 2, effect[rows] ** 2):
+            for _, at, side in self._splits(columns, target, 2, weight):
                 yield from _children(path, at, side)
             if path and dropped is not None:
                 yield flag(path)
 
     def _splits(
-        self,
-        among: Sequence[int],
-        target: np.ndarray,
-        rows: np.ndarray | slice,
-        leaves: int,
-        weight: np.ndarray | None = None,
+        self, among: Sequence[int], target: np.ndarray, leaves: int, focus: np.ndarray | None = None
     ) -> Iterator[tuple[Conditions, int, np.ndarray]]:
         """For each split, the way to it, its column, and the codes that go left."""
+        from sklearn import config_context
         from sklearn.tree import DecisionTreeRegressor
 
-        target = target[rows]
-        if not len(among) or len(target) < 2 * _LEAST_LEAF or not np.ptp(target):
+        weight = self.weight if focus is None else self.weight * focus
+        rows = np.flatnonzero(weight)
+        if len(among) > 1:  # a split is later made afresh in its own column, from all the rows
+            rows = rows[:: 1 + len(rows) // _MOST_ROWS]
+        target, weight = target[rows], weight[rows]
+        if not len(among) or len(rows) < 2 * _LEAST_LEAF or not np.ptp(target):
             return
-        codes = [self.codes[at][rows] for at in among]
-        orders = [
-            self._order(at, own, target, weight) for at, own in zip(among, codes, strict=True)
-        ]
-        inputs = np.array([order[own] for own, order in zip(codes, orders, strict=True)])
+        target = target - weight @ target / weight.sum()
         # A split that chance would often match is not worth offering.
-        least = 6 * target.var(axis=0).mean() / len(target) / target.shape[1] ** 0.5
+        least = 6 * np.mean(weight @ target**2) / weight.sum() / len(rows) / target.shape[1] ** 0.5
+        orders = []
+        for at in among:
+            codes, size = self.codes[at][rows], len(self.columns[at].shares)
+            counts = np.bincount(codes, weight, size)
+            sums = np.array([np.bincount(codes, weight * each, size) for each in target.T])
+            orders.append(np.arange(size, dtype=np.float32))
+            if self.columns[at].is_category:  # its levels stand in order of their means
+                means = sums / (counts + weight.mean())
+                orders[-1] = orders[-1][means[np.argmax(means**2 @ counts)].argsort().argsort()]
+        if len(among) == 1:  # the rows of one code may as well be one
+            inputs, target, weight = orders[0][None], ratio(sums, counts).T, counts
+        else:
+            inputs = np.array([orders[n][self.codes[at][rows]] for n, at in enumerate(among)])
         grown = DecisionTreeRegressor(
             max_leaf_nodes=leaves,
-            min_samples_leaf=_LEAST_LEAF,
-            min_impurity_decrease=least * (weight is None),
+            min_weight_fraction_leaf=_LEAST_LEAF / len(rows),
+            min_impurity_decrease=least * (focus is None),
             random_state=0,
         )
-        tree = grown.fit(inputs.T, target, weight, check_input=False).tree_
+        with config_context(skip_parameter_validation=True, assume_finite=True):
+            tree = grown.fit(inputs.T, target, weight, check_input=False).tree_
         waiting: list[tuple[int, Conditions]] = [(0, {})]
         for node, path in waiting:
             if tree.children_left[node] >= 0:
@@ -103,19 +115,6 @@ class Grower:
                 yield path, at, left
                 waiting.append((tree.children_left[node], _narrowed(path, at, left)))
                 waiting.append((tree.children_right[node], _narrowed(path, at, ~left)))
-
-    def _order(
-        self, at: int, codes: np.ndarray, target: np.ndarray, weight: np.ndarray | None
-    ) -> np.ndarray:
-        """Where each code stands for a tree to split. Levels stand in order of their means."""
-        size = len(self.columns[at].shares)
-        if not self.columns[at].is_category:
-            return np.arange(size, dtype=np.float32)
-        weight = np.ones(len(codes)) if weight is None else weight
-        counts = np.bincount(codes, weight, size) + weight.mean()
-        centred = target - weight @ target / weight.sum()
-        means = np.array([np.bincount(codes, weight * each, size) / counts for each in centred.T])
-        return means[np.argmax(means**2 @ counts)].argsort().argsort().astype(np.float32)
 
 
 def flag(conditions: Conditions) -> ModelTerm:

@@ -13,7 +13,7 @@ from bellmark.base.interval import Interval
 from bellmark.model.log import Log
 from bellmark.offline.advice import Advice
 from bellmark.offline.estimator import Estimator
-from bellmark.offline.judge import Scores, cross_fit, score, score_policy, signed
+from bellmark.offline.judge import Scores, cross_fit, score, score_policy, signed, without_each_fold
 from bellmark.offline.logged.steps import LoggedSteps
 from bellmark.offline.model import Model, TargetPolicy, practice_of
 from bellmark.offline.targets import target_of
@@ -28,7 +28,7 @@ _UNKNOWN = Interval(np.nan, -np.inf, np.inf)
 
 def rule_on_log(log: Log, policy: Any, leaves: int, seed: int) -> Rule:
     """`policy` only sets what the gap is measured from. By default it is the log's own advice."""
-    estimator = Estimator(log, regress=log.raw is not None)
+    estimator = Estimator(log)
     steps, kind = estimator.steps, TableJudge if estimator.coding is None else RegressionJudge
     given = None if policy is None else target_of(estimator, policy)
     judge = kind(estimator, steps)
@@ -46,10 +46,10 @@ def rule_on_log(log: Log, policy: Any, leaves: int, seed: int) -> Rule:
     value = gap = _UNKNOWN
     own, other = (_scores(judge.model, each) for each in (judge.target(tree), baseline))
     if own and (folds := min(_FOLDS, steps.cluster.max() + 1)) > 1:
-        gain = cross_fit(steps, folds, choose)
+        gain = cross_fit(steps, folds, map(choose, without_each_fold(steps, folds)))
         value = _spanning(score_policy(judge.model, practice_of(steps)) + gain, own, steps)
         if other:
-            theirs = cross_fit(steps, folds, lambda rows: baselines.pop(0))
+            theirs = cross_fit(steps, folds, baselines)
             gap = _spanning(theirs - gain, other - own, steps, 1e-9 * abs(own.estimate))
     states = estimator.situations.labels
     return Rule(

@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from bellmark.model.choices import Choices
-from bellmark.offline.chooser import Chooser
 from bellmark.offline.estimator import Estimator
 from bellmark.offline.logged.situations import with_inferred_offers
 from bellmark.offline.logged.steps import UNKNOWN, LoggedSteps
 from bellmark.offline.model import (
     KEEP,
-    Model,
     TargetPolicy,
     Valuation,
     one_action_each,
@@ -34,11 +32,6 @@ _RECURRING = 10  # rows a state, in a log whose states are worth listing
 _MOST_JUDGED = 30_000  # states
 
 
-def advice_of(estimator: Estimator, model: Model) -> TargetPolicy:
-    chooser = Chooser(estimator)
-    return chooser.target(chooser.changes(model))
-
-
 class LogJudge(Judge):
     """Knows only `rows`, which are among the estimator's steps."""
 
@@ -49,7 +42,7 @@ class LogJudge(Judge):
         if log.available is None and log.raw is None:  # a state may never have some action
             situations = with_inferred_offers(steps, situations)
         self.model, self.rows, self.menu = estimator.fit(rows), rows, Menu(log.choices.actions)
-        self.advice, self._situations = advice_of(estimator, self.model), situations
+        self.advice, self._situations = self.model.improve().target(rows.actions), situations
         self._action = np.argsort(self.menu.ranks(log.choices.actions))  # for each of the menu's
         self.offers = self._offers(situations.offered)
         # A rule that leant on what was merely never tried would hide the practice's own rule.
