@@ -109,6 +109,29 @@ def test_a_rare_loss_does_not_forbid_a_risk_that_is_worth_taking():
     assert bm.learn(cover, bm.Sarsa(), steps=2_000_000, points=1).action(0) == "risk"
 
 
+def test_a_large_cost_is_paid_once_to_escape_small_ones():
+    moves = {0: {"pay": (1, -500), "wait": (0, -1)}, 1: {"rest": (1, 0), "fret": (1, -1)}}
+    toll = bm.from_function(
+        lambda s, a: [(1, *moves[s][a])], start=0, actions=lambda s: moves[s], discount=0.999
+    )
+    for seed in range(3):
+        assert bm.learn(toll, bm.Sarsa(), steps=2_000_000, seed=seed, points=1).action(0) == "pay"
+
+
+@pytest.mark.parametrize("learner", each_of(bm.QLearning(), bm.MonteCarlo(), common=2))
+def test_a_bet_with_a_rare_loss_gets_its_true_value(learner):
+    odds = {"bet": [(0.999, 0, 1), (0.001, 0, -300)], "skip": [(1, 0, 0.2)]}
+    bet = bm.from_function(lambda s, a: odds[a], start=0, actions=list(odds), discount=0.9)
+    for seed in range(4):
+        run = bm.learn(bet, learner, steps=2_000_000, seed=seed, points=1)
+        assert run.value(0) == pytest.approx(6.99, abs=0.6)
+
+
+def test_a_policy_that_is_told_to_explore_is_charged_for_its_penalties():
+    run = bm.learn(machine(9999, discount=0.5), bm.Sarsa(epsilon=0.3), steps=200_000, points=1)
+    assert run.value(0) == pytest.approx(-1000, rel=0.15)  # a tenth of later steps pay it
+
+
 def test_features_come_to_cover_the_states_that_a_good_policy_reaches():
     def step(state, action, rng):
         x = min(max(state[0] + (0.5 if action else -1.5), 0.0), 40.0)

@@ -53,6 +53,13 @@ def test_a_falling_epsilon_ends_greedy():
     assert shares(learner, 0, 1)[0] == pytest.approx(0.05, abs=0.005)
 
 
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_novelty_takes_its_share_of_the_steps(share):
+    # Of the other steps, the best arm gets half, and its quarter of the rest.
+    best = shares(bm.QLearning(exploration=bm.Novelty(share)), 0, 1, 0, 0)[1]
+    assert best == pytest.approx(share / 4 + (1 - share) * 0.625, abs=0.02)
+
+
 def test_an_optimistic_start_tries_everything_and_reports_no_optimism():
     learner = bm.QLearning(alpha=0.5, exploration=bm.OptimisticStart(100))
     run = bm.learn(bandit(2, 2, 2), learner, steps=3)

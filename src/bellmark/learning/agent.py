@@ -88,10 +88,11 @@ class Agent(NamedTuple):
 
     def update_in(self, values: Values, state: int, pair: int, target: Target) -> float:
         predicted = values.value(state, pair)
-        if not self.penalties.is_huge(abs(target.reward) + abs(target.next_value) + abs(predicted)):
+        values.count_visit(state, pair)
+        shared = abs(target.reward) / values.visits(state, pair)
+        if not self.penalties.is_huge(shared + abs(target.next_value) + abs(predicted)):
             self.step_size.observe(target, predicted)
         error = self.step_size.error(target, predicted)
-        values.count_visit(state, pair)
         self.move(values, state, pair, target, predicted, 1.0)
         return error
 

@@ -9,7 +9,7 @@ from bellmark.learning.agent import Agent
 from bellmark.learning.restarts import outlasts
 
 
-class Rule(Protocol):
+class UpdateRule(Protocol):
     """A `record` that learns from steps, through the methods of an `Agent`."""
 
     def learn(self, agent: Any, step: Step) -> bool:
@@ -25,7 +25,7 @@ class Unwatched(NamedTuple):
 @record
 class Learning(NamedTuple):
     agent: Agent
-    rule: Rule
+    rule: UpdateRule
     watch: Any
     patience: int
     """The shortest episode that may be cut in case it is in a trap."""

@@ -12,14 +12,14 @@ from bellmark.environments.protocol import UNLIMITED
 from bellmark.learning.agent import Agent
 from bellmark.learning.credit import OneStep, Outlook, Traced, n_step
 from bellmark.learning.estimates import Estimates
-from bellmark.learning.exploration.dithering import EpsilonExplorer, EpsilonGreedy
+from bellmark.learning.exploration.dithering import EpsilonGreedy
 from bellmark.learning.exploration.novelty import Novelty
 from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.learner import Job, Learner, Problem, Session
 from bellmark.learning.linear.feature_set import FeatureSet
 from bellmark.learning.linear.space import LinearSpace
-from bellmark.learning.loop import Rule
-from bellmark.learning.penalties import Heedless, new_penalties
+from bellmark.learning.loop import UpdateRule
+from bellmark.learning.penalties import NoPenalties, new_penalties
 from bellmark.learning.restarts import patience
 from bellmark.learning.running.session import LoopSession
 from bellmark.learning.schedules import Polynomial, Schedule, as_formula
@@ -34,7 +34,7 @@ MAX_N = 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class LoopLearner(Learner):
-    """A learner that is a `Rule` for the one loop. As it stands it is passive: it learns the
+    """A learner that is an `UpdateRule` for the one loop. As it stands it is passive: it learns the
     state values of a given policy, or of the behaviour in a log.
     """
 
@@ -52,7 +52,7 @@ class LoopLearner(Learner):
             as_formula("alpha", self.alpha, 1)
 
     @abstractmethod
-    def rule(self, space: Space) -> Rule: ...
+    def rule(self, space: Space) -> UpdateRule: ...
 
     def start(self, problem: Problem, job: Job) -> Session:
         self.check(problem, job)
@@ -99,17 +99,19 @@ class LoopLearner(Learner):
         return patience(space.adapter) if space.job.episodes == UNLIMITED else UNLIMITED
 
     def penalties(self, space: Space) -> Any:
-        return (
-            new_penalties(space.objective.discount)
-            if self.alpha is None and isinstance(space, TableSpace)
-            else Heedless()
-        )
+        if self.alpha is None and isinstance(space, TableSpace):
+            return new_penalties(self.seeks_optimum(space))
+        return NoPenalties()
+
+    def seeks_optimum(self, space: Space) -> bool:
+        """Whether the values are meant to be the best policy's, and not a textbook rule's."""
+        return False
 
     def watch(self, space: Space) -> Any:
         return space.watch()
 
     def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
-        return space.estimates(agent)
+        return space.estimates(agent, self.seeks_optimum(space))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,28 +155,27 @@ class ActiveLearner(LoopLearner):
         return EpsilonGreedy(Polynomial(0.25)) if self.on_policy else Novelty()
 
     def explorer(self, space: Space) -> Any:
-        if (follower := space.follower()) is not None:
-            return follower
-        explorer = self.strategy(space).explorer(space)
-        wary = self._explores_by_default and isinstance(explorer, EpsilonExplorer)
-        return explorer._replace(wary=True) if wary else explorer
+        follower = space.follower()
+        return self.strategy(space).explorer(space) if follower is None else follower
 
     @property
     def _explores_by_default(self) -> bool:
         return self.epsilon is None and self.exploration is None
 
-    def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
-        ends_greedy = self._explores_by_default and space.followed is None
+    def seeks_optimum(self, space: Space) -> bool:
+        acts = space.job.policy is None and not space.adapter.dictates
         built_in = type(self).__module__.startswith("bellmark.")
-        optimal = built_in and self.alpha is None and (ends_greedy or not self.on_policy)
-        return space.estimates(agent, optimal)
+        greedy = not self.on_policy or (acts and self._explores_by_default)
+        return built_in and self.alpha is None and greedy
 
     def patience(self, space: Space) -> int:
         if space.job.policy is not None:
             return super().patience(space)
         if self.strategy(space).escapes_traps:
             return UNLIMITED
-        return patience(space.adapter) if self._explores_by_default else super().patience(space)
+        if not self._explores_by_default:
+            return super().patience(space)
+        return patience(space.adapter, eager=space.job.episodes == UNLIMITED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -225,7 +226,7 @@ class TemporalDifference(LoopLearner):
     @abstractmethod
     def outlook(self, space: Space) -> Outlook: ...
 
-    def rule(self, space: Space) -> Rule:
+    def rule(self, space: Space) -> UpdateRule:
         outlook = self.outlook(space)
         if self.lam:
             return Traced(outlook, space.traces(float(self.lam)))

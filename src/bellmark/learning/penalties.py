@@ -1,4 +1,9 @@
-"""Penalties so large that they only forbid, which must not swamp what is learned of the rest."""
+"""Penalties so large that they only forbid, which must not swamp what is learned of the rest.
+
+Such a reward counts in full for the pair that pays it, and that pair is still explored. It is only
+kept from what other pairs share. So taking a real cost for a penalty can slow learning, but does
+not change its limit: the best policy's values.
+"""
 
 from typing import Any, NamedTuple
 
@@ -12,43 +17,40 @@ _SIZES = struct(
     least=np.float64,  # the range in size of ordinary rewards, other than 0
     most=np.float64,
     penalty=np.float64,  # the smallest that is not ordinary
-    threshold=np.float64,  # between the two, or infinite while there are no penalties
+    threshold=np.float64,  # infinite while there are no penalties
     gained=np.bool_,
     misled=np.bool_,  # the first rewards were taken for ordinary, and were penalties
 )
 
 
 @record
-class Heedless(NamedTuple):
+class NoPenalties(NamedTuple):
     """For the textbook's rules, which treat all rewards alike."""
 
     def note(self, step: Step) -> None:
         pass
 
+    def exist(self) -> bool:
+        return False
+
     def is_huge(self, amount: float) -> bool:
         return False
 
-    def ruins(self, values: Any, step: Step) -> bool:
+    def forbids(self, shortfall: float) -> bool:
         return False
 
-    def forbid(self, values: Any, state: int, pair: int, value: float) -> bool:
+    def ruins(self, values: Any, step: Step) -> bool:
         return False
 
 
 @record
 class Penalties(NamedTuple):
     sizes: np.ndarray
-    foresight: float
-    tries: np.ndarray
-    """For each pair, where the learner's own visits do not count them all. Otherwise empty."""
-
-    def tried(self, values: Any, state: int, pair: int) -> int:
-        return max(1, self.tries[pair] if len(self.tries) else values.visits(state, pair))
+    avoided: bool
+    """Whether the policy being valued is the best one, and so avoids what it can."""
 
     def note(self, step: Step) -> None:
         sizes, reward, size = self.sizes[0], step.reward, abs(step.reward)
-        if len(self.tries):
-            self.tries[step.pair] += 1
         if (size == 0.0) | ((sizes.least <= size) & (size <= sizes.most)):
             return
         if sizes.most and reward < -FORBIDDING * sizes.most:
@@ -58,34 +60,29 @@ class Penalties(NamedTuple):
         else:
             sizes.least, sizes.most = min(sizes.least, size), max(sizes.most, size)
         sizes.gained |= reward > 0.0
-        apart = sizes.penalty > FORBIDDING * sizes.most
-        sizes.threshold = sizes.penalty**0.75 * sizes.most**0.25 if apart else np.inf
+        limit = FORBIDDING * sizes.most
+        sizes.threshold = limit if limit < sizes.penalty < np.inf else np.inf
+
+    def exist(self) -> bool:
+        return self.sizes[0].threshold < np.inf
 
     def is_huge(self, amount: float) -> bool:
         return abs(amount) > self.sizes[0].threshold
 
+    def forbids(self, shortfall: float) -> bool:
+        """Whether the policy being valued never takes an action that falls so short of the best."""
+        return self.avoided and self.is_huge(shortfall)
+
     def ruins(self, values: Any, step: Step) -> bool:
-        """Whether the step's penalty is huge even if shared out over all the pair's visits."""
-        huge = self.is_huge(step.reward)
-        return huge and self.is_huge(step.reward / self.tried(values, step.state, step.pair))
-
-    def forbid(self, values: Any, state: int, pair: int, value: float) -> bool:
-        """Whether `pair`, which is worth `value`, is ruinous where another is not.
-
-        One loss among many visits may be a risk worth taking, so it is shared out over them.
-        """
-        sizes = self.sizes[0]
-        if sizes.threshold == np.inf:
+        """Whether the step's action is forbidden, or is about to be for this very step."""
+        if not self.exist():
             return False
-        first, last = values.pairs(state)
-        ruin = value + sizes.threshold * self.tried(values, state, pair)
-        sound = max(ruin, -sizes.threshold - sizes.most * self.foresight)
-        for other in range(first, last):
-            if other != pair and values.value(state, other) > sound:
-                return True
-        return False
+        value, visits = values.value(step.state, step.pair), values.visits(step.state, step.pair)
+        error = step.reward + step.discount * values.best(step.next_state) - value
+        # One loss among many visits may be a risk worth taking, so it is shared out over them.
+        found_out = self.forbids(error / (visits + 1)) and not self.is_huge(value)
+        return found_out or self.forbids(values.best(step.state) - value)
 
 
-def new_penalties(discount: float, pairs: int = 0) -> Penalties:
-    sizes = np.array([(np.inf, 0.0, np.inf, np.inf, False, False)], _SIZES)
-    return Penalties(sizes, 1 / (1 - discount) if discount < 1 else 1.0, np.zeros(pairs, np.int64))
+def new_penalties(avoided: bool) -> Penalties:
+    return Penalties(np.array([(np.inf, 0.0, np.inf, np.inf, False, False)], _SIZES), avoided)

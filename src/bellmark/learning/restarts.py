@@ -8,6 +8,9 @@ from bellmark._jit import inline
 from bellmark.environments.protocol import UNLIMITED, Adapter
 from bellmark.model.mdp import MDP
 
+SHORTEST_EPISODE = 128
+"""No default explorer cuts an episode sooner."""
+
 _traps: WeakKeyDictionary[MDP, bool] = WeakKeyDictionary()
 
 
@@ -22,10 +25,17 @@ def restart_after(adapter: Adapter, surely: bool = False) -> int:
     return limit
 
 
-def patience(adapter: Adapter) -> int:
-    """The earliest cut, for an explorer that cannot tell a trap from a long episode."""
+def patience(adapter: Adapter, eager: bool = False) -> int:
+    """The earliest cut, for an explorer that cannot tell a trap from a long episode.
+
+    An `eager` one also cuts to see more of the start, to which there may be no way back.
+    """
     objective = adapter.objective
-    if not _is_open_ended(adapter) or objective.average or not _may_have_trap(adapter):
+    if not _is_open_ended(adapter) or objective.average:
+        return UNLIMITED
+    if eager and objective.discount < 1 and (not adapter.can_end or _may_have_trap(adapter)):
+        return SHORTEST_EPISODE
+    if not _may_have_trap(adapter):
         return UNLIMITED
     return 1000 if objective.discount == 1 else max(100, round(5 / (1 - objective.discount)))
 

@@ -36,23 +36,25 @@ class Scheduled(NamedTuple):
 
 
 _LEVEL = struct(value=np.float64, targets=np.int64, adjusting=np.bool_)
-_LEVELLING_TARGETS = 300_000
 _LONG_EPISODE = 1000
 
 
 @record
 class SelfTuning(NamedTuple):
-    """The default for tables: α stays near 1 for 200 visits, and ends up falling as 4 / √visits.
+    """The default for tables: α = 4 / √(16 + visits), with an average to remove its noise.
 
-    Such steps are large, so that values spread far; a `AveragedTable` removes their noise. While
-    nothing has ended, values are stored relative to a common level, which early errors adjust
-    quickly. Adding a constant to every reward then changes only the level.
+    A rate that falls as 1 / √visits forgets stale targets at any discount, and averaging its
+    results is as precise as any rate can be (Polyak and Juditsky, 1992).
+
+    While nothing has ended, values are stored relative to a common level, which every error
+    adjusts. A rise or fall that all values share then reaches even the pairs that are seldom
+    tried, and adding a constant to every reward changes only the level.
     """
 
     common: np.ndarray
 
     def rate(self, clock: Any, visits: int) -> float:
-        return max(200.0 / (200.0 + visits), 4.0 / math.sqrt(16.0 + visits))
+        return 4.0 / math.sqrt(16.0 + visits)
 
     def level(self) -> float:
         return self.common[0]["value"]
@@ -64,7 +66,7 @@ class SelfTuning(NamedTuple):
         level = self.common[0]
         if level.adjusting:
             level.targets += 1
-            level.adjusting = target.discount > 0.0 and level.targets < _LEVELLING_TARGETS
+            level.adjusting = target.discount > 0.0
             if target.discount > 0.0:
                 share = 10.0 / (9.0 + level.targets)
                 level.value += share * self.error(target, predicted) / (1.0 - target.discount)

@@ -29,26 +29,19 @@ def _now(formula: Formula, agent: Agent, state: int) -> float:
 @record_like(Explorer)
 class EpsilonExplorer(NamedTuple):
     epsilon: Formula
-    wary: bool = False
-    """Whether to leave alone what a huge penalty forbids."""
 
     def choose(self, agent: Agent, state: int) -> int:
         if agent.rng.uniform() >= _now(self.epsilon, agent, state):
             return agent.values.greedy(state, agent.rng)
         first, last = agent.values.pairs(state)
-        pair = first + agent.rng.below(last - first)
-        return agent.values.greedy(state, agent.rng) if self.shuns(agent, state, pair) else pair
-
-    def shuns(self, agent: Agent, state: int, pair: int) -> bool:
-        values = agent.values
-        return self.wary and agent.penalties.forbid(values, state, pair, values.value(state, pair))
+        return first + agent.rng.below(last - first)
 
     def expected(self, agent: Agent, state: int) -> float:
         first, last = agent.values.pairs(state)
         best, shortfall = agent.values.best(state), 0.0
         for pair in range(first, last):
-            if not self.shuns(agent, state, pair):
-                shortfall += best - agent.values.value(state, pair)
+            gap = best - agent.values.value(state, pair)
+            shortfall += 0.0 if agent.penalties.forbids(gap) else gap
         return best - _now(self.epsilon, agent, state) * shortfall / max(last - first, 1)
 
 

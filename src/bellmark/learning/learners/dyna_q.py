@@ -9,7 +9,7 @@ from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent
 from bellmark.learning.credit import OneStep
 from bellmark.learning.learners.q_learning import BestNext
-from bellmark.learning.loop import Rule
+from bellmark.learning.loop import UpdateRule
 from bellmark.learning.loop_learner import ActiveLearner
 from bellmark.learning.schedules import as_formula
 from bellmark.learning.space import Space
@@ -20,7 +20,7 @@ from bellmark.learning.tabular.space import needs_table
 
 
 @record
-class Rehearsing(NamedTuple):
+class Replaying(NamedTuple):
     direct: OneStep
     counts: Counts
     planning: int
@@ -68,7 +68,7 @@ class DynaQ(ActiveLearner):
     planning: int = 10
     """How many remembered pairs to update after each real step."""
     prioritized: bool = False
-    """Update the pairs whose outlook has changed most, toward their mean outcome, in place of
+    """Update the pairs whose target has changed most, toward their mean outcome, in place of
     random pairs toward a drawn one. `alpha` is then 1 by default."""
 
     def __post_init__(self) -> None:
@@ -84,8 +84,8 @@ class DynaQ(ActiveLearner):
             return Scheduled(as_formula("alpha", 1))
         return super().step_size(space)
 
-    def rule(self, space: Space) -> Rule:
+    def rule(self, space: Space) -> UpdateRule:
         tables, planning = needs_table(space, self), int(self.planning)
         if self.prioritized:
             return Sweeping(new_counts(tables), new_queue(tables.pair_room), planning)
-        return Rehearsing(OneStep(BestNext()), new_counts(tables), planning)
+        return Replaying(OneStep(BestNext()), new_counts(tables), planning)

@@ -170,7 +170,7 @@ class ModelBased(LoopLearner):
         return Hopeful(np.zeros(1)) if follower is None else follower
 
     def penalties(self, space: Space) -> Any:
-        return new_penalties(space.objective.discount)
+        return new_penalties(True)
 
     def watch(self, space: Space) -> Any:
         return Unwatched()

@@ -9,7 +9,6 @@ from bellmark._jit import record, struct
 from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent, Target
 from bellmark.learning.loop_learner import ActiveLearner, LoopLearner
-from bellmark.learning.penalties import new_penalties
 from bellmark.learning.schedules import RescaledLinear, as_formula
 from bellmark.learning.space import Space
 from bellmark.learning.step_size import Averaging, Scheduled
@@ -29,25 +28,29 @@ class WholeReturns(NamedTuple):
     seen: np.ndarray
     first_visit: bool
     longest: int
+    pools_visits: bool
+    """Whether every visit counts until something ends. A run with no episodes is only cut into
+    lengths, and to count one visit in each would waste nearly all of it."""
 
     def learn(self, agent: Agent, step: Step) -> bool:
         if agent.penalties.ruins(agent.values, step):  # earlier steps are not to blame for it
-            self.settle(agent, agent.values.best(step.state))
+            self.release(agent, agent.values.best(step.state), False)
         visit, key = self.episode[self.held[0]], agent.values.key(step.state, step.pair)
         visit.state, visit.pair = step.state, step.pair
         visit.reward, visit.discount = step.reward, step.discount
         visit.counts, self.seen[key] = not self.seen[key], self.first_visit
         self.held[0] += 1
         if step.terminated or step.truncated or self.held[0] == self.longest:
-            self.settle(agent, agent.values.best(step.next_state))
+            self.release(agent, agent.values.best(step.next_state), step.terminated)
         return self.held[0] < len(self.episode)
 
-    def settle(self, agent: Agent, last_value: float) -> None:
+    def release(self, agent: Agent, last_value: float, ended: bool) -> None:
         reward, discount = 0.0, 1.0
+        every = self.pools_visits and not (ended or agent.clock[0].endings)
         for position in range(self.held[0] - 1, -1, -1):
             visit = self.episode[position]
             reward, discount = visit.reward + visit.discount * reward, visit.discount * discount
-            if visit.counts:
+            if visit.counts or every:
                 self.seen[agent.values.key(visit.state, visit.pair)] = False
                 agent.update(visit.state, visit.pair, Target(reward, discount, last_value))
         self.held[0] = 0
@@ -67,18 +70,14 @@ class DirectEvaluation(LoopLearner):
     def step_size(self, space: Space) -> Any:
         return Averaging(np.zeros(2)) if self.alpha is None else super().step_size(space)
 
-    def penalties(self, space: Space) -> Any:
-        if self.alpha is not None:
-            return super().penalties(space)
-        return new_penalties(space.objective.discount, needs_table(space, self).pair_room)
-
     def rule(self, space: Space) -> WholeReturns:
         problem, tables = space.problem, needs_table(space, self)
         # Far beyond the discount's reach, waiting longer would only slow the learning.
         endless = problem.discount == 1 or space.adapter.dictates
         longest = 0 if endless else max(1000, round(10 / (1 - problem.discount)))
         episode, seen = np.zeros(space.memory, _VISIT), np.zeros(tables.size, np.bool_)
-        return WholeReturns(episode, np.zeros(1, np.int64), seen, bool(self.first_visit), longest)
+        held, pools_visits = np.zeros(1, np.int64), self.alpha is None and not endless
+        return WholeReturns(episode, held, seen, bool(self.first_visit), longest, pools_visits)
 
 
 @dataclass(frozen=True, kw_only=True)

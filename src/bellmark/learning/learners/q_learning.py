@@ -16,7 +16,7 @@ class BestNext(NamedTuple):
         return agent.values.best(step.next_state)
 
     def follows(self, agent: Agent, step: Step) -> bool:
-        return agent.values.value(step.state, step.pair) >= agent.values.best(step.state)
+        return agent.values.value(step.state, step.pair) == agent.values.best(step.state)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,16 +23,27 @@ from bellmark.learning.tabular.space import needs_table
 class Differential(NamedTuple):
     gain: np.ndarray
     beta: Formula
+    top: np.ndarray
+    """The best state so far."""
 
     def learn(self, agent: Agent, step: Step) -> bool:
         state, pair, values = step.state, step.pair, agent.values
         next_value = values.best(step.next_state)
         target, predicted = step.reward - self.gain[0] + next_value, values.value(state, pair)
-        if not agent.penalties.forbid(values, state, pair, min(target, predicted)):
+        if not agent.penalties.exist() or self.is_clear_of_penalties(agent, step):
             beta = self.beta.at(agent.clock[0], values.visits(state, pair))
             self.gain[0] += beta * (target - predicted)
         agent.update(state, pair, Target(step.reward - self.gain[0], 1.0, next_value))
         return True
+
+    def is_clear_of_penalties(self, agent: Agent, step: Step) -> bool:
+        """The errors of any pairs that recur give the same ρ, so those of the best will do."""
+        values, best = agent.values, agent.values.best(step.state)
+        if best > values.best(self.top[0]):
+            self.top[0] = step.state
+        sound = not agent.penalties.is_huge(values.best(self.top[0]) - best)
+        greedy = values.value(step.state, step.pair) == best
+        return sound and greedy and not agent.penalties.ruins(values, step)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +75,7 @@ class RLearning(ActiveLearner):
 
     def rule(self, space: Space) -> Differential:
         _refuse_endings(needs_table(space, self).adapter.can_end)
-        return Differential(np.zeros(1), self._beta())
+        return Differential(np.zeros(1), self._beta(), np.zeros(1, np.int64))
 
     def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
         _refuse_endings(agent.clock[0]["endings"])

@@ -17,7 +17,8 @@ class ChosenNext(NamedTuple):
         if step.terminated or first == last:
             return agent.values.best(step.next_state)
         pair = step.next_pair if step.next_pair != NONE else agent.promise(step.next_state)
-        return agent.values.value(step.next_state, pair)
+        value, best = agent.values.value(step.next_state, pair), agent.values.best(step.next_state)
+        return best if agent.penalties.forbids(best - value) else value
 
     def follows(self, agent: Agent, step: Step) -> bool:
         return True

@@ -105,6 +105,12 @@ class ValueTable(NamedTuple):
         ranking.leader, ranking.top, ranking.rival = leader, top, rival
 
 
+@inline
+def _newest_share(terms: int) -> float:
+    """Weighs each term of an average by about the cube of its number."""
+    return 4.0 / (3.0 + terms)
+
+
 @record
 class AveragedTable(ValueTable):
     """A table for large, noisy steps. They move `latest`, and `value` is its running average.
@@ -124,11 +130,16 @@ class AveragedTable(ValueTable):
         first, last = self.pairs(state)
         return self.best(state) if first == last else scan_for_highest(self, state)
 
+    def count_visit(self, state: int, pair: int) -> None:
+        """Each visit adds one term to the average, which `add` then revises and ranks."""
+        cell = self.cells[np.uint64(pair)]
+        cell.visits += 1
+        cell.value += _newest_share(cell.visits) * (cell.latest - cell.value)
+
     def add(self, state: int, pair: int, amount: float) -> None:
         cell = self.cells[np.uint64(pair)]
         cell.latest += amount
-        share = 4.0 / (3.0 + cell.visits)  # weighs each value by about the cube of its number
-        self.set(state, pair, cell.value + share * (cell.latest - cell.value))
+        self.set(state, pair, cell.value + _newest_share(cell.visits) * amount)
 
 
 @record

@@ -6,15 +6,8 @@ import numpy as np
 
 from bellmark.storage.migrations.records import Record, from_format
 
-_NEW_NAMES = {"rule.inner": "rule", ".memory": ".counts", ".agenda": ".queue", ".mood": ".spells"}
+_NEW_NAMES = {"rule.inner": "rule", ".memory": ".counts", ".agenda": ".queue"}
 _GONE = ("rule.useful", "agent.explorer.weights")
-_SPELLS = np.dtype(
-    {
-        "names": ["novelty_at_start", "due", "length", "tried", "rarest", "greedy"],
-        "formats": ["f8", "f8", "i8", "i8", "f8", "?"],
-    },
-    align=True,
-)
 
 
 @from_format(1, "TableEstimates")
@@ -50,8 +43,8 @@ def move_to_one_environment(run: Record) -> None:
         arrays = snapshot["arrays"] = {
             _renamed(name): array for name, array in snapshot["arrays"].items() if name not in _GONE
         }
-        if "agent.explorer.spells" in arrays:
-            arrays["agent.explorer.spells"] = arrays["agent.explorer.spells"].astype(_SPELLS)
+        if (mood := arrays.pop("agent.explorer.mood", None)) is not None:
+            arrays["agent.explorer.at_start"] = mood[mood.dtype.names[0]].copy()
         if "venue" in space:
             if run["estimates"].tag == "SetEstimates":
                 space["encoding"] = {"features": run["estimates"]["features"], "coverage": []}
