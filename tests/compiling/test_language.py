@@ -206,7 +206,22 @@ class Cents(int):
 
 SPAN, CENTS, LONG = Span((-2, 5)), Cents(3), np.linspace(0, 1, 120) ** 1.3
 
+
+def served(i, n, x, t, s):
+    def each_demand():
+        for demand in range(40):
+            left = list(t)
+            for age in reversed(range(len(left))):
+                sold = min(left[age], demand)
+                left[age], demand = left[age] - sold, demand - sold
+            yield demand, (n, *left[:-1])
+
+    return sum(short * stock[2] for _ in range(n) for short, stock in each_demand())
+
+
 IDIOMS = [
+    served,
+    lambda i, n, x, t, s, rng: [rng.binomial(40 * k, p) for k in t for p in (0.1, 0.6, n / 4)],
     changed_while_read,
     shared,
     unpacked,

@@ -6,6 +6,18 @@ from typing import Any
 import numpy as np
 
 from bellmark.compiling.native import Routine
+from bellmark.compiling.python.rules import rule
+from bellmark.compiling.tracing.values import Number
+
+
+def counter() -> int:
+    """0, for a routine's loop to count from. From a constant, its first turn is compiled apart."""
+    return 0
+
+
+@rule(counter)
+def _counter(path: Any) -> Number:
+    return Number(int, "0", 0)
 
 
 def indexable(actions: Any) -> Callable[[Any], Sequence[Any]]:

@@ -29,7 +29,7 @@ from bellmark.compiling.python.objects import (
     type_of,
 )
 from bellmark.compiling.python.rules import RULES, STAND_INS, Lowering, rule
-from bellmark.compiling.python.sequences import UNROLLED, members, new_list
+from bellmark.compiling.python.sequences import UNROLLED, interned, members, new_list
 from bellmark.compiling.python.ufuncs import call_ufunc
 from bellmark.compiling.tracing.bytecode import NULL, program_of
 from bellmark.compiling.tracing.path import CallFrame, Path
@@ -215,7 +215,7 @@ def _folded(path: Path, function: Any, arguments: Any, keywords: dict[str, Any])
     if isinstance(result, Iterator):
         if len(items := list(islice(result, _MOST_ITEMS + 1))) > _MOST_ITEMS:
             raise Unsupported(f"reads through over {_MOST_ITEMS:,} combinations")
-        return TailCall(iter, (items,))
+        return TailCall(iter, (interned(path, tuple(items)),))
     # What is newly made belongs to the function, which may change it.
     is_slice = name == "getitem" and isinstance(arguments[1], slice)
     if name in ("getitem", "get", "min", "max") and not is_slice:

@@ -16,8 +16,11 @@ from bellmark.compiling.python.mathematics import with_sign
 from bellmark.compiling.python.rules import methods_of, rule
 from bellmark.compiling.python.sequences import whole
 from bellmark.compiling.tracing.arithmetic import MACHINE, operand
+from bellmark.compiling.tracing.code import Code
 from bellmark.compiling.tracing.path import Path
 from bellmark.compiling.tracing.values import Number, is_constant, is_number, number
+
+_MIX = 0x1E3779B97F4A7C15
 
 
 @functools.cache
@@ -86,14 +89,25 @@ def _draw(path: Path, name: str, result: type, types: tuple[type, ...], *values:
     ]
     pairs = zip(types, checked, strict=True)
     arguments = [f"{MACHINE[kind]} {operand(code, each, kind)}" for kind, each in pairs]
-    if name == "binomial":  # it keeps its working in a record, which is marked as empty
-        code.do(f"store i64 0, ptr {code.pointer(working := code.scratch(32))}")
-        arguments.append(f"i64 {working}")
+    if name == "binomial":
+        arguments.append(f"i64 {_working(code, *checked)}")
     register = code.call(_address(name), MACHINE[result], "i64 %rng", *arguments)
     if result is float:
         return Number(float, register)
     most = number(values[1]).high if name in ("binomial", "bounded_uint64") else Number(int).high
     return Number(int, register, 0, max(most, 0))
+
+
+def _working(code: Code, chance: Any, count: Any) -> str:
+    """NumPy keeps a binomial's logarithms in a record, and reuses them if the parameters are the
+    same. With many records, chosen by a hash, they mostly are.
+    """
+    bits = code.emit(f"bitcast double {operand(code, chance, float)} to i64")
+    mixed = code.emit(
+        f"mul i64 {code.emit(f'add i64 {bits}, {operand(code, count, int)}')}, {_MIX}"
+    )
+    start = code.emit(f"shl i64 {code.emit(f'lshr i64 {mixed}, 54')}, 8")
+    return code.emit(f"add i64 {code.array(np.zeros((2**10, 2**8), np.uint8))}, {start}")
 
 
 @rule()

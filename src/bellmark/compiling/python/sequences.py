@@ -32,6 +32,7 @@ from bellmark.compiling.tracing.values import (
     is_whole,
     number,
     parts,
+    same,
 )
 
 UNROLLED = 32
@@ -235,8 +236,16 @@ def _iterator(path: Path, source: Any) -> Any:
     if not isinstance(size, Number) and (has_unknowns or turns * size <= UNROLLED or size < 2):
         return path.new(Node(Progress(0, size), (source, 0)))
     if isinstance(source, tuple):  # unlike a tuple, a list is not looked into at every merge
-        source = list(source)
+        source = interned(path, source)
     return path.new(Node(Progress(None, 1), (source, 0)))
+
+
+def interned(path: Path, items: tuple[Any, ...]) -> list[Any]:
+    """One list for the same items, so that paths that made them apart are seen to agree."""
+    known = path.code.tables.setdefault((len(items), "lists"), [])
+    if (found := next((each for each in known if same(tuple(each), items)), None)) is None:
+        known.append(found := list(items))
+    return found
 
 
 def advanced(path: Path, iterator: Ref, may_unroll: bool) -> tuple[Any, Callable[[], Any]]:

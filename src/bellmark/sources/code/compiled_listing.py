@@ -9,13 +9,13 @@ from bellmark._jit import lean_kernel, prefetch, record, wide
 from bellmark.compiling.calling import call_native
 from bellmark.compiling.native import Native
 from bellmark.compiling.obstacles import TOO_OFTEN, Unsupported
-from bellmark.compiling.offers import indexable
+from bellmark.compiling.offers import counter, indexable
 from bellmark.compiling.packing import Packing, Unpackable
 from bellmark.model.actions import actions_in, listed_actions
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.transitions import Transitions
 from bellmark.sources.code.checks import spread, write_amounts
-from bellmark.sources.code.listing import Listing, check_size, refuse_repeats
+from bellmark.sources.code.listing import MAX_TRANSITIONS, Listing, check_size, refuse_repeats
 from bellmark.states.labels import Labels
 
 _ROOM = 4_000_000  # numbers, for all the outcomes of one state
@@ -126,7 +126,7 @@ class _CompiledListing:
 
         def expand(vector: np.ndarray, _: int, out: np.ndarray, rng: Any) -> int:
             """For each action: where its outcomes end, the action, and then the outcomes."""
-            available, at, position = offered(states.read(vector)), 0, 0
+            available, at, position = offered(states.read(vector)), counter(), counter()
             while position < len(available):
                 action, head = available[position], at
                 actions.write(out, head + 1, action)
@@ -236,7 +236,8 @@ def _with_room_for(found: Discovered, states: int, more: int, amounts: int) -> D
     def grown(array: np.ndarray, size: int) -> np.ndarray:
         if len(array) >= size:
             return array
-        larger = np.zeros(3 * size + 50_000, array.dtype)  # what is never touched costs nothing
+        # What is never touched costs nothing, and a copy costs as much as the search.
+        larger = np.zeros(size + min(15 * size + 50_000, MAX_TRANSITIONS // 2), array.dtype)
         larger[: len(array)] = array
         return larger
 
