@@ -1,16 +1,179 @@
-"""The exact answer for a model that was counted while learning."""
+"""The model that was counted while learning, for the planner."""
 
+import contextlib
+import dataclasses
+import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bellmark._jit import inline, lean_kernel
 from bellmark.base.errors import BellmarkError
 from bellmark.learning.tabular.counts import Counts
-from bellmark.model.build import build_mdp, group_rows
-from bellmark.model.mdp import MDP
+from bellmark.model.build import build_mdp
+from bellmark.model.choices import Choices, offsets
+from bellmark.model.mdp import Transitions
+from bellmark.planning.methods import Automatic
+from bellmark.planning.optimum import optimum
+from bellmark.planning.penalties import setting_penalties_apart
+from bellmark.planning.solution import Solution
+from bellmark.planning.table import ModelTable, step_table
 from bellmark.states.labels import Labels
 
 _NEARLY_ONE = 0.9999
+
+
+@inline
+def surprise(tries: Any) -> Any:
+    """About the chance that a pair has a common outcome which so many `tries` did not show."""
+    return 1.0 / (tries * tries)
+
+
+class Plan(NamedTuple):
+    table: ModelTable
+    values: np.ndarray
+
+
+class CountedModel:
+    """Its states are the loop's own, its pairs those that were tried, and its rewards signed.
+
+    `starts` counts the episodes that began in each state, and `guess` is at their values.
+    """
+
+    def __init__(self, space: Any, counts: Counts, starts: Any = None, guess: Any = None) -> None:
+        links, trials, objective = counts.seen, counts.trials, space.objective
+        self.pairs = np.flatnonzero(trials["count"])
+        """The loop's number for each."""
+        self.tries, state = trials["count"][self.pairs], trials["state"][self.pairs]
+        size, action = (
+            1 + max(state.max(), links["next_state"].max()),
+            self.pairs - space.first_pair[state],
+        )
+        choices = Choices.of(Labels(range(size)), Labels(range(action.max() + 1)), state, action)
+        self.known, self.offered = choices.counts > 0, np.diff(space.first_pair[: size + 1])
+        """Whether each state has been acted in, and how many actions it has."""
+        self.guess = None if guess is None else np.append(guess[:size], 0.0)
+
+        sizes = np.bincount(links["pair"], minlength=len(trials))
+        columns = (np.empty(len(links), kind) for kind in (np.int32, float, float, np.bool_))
+        raw, notes = Transitions(offsets(sizes[self.pairs]), *columns), np.zeros((2, len(trials)))
+        # A log with no column for endings shows one only as a state that is never acted in.
+        ends = space.adapter.dictates and not objective.average
+        _lay_out(counts, offsets(sizes), self.known, ends, raw, notes)
+        self._scatter, self._unknown = notes[:, self.pairs] / self.tries
+        settings: Any = {"discount": objective.discount, "average": objective.average}
+        if objective.duration and (objective.average or 0 < objective.discount < 1):
+            times = _durations(links[np.argsort(links["pair"], kind="stable")], objective.discount)
+            raw = raw._replace(measures=times[:, None])
+            settings["duration"] = objective.duration
+        self.mdp = build_mdp(choices, raw, settings, derived=True)
+        self.table = step_table(self.mdp)
+        if starts is not None and starts.any():
+            self.mdp = dataclasses.replace(self.mdp, start=starts[:size] / starts.sum())
+
+    @cached_property
+    def solution(self) -> Solution:
+        with contextlib.suppress(BellmarkError):
+            if np.isfinite((solution := optimum(self.mdp, guess=self.guess)).q_values).all():
+                return solution
+        # Thin counts can show a loop that pays or costs for ever, where the problem has none.
+        return optimum(self.mdp.replace(discount=_NEARLY_ONE, duration=None))
+
+    @cached_property
+    def durations(self) -> Any:
+        """Each outcome's, or 1."""
+        return self.mdp.transitions.measures[:, 0] if self.mdp.objective.duration else 1.0
+
+    @property
+    def mean_duration(self) -> float:
+        if not self.mdp.objective.duration:
+            return 1.0
+        return float(np.average(self.mdp.transitions.means(self.durations), weights=self.tries))
+
+    def charge(self) -> float:
+        """What a unit of time costs in rewards that are put off. 0 unless steps are timed."""
+        if not self.mdp.objective.duration:
+            return 0.0
+        return self.solution.start_value * (-math.log(self.solution.mdp.discount) or 1.0)
+
+    def targets(self, values: np.ndarray, discount: Any, charge: float = 0.0) -> np.ndarray:
+        """What each outcome is worth."""
+        given = self.mdp.transitions
+        later = np.where(given.terminated, 0.0, values.take(given.next_state))
+        return given.reward - charge * self.durations + discount * later
+
+    def errors(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's mean of `targets`, and its standard error."""
+        given = self.mdp.transitions
+        means = given.means(targets)
+        variance = given.means(np.square(targets - means.repeat(np.diff(given.first))))
+        return means, np.sqrt((variance + self._scatter) / np.maximum(self.tries - 1, 1))
+
+    @cached_property
+    def curiosity(self) -> Plan:
+        """The most surprises that a policy can expect, looking ten times as far as values do."""
+        choices, discount = self.mdp.choices, self.mdp.discount**self.mean_duration
+        untried = (choices.counts < self.offered)[choices.pair_state]
+        surprises = np.max([surprise(self.tries * 1.0), untried, self._unknown], axis=0)
+        view = max(200, 10 / (1 - discount)) if discount < 1 else 1000
+        table = self.table._replace(discount=1 - 1 / view).paying(surprises)
+        return Plan(table, best_values(table, 0.05 * surprises.max()))
+
+    @property
+    def ending(self) -> float:
+        """The share of steps that ended an episode."""
+        given = self.mdp.transitions
+        return float(np.average(given.means(given.terminated), weights=self.tries))
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether a policy that sought surprises, in one episode after another, would meet few."""
+        table, values = self.curiosity
+        return self.mdp.start @ values[:-1] * max(self.ending / (1 - table.discount), 1) < 0.5
+
+
+def _durations(links: np.ndarray, discount: float) -> np.ndarray:
+    """Under a discount, the time that discounts as much as a link's times do on average."""
+    if discount == 1:
+        return np.maximum(links["duration"], 1e-6 * (links["duration"].max() or 1.0))
+    kept = np.maximum(links["discount"], 1e-300)
+    return np.where(links["terminated"], links["duration"], np.log(kept) / math.log(discount))
+
+
+def best_values(table: ModelTable, aim: float, guess: np.ndarray | None = None) -> np.ndarray:
+    """Those of a discounted `table`, to within `aim`."""
+    start = None if guess is None else guess / aim
+
+    def solver(table: ModelTable, aim: float) -> Any:
+        return Automatic().best_values(table, aim, start)
+
+    return aim * setting_penalties_apart(solver, table.paying(table.reward / aim), 1.0).values
+
+
+@lean_kernel
+def _lay_out(
+    counts: Counts,
+    places: np.ndarray,
+    known: np.ndarray,
+    unknown_ends: bool,
+    raw: Transitions,
+    notes: np.ndarray,
+) -> None:
+    """A move to a state that was never acted in must not pass for an ending, so it stays put.
+
+    `notes` sums each pair's scatter of rewards, and its tries that led to such a state.
+    """
+    for number in range(1, 1 + counts.sizes[0].links):
+        link = counts.links[number]
+        trial, at = counts.trials[link.pair], places[link.pair]
+        places[link.pair] += 1
+        unknown = not (link.terminated or known[link.next_state])
+        raw.next_state[at] = link.next_state if known[link.next_state] else trial.state
+        raw.probability[at], raw.reward[at] = link.count / trial.count, link.reward
+        raw.terminated[at] = link.terminated or (unknown and unknown_ends)
+        notes[0, link.pair] += link.scatter
+        notes[1, link.pair] += link.count * unknown
 
 
 class Planned(NamedTuple):
@@ -21,43 +184,9 @@ class Planned(NamedTuple):
     gain: float | None
 
 
-def planned(space: Any, counts: Counts) -> Planned:
-    from bellmark.planning.solve import solve
-
-    model = _counted_model(space, counts)
-    try:
-        solution = solve(model)
-    except BellmarkError:
-        solution = None
-    if solution is None or not np.isfinite(solution.q_values).all():
-        # Thin counts can show a loop that pays or costs for ever, where the problem has none.
-        solution = solve(model.replace(discount=_NEARLY_ONE))
+def planned(space: Any, counts: Counts, guess: np.ndarray | None = None) -> Planned:
+    solution = CountedModel(space, counts, guess=guess).solution
     # Among tied actions the planner chose one that really ends, so the others go a hair lower.
-    q, best = solution.q_values, solution.policy.table[0, model.choices.pair_state]
+    q, best = solution.q_values, solution.policy.table[0, solution.mdp.choices.pair_state]
     chosen, rivals = np.arange(len(q)) == best, np.minimum(q, np.nextafter(q[best], -np.inf))
     return Planned(np.where(chosen, q, rivals), chosen, solution.gain)
-
-
-def _counted_model(space: Any, counts: Counts) -> MDP:
-    """A model over the loop's own numbers, with the pairs that were tried and signed rewards."""
-    links, objective = counts.seen, space.objective
-    trials = counts.trials[links["pair"]]
-    state, next_state = trials["state"], links["next_state"]
-    # Nothing is known of a state that was never acted in. It must not pass for an ending, except
-    # in a log, which shows no other sign of one if it has no column for them.
-    known = (np.bincount(state, minlength=space.state_room) > 0)[next_state]
-    dead_end = ~known & (space.adapter.dictates and not objective.average)
-    offset = links["pair"] - space.first_pair[state]
-    choices, raw, _ = group_rows(
-        Labels(range(space.state_room)),
-        Labels(range(offset.max() + 1)),
-        state=state,
-        action=offset,
-        next_state=np.where(known, next_state, state),
-        probability=links["count"] / trials["count"],
-        reward=links["reward"],
-        terminated=links["terminated"] | dead_end,
-    )
-    return build_mdp(
-        choices, raw, {"discount": objective.discount, "average": objective.average}, derived=True
-    )

@@ -3,11 +3,20 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import require_fields
 
 from bellmark.storage.migrations.records import Record, from_format
 
 _NEW_NAMES = {"rule.inner": "rule", ".memory": ".counts", ".agenda": ".queue"}
 _GONE = ("rule.useful", "agent.explorer.weights")
+_HOPES = ("rule.queue", "rule.outlook", "agent.explorer.at_start")
+_LINK = np.dtype(
+    [("count", "i8")]
+    + [(name, "f8") for name in ("reward", "scatter", "discount", "duration")]
+    + [(name, "i4") for name in ("pair", "next_state", "sibling", "cousin")]
+    + [("terminated", "?")],
+    align=True,
+)
 
 
 @from_format(1, "TableEstimates")
@@ -45,6 +54,12 @@ def move_to_one_environment(run: Record) -> None:
         }
         if (mood := arrays.pop("agent.explorer.mood", None)) is not None:
             arrays["agent.explorer.at_start"] = mood[mood.dtype.names[0]].copy()
+        for name in [name for name in arrays if name.endswith(".links")]:
+            arrays[name] = require_fields(arrays[name], _LINK)
+            arrays[name]["duration"] = 1.0
+        if run["learner"].tag == "ModelBased":  # its hopes are planned afresh from its counts
+            for name in [name for name in arrays if name.startswith(_HOPES)]:
+                del arrays[name]
         if "venue" in space:
             if run["estimates"].tag == "SetEstimates":
                 space["encoding"] = {"features": run["estimates"]["features"], "coverage": []}
