@@ -1,5 +1,6 @@
 """What `_jit` asks of Numba's private parts. If a new Numba breaks one, it shows here by name."""
 
+import gc
 import sys
 from typing import NamedTuple
 
@@ -7,7 +8,16 @@ import numba
 import numpy as np
 import pytest
 
-from bellmark._jit import call_python, lean_kernel, prefetch, record, record_like, struct, wide
+from bellmark._jit import (
+    call_python,
+    lean_kernel,
+    prefetch,
+    record,
+    record_like,
+    specialised,
+    struct,
+    wide,
+)
 
 
 @record
@@ -109,3 +119,12 @@ def test_a_prefetch_is_emitted_and_harmless_anywhere():
 
     assert [first(np.ones(2, np.int8), index) for index in (1, -(2**40), 2**50)] == [2**40] * 3
     assert "llvm.prefetch" in first.inspect_llvm(first.signatures[0])
+
+
+def test_a_specialised_kernel_is_the_one_for_its_records():
+    add = lean_kernel(lambda counter, amount: counter.add(amount))
+    for kind, total in (Counter, 3), (Doubled, 6), (Counter, 3):
+        counter = kind(np.zeros(1, struct(total=np.int64)))
+        assert specialised(add, counter, 0) is not add
+        assert specialised(add, counter, 0)(counter, 3) == total
+    assert gc.isenabled()

@@ -9,6 +9,7 @@ Kernels release the GIL, so Python threads run them in parallel.
 """
 
 import contextlib
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterator
 from types import FunctionType
@@ -17,6 +18,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
+from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils, config, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing import templates
@@ -40,7 +42,38 @@ def kernel(function: Function, **options: Any) -> Function:
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
     compiled = _dispatcher(function, **options)
     compiled._cache = KernelCache(function)
+    compiled.compile = _uncollected()(compiled.compile)
     return compiled
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """The compiler makes so many objects that collecting garbage takes a sixth of its time."""
+    with global_compiler_lock:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()
+
+
+_machine_code: dict[tuple[Any, bytes], Any] = {}
+
+
+def specialised(kernel: Function, *arguments: Any) -> Function:
+    """`kernel` for arguments of these types only, which it does not check.
+
+    For nested records, working out the types takes 30 times as long as the call itself.
+    """
+    try:
+        key = kernel, compute_fingerprint(arguments)
+    except (NotImplementedError, ValueError):  # a user's record may hold anything
+        return kernel
+    if key not in _machine_code:
+        _machine_code[key] = cast(Any, kernel).compile(tuple(map(numba.typeof, arguments)))
+    return _machine_code[key]
 
 
 def lean_kernel(function: Function, **options: Any) -> Function:

@@ -89,8 +89,7 @@ class Agent(NamedTuple):
     def update_in(self, values: Values, state: int, pair: int, target: Target) -> float:
         predicted = values.value(state, pair)
         values.count_visit(state, pair)
-        shared = abs(target.reward) / values.visits(state, pair)
-        if not self.penalties.is_huge(shared + abs(target.next_value) + abs(predicted)):
+        if not self.penalties.swamps(values, state, pair, target):
             self.step_size.observe(target, predicted)
         error = self.step_size.error(target, predicted)
         self.move(values, state, pair, target, predicted, 1.0)

@@ -36,6 +36,9 @@ class NoPenalties(NamedTuple):
     def is_huge(self, amount: float) -> bool:
         return False
 
+    def swamps(self, values: Any, state: int, pair: int, target: Any) -> bool:
+        return False
+
     def forbids(self, shortfall: float) -> bool:
         return False
 
@@ -68,6 +71,11 @@ class Penalties(NamedTuple):
 
     def is_huge(self, amount: float) -> bool:
         return abs(amount) > self.sizes[0].threshold
+
+    def swamps(self, values: Any, state: int, pair: int, target: Any) -> bool:
+        """Whether an update must be kept from the level that all values share."""
+        room = self.sizes[0].threshold - abs(target.next_value) - abs(values.value(state, pair))
+        return abs(target.reward) > room * values.visits(state, pair)
 
     def forbids(self, shortfall: float) -> bool:
         """Whether the policy being valued never takes an action that falls so short of the best."""

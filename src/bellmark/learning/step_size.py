@@ -68,8 +68,8 @@ class SelfTuning(NamedTuple):
             level.targets += 1
             level.adjusting = target.discount > 0.0
             if target.discount > 0.0:
-                share = 10.0 / (9.0 + level.targets)
-                level.value += share * self.error(target, predicted) / (1.0 - target.discount)
+                share = 10.0 / ((9.0 + level.targets) * (1.0 - target.discount))
+                level.value += share * self.error(target, predicted)
             elif level.targets < _LONG_EPISODE:
                 level.value = 0.0  # it assumed that rewards go on for ever, and so is far off
 

@@ -3,10 +3,11 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import astuple
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from bellmark._jit import specialised
 from bellmark.base.random import seeded
 from bellmark.environments.protocol import NONE, Pause
 from bellmark.environments.rollout import new_clocks, rollout
@@ -43,7 +44,7 @@ class LoopSession(Session):
             learner.penalties(space),
         )
         self.actor = Learning(self.agent, self.rule, learner.watch(space), learner.patience(space))
-        self.clock = self.agent.clock[0]
+        self.clock, self._rollout = self.agent.clock[0], cast(Any, None)
 
     def advance(self, steps: int, episodes: int) -> Totals:
         while (done := self.clock.item())[0] < steps and done[1] < episodes:
@@ -60,10 +61,10 @@ class LoopSession(Session):
 
     def _roll_out(self, steps: int, episodes: int, explaining: bool) -> None:
         agent = self.agent
+        arguments = self.environment, self.actor, agent.clock, 0, agent.rng, steps, episodes
+        self._rollout = self._rollout or specialised(rollout, *arguments)
         try:
-            roomy = rollout(
-                self.environment, self.actor, agent.clock, 0, agent.rng, steps, episodes
-            )
+            roomy = self._rollout(*arguments)
         except Pause:
             roomy = None
         if explaining:

@@ -21,7 +21,7 @@ from gymnasium import spaces, wrappers
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.sources.gym.masks import Masks
-from bellmark.sources.gym.spaces import actions_of, labeller, parts_of
+from bellmark.sources.gym.spaces import actions_of, labeller, mask_over, parts_of
 from bellmark.states.labels import hashable
 from bellmark.storage.identity import Identity
 
@@ -188,7 +188,8 @@ class Driver:
         return outcome
 
     def mask(self) -> np.ndarray | None:
-        return self.masks.mask()
+        masks = self.masks
+        return None if masks.flags is None else mask_over(masks.sizes, masks.flags)
 
     def has_drawn(self) -> bool:
         """Whether any generator that the environment holds has moved since it was seeded."""
@@ -250,7 +251,9 @@ class Driver:
         return self._observe(observation, info, terminated), reward, terminated, truncated
 
     def _observe(self, observation: Any, info: Any, ended: Any = False) -> Any:
-        self.masks.note(observation, info, ended)
+        masks, plain = self.masks, type(info) is dict and not isinstance(observation, dict)
+        if masks.in_use or not plain or "action_mask" in info:  # most steps need no call
+            masks.note(observation, info, ended)
         try:
             return self.label(observation)  # type: ignore[misc]
         except TypeError:

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from gymnasium.envs.toy_text import TaxiEnv
 
 from bellmark.base.errors import ModelError, brief
-from bellmark.sources.gym.spaces import action_parts, mask_over
+from bellmark.sources.gym.spaces import action_parts
 
 
 def is_taxi(core: Any) -> bool:
@@ -32,9 +32,7 @@ class Masks:
         self.overhears = owner is self.core is not self.env and not (is_stock or self.taxi)
         self.flags: Any = None
         self.core_flags: Any = None
-
-    def mask(self) -> np.ndarray | None:
-        return None if self.flags is None else mask_over(self.sizes, self.flags)
+        self.in_use = bool(self.ask) or self.overhears
 
     def note(self, observation: Any, info: Any, ended: Any = False) -> None:
         flags = self.ask() if self.ask and not ended else _flags_in(observation, info)
@@ -43,7 +41,7 @@ class Masks:
         elif self.taxi and not self.ask:
             own = self.is_stock or np.array_equal(flags, self.core.action_mask(self.core.s))
             flags = None if own else flags
-        self.flags = flags
+        self.flags, self.in_use = flags, self.in_use or flags is not None
 
     def overhear(self, name: str, call: Callable[[], Any], action: Any = None) -> Any:
         """What `call` gives, which is to reach the core's method of that `name`."""
