@@ -445,7 +445,7 @@ def recurses(i):
         (lambda i: RAGGED[i] is RAGGED[0], "`is`"),
         (lambda i: isinstance(i > 0 or 0, bool), "type of a number"),
         (lambda i: np.array([i > 0 or 0] * 2), "one type on some paths"),
-        (lambda i: np.reciprocal(2 if i else 2.5), "an int on some paths"),
+        (lambda i: np.reciprocal(max(2 * i, 0.5)), "an int on some paths"),
     ],
 )
 def test_what_cannot_be_compiled_is_refused_with_its_line(function, reason):

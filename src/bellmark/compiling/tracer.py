@@ -148,8 +148,10 @@ class Tracer:
         if version is None or not same(kind, version.kind):
             if (age := 1 + (version.age if version else 0)) > _MOST_VERSIONS:
                 raise Unsupported("has a tuple that grows in a loop: use a list")
-            # This is the head of a loop. Its body starts afresh, so that its ranges stay narrow.
-            while version is not None and next(reversed(self._versions)) != key:
+            # This is the head of a loop. While tracing is cheap its body starts afresh, so that the
+            # ranges in it stay narrow and need no checks.
+            afresh = age > 1 and self._steps < _MOST_STEPS // 10
+            while afresh and next(reversed(self._versions)) != key:
                 self._versions.popitem()
             code.current = block = code.block()
             phis = [Phi(code, MACHINE[leaf.type]) for leaf in numbers]

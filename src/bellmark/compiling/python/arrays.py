@@ -237,10 +237,14 @@ class Array:
         if cells._kind is float and len(cells) >= 8:  # NumPy keeps eight running sums
             if len(cells) > 128:
                 return ask(np.sum, cells) if _is_known(len(cells)) else _left_to_python()
-            done = len(cells) // 8 * 8
-            a, b, c, d, e, f, g, h = [sum(cells[at:done:8]) for at in range(8)]
+            sums, done = [cells[at] for at in range(8)], 8
+            while done + 8 <= len(cells):
+                sums, done = [sums[at] + cells[done + at] for at in range(8)], done + 8
+            a, b, c, d, e, f, g, h = sums
             total = (a + b + (c + d)) + (e + f + (g + h))
-        return sum(cells[done:], total)
+        for at in range(done, len(cells)):
+            total = total + cells[at]
+        return total
 
     def prod(self) -> Any:
         return math.prod(array(self), start=scalar(1, int))
