@@ -147,6 +147,7 @@ def car_rental(
     return from_function(
         outcomes,
         states=lots,
+        compile=False,
         actions=lambda cars: range(-min(cars[1], most_moved), min(cars[0], most_moved) + 1),
         **with_defaults(settings, {"discount": 0.9, "state_names": ("first", "second")}),
     )

@@ -21,9 +21,8 @@ from bellmark.states.labels import Labels
 _ROOM = 4_000_000  # numbers, for all the outcomes of one state
 _SLICE = 2_000_000  # outcomes between looks at progress, limits and Ctrl-C
 _MOST_TRIES = 4
-_CACHED_SLOTS = 2**18  # a larger table is waited for, unless it is fetched ahead
 _CHECKED_OUTCOMES = 5_000
-_MIX = np.uint64(0x9E3779B97F4A7C15)
+_MIX, _HALF, _ONE, _TWO = map(np.uint64, (0x9E3779B97F4A7C15, 32, 1, 2))
 _EXPLORED, _NUMBERED, _PAIRS, _OUTCOMES, _WAITING = range(5)
 _DONE, _FULL, _DECLINED = range(3)
 
@@ -52,32 +51,33 @@ class RowNumbers(NamedTuple):
 
     bits: np.ndarray
     slots: np.ndarray
-    """One more than a row's number, or 0. There are at least twice as many as rows."""
+    """One more than a row's number, or 0. There are at least twice as many as rows, and the bits
+    to spare are those of the row's hash, so that few other rows are fetched to be compared."""
     used: np.ndarray
 
-    def first_slot(self, words: np.ndarray, at: int) -> int:
-        key = np.uint64(0)
-        for column in range(self.bits.shape[1]):
-            key = (key ^ words[np.uint64(at + column)]) * _MIX
-            key ^= key >> np.uint64(32)
-        return wide(key * _MIX >> np.uint64(32)) & (len(self.slots) - 1)
+    def hash(self, words: np.ndarray, at: Any) -> Any:
+        key, end = np.uint64(0), at + np.uint64(self.bits.shape[1])
+        while at < end:
+            key, at = (key ^ words[at] ^ (words[at] >> _HALF)) * _MIX, at + _ONE
+        return key >> _HALF
 
-    def find(self, words: np.ndarray, at: int, may_add: bool) -> int:
-        width, slot = self.bits.shape[1], self.first_slot(words, at)
+    def find(self, words: np.ndarray, at: Any, key: Any, may_add: bool) -> int:
+        width, mask = np.uint64(self.bits.shape[1]), np.uint64(len(self.slots) - 1)
+        slot, mark = key & mask, key & ~mask
         while self.slots[slot]:
-            row, differs = self.slots[slot] - 1, np.uint64(0)
-            for column in range(width):
-                differs |= self.bits[row, column] ^ words[at + column]
-            if not differs:
-                return row
-            slot = (slot + 1) & (len(self.slots) - 1)
+            row, column = (self.slots[slot] ^ mark) - _ONE, np.uint64(0)
+            while row < mask and column < width and self.bits[row, column] == words[at + column]:
+                column += _ONE
+            if row < mask and column == width:
+                return wide(row)
+            slot = (slot + _ONE) & mask
         if not may_add:
             return -1
-        row = self.used[0]
+        row = np.uint64(self.used[0])
         for column in range(width):
             self.bits[row, column] = words[at + column]
-        self.slots[slot] = self.used[0] = row + 1
-        return row
+        self.slots[slot], self.used[0] = mark | (row + _ONE), row + _ONE
+        return wide(row)
 
 
 def _with_room(rows: RowNumbers, more: int) -> RowNumbers:
@@ -85,22 +85,22 @@ def _with_room(rows: RowNumbers, more: int) -> RowNumbers:
         return rows
     size = 1 << (2 * count + more).bit_length()
     bits = np.empty((size, rows.bits.shape[1]), np.uint64)
-    _add_all(
-        grown := RowNumbers(bits, np.zeros(2 * size, np.int32), np.zeros(1, np.int64)),
-        rows.bits.ravel(),
-        count,
-    )
+    grown = RowNumbers(bits, np.zeros(2 * size, np.uint32), np.zeros(1, np.int64))
+    _add_all(grown, rows.bits.ravel(), count)
     return grown
 
 
 @lean_kernel
 def _add_all(rows: RowNumbers, words: np.ndarray, count: int) -> None:
     for row in range(count):
-        rows.find(words, row * rows.bits.shape[1], True)
+        at = np.uint64(row * rows.bits.shape[1])
+        rows.find(words, at, rows.hash(words, at), True)
 
 
 def _no_rows(width: int) -> RowNumbers:
-    return RowNumbers(np.empty((0, width), np.uint64), np.zeros(1, np.int32), np.zeros(1, np.int64))
+    return RowNumbers(
+        np.empty((0, width), np.uint64), np.zeros(1, np.uint32), np.zeros(1, np.int64)
+    )
 
 
 class Discovered(NamedTuple):
@@ -261,10 +261,10 @@ def _explore(
     amounts: int,
 ) -> int:
     """Go on with the search. `words` is `out` as bits, and may hold a state's outcomes already."""
-    tally, raw, width = found.tally, found.raw, vectors.shape[1]
-    head = 2 + amounts  # the probability, the ending, the reward and the measures
-    room = min(len(raw.probability), len(raw.reward) // amounts)
-    pair, written, stop = tally[_PAIRS], tally[_OUTCOMES], tally[_OUTCOMES] + _SLICE
+    tally, raw, head = found.tally, found.raw, np.uint64(2 + amounts)
+    stride, named = head + np.uint64(vectors.shape[1]), np.uint64(1 + actions.bits.shape[1])
+    room, stop = min(len(raw.probability), len(raw.reward) // amounts), tally[_OUTCOMES] + _SLICE
+    pair, written = tally[_PAIRS], np.uint64(tally[_OUTCOMES])
     while tally[_EXPLORED] < tally[_NUMBERED]:
         size = tally[_WAITING]
         if size < 0:
@@ -273,36 +273,35 @@ def _explore(
                 return _DECLINED
         tally[_WAITING] = size
         spare = min(len(vectors) - states.used[0], len(actions.bits) - actions.used[0])
-        spare = min(spare, room - written, min(len(raw.first), len(found.pair_action)) - pair)
-        if size >= spare or written > stop:
+        spare = min(spare, room - wide(written), min(len(raw.first), len(found.pair_action)) - pair)
+        if size >= spare or wide(written) > stop:
             return _FULL
-        at = 0
-        while at < size and len(states.slots) > _CACHED_SLOTS:
-            end, at = int(out[at]), at + 1 + actions.bits.shape[1]
-            for outcome in range(at, end, head + width):
-                prefetch(states.slots, states.first_slot(words, outcome + head))
-            at = end
-        at = 0
-        while at < size:
-            found.pair_action[pair] = actions.find(words, at + 1, True)
-            end, at, last, row = int(out[at]), at + 1 + actions.bits.shape[1], 0, -1
+        at = np.uint64(0)
+        while at < size:  # each hash joins the flag for an ending, and its slot is fetched ahead
+            end, at = np.uint64(out[at]), at + named
             while at < end:
-                probability, reward, ends = out[at], out[at + 2], out[at + 1] != 0
+                key = states.hash(words, at + head)
+                prefetch(states.slots, wide(key) & (len(states.slots) - 1))
+                words[at + _ONE], at = key << _ONE | np.uint64(out[at + _ONE] != 0), at + stride
+        at = np.uint64(0)
+        while at < size:
+            key = actions.hash(words, at + _ONE)
+            found.pair_action[pair] = actions.find(words, at + _ONE, key, True)
+            end, at = np.uint64(out[at]), at + named
+            while at < end:
+                probability, reward, ends = out[at], out[at + _TWO], words[at + _ONE] & _ONE != 0
                 leads_on = not ends and probability != 0 and reward != forbidden
-                differs = np.uint64(row < 0)
-                for column in range(head, head + width):
-                    differs |= words[at + column] ^ words[last + column]
-                if differs:
-                    row = states.find(words, at + head, ends or leads_on)
+                found_at = states.find(words, at + head, words[at + _ONE] >> _ONE, ends or leads_on)
+                row = np.uint64(max(found_at, 0))
                 if leads_on and found.number[row] == 0:
                     found.row[tally[_NUMBERED]] = row
                     tally[_NUMBERED] += 1
                     found.number[row] = tally[_NUMBERED]
-                raw.next_state[written], raw.terminated[written] = max(row, 0), ends
-                raw.probability[written], raw.reward[written * amounts] = probability, reward
-                for column in range(1, amounts):
-                    raw.reward[written * amounts + column] = out[at + 2 + column]
-                written, last, at = written + 1, at, at + head + width
+                raw.next_state[written], raw.terminated[written] = row, ends
+                raw.probability[written], raw.reward[written * (head - _TWO)] = probability, reward
+                for column in range(_ONE, head - _TWO):
+                    raw.reward[written * (head - _TWO) + column] = out[at + _TWO + column]
+                written, at = written + _ONE, at + stride
             pair += 1
             raw.first[pair] = written
         found.counts[tally[_EXPLORED]] = pair - tally[_PAIRS]
