@@ -105,6 +105,53 @@ def test_a_policy_too_large_to_store_is_evaluated_by_passes(monkeypatch):
     assert found.values == pytest.approx(truth.values, abs=1e-8)
 
 
+def cake(penalty, store, **settings):
+    """Nothing is left to eat at 0, and a mouse may take the last two slices."""
+
+    def step(state, eaten, noise):
+        left = max(state.cake - eaten - noise * (state.cake < 4), 0)
+        return (min(left + 2 * (left > 1), 29), noise), math.log(eaten) if eaten else penalty
+
+    states, actions = {"cake": range(30), "mouse": range(3)}, lambda state: range(state.cake + 1)
+    settings |= {"noise": {0: 0.6, 1: 0.3, 2: 0.1}, "store": store, "compile": False}
+    return bm.from_dynamics(step, states=states, actions=actions, **settings)
+
+
+@pytest.mark.parametrize("objective", [{"discount": 0.95}, {"horizon": 3}, {"average": True}])
+def test_infeasible_states_need_no_table(objective, monkeypatch, tmp_path):
+    table, truth = cake(-math.inf, True, **objective), bm.solve(cake(-math.inf, True, **objective))
+    assert bm.solve(cake(-math.inf, False, **objective).table).values == pytest.approx(truth.values)
+    monkeypatch.setattr(unstored, "SMALL", 0)
+    monkeypatch.setattr(unstored, "MAX_TRANSITIONS", 400)
+    for model in cake(-math.inf, False, **objective), cake(-math.inf, False, horizon=9):
+        model = model.replace(**{"horizon": None} | objective)
+        best = bm.solve(model)
+        assert np.isneginf(best.values).sum() > model.infeasible.sum() * ("horizon" in objective)
+        assert best.start_value == pytest.approx(truth.start_value, abs=1e-5)
+        for each in model, table:
+            earned = bm.evaluate(each, best.policy)
+            assert earned.values == pytest.approx(best.values, abs=1e-4)
+        assert model.infeasible.tolist() == table.infeasible.tolist()
+        assert model.start == pytest.approx(table.start)
+        assert list(map(model.actions, model.states)) == list(map(table.actions, table.states))
+        assert best.q((9, 0), best.action((9, 0))) == pytest.approx(best.value((9, 0)), abs=1e-4)
+    bm.save(best, path := tmp_path / "best")
+    assert bm.load(path).to_frame().equals(best.to_frame())
+    assert bm.solve(bm.load(path, problem=model).mdp).values == pytest.approx(best.values)
+    with pytest.raises(bm.ModelError, match=r"start .* is worth -inf"):
+        model.replace(start=(0, 0))
+
+
+@pytest.mark.parametrize("penalty", [-1e12, -1e30])
+def test_a_huge_penalty_costs_the_other_values_no_digits(penalty):
+    best, truth = (
+        bm.solve(cake(*each, discount=0.99)) for each in [(penalty, False), (-math.inf, True)]
+    )
+    free = np.isfinite(truth.values)
+    assert best.values[free] == pytest.approx(truth.values[free], abs=2e-6)
+    assert abs(best.value((0, 0)) - penalty / (1 - 0.99)) <= best.error_bound < 1e-8 * -penalty
+
+
 def test_gains_that_differ_by_state_are_found_or_refused(monkeypatch):
     settings = {"states": range(3), "actions": [0], "average": True, "store": False}
     assert bm.solve(bm.from_dynamics(lambda s, a, n: (s, s), **settings)).gains == pytest.approx(
@@ -118,7 +165,8 @@ def test_gains_that_differ_by_state_are_found_or_refused(monkeypatch):
 def test_a_saved_solution_opens_without_its_code_and_goes_on_with_it(tmp_path, monkeypatch):
     best = bm.solve(model := random_model(2, discount=0.9))
     bm.save(best, path := tmp_path / "best.bellmark")
-    assert bm.load(path).q((3, 1), 2) == pytest.approx(best.q((3, 1), 2))
+    for parts in {}, {"problem": model}:
+        assert bm.load(path, **parts).q((3, 1), 2) == pytest.approx(best.q((3, 1), 2))
     monkeypatch.setattr(unstored, "SMALL", 0)
     bm.save(best, path)
     with pytest.raises(bm.ModelError, match="needs your problem"):

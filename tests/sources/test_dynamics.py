@@ -222,3 +222,21 @@ def test_lost_sales_cost_what_is_published(lead_time, least, level, by_level):
     assert bm.evaluate(shop, lambda s: max(level - sum(s), 0)).gain == pytest.approx(
         by_level, abs=6e-4
     )
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_part_may_be_none(way):
+    states = {"job": [None, 1, 2], "turn": range(2)}
+    settings = {"states": states, "actions": [None, 2], "discount": 0.5, **way}
+    model = bm.from_dynamics(lambda s, a, _: ((a, s.turn), s.job or 0), **settings)
+    assert bm.solve(model).value((None, 1)) == pytest.approx(2)
+    with pytest.raises(bm.ModelError, match="have no names"):
+        bm.from_dynamics(order, **settings | {"states": [range(3), range(2)]})
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_independent_noises_may_have_names(way):
+    noise = {"demand": scipy.stats.poisson(2), "late": {True: 0.25, False: 0.75}}
+    settings = {"states": [0], "actions": [0], "noise": noise, "discount": 0.5, **way}
+    model = bm.from_dynamics(lambda s, a, n: (s, n.demand * n.late), **settings)
+    assert bm.solve(model).value(0) == pytest.approx(1)

@@ -195,14 +195,7 @@ class MDP(Result):
             if objective.horizon is None or objective.discount == 0:
                 safe = safe_pairs(choices, table, np.isfinite(whole.pair_reward))
                 choices, table = choices.keeping(safe), table.keeping(safe)
-            if not choices.pair_count:
-                raise ModelError(
-                    "Every policy may come to a state in which no action is feasible, so all "
-                    f"values are {-objective.sign * np.inf:+}.",
-                    Remedy(
-                        "If such states end the episode, list them in {terminal}.", terminal=...
-                    ),
-                )
+            require_feasible(choices, objective)
             model = dataclasses.replace(self, choices=choices, transitions=table)
             model = model.starting(choices.counts > 0 if start_anywhere else self.start)
         if objective.average:
@@ -304,6 +297,15 @@ class MDP(Result):
         return (
             f"MDP({len(self.states):,} states, {len(self.choices.actions):,} actions, "
             f"{len(self.transitions.reward):,} transitions, {self.objective})"
+        )
+
+
+def require_feasible(choices: Choices, objective: Objective) -> None:
+    if not choices.pair_count:
+        raise ModelError(
+            "Every policy may come to a state in which no action is feasible, so all "
+            f"values are {-objective.sign * np.inf:+}.",
+            Remedy("If such states end the episode, list them in {terminal}.", terminal=...),
         )
 
 

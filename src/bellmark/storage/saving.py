@@ -60,7 +60,9 @@ def load(path: PathLike, **parts: Any) -> Any:
     'wait'
     """
     thing, wanted = _read(path, parts)
-    for name in parts.keys() - wanted:
+    # A model with no table needs its step back only if it was too large for the file to hold.
+    spare = set() if getattr(parts.get("problem"), "stored", True) else {"problem"}
+    for name in parts.keys() - wanted - spare:
         lacks = ", ".join(sorted(wanted)) or "nothing"
         raise ModelError(Remedy("{} does not need {}. It lacks {}.", path, Setting(name), lacks))
     return thing

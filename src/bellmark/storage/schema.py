@@ -54,10 +54,10 @@ SCHEMA = {
         "recipe",
     ),
     "Recipe": Saved(
-        "sources.dynamics.unstored:Recipe",
-        "box noise codes worst edges checksums behaviour cancelled ends outcomes entries",
+        "sources.dynamics.recipe:Recipe",
+        "box noise codes worst edges checksums behaviour stuck cancelled ends outcomes entries",
     ),
-    "Box": Saved("sources.dynamics.box:Box", "names levels"),
+    "StateBox": Saved("sources.dynamics.box:StateBox", "names levels"),
     "Noise": Saved("sources.dynamics.noise:Noise", "values probabilities"),
     "Objective": Saved(
         "model.objective:Objective", "discount horizon average minimize measures duration"

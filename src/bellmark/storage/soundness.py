@@ -30,6 +30,7 @@ def is_sound(tag: str, thing: Any) -> bool:
         whole = recipe.codes is None
         return (
             _offsets(recipe.edges, len(recipe.checksums), states, 1)
+            and _positions(recipe.stuck, len(recipe.stuck), states)
             and (
                 states == recipe.box.size
                 if whole

@@ -1,21 +1,18 @@
-"""The Bellman operator of a model whose rows come in blocks. See sources/dynamics/blocks.py."""
+"""The Bellman operator of a model whose rows come in blocks. See dynamics/patterns.py."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bellmark._jit import inline, lean_kernel
+from bellmark._jit import lean_kernel, wide
 from bellmark.model.choices import offsets
 from bellmark.planning.bellman import BellmanOperator, Residual
 from bellmark.planning.linalg.rows import Product, Rows
-from bellmark.sources.dynamics.blocks import MIX, Block, Patterns
+from bellmark.sources.dynamics.patterns import LONG_PATTERN, Block, Patterns, expectations
 from bellmark.sources.dynamics.unstored import UnstoredMDP
 
-_SHARED_BITS = 14
-_LONG_PATTERN = 8  # a shorter one is summed sooner than its sum is looked up
 _FEW_ENTRIES = 2_000_000
-_ONE, _TWO = np.uint64(1), np.uint64(2)
 
 Changes = tuple[float, float, float]
 """The least and greatest change in a value, and the largest new value."""
@@ -48,9 +45,9 @@ class BlockOperator(BellmanOperator):
             else:
                 made, patterns, pairs = self._only[block]
                 (first := offsets(pairs >= 0)).flags.writeable = False
-            shared = np.zeros((2, 1 << _SHARED_BITS))
+            means = expectations(made, patterns, values)
             results = values[states], updated[states], choices[states]
-            changes = _back_up(made, patterns, first, sign, self.discount, values, shared, *results)
+            changes = _choose(made.reward, means, first, sign, self.discount, *results)
             if self._only is not None:
                 choices[states] = pairs
             return changes
@@ -74,124 +71,56 @@ class BlockOperator(BellmanOperator):
         narrowed = self._only or self._narrowed(choices, paying=False)
         lengths = np.zeros(self.size, np.int32)
         for block, (made, patterns, pairs) in enumerate(narrowed):
-            _measure(made, patterns, pairs, lengths[self.rows.states(block)])
+            lengths[self.rows.states(block)][pairs >= 0] = patterns.length(made.pattern)
         cost = int(lengths.sum(dtype=np.int64))
         # Short rows mean slow mixing, for which the solvers that need the matrix are far quicker.
-        if not self.ends and cost <= max(_LONG_PATTERN * self.size, _FEW_ENTRIES):
-            return self._spelt_out(narrowed, offsets(lengths))
+        if not self.ends and cost <= max(LONG_PATTERN * self.size, _FEW_ENTRIES):
+            columns = zip(*(_spelt_out(*each[:2]) for each in narrowed), strict=True)
+            target, probability = map(np.concatenate, columns)
+            return Rows.of(offsets(lengths), target, probability)
         return Product(partial(self._expect, narrowed, cost), self.size, cost)
 
-    def _spelt_out(self, narrowed: list[Any], first: np.ndarray) -> Rows:
-        target, probability = np.empty(first[-1], np.int32), np.empty(first[-1])
-        for block, (made, patterns, _) in enumerate(narrowed):
-            _spell_out(made, patterns, first[self.rows.edges[block]], target, probability)
-        return Rows.of(first, target, probability)
-
     def _expect(self, narrowed: list[Any], cost: int, values: np.ndarray) -> np.ndarray:
-        means, values = np.empty(self.size), np.require(values, float, ["C", "W"])
-        means[-1] = 0.0
+        means, values = np.zeros(self.size), np.require(values, float, ["C", "W"])
 
         def expect(block: int) -> None:
             made, patterns, pairs = narrowed[block]
-            _expect(made, patterns, pairs, values, means[self.rows.states(block)])
+            acting = slice(None) if len(pairs) == len(made.base) else pairs >= 0
+            means[self.rows.states(block)][acting] = expectations(made, patterns, values)
 
         self.rows.each(expect, cost, "Following the policy", runs_code=False)
         return means
 
 
-@inline
-def _mean(patterns: Patterns, pattern: int, base: int, values: np.ndarray) -> float:
-    """The order of the sums is fixed, so that every machine gets the same digits."""
-    at, end = np.uint64(patterns.first[pattern]), np.uint64(patterns.first[pattern + 1])
-    even = odd = 0.0
-    while at + _ONE < end:
-        even += patterns.probability[at] * values[np.uint64(base + patterns.offset[at])]
-        odd += (
-            patterns.probability[at + _ONE] * values[np.uint64(base + patterns.offset[at + _ONE])]
-        )
-        at += _TWO
-    if at < end:
-        even += patterns.probability[at] * values[np.uint64(base + patterns.offset[at])]
-    return even + odd
+def _spelt_out(block: Block, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
+    first = offsets(lengths := patterns.length(block.pattern))
+    at = (patterns.first[block.pattern] - first[:-1]).repeat(lengths) + np.arange(first[-1])
+    return block.base.repeat(lengths) + patterns.offset[at], patterns.probability[at]
 
 
 @lean_kernel
-def _back_up(
-    block: Block,
-    patterns: Patterns,
+def _choose(
+    reward: np.ndarray,
+    means: np.ndarray,
     first: np.ndarray,
     sign: float,
     discount: float,
-    values: np.ndarray,
-    shared: np.ndarray,
     old: np.ndarray,
     updated: np.ndarray,
     choices: np.ndarray,
 ) -> Changes:
-    """`shared` remembers recent expectations, each under the number of its pair plus 1."""
-    low, high, largest = np.inf, -np.inf, 0.0
+    low, high, largest, start = np.inf, -np.inf, 0.0, first[0]
     for state in range(len(updated)):
-        best, chosen = -np.inf, -1
-        for pair in range(
-            np.uint64(first[state] - first[0]), np.uint64(first[state + 1] - first[0])
-        ):
-            pattern, base = block.pattern[pair], block.base[pair]
-            if patterns.first[pattern + 1] - patterns.first[pattern] < _LONG_PATTERN:
-                mean = _mean(patterns, pattern, base, values)
-            else:
-                slot = np.uint64((np.int64(pattern) << 32) + base) * MIX >> np.uint64(
-                    64 - _SHARED_BITS
-                )
-                twin = np.uint64(shared[0, slot]) - _ONE
-                if (
-                    not shared[0, slot]
-                    or block.pattern[twin] != pattern
-                    or block.base[twin] != base
-                ):
-                    shared[0, slot], shared[1, slot] = (
-                        pair + _ONE,
-                        _mean(patterns, pattern, base, values),
-                    )
-                mean = shared[1, slot]
-            worth = sign * block.reward[pair] + discount * mean
-            if worth > best or chosen < 0:
-                best, chosen = worth, first[0] + np.int64(pair)
-        updated[state], choices[state] = (0.0 if chosen < 0 else best), chosen
-        if chosen >= 0:
-            low, high = min(low, best - old[state]), max(high, best - old[state])
-            largest = max(largest, abs(best)) if best == best else np.inf
+        begin, end = np.uint64(first[state] - start), np.uint64(first[state + 1] - start)
+        best, chosen, sound = -np.inf, begin, True
+        for pair in range(begin, end):
+            worth = sign * reward[pair] + (discount * means[pair] if discount else 0.0)
+            best, chosen = (worth, np.uint64(pair)) if worth > best else (best, chosen)
+            sound &= worth == worth
+        updated[state], choices[state] = (best, start + wide(chosen)) if end > begin else (0.0, -1)
+        # With a horizon, a state may be worth -inf, and that is exact.
+        new, was = best if best > -np.inf else 0.0, old[state] if old[state] > -np.inf else 0.0
+        if end > begin:
+            low, high = min(low, new - was), max(high, new - was)
+            largest = max(largest, abs(new)) if sound else np.inf
     return low, high, largest
-
-
-@lean_kernel
-def _expect(
-    block: Block, patterns: Patterns, pairs: np.ndarray, values: np.ndarray, means: np.ndarray
-) -> None:
-    row = 0
-    for state in range(len(means)):
-        means[state] = 0.0
-        if pairs[state] >= 0:
-            means[state] = _mean(patterns, block.pattern[row], block.base[row], values)
-            row += 1
-
-
-@lean_kernel
-def _measure(block: Block, patterns: Patterns, pairs: np.ndarray, lengths: np.ndarray) -> None:
-    row = 0
-    for state in range(len(lengths)):
-        if pairs[state] >= 0:
-            lengths[state] = (
-                patterns.first[block.pattern[row] + 1] - patterns.first[block.pattern[row]]
-            )
-            row += 1
-
-
-@lean_kernel
-def _spell_out(
-    block: Block, patterns: Patterns, written: int, target: np.ndarray, probability: np.ndarray
-) -> None:
-    for row in range(len(block.base)):
-        for at in range(patterns.first[block.pattern[row]], patterns.first[block.pattern[row] + 1]):
-            target[written] = block.base[row] + patterns.offset[at]
-            probability[written] = patterns.probability[at]
-            written += 1

@@ -13,12 +13,14 @@ from bellmark.base.progress import progress
 from bellmark.model.digest import UNIT
 from bellmark.planning.bellman import Answer, BellmanOperator, Residual
 from bellmark.planning.implicit.operator import BlockOperator
+from bellmark.planning.linalg.iterative import NEARLY_ONE
 from bellmark.planning.objectives.horizon import stage_table
 from bellmark.planning.solvers.modified_policy_iteration import iterate
 from bellmark.sources.dynamics.unstored import UnstoredMDP
 from bellmark.storage.checkpoint import Checkpoint
 
 _FULL_PRECISION = 1e-10
+_SURE = 1e3  # a value this many times its bound is known to be large
 _TERMS = 100  # only to tell when rounding is all that is left; no bound rests on it
 
 
@@ -72,7 +74,10 @@ class Passes:
 
     def _onward(self, guess: np.ndarray | None) -> Iterator[Answer]:
         values = guess if self.answer is None else self.answer.values
-        return iterate(self.operator, self.aim, values, self.mdp.objective.average)
+        for answer in iterate(self.operator, self.aim, values, self.mdp.objective.average):
+            yield answer
+        if answer.gains is None and answer.at_limit and self.aim < answer.bound < np.inf:
+            yield _apart_from_penalties(self.operator, answer, self.aim)
 
     def _backward(self) -> Iterator[Answer]:
         values, operator, bound, done = stage_table(self.mdp), self.operator, 0.0, 0
@@ -91,31 +96,80 @@ class Passes:
             yield Answer(values[stage:], pairs[stage:], bound, work, at_limit=True)
 
 
+class _Rest(BellmanOperator):
+    """The same model, but that the `settled` states end the episode, and pay their `values`."""
+
+    def __init__(self, whole: BellmanOperator, settled: np.ndarray, values: np.ndarray) -> None:
+        self._whole, self._settled, self._values = whole, settled, values
+        self.size, self.discount, self.ends, self.cost = (
+            whole.size,
+            whole.discount,
+            True,
+            whole.cost,
+        )
+
+    def backup(self, values: np.ndarray, updated: np.ndarray, choices: np.ndarray) -> Residual:
+        self._whole.backup(np.where(self._settled, self._values, values), updated, choices)
+        updated[self._settled], choices[self._settled] = 0.0, -1
+        return _residual(values, updated, choices)
+
+    def chain(self, choices: np.ndarray) -> Any:
+        return self._whole.chain(choices)
+
+
+def _apart_from_penalties(operator: BellmanOperator, answer: Answer, aim: float) -> Answer:
+    """States that must pay a huge penalty drown the digits of the rest, which are solved again."""
+    values, pairs, bound = answer.values, answer.pairs, answer.bound
+    while bound > aim:
+        settled = np.abs(values) > _SURE * bound
+        others = np.abs(values[~settled & (pairs >= 0)])
+        if not (len(others) and others.max() < np.abs(values).max() / _SURE):
+            break
+        rest = _last(_Rest(operator, settled, values), aim)
+        values, pairs = np.where(settled, values, rest.values), np.where(settled, pairs, rest.pairs)
+        bound = min(rest.bound, bound / _SURE)
+    if values is answer.values:
+        return answer
+    # The bound is proved afresh: values are within their residual, summed, of the fixed point.
+    residual = operator.backup(values, np.empty_like(values), pairs)
+    bound = (max(-residual.low, residual.high) + residual.rounding) / (1 - operator.discount)
+    return answer._replace(values=values, pairs=pairs, bound=bound * (1 + 1e-6))
+
+
+def _residual(values: np.ndarray, updated: np.ndarray, choices: np.ndarray) -> Residual:
+    changes = (updated - values)[choices >= 0]
+    return Residual.of(changes.min(), changes.max(), np.abs(updated).max(), _TERMS, 0.0)
+
+
 class _Chain(BellmanOperator):
     """A policy's chain that never ends, with other rewards."""
 
     def __init__(self, operator: BellmanOperator, answer: Answer) -> None:
-        self._chain, self._reward, self._pairs = (
-            operator.chain(answer.pairs),
-            answer.values,
-            answer.pairs,
-        )
+        self._reward, self._pairs = answer.values, answer.pairs
+        self._chain = operator.chain(answer.pairs)
         self.size, self.discount, self.ends, self.cost = operator.size, 1.0, False, self._chain.cost
 
     def backup(self, values: np.ndarray, updated: np.ndarray, choices: np.ndarray) -> Residual:
-        updated[:], choices[:] = self._reward + self._chain.expect(values), self._pairs
-        changes = (updated - values)[:-1]
-        return Residual.of(changes.min(), changes.max(), np.abs(updated).max(), _TERMS, 0.0)
+        updated[:] = self._reward + self.discount * self._chain.expect(values)
+        choices[:] = self._pairs
+        return _residual(values, updated, choices)
 
     def chain(self, choices: np.ndarray) -> Any:
         return self._chain
 
 
 def _with_bias(operator: BellmanOperator, answer: Answer, aim: float) -> Answer:
-    """Relative values are the bias but for a constant, which is their own long-run mean."""
-    scale = max(np.abs(answer.values).max(), 1.0)
-    (mean,) = deque(iterate(_Chain(operator, answer), aim * scale / 10, average=True), maxlen=1)
-    return answer._replace(values=answer.values - mean.gains)
+    """Relative values are the bias but for their own long-run mean."""
+    chain, aim = _Chain(operator, answer), aim * max(np.abs(answer.values).max(), 1.0) / 10
+    if (mean := _last(chain, aim, average=True)).bound <= aim or mean.at_limit:
+        return answer._replace(values=answer.values - mean.gains)
+    chain.discount = NEARLY_ONE  # there are several closed classes, each with a mean of its own
+    means = _last(chain, aim / (1 - NEARLY_ONE)).values * (1 - NEARLY_ONE)
+    return answer._replace(values=answer.values - means)
+
+
+def _last(operator: BellmanOperator, aim: float, average: bool = False) -> Answer:
+    return deque(iterate(operator, aim, average=average), maxlen=1)[0]
 
 
 def worth_by_passes(mdp: UnstoredMDP, table: np.ndarray) -> Answer | None:

@@ -74,8 +74,8 @@ class RowNumbers(NamedTuple):
         if not may_add:
             return -1
         row = np.uint64(self.used[0])
-        for column in range(width):
-            self.bits[row, column] = words[at + column]
+        for entry in range(width):
+            self.bits[row, entry] = words[at + entry]
         self.slots[slot], self.used[0] = mark | (row + _ONE), row + _ONE
         return wide(row)
 

@@ -1,23 +1,17 @@
-"""The outcomes of many pairs: in full, or as the little that planning needs of them.
+"""Running a step over many pairs, for their outcomes in full or in short form."""
 
-Planning needs a pair's mean reward and its chance of each next state. Taken from the pair's first
-next state, its *base*, those chances form a *pattern* that many pairs share: wherever some part of
-the state or the action passes through the step untouched, or the step is the same all along a
-queue. Pairs that share the base too have one expectation, as at a post-decision state.
-"""
-
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark._jit import lean_kernel, record, wide
+from bellmark._jit import inline, lean_kernel, wide
 from bellmark.model.digest import UNIT
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.transitions import Transitions
+from bellmark.sources.dynamics.patterns import HALF, MIX, ONE, Block, Patterns, no_patterns
 from bellmark.sources.dynamics.stepper import Caller, Stepper
 
-MIX, HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
-_MERGING_SLOTS = 4096
+_MERGING_SLOTS, _TWO = 4096, np.uint64(2)
 
 
 class Pairs(NamedTuple):
@@ -70,96 +64,6 @@ def _list(caller: Caller, pairs: Pairs, begin: int, end: int, raw: Transitions) 
     return end
 
 
-@record
-class Patterns(NamedTuple):
-    """Distinct rows of offsets and probabilities. A row in question is written after the rest."""
-
-    first: np.ndarray
-    offset: np.ndarray
-    probability: np.ndarray
-    hashes: np.ndarray
-    slots: np.ndarray
-    """A pattern's number plus 1, or 0."""
-    used: np.ndarray
-
-    def matches(self, pattern: int, length: int) -> bool:
-        known, asked = np.uint64(self.first[pattern]), np.uint64(self.first[self.used[0]])
-        if self.first[pattern + 1] - self.first[pattern] != length:
-            return False
-        same = True
-        for at in range(np.uint64(length)):
-            same &= self.offset[known + at] == self.offset[asked + at]
-            same &= self.probability[known + at] == self.probability[asked + at]
-        return same
-
-    def hash(self, length: int) -> np.uint64:
-        begin, code = np.uint64(self.first[self.used[0]]), np.uint64(0)
-        for at in range(begin, begin + np.uint64(length)):
-            bits = (
-                np.float64(self.probability[at]).view(np.uint64) + np.uint64(self.offset[at]) * MIX
-            )
-            code = (code << np.uint64(5)) + code + (bits ^ (bits >> HALF)) * MIX
-        return code
-
-    def add(self, length: int, code: np.uint64) -> int:
-        """The number of the row in question, whose hash is `code`."""
-        slot = np.int64(code * MIX >> HALF) & (len(self.slots) - 1)
-        while self.slots[slot]:
-            pattern = self.slots[slot] - 1
-            if self.hashes[pattern] == code and self.matches(pattern, length):
-                return pattern
-            slot = (slot + 1) & (len(self.slots) - 1)
-        pattern = self.used[0]
-        self.hashes[pattern], self.first[pattern + 1] = code, self.first[pattern] + length
-        self.slots[slot] = self.used[0] = pattern + 1
-        return pattern
-
-    @property
-    def entries(self) -> int:
-        return int(self.first[self.used[0]])
-
-
-def no_patterns(rows: int, entries: int) -> Patterns:
-    """With room for so many."""
-    columns = np.empty(entries, np.int32), np.empty(entries), np.empty(rows, np.uint64)
-    slots = np.zeros(2 << rows.bit_length(), np.int32)
-    return Patterns(np.zeros(rows + 1, np.int64), *columns, slots, np.zeros(1, np.int64))
-
-
-def merged(shared: Patterns, more: Patterns) -> tuple[Patterns, np.ndarray]:
-    """`shared`, or a larger copy, with the patterns of `more` too; and the numbers of those."""
-    rows, entries = int(shared.used[0] + more.used[0]), shared.entries + more.entries
-    if rows > len(shared.hashes) or entries > len(shared.offset):
-        shared = merged(no_patterns(2 * rows, 2 * entries), shared)[0]
-    _merge(shared, more, numbers := np.empty(more.used[0], np.int32))
-    return shared, numbers
-
-
-@lean_kernel
-def _merge(shared: Patterns, more: Patterns, numbers: np.ndarray) -> None:
-    for pattern in range(len(numbers)):
-        source, target = more.first[pattern], shared.first[shared.used[0]]
-        length = more.first[pattern + 1] - source
-        for at in range(length):
-            shared.offset[target + at] = more.offset[source + at]
-            shared.probability[target + at] = more.probability[source + at]
-        numbers[pattern] = shared.add(length, more.hashes[pattern])
-
-
-class Block(NamedTuple):
-    """Each pair's mean reward, as the user gives it, and where it leads if it does not terminate.
-
-    The reward is NaN where the outcomes are faulty, and the worst where the action is forbidden.
-    """
-
-    reward: np.ndarray
-    base: np.ndarray
-    pattern: np.ndarray
-
-    def take(self, positions: np.ndarray) -> "Block":
-        return Block(*(column[positions] for column in self))
-
-
 class Facts(NamedTuple):
     checksum: int
     cancelled: float
@@ -173,14 +77,11 @@ class Facts(NamedTuple):
 def compressed(stepper: Stepper, pairs: Pairs) -> tuple[Block, Patterns, Facts]:
     count, (caller, _kept) = len(pairs.code), stepper.caller()
     block = Block(np.empty(count), np.empty(count, np.int32), np.empty(count, np.int32))
-    patterns = no_patterns(count, count * len(stepper.noise.values))
-    slots = np.zeros(_MERGING_SLOTS, np.uint64)
+    patterns = no_patterns(count + 1, count * len(stepper.noise.values))
+    scratch = np.zeros(_MERGING_SLOTS, np.uint64), np.zeros(len(caller.out))
     rescale = stepper.chance is not None
-    return (
-        block,
-        patterns,
-        Facts(*_compress(caller, pairs, stepper.worst, rescale, slots, block, patterns)),
-    )
+    facts = _compress(caller, pairs, stepper.worst, rescale, *scratch, block, patterns)
+    return block, patterns, Facts(*facts)
 
 
 @lean_kernel
@@ -190,56 +91,89 @@ def _compress(
     worst: float,
     rescale: bool,
     slots: np.ndarray,
+    before: np.ndarray,
     block: Block,
     patterns: Patterns,
 ) -> tuple[int, float, bool, int, int]:
-    out, offset, chance, one = caller.out, patterns.offset, patterns.probability, np.uint64(1)
-    checksum, cancelled, ends, outcomes, entries, pattern = np.uint64(0), 0.0, False, 0, 0, -1
+    """`before` has the outcomes that gave the latest pattern. Most often, those of the next pair
+    are the same but for a shift, and so need no merging.
+    """
+    out, words, sign = caller.out, np.uint64(caller.words), -np.sign(worst)
+    checksum, cancelled, ends, outcomes, entries = np.uint64(0), 0.0, False, 0, 0
+    known, pattern, nowhere = np.uint64(0), 0, patterns.add(0, patterns.hash(0))
     for pair in range(len(pairs.code)):
-        size = caller.call(pairs.code[pair], pairs.action[pair])
-        begin = end = entry = np.uint64(patterns.first[patterns.used[0]])
-        mean = magnitude = total = least = gathered = 0.0
-        base, last, varies = 0, -1.0, False
-        for word in range(np.uint64(0), np.uint64(size), np.uint64(caller.words)):
-            target, probability, reward = out[word], out[word + one], out[word + one + one]
-            mean, magnitude = mean + probability * reward, magnitude + probability * abs(reward)
-            total, least = total + probability, min(least, probability)
+        size = np.uint64(caller.call(pairs.code[pair], pairs.action[pair]))
+        for word in range(np.uint64(0), size if len(pairs.number) else np.uint64(0), words):
+            out[word] = pairs.number[int(out[word])] if out[word] >= 0 else -1
+        base, mean, gains, varies, shifted = 0.0, 0.0, 0.0, False, size == known
+        for word in range(np.uint64(0), size, words):
+            base = out[word]
+            if base >= 0:
+                break
+        for word in range(np.uint64(0), size, words):
+            target, probability, reward = out[word], out[word + ONE], out[word + _TWO]
+            mean, gains = mean + probability * reward, gains + probability * max(sign * reward, 0.0)
             varies |= reward != out[2]
-            if target < 0:
-                ends |= reward != worst
-                continue
-            if target != last:
-                state = pairs.number[int(target)] if len(pairs.number) else int(target)
-                base = state if end == begin else base
-                slot = np.uint64(state - base) * MIX >> np.uint64(52)
-                entry, last = slots[slot], target
-                if not (begin <= entry < end and offset[entry] == state - base):
-                    entry = slots[slot] = end
-                    offset[entry], chance[entry], end = state - base, 0.0, end + one
-                gathered = chance[entry]
-            gathered += probability
-            chance[entry] = gathered
-        length = wide(end - begin)
-        if least < 0 or not (abs(total - 1) <= ROUNDING or total == 0):
-            mean = np.nan
-        elif total == 0 or not np.isfinite(mean):
-            mean = worst if total == 0 or mean == worst else np.nan
-        if not np.isfinite(mean):
-            block.reward[pair] = mean
+            shifted &= _offset(target, base) == before[word]
+        total, least = 0.0 if rescale else 1.0, 0.0
+        for word in range(ONE, size if rescale else ONE, words):
+            total, least = total + out[word], min(least, out[word])
+            shifted &= out[word] == before[word]
+        block.base[pair], block.pattern[pair] = 0, nowhere
+        if least < 0 or not abs(total - 1) <= ROUNDING or not np.isfinite(mean):
+            forbidden = mean == worst and least == 0
+            block.reward[pair] = -worst if size == 0 else worst if forbidden else np.nan
             continue
-        if rescale:
-            mean /= total
-            for at in range(begin, end):
-                chance[at] /= total
-        if not varies:
-            mean = out[2]
-        elif abs(mean) <= size * UNIT * magnitude:  # a fair bet must not look like a gain
-            mean = 0.0
-        if pattern < 0 or not patterns.matches(pattern, length):
-            pattern = patterns.add(length, patterns.hash(length))
+        if not shifted:
+            known, pattern = size, _merged(out, size, words, base, total, slots, before, patterns)
+            for word in range(np.uint64(0), size, words):
+                ends |= out[word] < 0
+        # As in `Digest`, but that the losses are known only as a difference.
+        both = 2 * min(gains, max(gains - sign * mean, 0.0) + size * UNIT * gains) * varies
+        mean = out[2] if not varies else 0.0 if abs(mean) <= size * UNIT * both else mean / total
         block.reward[pair], block.base[pair], block.pattern[pair] = mean, base, pattern
-        mixed = patterns.hashes[pattern] + np.uint64(base) * MIX + np.float64(mean).view(np.uint64)
-        checksum = (checksum ^ mixed ^ (mixed >> HALF)) * MIX
-        cancelled = max(cancelled, magnitude - abs(mean))
-        outcomes, entries = outcomes + size // caller.words, entries + length
-    return wide(checksum >> one), cancelled, ends, outcomes, entries
+        mixed = patterns.hashes[pattern] + np.uint64(wide(base)) * MIX
+        mixed += np.float64(mean).view(np.uint64)
+        checksum, cancelled = (checksum ^ mixed ^ (mixed >> HALF)) * MIX, max(cancelled, both)
+        outcomes, entries = outcomes + wide(size), entries + patterns.length(pattern)
+    return wide(checksum >> ONE), cancelled, ends, outcomes // caller.words, entries
+
+
+@inline
+def _offset(target: float, base: float) -> float:
+    return target - base if target >= 0 else np.inf
+
+
+@inline
+def _merged(
+    out: np.ndarray,
+    size: Any,
+    words: Any,
+    base: float,
+    total: float,
+    slots: np.ndarray,
+    before: np.ndarray,
+    patterns: Patterns,
+) -> int:
+    """The pattern of the outcomes in `out`, of which those that lead to one state are added up."""
+    offset, chance = patterns.offset, patterns.probability
+    begin = end = entry = np.uint64(patterns.first[patterns.used[0]])
+    last, gathered = -1.0, 0.0
+    for word in range(np.uint64(0), size, words):
+        target, probability = out[word], out[word + ONE]
+        before[word], before[word + ONE] = _offset(target, base), probability
+        if target < 0:
+            continue
+        if target != last:
+            shift = wide(target - base)
+            slot = np.uint64(shift) * MIX >> np.uint64(52)
+            entry, last = slots[slot], target
+            if not (begin <= entry < end and offset[entry] == shift):
+                entry = slots[slot] = end
+                offset[entry], chance[entry], end = shift, 0.0, end + ONE
+            gathered = chance[entry]
+        gathered += probability
+        chance[entry] = gathered
+    for at in range(begin, begin if total == 1 else end):
+        chance[at] /= total
+    return patterns.add(wide(end - begin), patterns.hash(wide(end - begin)))

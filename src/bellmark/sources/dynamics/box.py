@@ -25,23 +25,25 @@ _REMEMBERED = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Box:
+class StateBox:
     names: tuple[str, ...]
     """Empty if a state is one plain value."""
     levels: tuple[Sequence[Any], ...]
 
     @classmethod
-    def of(cls, states: Any) -> "Box":
+    def of(cls, states: Any) -> "StateBox":
         named = isinstance(states, Mapping)
         if named and not states:
             raise ModelError("states names no part of the state.", _EXAMPLE)
+        if isinstance(states, list | tuple) and any(isinstance(e, list | range) for e in states):
+            raise ModelError(f"The parts in {brief(states)} have no names.", _EXAMPLE)
         given = states.items() if named else [("the state", states)]
         return cls(
             checked_names(list(states)) if named else (), tuple(_levels(*each) for each in given)
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Box, (self.names, self.levels)
+        return StateBox, (self.names, self.levels)
 
     @property
     def size(self) -> int:
@@ -99,7 +101,7 @@ class Box:
         values = state if self.names and isinstance(state, tuple | list) else (state,)
         if len(values) == len(self.levels):
             for name, levels, value in zip(self.names or ["it"], self.levels, values, strict=True):
-                if Box((), (levels,)).code_of(value) == OUTSIDE:
+                if StateBox((), (levels,)).code_of(value) == OUTSIDE:
                     return f"{name} is {brief(value)}, which is not in {brief(levels)}"
         return f"a state has the parts {brief(self.names)}"
 
@@ -113,7 +115,7 @@ class Box:
             part.encode(list(levels)) for part, levels in zip(parts, self.levels, strict=True)
         ]
         largest = max(np.abs(column).max() for column in columns)
-        is_real = any(part.kind == "real" for part in parts)
+        is_real = any(part.kind == "real" for part in parts) or np.isnan(np.hstack(columns)).any()
         kind = float if is_real else np.min_scalar_type(-int(largest) - 1)
         matrix = np.empty((self.size if codes is None else len(codes), len(parts)), kind)
         for at, (column, stride) in enumerate(zip(columns, self._strides, strict=True)):

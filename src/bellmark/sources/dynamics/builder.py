@@ -11,20 +11,21 @@ from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.compiling.obstacles import LONG_JOB, Unsupported, checked_wish
 from bellmark.model.actions import Actions, listed_actions
-from bellmark.model.build import build_mdp, find_faults
+from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices
 from bellmark.model.mdp import MDP, final_value_array, start_probabilities
 from bellmark.model.objective import Objective, Settings, time_limit
 from bellmark.sources.code.checks import refuse_number_as_ending, spread
 from bellmark.sources.code.endings import Terminal
 from bellmark.sources.code.listing import MAX_TRANSITIONS
-from bellmark.sources.dynamics.blocks import Facts, listed
-from bellmark.sources.dynamics.box import OUTSIDE, Box
+from bellmark.sources.dynamics.blocks import listed
+from bellmark.sources.dynamics.box import OUTSIDE, StateBox
 from bellmark.sources.dynamics.noise import Noise
 from bellmark.sources.dynamics.offers import Offers, reachable
+from bellmark.sources.dynamics.recipe import NO_DECISION, Recipe, some_pairs
 from bellmark.sources.dynamics.rows import BlockRows, block_edges, memory_size
 from bellmark.sources.dynamics.stepper import Stepper
-from bellmark.sources.dynamics.unstored import SMALL, Recipe, UnstoredMDP, some_pairs
+from bellmark.sources.dynamics.unstored import SMALL, UnstoredMDP
 from bellmark.sources.function import check_actions
 
 MAX_PAIRS = 2**31 - 1
@@ -66,7 +67,7 @@ def from_dynamics(
     objective, began = Objective.of(settings), time.perf_counter()
     _check_arguments(step, chance, store)
     check_actions(actions)
-    box, listed_noise = Box.of(states), Noise.of(noise, chance is not None)
+    box, listed_noise = StateBox.of(states), Noise.of(noise, chance is not None)
     starts = _starts(box, settings.get("start"))
     _refuse_beyond_memory(box.size, 0, box_only=bool(starts))
     actions = actions if callable(actions) else listed_actions(actions) or ()
@@ -75,7 +76,7 @@ def from_dynamics(
     choices, codes = maker.choices(checked_wish(compile))
     choices = choices.named(settings.get("state_names"))
     if not choices.pair_count:
-        raise ModelError("No state has an available action, so there is nothing to decide.")
+        raise ModelError(NO_DECISION)
     stepper = maker.stepper(list(choices.actions))
     rows = BlockRows(stepper, choices, codes, block_edges(choices, len(listed_noise.values)))
     outcomes = _try_out(rows, max(time.perf_counter() - began, 1e-6 * choices.pair_count))
@@ -84,8 +85,8 @@ def from_dynamics(
         store = _must_store(store, "durations")
     if store is None:
         store = size <= SMALL * (3 if outcomes <= _FEW_OUTCOMES else 1)
-    if not store and (model := _unstored(rows, step, chance, objective, settings, size)):
-        return model
+    if not store:
+        return _unstored(rows, objective, settings, size)
     if size > MAX_TRANSITIONS:
         raise ModelError(
             f"The table would have {size:,} transitions, and the limit is {MAX_TRANSITIONS:,}.",
@@ -124,7 +125,7 @@ class _Maker:
         self,
         step: Any,
         chance: Any,
-        box: Box,
+        box: StateBox,
         noise: Noise,
         actions: Actions,
         starts: list[int],
@@ -196,53 +197,21 @@ class _Maker:
         return self._stepper
 
 
-def _unstored(
-    rows: BlockRows, step: Any, chance: Any, objective: Objective, settings: Settings, size: int
-) -> MDP | None:
-    """Run the step on every pair, to check it. None if the model needs its table after all."""
-    choices, allowed = rows.choices, np.ones(rows.choices.pair_count, np.bool_)
-    start = start_probabilities(choices, settings.get("start"))
-
-    def check(block: int) -> Facts:
-        made, _, facts = rows.make(block)
-        first = rows.first_pair(block)
-        for pair in first[0] + np.flatnonzero(np.isnan(made.reward))[:1]:
-            alone = np.arange(choices.pair_count) == pair
-            raw = listed(rows.stepper, rows.pairs(np.array([pair])))
-            raise ModelError(next(find_faults(choices.keeping(alone), raw, objective), _TOO_LARGE))
-        allowed[first[0] : first[-1]] = np.isfinite(made.reward)
-        return facts
-
-    facts = rows.each(check, size, "Checking the model")
-    if not allowed.all():
-        rows.choices = choices.keeping(allowed)
-        for state in choices.states.take(
-            np.flatnonzero((rows.choices.counts == 0) & (choices.counts > 0))[:1]
-        ):
-            rows.choices = choices
-            if size <= MAX_TRANSITIONS:
-                return None
-            raise ModelError(
-                f"In state {brief(state)} no action is feasible, which a model too large to store "
-                "does not allow. Give it an action, or keep other states from leading there.",
-                Remedy("If it ends the episode, list it in {terminal}.", terminal=...),
-            )
+def _unstored(rows: BlockRows, objective: Objective, settings: Settings, size: int) -> MDP:
+    recipe, stepper = Recipe.of(rows, objective, size), rows.stepper
     model = UnstoredMDP(
         rows.choices,
         objective,
-        start,
-        final_value_array(choices, settings.get("final_values")),
+        start_probabilities(rows.choices, settings.get("start")),
+        final_value_array(rows.choices, settings.get("final_values")),
         time_limit(settings),
-        compiled=rows.stepper.native is not None,
-        step=step,
-        chance=chance,
-        recipe=Recipe.of(rows, facts),
-    )
-    vars(model)["rows"] = rows
-    return model.fitted(settings.get("start") is None)
-
-
-_TOO_LARGE = "The rewards are too large to add up. Scale them down."
+        compiled=stepper.native is not None,
+        step=stepper.step,
+        chance=stepper.chance,
+        recipe=recipe,
+    ).with_rows(rows)
+    whole = model if len(recipe.stuck) else None
+    return model._sharing(unpruned=whole).fitted(settings.get("start") is None)
 
 
 def _check_arguments(step: Any, chance: Any, store: Any) -> None:
@@ -257,12 +226,12 @@ def _check_arguments(step: Any, chance: Any, store: Any) -> None:
         raise ModelError(Remedy("Give {store} as True or False, or leave it out.", store=...))
 
 
-def _starts(box: Box, start: Any) -> list[int]:
+def _starts(box: StateBox, start: Any) -> list[int]:
     is_lottery = isinstance(start, Mapping) and set(start) != set(box.names)
     return _codes(box, () if start is None else start if is_lottery else [start], "start")
 
 
-def _as_test(box: Box, terminal: Any) -> Any:
+def _as_test(box: StateBox, terminal: Any) -> Any:
     if terminal is None or callable(terminal):
         return terminal
     is_one = isinstance(terminal, str | Mapping) or not np.iterable(terminal)
@@ -271,7 +240,7 @@ def _as_test(box: Box, terminal: Any) -> Any:
     return lambda state: code_of(state) in codes
 
 
-def _codes(box: Box, states: Iterable[Any], role: str) -> list[int]:
+def _codes(box: StateBox, states: Iterable[Any], role: str) -> list[int]:
     codes = []
     for state in states:
         codes.append(box.code_of(dict(state) if isinstance(state, Mapping) else state))

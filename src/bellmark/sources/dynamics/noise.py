@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,8 @@ from bellmark.compiling.offers import quickest
 from bellmark.model.actions import listed_actions
 from bellmark.model.mdp import ROUNDING
 from bellmark.sources.code.listing import MAX_OUTCOMES
+from bellmark.states.layout import state_type
+from bellmark.states.space import checked_names
 
 TAIL = 1e-12
 """Where less than this lies beyond a value, it is given to that value."""
@@ -46,6 +48,9 @@ class Noise:
             return cls(quickest(map(_plain, dict.fromkeys(listed))), None)
         if given is None:
             return cls([None], np.ones(1))
+        make: Any = tuple
+        if isinstance(given, Mapping) and given and all(map(_is_distribution, given.values())):
+            make, given = state_type(checked_names(list(given)))._make, list(given.values())
         if _is_distribution(given):
             values, chances = _listed(given)
             return cls(quickest(values), chances)
@@ -54,7 +59,8 @@ class Noise:
         parts = list(map(_listed, given))
         _check_count(math.prod(len(values) for values, _ in parts))
         joint = np.ravel(math.prod(np.ix_(*(chances for _, chances in parts))))
-        return cls(list(itertools.product(*(values for values, _ in parts))), joint / joint.sum())
+        combined = itertools.product(*(values for values, _ in parts))
+        return cls(list(map(make, combined)), joint / joint.sum())
 
 
 def _is_distribution(given: Any) -> bool:

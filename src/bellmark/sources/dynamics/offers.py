@@ -14,7 +14,7 @@ from bellmark.model.actions import Actions, actions_in
 from bellmark.model.choices import Choices, offsets
 from bellmark.sources.code.checks import spread
 from bellmark.sources.code.listing import MAX_OUTCOMES
-from bellmark.sources.dynamics.box import Box
+from bellmark.sources.dynamics.box import StateBox
 from bellmark.sources.dynamics.stepper import Caller, Stepper, calling
 from bellmark.states.labels import Labels
 
@@ -24,7 +24,7 @@ _SLICE = 30_000_000  # words written, between looks at progress and Ctrl-C
 class Offers:
     """The actions of the states of a box, by position among all that have been met."""
 
-    def __init__(self, box: Box, actions: Actions, examples: Sequence[int]) -> None:
+    def __init__(self, box: StateBox, actions: Actions, examples: Sequence[int]) -> None:
         self._box, self._actions = box, actions
         self.native: Any = None
         self._positions: dict[Any, int] = {}

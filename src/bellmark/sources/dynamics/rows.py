@@ -14,15 +14,8 @@ from bellmark.base.errors import ModelError
 from bellmark.base.progress import progress
 from bellmark.base.threads import in_pieces
 from bellmark.model.choices import Choices
-from bellmark.sources.dynamics.blocks import (
-    Block,
-    Facts,
-    Pairs,
-    Patterns,
-    compressed,
-    merged,
-    no_patterns,
-)
+from bellmark.sources.dynamics.blocks import Facts, Pairs, compressed
+from bellmark.sources.dynamics.patterns import Block, Patterns, expectations, merged, no_patterns
 from bellmark.sources.dynamics.stepper import Stepper
 
 Result = TypeVar("Result")
@@ -86,24 +79,55 @@ class BlockRows:
         codes = states if self.codes is None else self.codes[states]
         return Pairs(codes.astype(np.int32, copy=False), actions, self.number)
 
+    def owners(self, block: int) -> np.ndarray:
+        states = np.arange(self.edges[block], self.edges[block + 1], dtype=np.int32)
+        return states.repeat(np.diff(self.first_pair(block)))
+
     def make(self, block: int) -> tuple[Block, Patterns, Facts]:
         """Run the user's code over the block, and keep the result if there is room."""
         first = self.first_pair(block)
-        states = np.arange(self.edges[block], self.edges[block + 1], dtype=np.int32)
         actions = self.choices.pair_action[first[0] : first[-1]].copy()
-        made, patterns, facts = compressed(
-            self.stepper, self._pairs(states.repeat(np.diff(first)), actions)
-        )
+        made, patterns, facts = compressed(self.stepper, self._pairs(self.owners(block), actions))
         if self.checksums is not None and facts.checksum != self.checksums[block]:
             raise ModelError(CHANGED)
         with self._lock:
             if self._spare > 0 and self.patterns.entries * _ENTRY_BYTES < _MOST_PATTERN_BYTES:
                 self._spare -= _PAIR_BYTES * len(made.reward)
                 self.patterns, numbers = merged(self.patterns, patterns)
-                sound = np.isfinite(made.reward)
+                sound = self.available(block, made)
                 kept = made if sound.all() else made.take(sound)
                 self.kept[block] = kept._replace(pattern=numbers[kept.pattern])
         return made, patterns, facts
+
+    def available(self, block: int, made: Block) -> np.ndarray:
+        """Which pairs a model keeps. Where all of a state's are forbidden, one stays to say so."""
+        if (sound := np.isfinite(made.reward)).all():
+            return sound
+        owners = self.owners(block)
+        stuck = np.flatnonzero(
+            (made.reward == self.stepper.worst) & ~np.isin(owners, owners[sound])
+        )
+        sound[stuck[np.unique(owners[stuck], return_index=True)[1]]] = True
+        return sound
+
+    def leading_to(self, marked: np.ndarray) -> np.ndarray:
+        """Which pairs may lead to one of the `marked` states."""
+        values = marked.astype(float)
+
+        def find(block: int) -> np.ndarray:
+            return expectations(*self.get(block), values) > 0
+
+        return np.concatenate(self.each(find, self.choices.pair_count, "Looking for dead ends"))
+
+    def safe_pairs(self, stuck: np.ndarray) -> np.ndarray:
+        """Those that cannot lead to a state that is `stuck`, or in which no such pair is left."""
+        choices, doomed, count = self.choices, np.zeros(len(self.choices.states), np.bool_), 0
+        doomed[stuck] = True
+        while count < (count := int(doomed.sum())):
+            safe = ~self.leading_to(doomed)
+            safe[choices.first_pair[stuck]] = False
+            doomed = (choices.counts > 0) & ~choices.reduce(np.logical_or, safe)
+        return safe
 
     def get(self, block: int) -> tuple[Block, Patterns]:
         kept = self.kept[block]

@@ -12,10 +12,10 @@ from bellmark.base.errors import BellmarkError, ModelError, brief
 from bellmark.base.messages import Message
 from bellmark.compiling.calling import call_native
 from bellmark.compiling.obstacles import LONG_JOB, Unsupported
-from bellmark.compiling.offers import quickest
+from bellmark.compiling.offers import counter, quickest
 from bellmark.model.terms.measures import reward_advice
 from bellmark.sources.code.checks import refuse_drawing, write_amounts
-from bellmark.sources.dynamics.box import OUTSIDE, Box
+from bellmark.sources.dynamics.box import OUTSIDE, StateBox
 from bellmark.sources.dynamics.noise import Noise
 
 WORDS = 3
@@ -65,7 +65,7 @@ class Stepper:
         self,
         step: Any,
         chance: Any,
-        box: Box,
+        box: StateBox,
         noise: Noise,
         actions: Sequence[Any],
         worst: float,
@@ -87,7 +87,7 @@ class Stepper:
         measures, last = len(self.measures), self.box.size - 1
 
         def outcomes(vector: Any, position: int, out: Any, rng: Any) -> int:
-            code, at, turn, strays = max(0, min(int(vector[0]), last)), 0, 0, False
+            code, at, turn, strays = max(0, min(int(vector[0]), last)), counter(), counter(), False
             state, action = state_at(code), actions[position]
             while turn < len(values):
                 value = values[turn]

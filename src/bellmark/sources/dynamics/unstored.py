@@ -1,69 +1,34 @@
 """A model that keeps its step in place of its table."""
 
 import dataclasses
-from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.compiling.offers import quickest
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices, freeze
-from bellmark.model.mdp import MDP, Transitions
+from bellmark.model.mdp import MDP, Transitions, require_feasible
+from bellmark.model.objective import Settings
 from bellmark.model.policies.policy import Policy
 from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Description
 from bellmark.model.simulator import Simulator
-from bellmark.sources.code.checks import spread
 from bellmark.sources.code.listing import MAX_TRANSITIONS
-from bellmark.sources.dynamics.blocks import Facts, listed
-from bellmark.sources.dynamics.box import Box
-from bellmark.sources.dynamics.noise import Noise
+from bellmark.sources.dynamics.blocks import listed
+from bellmark.sources.dynamics.playing import simulator_of
+from bellmark.sources.dynamics.recipe import Recipe, some_pairs
 from bellmark.sources.dynamics.rows import CHANGED, BlockRows
 from bellmark.sources.dynamics.stepper import Stepper
-from bellmark.sources.simulator import UserSimulator
 
 SMALL = 20_000_000
 """A table of up to so many transitions is made whenever it would help."""
 _BATCH = 1_000_000  # outcomes
-
-
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """With the code, all that it takes to make a model's rows again and to check them."""
-
-    box: Box
-    noise: Noise
-    codes: np.ndarray | None
-    """Those of the model's states, if it does not have the whole box."""
-    worst: float
-    edges: np.ndarray
-    checksums: np.ndarray
-    behaviour: str
-    cancelled: float
-    ends: bool
-    outcomes: int
-    entries: int
-
-    @classmethod
-    def of(cls, rows: BlockRows, facts: list[Facts]) -> "Recipe":
-        checksums, cancelled, ends, outcomes, entries = zip(*facts, strict=True)
-        stepper, rows.checksums = rows.stepper, np.array(checksums)
-        ending = any(ends) or not rows.choices.counts.all()
-        made = rows.edges, rows.checksums, stepper.behaviour(some_pairs(rows, 30))
-        totals = max(cancelled), ending, sum(outcomes), sum(entries)
-        return cls(stepper.box, stepper.noise, rows.codes, stepper.worst, *made, *totals)
-
-
-def some_pairs(rows: BlockRows, count: int) -> list[tuple[int, int]]:
-    pairs = rows.pairs(np.array(spread(rows.choices.pair_count, count)))
-    return list(zip(pairs.code.tolist(), pairs.action.tolist(), strict=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -147,7 +112,19 @@ class UnstoredMDP(MDP):
     @cached_property
     def table(self) -> MDP:
         """The same model with its table stored."""
+        if self.unpruned is not None:
+            return self._whole_table().fitted(start_anywhere=False)
         return self._stored(np.arange(self._affordable(self.choices.pair_count)), self.choices)
+
+    def _whole_table(self) -> MDP:
+        whole = cast(UnstoredMDP, self.unpruned).table
+        choices = dataclasses.replace(whole.choices, states=self.states)
+        return whole._sharing(choices=choices, unpruned=whole, **self._settings)
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        names = "objective", "start", "final_values", "max_steps", "compiled"
+        return {name: getattr(self, name) for name in names}
 
     def _affordable(self, pairs: int) -> int:
         if (size := self.recipe.outcomes * pairs // self.choices.pair_count) > MAX_TRANSITIONS:
@@ -163,11 +140,9 @@ class UnstoredMDP(MDP):
 
     def _stored(self, pairs: np.ndarray, choices: Choices) -> MDP:
         raw = listed(self._rows_to_run().stepper, self.rows.pairs(pairs))
-        built = build_mdp(
-            choices, raw, {"discount": 0.5, "measures": self.measure_names}, derived=True
-        )
-        kept = {name: getattr(self, name) for name in _SETTINGS}
-        return built._sharing(choices=choices, **kept)
+        settings: Settings = {"horizon": 1, "measures": self.measure_names}  # which prunes nothing
+        built = build_mdp(choices, raw, settings, derived=True)
+        return built._sharing(choices=choices, unpruned=self.unpruned, **self._settings)
 
     def following(self, table: np.ndarray) -> tuple[MDP, TablePolicy]:
         """The stored model of just the pairs in a policy's `table`, and the policy in its terms."""
@@ -200,75 +175,54 @@ class UnstoredMDP(MDP):
 
     def for_playing(self) -> "MDP | Simulator":
         """What learners and `simulate` act in: a small model's table, or else a simulator."""
-        if self.is_small():
+        if self.is_small() or len(self.recipe.stuck):  # a simulator cannot pay -inf
             return self.table
         self._check_unchanged(self.rows)
         return self._simulator
 
     @cached_property
     def _simulator(self) -> Simulator:
-        step, chance, recipe, choices = self.step, self.chance, self.recipe, self.choices
-        state_at, code_of, values = recipe.box.state_at, recipe.box.code_of, recipe.noise.values
-        codes, number, actions = recipe.codes, self.rows.number, quickest(choices.actions)
-        starts = np.flatnonzero(self.start)
-        start_ends = np.cumsum(self.start[starts])[:-1]
-        noise_ends = None if chance else np.cumsum(recipe.noise.probabilities)[:-1].tolist()  # type: ignore[arg-type]
-        same_everywhere = (choices.counts == len(actions)).all()
+        return simulator_of(self)
 
-        def reset(rng: np.random.Generator) -> Any:
-            state = int(starts[bisect(start_ends, rng.random())])
-            return state_at(state if codes is None else int(codes[state]))
+    @cached_property
+    def infeasible(self) -> np.ndarray:
+        marked = ~self.terminal & (self.choices.counts == 0)
+        marked[self.recipe.stuck] = True
+        return marked
 
-        def drawn(state: Any, action: Any, share: float) -> Any:
-            if chance is None:
-                return values[bisect(noise_ends, share)]  # type: ignore[arg-type]
-            last = 0
-            for turn in range(len(values)):
-                if share >= 0 and (probability := chance(state, action, values[turn])) > 0:
-                    share, last = share - probability, turn
-            return values[last]
+    @cached_property
+    def _pruned(self) -> "UnstoredMDP":
+        """Without the pairs that may come to a state in which no action is feasible."""
+        old = self._rows_to_run()
+        choices = self.choices.keeping(old.safe_pairs(self.recipe.stuck))
+        require_feasible(choices, self.objective)
+        rows = BlockRows(old.stepper, choices, old.codes, old.edges)
+        recipe = Recipe.of(rows, self.objective, self.recipe.outcomes)
+        return dataclasses.replace(self, choices=choices, recipe=recipe).with_rows(rows)
 
-        def take_step(state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, ...]:
-            following, reward, ends = (
-                *step(state, action, drawn(state, action, rng.random())),
-                False,
-            )[:3]
-            code = code_of(following)
-            return state if code < 0 else state_at(code), reward, ends
-
-        def offered(state: Any) -> Any:
-            at = code_of(state) if codes is None else int(number[code_of(state)])
-            pairs = range(int(choices.first_pair[at]), int(choices.first_pair[at + 1]))
-            return [actions[int(choices.pair_action[pair])] for pair in pairs]
-
-        def final_value(state: Any) -> float:
-            return (
-                0.0 if self.final_values is None else self.final_values[self.states.position(state)]
-            )
-
-        return UserSimulator(
-            reset=reset,
-            step=take_step,
-            available=tuple(actions) if same_everywhere else offered,
-            objective=self.objective,
-            max_steps=self.max_steps,
-            final_values=None if self.final_values is None else final_value,
-            name="from_dynamics",
-            compile=None if self.compiled else False,
-        )
+    def with_rows(self, rows: BlockRows) -> "UnstoredMDP":
+        vars(self)["rows"] = rows
+        return self
 
     def fitted(self, start_anywhere: bool) -> MDP:
-        if self.objective.average and self.recipe.ends and self.fits:
-            self.table.fitted(start_anywhere)
-        return self
+        model: Any = self
+        if isinstance(whole := self.unpruned, UnstoredMDP):
+            if self.discount == 0:
+                return self._whole_table().fitted(start_anywhere)
+            source = whole if self.objective.horizon else whole._pruned
+            choices = dataclasses.replace(source.choices, states=self.states)
+            model = dataclasses.replace(self, choices=choices, recipe=source.recipe)
+            model = model.with_rows(source.rows)
+            model = model.starting(choices.counts > 0 if start_anywhere else self.start)
+        if self.objective.average and model.recipe.ends and model.fits:
+            model.table.fitted(start_anywhere)
+        return model
 
     def _sharing(self, **changes: Any) -> MDP:
         other = dataclasses.replace(self, **changes)
         if other.objective.duration is not None:  # which only a table can be solved with
             return self.table._sharing(**changes)
-        if "rows" in vars(self):
-            vars(other)["rows"] = self.rows
-        return other
+        return other.with_rows(self.rows) if "rows" in vars(self) else other
 
     def facts(self) -> dict[str, str]:
         counts = {"state": len(self.states), "action": len(self.choices.actions)}
@@ -284,8 +238,6 @@ class UnstoredMDP(MDP):
 
 # Within the class, this would be taken for the field's default.
 UnstoredMDP.transitions = property(lambda self: self.table.transitions)  # type: ignore[assignment]
-
-_SETTINGS = ("objective", "start", "final_values", "max_steps", "compiled")
 
 
 def _remade(fields: dict[str, Any]) -> UnstoredMDP:
