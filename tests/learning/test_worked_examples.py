@@ -38,6 +38,52 @@ def test_two_steps_of_td_with_their_numbers():
     ]
 
 
+TYPED = [
+    *[[("B", "east", "C", -1), ("C", "east", "D", -1), ("D", "exit", "x", 10)]] * 2,
+    [("E", "north", "C", -1), ("C", "east", "D", -1), ("D", "exit", "x", 10)],
+    [("E", "north", "C", -1), ("C", "east", "A", -1), ("A", "exit", "x", -10)],
+]
+
+
+@pytest.mark.parametrize("ends", [None, "truncated"])
+def test_typed_episodes_give_the_textbook_values(ends):
+    run = bm.learn(bm.from_log(TYPED, discount=1, ends=ends), bm.DirectEvaluation())
+    assert [run.value(state) for state in "ABCDE"] == pytest.approx([-10, 8, 4, 10, -2])
+
+
+def test_typed_episodes_end_where_several_stop_or_none_follows():
+    assert bm.solve(bm.estimate(bm.from_log(TYPED, discount=1))).value("C") == pytest.approx(4)
+    for steps, ended in [
+        ([((1, 1), "up", (1, 2), 0), ((1, 2), "up", None, 1)], [False, True]),
+        ([[("a", "go", "b", 0), ("b", "go", "c", 1)]], [False, False]),
+        ([[("a", "go", "a", 0, True)], [("a", "go", "a", 0)]], [True, False]),
+    ]:
+        assert bm.from_log(steps, discount=0.9).terminated.tolist() == ended
+
+
+@pytest.mark.parametrize("steps", [[(0, 1, -1, 1), (1, 1, -1, 2)], [(0, 1, 1), (1, 1, 2)]])
+def test_typed_steps_in_another_form_are_refused(steps):
+    with pytest.raises(bm.ModelError, match=r"as \(state, action, next_state, reward\)"):
+        bm.from_log([steps], discount=1)
+
+
+@pytest.mark.parametrize("given", [{"k": 6}, {"f": lambda u, n: u + 6 / n}])
+def test_explain_shows_the_exploration_function(given):
+    loop = bm.from_function(lambda s, a: [(1, s, 2)], start="s", actions=["go"], discount=0.5)
+    learner = bm.QLearning(alpha=0.5, exploration=bm.ExplorationFunction(**given))
+    assert [update.note for update in bm.learn(loop, learner, steps=2, explain=True).trace] == [
+        "u ← 0 + 0.5·(2 + 0.5·6 − 0) = 2.5, f(2.5, 2) = 5.5",
+        "u ← 2.5 + 0.5·(2 + 0.5·5.5 − 2.5) = 3.625, f(3.625, 3) = 5.625",
+    ]
+
+
+def test_a_trace_is_a_frame():
+    run = bm.learn(bm.from_log(TYPED, discount=1), bm.QLearning(alpha=0.5), explain=3)
+    rows = run.trace.to_frame().select("step", "state", "action", "reward", "new").rows()
+    assert rows == [(1, "B", "east", -1, -0.5), (2, "C", "east", -1, -0.5), (3, "D", "exit", 10, 5)]
+    assert bm.learn(run.problem, run.learner).trace.to_frame().is_empty()
+
+
 def test_first_and_every_visit_differ_on_a_loop():
     log = log_of("A go A 1, A go A 1, A go x 1")
     values = [bm.learn(log, bm.DirectEvaluation(first_visit=f)).value("A") for f in (True, False)]

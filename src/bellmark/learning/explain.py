@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bellmark.base import words
+from bellmark.model.working import Working, shown
 
 DEFAULT_UPDATES = 200
 MAX_UPDATES = 1_000_000
@@ -36,24 +37,23 @@ class Update:
         if self.stage is not None:
             place.append(f"stage {self.stage}")
         rate = shown(self.alpha) + f"·{shown(self.eligibility)}" * (self.eligibility != 1)
-        future = f" + {shown(self.discount)}·{_operand(self.next_value)}" * (self.discount != 0)
-        return words.printable(
-            f"{self.name}({', '.join(place)}) ← {shown(self.old)} + {rate}·"
-            f"({shown(self.reward)}{future} − {_operand(self.predicted)}) = {shown(self.new)}"
-            + f"   {self.note}"
-            * bool(self.note)
-        )
+        numbers = self.reward, self.discount, self.next_value, self.predicted, self.new
+        line = f"{self.name}({', '.join(place)}) ← {backup(self.old, rate, *numbers)}"
+        return words.printable(f"{line}   {self.note}" if self.note else line)
 
 
-class Trace(tuple[Update, ...]):
-    """A run's first updates. It prints one a line."""
+class Trace(Working):
+    """A run's first updates. It prints one a line, and `to_frame()` has a row for each."""
 
-    def __repr__(self) -> str:
-        return "\n".join(map(str, self)) or "No updates were kept. Learn with explain=True."
+    item = Update
 
 
-def shown(value: float) -> str:
-    return f"{value + 0.0:.6g}".replace("-", "−")
+def backup(
+    old: float, rate: str, reward: float, discount: float, ahead: float, now: float, new: float
+) -> str:
+    """The arithmetic of one update."""
+    future = f" + {shown(discount)}·{_operand(ahead)}" * (discount != 0)
+    return f"{shown(old)} + {rate}·({shown(reward)}{future} − {_operand(now)}) = {shown(new)}"
 
 
 def _operand(value: float) -> str:

@@ -1,31 +1,44 @@
-"""Exploring by hoping for the best. Hopes have a table of their own, so results hold no bonus."""
+"""Exploring by optimism, which has a table of its own, so that results hold no bonus."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from bellmark._jit import call_python, record_like
+from bellmark._jit import call_python, record_like, struct
 from bellmark.base.errors import ModelError, check_number
 from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent
+from bellmark.learning.explain import Update, backup
 from bellmark.learning.exploration.explorer import Explorer
 from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.space import Space
-from bellmark.learning.tabular.space import needs_table
+from bellmark.learning.tabular.space import TableSpace, needs_table
 from bellmark.learning.tabular.table import ValueTable
+from bellmark.model.working import shown
+
+_LATEST = struct(
+    pair=np.int64,
+    old=np.float64,
+    alpha=np.float64,
+    reward=np.float64,
+    discount=np.float64,
+    ahead=np.float64,
+)
 
 
 @record_like(Explorer)
 class Optimist(NamedTuple):
-    """Q-learning on `hopes`, with the target r + γ max f(u, n). `scores` holds f(u, n)."""
+    """Q-learning on `u`, with the target r + γ max f(u, n). `scores` holds f(u, n)."""
 
-    hopes: np.ndarray
+    u: np.ndarray
     scores: ValueTable
     bonus: float
     own_function: int
-    mail: np.ndarray
+    arguments: np.ndarray
+    latest: np.ndarray
+    """The numbers of the last update of `u`, for `explain`."""
 
     def choose(self, agent: Agent, state: int) -> int:
         return self.scores.greedy(state, agent.rng)
@@ -35,18 +48,37 @@ class Optimist(NamedTuple):
 
     def observe(self, agent: Agent, step: Step, age: int) -> None:
         state, pair, visits = step.state, step.pair, self.scores.visits(step.state, step.pair)
-        target = step.reward + step.discount * self.scores.best(step.next_state)
+        old, ahead = self.u[pair], self.scores.best(step.next_state)
         alpha = agent.step_size.rate(agent.clock[0], visits)
-        self.hopes[pair] += alpha * (target - self.hopes[pair])
+        if len(agent.journal):
+            latest = self.latest[0]
+            latest.pair, latest.old, latest.alpha = pair, old, alpha
+            latest.reward, latest.discount, latest.ahead = step.reward, step.discount, ahead
+        self.u[pair] += alpha * (step.reward + step.discount * ahead - old)
         self.scores.count_visit(state, pair)
-        self.scores.set(state, pair, self.score(self.hopes[pair], visits + 2))
+        self.scores.set(state, pair, self.score(self.u[pair], visits + 2))
 
-    def score(self, hope: float, count: int) -> float:
+    def score(self, u: float, n: int) -> float:
         if self.own_function == 0:
-            return hope + self.bonus / count
-        self.mail[0], self.mail[1] = hope, count
+            return u + self.bonus / n
+        self.arguments[0], self.arguments[1] = u, n
         call_python(self.own_function)
-        return self.mail[0]
+        return self.arguments[0]
+
+    def _explained(self, update: Update, pair: int) -> Update:
+        """With the update of `u` that went with it."""
+        tried, old, alpha, reward, discount, ahead = self.latest.item()
+        if tried != pair:
+            return update
+        (f, visits), u = self.scores.cells.item(pair), self.u.item(pair)
+        working = backup(old, shown(alpha), reward, discount, ahead, old, u)
+        note = f"u ← {working}, f({shown(u)}, {visits + 1}) = {shown(f)}"
+        return replace(update, note=note)
+
+
+def _optimist(tables: TableSpace, u: float, f: float, bonus: float = 0.0) -> Optimist:
+    start = np.full(tables.pair_room, u)
+    return Optimist(start, tables.table(f), bonus, 0, np.zeros(2), np.zeros(1, _LATEST))
 
 
 @dataclass(frozen=True)
@@ -65,17 +97,17 @@ class ExplorationFunction(Exploration):
         check_number("k", self.k, 0)
 
     def explorer(self, space: Space) -> Optimist:
-        tables, mail, f = needs_table(space, self), np.zeros(2), self.f
-        hopes = np.zeros(tables.pair_room)
+        tables, f = needs_table(space, self), self.f
         if f is None:
-            return Optimist(hopes, tables.table(self.k), float(self.k), 0, mail)
+            return _optimist(tables, 0.0, self.k, float(self.k))
+        explorer = _optimist(tables, 0.0, check_number("The exploration function", f(0.0, 1)))
 
         def call() -> None:
-            mail[0] = check_number("The exploration function", f(mail.item(0), int(mail[1])))
+            u, n = explorer.arguments.tolist()
+            explorer.arguments[0] = check_number("The exploration function", f(u, int(n)))
 
         space.adapter.callbacks.append(call)
-        untried = check_number("The exploration function", f(0.0, 1))
-        return Optimist(hopes, tables.table(untried), 0.0, id(call), mail)
+        return explorer._replace(own_function=id(call))
 
 
 @dataclass(frozen=True)
@@ -88,5 +120,5 @@ class OptimisticStart(Exploration):
         check_number("value", self.value)
 
     def explorer(self, space: Space) -> Optimist:
-        tables, hope = needs_table(space, self), space.objective.sign * self.value
-        return Optimist(np.full(tables.pair_room, hope), tables.table(hope), 0.0, 0, np.zeros(2))
+        start = float(space.objective.sign * self.value)
+        return _optimist(needs_table(space, self), start, start)

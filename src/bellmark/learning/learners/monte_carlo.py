@@ -34,18 +34,21 @@ class WholeReturns(NamedTuple):
 
     def learn(self, agent: Agent, step: Step) -> bool:
         if agent.penalties.ruins(agent.values, step):  # earlier steps are not to blame for it
-            self.release(agent, agent.values.best(step.state), False)
+            self.release(agent, step.state, False)
         visit, key = self.episode[self.held[0]], agent.values.key(step.state, step.pair)
         visit.state, visit.pair = step.state, step.pair
         visit.reward, visit.discount = step.reward, step.discount
         visit.counts, self.seen[key] = not self.seen[key], self.first_visit
         self.held[0] += 1
         if step.terminated or step.truncated or self.held[0] == self.longest:
-            self.release(agent, agent.values.best(step.next_state), step.terminated)
+            self.release(agent, step.next_state, step.terminated)
         return self.held[0] < len(self.episode)
 
-    def release(self, agent: Agent, last_value: float, ended: bool) -> None:
-        reward, discount = 0.0, 1.0
+    def release(self, agent: Agent, stop: int, ended: bool) -> None:
+        reward, discount, last_value = 0.0, 1.0, agent.values.best(stop)
+        first, last = agent.values.pairs(stop)
+        if first == last:  # its value is never learned, so the return borrows no estimate
+            reward, discount = last_value, 0.0
         every = self.pools_visits and not (ended or agent.clock[0].endings)
         for position in range(self.held[0] - 1, -1, -1):
             visit = self.episode[position]

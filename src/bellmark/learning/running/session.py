@@ -96,6 +96,8 @@ class LoopSession(Session):
         name, action = ("V", None) if self.space.per_state else (f"Q{part or ''}", action)
         numbers = old, alpha, eligibility, reward, discount, future, predicted, new
         update = Update(step, name, state, action, stage, *numbers)
+        if explained := getattr(self.agent.explorer, "_explained", None):
+            update = explained(update, pair)
         return self.space.explained(update, place, pair, sign * moved)
 
     def estimates(self) -> Estimates:

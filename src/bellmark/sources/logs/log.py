@@ -21,6 +21,7 @@ from bellmark.sources.logs.episodes import arrange, read_owners, skipped_steps
 from bellmark.sources.logs.offers import read_available, read_propensity
 from bellmark.sources.logs.paying import paid
 from bellmark.sources.logs.rows import LogRows, Timing, align, cut, end_at_flags, link
+from bellmark.sources.logs.typed import as_rows
 from bellmark.sources.logs.unused import (
     ask_about_flags,
     ask_about_links,
@@ -68,6 +69,7 @@ def from_log(
     """A log from rows of `[episode,] state, action, reward[, next_state, terminated, truncated]`.
 
     `source`, `columns`, `rewards`, `sheet`, `encoding` and `decimal` are as for `from_table`.
+    `source` may also be a list of episodes, each a list of `(state, action, next_state, reward)`.
     The state may be many columns, of numbers or categories and with blanks, or none. `propensity`
     is the chance that the action had, and `available` lists those on offer. A `step` or `time`
     column orders the rows, and `day_first` says how to read a date such as 01/02/2025. `bins` maps
@@ -84,6 +86,7 @@ def from_log(
     """
     meaning = Meaning(bins, ends, terminal, timing, reset_rows, exact_labels, rewards)
     reading, findings = Reading(columns, sheet, encoding, decimal, day_first), Findings()
+    source = source if columns else as_rows(source, ends is None and terminal is None)
     settings = settings_for(cells := open_source(source, [LOG], reading), settings)
     opened = open_beside(rewards, cells, LOG, reading, findings, settings)
     log = read_log(opened, meaning, settings)

@@ -7,8 +7,13 @@ from numpy.lib.recfunctions import require_fields
 
 from bellmark.storage.migrations.records import Record, from_format
 
-_NEW_NAMES = {"rule.inner": "rule", ".memory": ".counts", ".agenda": ".queue"}
-_GONE = ("rule.useful", "agent.explorer.weights")
+_NEW_NAMES = {
+    ".explorer.hopes": ".explorer.u",
+    "rule.inner": "rule",
+    ".memory": ".counts",
+    ".agenda": ".queue",
+}
+_GONE = ("agent.explorer.mail", "rule.useful", "agent.explorer.weights")
 _HOPES = ("rule.queue", "rule.outlook", "agent.explorer.at_start")
 _LINK = np.dtype(
     [("count", "i8")]
