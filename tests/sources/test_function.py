@@ -200,7 +200,7 @@ def test_code_that_cannot_be_compiled_runs_in_python_unless_that_is_forbidden(ca
 
     with pytest.raises(bm.ModelError, match=r"asked.add\(state\).*changes data outside"):
         build(outcomes, compile=True)
-    monkeypatch.setattr("bellmark.sources.function.LONG_JOB", 0)
+    monkeypatch.setattr("bellmark.sources.code.search.LONG_JOB", 0)
     assert not build(outcomes).compiled
     assert len(asked) == 3000
     assert caplog.text.count("asked.add(state)") == 1

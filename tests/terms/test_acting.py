@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from terms.naive_terms import ACTIONS, NAMES, model_of, random_rules
+from terms.naive_terms import ACTIONS, NAMES, STATES, model_of, random_rules, worth
 
 import bellmark as bm
 
@@ -45,3 +45,33 @@ def test_a_simulators_faulty_measures_are_named(paid, compile):
     functions = lambda _: 0, lambda state, *_: (1 - state, paid, False)
     with pytest.raises(bm.ModelError, match=r"\(reward, lost, days\)|cannot be compiled"):
         bm.simulate(bm.from_simulator(*functions, [0], **given), steps=5)
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [
+        {"discount": 0.9},
+        {"discount": 1},
+        {"horizon": 3},
+        {"discount": 0.9, "duration": "days"},
+        {"average": True, "duration": "days", "minimize": True},
+    ],
+    ids=str,
+)
+def test_intervals_on_a_simulator_hold_the_exact_measures_and_are_tight(objective):
+    rules = random_rules(1, 0 if "average" in objective else 0.1)
+    right = worth(rules, np.full((STATES, ACTIONS), 0.5), **objective)[0]
+    simulator, episodes = simulator_of(rules, **objective), 20 if "average" in objective else 16_000
+    found = bm.evaluate(simulator, "random", episodes=episodes)
+    for interval, exact in zip([found.interval, *found.measures.values()], right, strict=True):
+        width = interval.high - interval.low
+        assert abs(interval.estimate - exact) <= 0.75 * width + 1e-12 < 0.1 * abs(exact) + 0.05
+
+
+def test_very_short_steps_are_played_until_the_discount_has_run_its_course():
+    def step(state, action, rng):
+        return state, (1, 0.01), False
+
+    simulator = bm.from_simulator(lambda rng: 0, step, [0], duration="days", discount=0.5)
+    found = bm.evaluate(simulator, lambda state: 0, episodes=2)
+    assert found.interval.low == pytest.approx(1 / (1 - 0.5**0.01))

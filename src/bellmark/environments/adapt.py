@@ -7,7 +7,8 @@ from bellmark.environments.log import LogAdapter
 from bellmark.environments.model import ModelAdapter, without_forbidden
 from bellmark.environments.protocol import Adapter
 from bellmark.environments.python import PythonAdapter
-from bellmark.environments.simulator import CompiledAdapter
+from bellmark.environments.simulator import CompiledAdapter, SimulatorAdapter
+from bellmark.environments.staged import as_simulator, varies_in_actions
 from bellmark.model.dynamics import CompiledSimulator
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
@@ -22,7 +23,9 @@ def check_problem(problem: object, verb: str) -> None:
 
 
 def playable(problem: Any) -> Any:
-    """`problem`, or for a model with no table, one that has a table or is a simulator."""
+    """`problem`, or a simulator for a model that has no table, or no one list of actions."""
+    if isinstance(problem, MDP) and varies_in_actions(problem):
+        return as_simulator(problem)
     return problem if getattr(problem, "stored", True) else problem.for_playing()
 
 
@@ -38,10 +41,18 @@ def adapt(
         return LogAdapter(problem, generalising)
     if isinstance(problem, MDP):
         return ModelAdapter(without_forbidden(problem) if generalising else problem)
+    if generalising and problem.staged_actions:
+        raise ModelError(
+            "Features and networks need a state's actions to be the same at every stage. Use a "
+            "table, or make the stage a part of the state."
+        )
     engine = problem.engine_for(steps)
     if engine is not None and (engine.plain or not generalising):
-        return CompiledAdapter(problem, engine, seed, copies, steps)
-    return PythonAdapter(problem, seed, copies)
+        adapter: SimulatorAdapter = CompiledAdapter(problem, engine, seed, copies, steps)
+    else:
+        adapter = PythonAdapter(problem, seed, copies)
+    adapter.generalising = generalising
+    return adapter
 
 
 def is_compiled(problem: Problem) -> bool:

@@ -48,8 +48,7 @@ class ListedAdapter(Adapter):
 
     @cached_property
     def final_values(self) -> tuple[np.ndarray, int]:
-        given = getattr(self.problem, "final_values", None)
-        return np.zeros(len(self.choices.states)) + (0 if given is None else given), 0
+        return np.zeros(len(self.choices.states)), 0
 
     def observe_through(self, encode: Callable[[Sequence[Any]], np.ndarray], width: int) -> None:
         self.rows = np.zeros((len(self.choices.states), width))

@@ -1,7 +1,8 @@
 """A model used as a simulator."""
 
 import dataclasses
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,6 +13,7 @@ from bellmark.base.random import Random
 from bellmark.environments.listed import Listed, ListedAdapter
 from bellmark.environments.protocol import NONE, Step
 from bellmark.environments.wrappers import Wrapper
+from bellmark.model.choices import offsets
 from bellmark.model.mdp import MDP, Transitions
 
 # Walker's alias method: pick one of a pair's slots evenly, then keep it or take its alias.
@@ -72,14 +74,18 @@ class ModelEnvironment(NamedTuple):
 
 
 @record_like(Wrapper)
-class MeasuredModel(NamedTuple):
+class DetailedModel(NamedTuple):
+    """For a model with measures or stages."""
+
     inner: ModelEnvironment
+    stride: int
+    """How many rows of the table each stage has; 0 if they share them."""
     amounts: np.ndarray
     measured: np.ndarray
     rates: bool
 
     def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
-        slot = self.inner.draw(pair, rng)
+        slot = self.inner.draw(pair + self.stride * (age - 1), rng)
         for at in range(len(self.measured)):
             self.measured[at] = self.amounts[slot, at]
         if self.rates:  # the last measure is the mean of an exponential wait
@@ -99,14 +105,20 @@ class ModelAdapter(ListedAdapter):
             _prepared[mdp] = _prepare(mdp)
         self.slots, self.starts, self.can_end = _prepared[mdp]
 
-    def environment(self) -> ModelEnvironment | MeasuredModel:
-        mdp, table = self.problem, self.problem.transitions
+    @cached_property
+    def final_values(self) -> tuple[np.ndarray, int]:
+        given, none = self.problem.final_values, np.zeros(len(self.choices.states))
+        return none if given is None else with_penalty(given, self.problem.pair_reward), 0
+
+    def environment(self) -> ModelEnvironment | DetailedModel:
+        mdp, table = self.problem, self.problem.whole_table
         bare = ModelEnvironment(*self.listed(), table.first, self.slots, self.starts, mdp.discount)
-        if not mdp.measure_names:
+        if not (mdp.measure_names or mdp.staged):
             return bare
         amounts = np.array(table.measures)
         amounts[:, :-1] *= np.reshape(mdp.discounts(table)[0], (-1, 1))
-        return MeasuredModel(bare, amounts, self.measured, mdp.rates)
+        stride = mdp.choices.pair_count * mdp.staged
+        return DetailedModel(bare, stride, amounts, self.measured, mdp.rates)
 
 
 def without_forbidden(mdp: MDP) -> MDP:
@@ -114,7 +126,7 @@ def without_forbidden(mdp: MDP) -> MDP:
 
     No best policy takes one, if every state has another and no gain could make up for it.
     """
-    if mdp.objective.duration is not None:  # how far ahead a step looks is then not known
+    if mdp.staged or mdp.objective.duration is not None:  # no one bound on the gains then serves
         return mdp
     rewards, objective = mdp.objective.sign * mdp.pair_reward, mdp.objective
     foresight = objective.horizon or (np.inf if mdp.discount == 1 else 1 / (1 - mdp.discount))
@@ -133,24 +145,30 @@ def without_forbidden(mdp: MDP) -> MDP:
 
 
 def _prepare(mdp: MDP) -> tuple[np.ndarray, np.ndarray, bool]:
-    begins = np.flatnonzero((mdp.start > 0) & (mdp.choices.counts > 0))
+    begins = np.flatnonzero((mdp.start > 0) & mdp.choices.acting[0])
     if not len(begins):
         raise ModelError("The start is a terminal state, so nothing happens. Start elsewhere.")
-    table = mdp.transitions
+    table = mdp.whole_table
     slots, starts = _slots(table.first, table.probability), _slots(None, mdp.start[begins])
     starts["next_state"] = begins
     idle = (table.reward == 0) & (not mdp.objective.horizon)
     for name, amounts in zip(mdp.measure_names, table.measures.T, strict=True):
         idle &= (amounts == 0) | (name == mdp.objective.duration)
-    _copy_outcomes(table, mdp.choices.first_pair, mdp.objective.sign, idle, slots)
+    first_pair = offsets(np.tile(mdp.choices.counts, len(mdp.choices.acting)))
+    _copy_outcomes(table, first_pair, mdp.objective.sign, idle, slots)
     if mdp.rates:  # a step's reward counts as it begins, and an event's comes after the wait
         slots["reward"] *= mdp.discounts(table)[0]
-    if mdp.unpruned is not None:  # learners take differences, so -inf must be finite
-        rewards = slots["reward"]
-        rewards[np.isinf(rewards)] = -(FORBIDDING**4) * np.abs(rewards[np.isfinite(rewards)]).max(
-            initial=1
-        )
+    if mdp.unpruned is not None or mdp.staged:
+        slots["reward"] = with_penalty(slots["reward"])
     return slots, starts, bool(slots["terminated"].any())
+
+
+def with_penalty(rewards: np.ndarray, beside: Any = 1.0) -> np.ndarray:
+    """Learners take differences, so each infinity becomes a number far beyond any other."""
+    most = max(
+        np.abs(each[np.isfinite(each)]).max(initial=1) for each in (rewards, np.array(beside))
+    )
+    return np.clip(rewards, -(FORBIDDING**4) * most, FORBIDDING**4 * most)
 
 
 def _slots(first: np.ndarray | None, weights: np.ndarray) -> np.ndarray:

@@ -88,13 +88,15 @@ def chooser_for(policy: Policy | None, adapter: Adapter) -> Chooser:
     """`policy`, or acting at random. It is good for as long as `adapter` lasts."""
     if policy is None:
         return Uniform()
+    policy = policy.over(adapter.objective.horizon)
     if adapter.choices is not None:
         if policy.stages not in (1, adapter.objective.horizon):
             raise ModelError(
                 "The policy has a rule for each stage.",
                 Remedy("Give the problem {horizon}.", horizon=policy.stages),
             )
-        return Weighted(np.array(policy.weights_on(adapter.choices), np.float64, order="C"))
+        adapter.choices.check_offered(weights := policy.weights_on(adapter.choices))
+        return Weighted(np.array(weights, np.float64, order="C"))
     own = compiled_chooser(policy, adapter) if adapter.compiled else None
     return asked(policy, adapter) if own is None else own
 

@@ -15,6 +15,7 @@ from bellmark.environments.simulator import (
     COPY,
     PAIR,
     REWARD,
+    STAGE,
     TRUNCATED,
     CompiledEnvironment,
     SimulatorAdapter,
@@ -52,6 +53,7 @@ class _Copy:
     def __init__(self, simulator: Simulator, rng: np.random.Generator) -> None:
         self.simulator, self.rng = simulator, rng
         self.state: Any = None
+        self.stage = 0
         self.offer: Offer = (), array("i")
         # Hidden state cannot be saved, but it follows from the episode's first draw and actions.
         self.history: list[Any] | None = [] if simulator.hidden_state else None
@@ -60,17 +62,19 @@ class _Copy:
     def reset(self) -> None:
         if self.history is not None:
             self.history, self.first_draw = [], self.rng.bit_generator.state
-        self.state = self.simulator.reset(self.rng)
+        self.state, self.stage = self.simulator.reset(self.rng), 0
 
     def snapshot(self, under_way: bool) -> dict[str, Any]:
         replayed = under_way and self.history is not None
         draw = {"draw": self.first_draw if replayed else self.rng.bit_generator.state}
         episode = {"state": detached(self.state), "history": list(self.history or ())}
+        episode |= {"stage": self.stage} if self.simulator.staged_actions else {}
         return draw | episode if under_way else draw
 
     def restore(self, saved: dict[str, Any]) -> bool:
         """False if the episode cannot be brought back to where it was."""
         self.rng.bit_generator.state, self.state = saved["draw"], detached(saved.get("state"))
+        self.stage = saved.get("stage", 0)
         if self.history is None or "state" not in saved:
             return True
         self.reset()
@@ -95,7 +99,8 @@ class PythonAdapter(SimulatorAdapter):
         self._positions = {action: at for at, action in enumerate(self.actions)}
         self._offers: dict[tuple[Any, ...], Offer] = {}
         self._fixed = None if varying else self._offer(tuple(self.actions))
-        self.masked = type(problem).mask is not Simulator.mask
+        self._by_stage = bool(problem.staged_actions)
+        self.masked = self._by_stage or type(problem).mask is not Simulator.mask
         # A replay must have its draws to itself. Otherwise copies share them, as compiled ones do.
         own = self.generator.spawn(copies - 1) if problem.hidden_state else []
         generators = [self.generator] * (copies - len(own)) + own
@@ -136,7 +141,11 @@ class PythonAdapter(SimulatorAdapter):
         action = copy.offer[0][int(latest[PAIR])]
         if copy.history is not None:
             copy.history.append(action)
-        copy.state, reward, ended, cut = copy.simulator.take_step(copy.state, action, copy.rng)
+        stage = int(latest[STAGE])
+        copy.state, reward, ended, cut = copy.simulator.take_step(
+            copy.state, action, copy.rng, stage
+        )
+        copy.stage = stage + 1
         if type(reward) is tuple:
             reward, self.measured[:] = reward[0], reward[1:]
         latest[REWARD], latest[TRUNCATED] = reward, 1.0 if cut else 0.0
@@ -153,6 +162,11 @@ class PythonAdapter(SimulatorAdapter):
     def _show(self, number: int) -> None:
         """Put a copy's state and available actions where the kernel reads them."""
         copy, offer = self._copies[number], self._fixed
+        if self._by_stage:  # the horizon has no actions of its own to ask for
+            over = copy.stage == self.objective.horizon
+            offer = (
+                copy.offer if over else self._offer(copy.simulator.actions(copy.state, copy.stage))
+            )
         if self._numbers is not None:
             try:  # spelled out, since every step of a table comes this way
                 identity = self._numbers[copy.state]

@@ -10,6 +10,7 @@ from bellmark.base.progress import progress
 from bellmark.environments.following import Trajectory
 from bellmark.environments.protocol import UNLIMITED, Environment, Step
 
+SUMS = "value", "score", "early", "middle"
 _EPISODE = struct(
     value=np.float64,  # the discounted return
     score=np.float64,  # the plain sum of the rewards
@@ -32,17 +33,30 @@ class Returns(NamedTuple):
     warm_up: int
     on_ending: int
     """A callback, or 0."""
+    measured: np.ndarray
+    sums: np.ndarray
+    """For each episode and measure, the `SUMS`."""
+    negligible: float
+    """An episode stops once the future counts for less."""
 
     def before(self, environment: Environment, state: int, pair: int, stage: int) -> None:
         pass
 
     def gives_up(self, state: int) -> bool:
-        return state < len(self.finished) and self.finished[state]
+        episode = self.episodes[self.clocks[0].episodes]
+        faded = episode.discount < self.negligible and episode.steps > 0
+        return faded or (state < len(self.finished) and self.finished[state])
 
     def after(self, environment: Environment, step: Step, age: int) -> None:
         episode = self.episodes[self.clocks[0].episodes]
         if age == 1:
             episode.discount, episode.skipped = 1.0, self.skipped[0]
+        for at in range(len(self.measured)):
+            amount, sums = self.measured[at], self.sums[self.clocks[0].episodes, at]
+            sums[0] += episode.discount * amount
+            sums[1] += amount
+            sums[2] += amount * (age <= self.warm_up)
+            sums[3] += amount * (age <= 5 * self.warm_up)
         episode.value += episode.discount * step.reward
         episode.score += step.reward
         episode.discount *= step.discount
@@ -65,7 +79,7 @@ def play_episodes(
     most: int = UNLIMITED,
     common: bool = False,
 ) -> np.ndarray:
-    """A row for each of `count` episodes, in rewards to be maximised.
+    """A row for each of `count` episodes, in rewards to be maximised, and with its `measures`.
 
     Nothing more is paid from a `finished` state of a model, so episodes stop there. All play stops
     once an episode has taken the `most` steps. With `common`, each episode has random numbers of
@@ -74,17 +88,24 @@ def play_episodes(
     played, skipped = np.zeros(count, _EPISODE), trajectory.adapter.skipped
     finished = np.array([] if finished is None else finished, np.bool_)
     reseed = _reseeder(trajectory) if common else None
-    returns = Returns(played, trajectory.clocks, skipped, finished, warm_up, id(reseed) * common)
+    measured, timed = trajectory.adapter.measured, trajectory.adapter.objective.duration is not None
+    sums, clocks = np.zeros((count, len(measured), len(SUMS))), trajectory.clocks
+    measures = measured, sums, np.exp(-20) * timed
+    returns = Returns(played, clocks, skipped, finished, warm_up, id(reseed) * common, *measures)
     with progress("Playing episodes", count) as report:
         while (first := trajectory.episodes) < count:
             trajectory.advance(returns, UNLIMITED, count)
             if played[first]["steps"] >= most:
                 break
             report(trajectory.episodes)
+    if len(measured):
+        own = {name: _EPISODE[name] for name in _EPISODE.names or ()}
+        wider = np.zeros(count, struct(**own, measures=(float, sums.shape[1:])))
+        wider[list(own)], wider["measures"], played = played, sums, wider
     if not skipped[0]:
         return played
     # Those that began in a terminal state earned nothing, and take the place of the last ones.
-    episodes, places = np.zeros(count, _EPISODE), np.arange(count) + played["skipped"]
+    episodes, places = np.zeros_like(played), np.arange(count) + played["skipped"]
     episodes["terminated"] = True
     episodes[places[places < count]] = played[places < count]
     return episodes

@@ -12,13 +12,16 @@ from bellmark.base.progress import progress
 from bellmark.base.random import seeded
 from bellmark.environments.adapt import adapt
 from bellmark.environments.following import SLICE, Trajectory
+from bellmark.environments.model import ModelAdapter
 from bellmark.environments.numbering import number_next, numbered
 from bellmark.environments.policies import chooser_for
 from bellmark.environments.protocol import UNLIMITED, Environment, Step
+from bellmark.environments.simulator import INFEASIBLE
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings
 from bellmark.model.policies.forms import PolicyLike, as_policy
+from bellmark.model.policies.table import uniform_policy
 from bellmark.model.simulator import Simulator
 from bellmark.states.labels import Labels, hashable
 
@@ -94,7 +97,11 @@ def simulate(
     rng = seeded(seed)
     steps = MAX_ROWS + 1 if steps is None else check_count("steps", steps, 1, MAX_ROWS)
     episodes = UNLIMITED if episodes is None else check_count("episodes", episodes, 1, MAX_ROWS)
-    adapter: Any = adapt(problem, int(seed), steps=min(steps, 100 * episodes))
+    if isinstance(problem, MDP) and problem.staged:  # a policy keeps to what each stage offers
+        adapter: Any = ModelAdapter(problem)
+        policy = uniform_policy(problem.choices) if policy is None else policy
+    else:
+        adapter = adapt(problem, int(seed), steps=min(steps, 100 * episodes))
     bounded = problem.max_steps or problem.objective.horizon or adapter.can_end is not False
     if steps > MAX_ROWS and not bounded:
         raise ModelError(
@@ -106,6 +113,10 @@ def simulate(
     chooser = chooser_for(None if policy is None else as_policy(policy, problem), adapter)
     trajectory = Trajectory(adapter, chooser, adapter.time_limit, rng)
     rows, amounts, identities = _logged(trajectory, steps, episodes)
+    if adapter.choices is None and rows["reward"].min() < INFEASIBLE / 1000:
+        raise ModelError(
+            "The policy did something infeasible, which no log can record. Give one that does not."
+        )
     states = adapter.choices.states if adapter.choices else adapter.labels_of(identities)
     if not (adapter.compiled or states.names):  # NumPy's numbers become Python's
         states = Labels(map(hashable, states))

@@ -8,15 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import record, wide
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, check_number
 from bellmark.base.random import Random
-from bellmark.environments.protocol import NONE, Adapter, Step
-from bellmark.model.dynamics import Engine
+from bellmark.environments.protocol import NONE, UNLIMITED, Adapter, Step
+from bellmark.model.dynamics import STRIDE, Engine
 from bellmark.model.simulator import Simulator
 from bellmark.states.labels import Labels, detached
 from bellmark.states.space import StateSpace
 
-COPY, PAIR, REWARD, TRUNCATED, _HELD_UP = range(5)
+COPY, PAIR, STAGE, REWARD, TRUNCATED, _HELD_UP = range(6)
+INFEASIBLE = -1e18
+"""Learners take differences, so this stands for a reward of -inf. It ends the episode."""
+_SWAMPED = (
+    "The simulator says that an action is infeasible, by an infinite reward, which features and "
+    "networks cannot learn from. Leave it out of the state's actions, or use a table."
+)
 _MOST_EMPTY_STARTS = 10_000
 _NO_START = "reset gives only states that have no actions. Start elsewhere."
 
@@ -33,6 +39,8 @@ class CompiledEnvironment(NamedTuple):
     skipped: np.ndarray
     discount: float
     sign: float
+    stride: int
+    generalising: bool
 
     def reset(self, copy: int, rng: Random) -> int:
         if self.was_held_up():
@@ -48,8 +56,12 @@ class CompiledEnvironment(NamedTuple):
     def step(self, state: int, pair: int, age: int, rng: Random) -> Step:
         latest = self.latest
         if not self.was_held_up():
-            latest[COPY] = state
+            latest[COPY], latest[STAGE] = state, age - 1
             self.move(state, pair, rng)
+        if self.sign * latest[REWARD] == -np.inf:
+            if self.generalising:
+                raise ModelError(_SWAMPED)
+            self.counts[state], latest[REWARD] = 0, self.sign * INFEASIBLE
         ended = self.counts[state] == 0
         discount, cut = 0.0 if ended else self.discount, latest[TRUNCATED] != 0 and not ended
         return Step(state, pair, self.sign * latest[REWARD], state, discount, ended, cut, NONE, 1.0)
@@ -64,7 +76,8 @@ class CompiledEnvironment(NamedTuple):
 
     def move(self, copy: int, pair: int, rng: Random) -> None:
         row, latest = self.rows[copy], self.latest
-        reward, terminated, truncated = self.dynamics.step(row, self.action(copy, pair), rng)
+        action = self.action(copy, pair) + self.stride * int(latest[STAGE])
+        reward, terminated, truncated = self.dynamics.step(row, action, rng)
         latest[REWARD], latest[TRUNCATED] = reward, truncated
         self.counts[copy] = 0 if terminated else self.dynamics.available(row, self.offers[copy])
 
@@ -90,6 +103,7 @@ class SimulatorAdapter(Adapter):
     """Snapshots hold labels, so a run may begin in Python and go on compiled, or the reverse."""
 
     problem: Simulator
+    generalising = False
 
     def __init__(self, problem: Simulator, seed: Any, copies: int) -> None:
         super().__init__(problem)
@@ -103,7 +117,8 @@ class SimulatorAdapter(Adapter):
     def parts(self) -> tuple[Any, ...]:
         """The fields of the record, but for its first."""
         arrays = self.rows, self.offers, self.counts, self.latest, self.skipped
-        return *arrays, self.objective.discount, self.objective.sign
+        stride = STRIDE if self.problem.staged_step else 0
+        return *arrays, self.objective.discount, self.objective.sign, stride, self.generalising
 
     def offered(self, copy: int) -> Sequence[Any]:
         return [self.actions[each] for each in self.offers[copy, : self.counts[copy]].tolist()]
@@ -131,20 +146,26 @@ class SimulatorAdapter(Adapter):
 
     def _find_final_value(self) -> None:
         copy = int(self.latest[COPY])
-        self._final_values[copy] = self.problem.final_value(self.label(copy))
+        value = self.problem.final_value(self.label(copy))
+        if value == self.objective.worst and not self.generalising:
+            value = self.objective.sign * INFEASIBLE
+        self._final_values[copy] = check_number("A final value", value)
 
     def sample(self, count: int) -> list[Any]:
         """Met by acting at random, with draws that have nothing to do with the run's own."""
         simulator, rng, states = self.problem.fork(), np.random.default_rng(0), list[Any]()
         for _ in range(_MOST_EMPTY_STARTS):
-            state, over = simulator.reset(rng), False
-            while not over and (offered := allowed(simulator.actions(state), simulator.mask())):
+            state, staged = simulator.reset(rng), simulator.staged
+            for stage in range((staged and self.objective.horizon) or UNLIMITED):
+                if not (offered := allowed(simulator.actions(state, stage), simulator.mask())):
+                    break
                 states.append(detached(state))
                 if len(states) == count:
                     return states
                 action = offered[rng.integers(len(offered))]
-                state, _, ended, cut = simulator.take_step(state, action, rng)
-                over = ended or cut
+                state, _, ended, cut = simulator.take_step(state, action, rng, stage)
+                if ended or cut:
+                    break
         if not states:
             raise ModelError(_NO_START)
         return states

@@ -9,7 +9,7 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief
 from bellmark.states.labels import as_label
 
-Actions = Sequence[Any] | Callable[[Any], Sequence[Any]]
+Actions = Sequence[Any] | Callable[..., Sequence[Any]]
 """The available actions: the same in every state, or a function of the state."""
 
 

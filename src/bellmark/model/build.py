@@ -54,7 +54,7 @@ def build_mdp(
         raw,
         objective,
         start_probabilities(choices, settings.get("start")),
-        final_value_array(choices, settings.get("final_values")),
+        final_value_array(choices, settings.get("final_values"), objective),
         time_limit(settings),
         grid,
         rates=rates,
@@ -85,10 +85,25 @@ def _validated(
     if not kept.all():
         has_dead_ends = _loop_dead_ends(choices, raw, verdicts, kept, -objective.sign * np.inf)
         choices = choices.keeping(kept)
-    first = np.zeros(choices.pair_count + 1, np.int64)
-    measures = raw.measures if objective.measures else None
-    _compact(raw, measures, kept, choices.counts == 0, np.full(len(choices.states), -1), first)
-    return choices, raw.taking(first, slice(first[-1])), has_dead_ends
+    return choices, compacted(raw, kept, choices.counts == 0), has_dead_ends
+
+
+def compacted(raw: Transitions, kept: np.ndarray, terminal: np.ndarray) -> Transitions:
+    """The `kept` pairs, written over `raw` with equal outcomes merged and chances rescaled."""
+    first = np.zeros(np.count_nonzero(kept) + 1, np.int64)
+    measures = raw.measures if raw.measures.size else None
+    _compact(raw, measures, kept, terminal, np.full(len(terminal), -1), first)
+    return raw.taking(first, slice(first[-1]))
+
+
+def sound_pairs(
+    pairs: Any, raw: Transitions, objective: Objective
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which pairs are available and which are forbidden. `pairs` describes them as `Choices` do."""
+    verdicts = _verdicts(raw, objective)
+    for fault in _describe(pairs, raw, verdicts, objective, None):
+        raise ModelError(fault)
+    return verdicts == _SOUND, verdicts == _FORBIDDEN
 
 
 def terminal_mask(states: Labels, terminal: Any) -> np.ndarray:

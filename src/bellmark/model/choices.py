@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.base.errors import ModelError
+from bellmark.base.errors import ModelError, check_count
 from bellmark.states.labels import Labels
 
 
@@ -24,9 +24,11 @@ class Choices:
     """int64, one per state and one more."""
     pair_action: np.ndarray
     """int32, each pair's position in `actions`."""
+    offered: np.ndarray | None = None
+    """bool, for each stage and pair, in a model that depends on the stage."""
 
     def __post_init__(self) -> None:
-        freeze(self.first_pair, self.pair_action)
+        freeze(self.first_pair, self.pair_action, self.offered)
 
     @classmethod
     def of(
@@ -61,6 +63,20 @@ class Choices:
         """int32, each pair's state."""
         return np.repeat(np.arange(len(self.states), dtype=np.int32), self.counts)
 
+    @cached_property
+    def acting(self) -> np.ndarray:
+        """Which states have an action, with a row for each stage or one for all."""
+        if self.offered is None:
+            return self.counts[None] > 0
+        return self.reduce(np.logical_or, self.offered)
+
+    @cached_property
+    def first_offered(self) -> np.ndarray:
+        """In the same form, each state's first pair that is offered, or else its first."""
+        if self.offered is None:
+            return self.first_pair[None, :-1]
+        return self.best_pairs(self.offered)
+
     def pairs(self, position: int) -> range:
         """The pairs of the state at `position`."""
         return range(self.first_pair[position], self.first_pair[position + 1])
@@ -68,19 +84,35 @@ class Choices:
     def action_of(self, pair: int) -> Any:
         return self.actions[self.pair_action[pair]]
 
-    def available(self, state: Any) -> tuple[Any, ...]:
-        """The actions of `state`."""
-        return tuple(map(self.action_of, self.pairs(self.states.position(state))))
+    def pairs_of(self, state: Any, stage: int | None = None) -> Sequence[int]:
+        """Those that `state` offers at `stage`, or else at any."""
+        pairs = self.pairs(self.states.position(state))
+        if self.offered is None or stage is None:
+            return pairs
+        offered = self.offered[check_count("stage", stage, 0, len(self.offered) - 1)]
+        return [pair for pair in pairs if offered[pair]]
 
-    def pair(self, state: Any, action: Any) -> int:
+    def available(self, state: Any, stage: int | None = None) -> tuple[Any, ...]:
+        """The actions of `state`."""
+        return tuple(map(self.action_of, self.pairs_of(state, stage)))
+
+    def pair(self, state: Any, action: Any, stage: int | None = None) -> int:
         """The number of the pair, or an error that lists the available actions."""
         wanted = self.actions.find(action)
-        for pair in self.pairs(self.states.position(state)):
+        for pair in self.pairs_of(state, stage):
             if self.pair_action[pair] == wanted:
                 return pair
-        available = Labels(self.available(state))
+        available = Labels(self.available(state, stage))
         remedy = f"Choose from {available!r}." if available else "The state is terminal."
-        raise ModelError(f"Action {action!r} is not available in state {state!r}. {remedy}")
+        when = f" at stage {stage}" * (self.offered is not None and stage is not None)
+        raise ModelError(f"Action {action!r} is not available in state {state!r}{when}. {remedy}")
+
+    def check_offered(self, weights: np.ndarray) -> None:
+        """Refuse a policy that gives a chance to a pair at a stage that does not offer it."""
+        if self.offered is not None:
+            amiss = (weights > 0) & ~self.offered & self.acting[:, self.pair_state]
+            for stage, pair in np.argwhere(amiss)[:1].tolist():
+                self.pair(self.states[self.pair_state[pair]], self.action_of(pair), stage)
 
     def describe(self, pair: int) -> str:
         """The pair in the user's words, for messages."""

@@ -16,6 +16,9 @@ from bellmark.states.labels import Labels
 from bellmark.states.layout import state_type
 from bellmark.states.space import StateSpace
 
+STRIDE = 2**24
+"""Dynamics that take the stage are given so many times it, added to the action."""
+
 
 @record
 class Dynamics(NamedTuple):

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Unpack
 
 import numpy as np
@@ -66,13 +66,29 @@ class MDP(Result):
     """Whether time is continuous: a duration is the mean wait for an event, which then pays."""
     stored: ClassVar[bool] = True
     """Whether the table is held. If not, the user's code gives its rows when they are needed."""
+    staged: ClassVar[bool] = False
+    """Whether the table depends on the stage. Then only `at(stage)` has `transitions`."""
 
     def __post_init__(self) -> None:
         freeze(*self.transitions, self.start, self.final_values)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Going through __init__ freezes the copies too, so they use the same compiled kernels.
-        return MDP, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+        given = {x.name: getattr(self, x.name) for x in dataclasses.fields(self) if x.init}
+        return partial(type(self), **given), ()
+
+    def at(self, stage: int) -> "MDP":
+        """The model that holds at one stage, whose states and pairs are numbered alike."""
+        return self
+
+    @property
+    def whole_table(self) -> Transitions:
+        """That of each stage in turn, or the one for all."""
+        return self.transitions
+
+    @property
+    def transition_count(self) -> int:
+        return len(self.transitions.reward)
 
     @cached_property
     def digest(self) -> Digest:
@@ -142,13 +158,13 @@ class MDP(Result):
     def discount(self) -> float:
         return self.objective.discount
 
-    def actions(self, state: Any) -> tuple[Any, ...]:
+    def actions(self, state: Any, stage: int = 0) -> tuple[Any, ...]:
         """The actions available in `state`: none if it is terminal."""
-        return self.choices.available(state)
+        return self.choices.available(state, stage)
 
-    def outcomes(self, state: Any, action: Any) -> tuple[Outcome, ...]:
+    def outcomes(self, state: Any, action: Any, stage: int = 0) -> tuple[Outcome, ...]:
         """What may follow `action` in `state`."""
-        row = self.row(self.choices.pair(state, action))
+        row = self.at(stage).row(self.choices.pair(state, action, stage))
         return tuple(
             map(
                 Outcome,
@@ -171,7 +187,8 @@ class MDP(Result):
         if "start" in changes:
             start = start_probabilities(choices, changes["start"])
         if "final_values" in changes:
-            final = final_value_array((self.unpruned or self).choices, changes["final_values"])
+            final = changes["final_values"]
+        final = final_value_array((self.unpruned or self).choices, final, objective)
         limit = time_limit(changes, self.max_steps)
         changed = self._sharing(
             choices=choices, objective=objective, start=start, final_values=final, max_steps=limit
@@ -189,6 +206,8 @@ class MDP(Result):
                 dataclasses.replace(whole.choices, states=self.states),
                 whole.transitions,
             )
+            if objective.sign != whole.objective.sign:
+                table = table.with_worst_negated()
             if objective.discount == 0:  # what comes next counts for nothing, however bad
                 stuck = choices.reduce(np.logical_or, np.isinf(whole.pair_reward))
                 table = table._replace(terminated=table.terminated | stuck[table.next_state])
@@ -227,12 +246,15 @@ class MDP(Result):
         if self.unpruned is not None:
             choices = dataclasses.replace(self.unpruned.choices, states=self.states)
             table = self.unpruned.transitions
-        sizes, measures = np.diff(table.first), table.measures.T
-        named = dict(zip(self.measure_names, measures, strict=True))
+        return self._rows(choices, slice(None), table)
+
+    def _rows(self, choices: Choices, pairs: Any, table: Transitions) -> ResultTable:
+        sizes = np.diff(table.first)
+        named = dict(zip(self.measure_names, table.measures.T, strict=True))
         rates = table.probability / named.pop(DURATION) if self.rates else None
         return ResultTable(
-            state=(choices.states, np.repeat(choices.pair_state, sizes)),
-            action=(choices.actions, np.repeat(choices.pair_action, sizes)),
+            state=(choices.states, np.repeat(choices.pair_state[pairs], sizes)),
+            action=(choices.actions, np.repeat(choices.pair_action[pairs], sizes)),
             next_state=(choices.states, table.next_state),
             **({"rate": rates} if self.rates else {"probability": table.probability}),
             reward=table.reward,
@@ -244,7 +266,10 @@ class MDP(Result):
         """A terminal state has a row of its own where it would else be lost or out of place."""
         table, count, terminal = self.tabulate(), len(self.states), self.terminal
         state, whole = table["state"][1], are_integers(self.states)
-        if terminal.any():
+        if self.staged:  # its states are read back in the order of their rows
+            table = table.with_bare_states(np.flatnonzero(self.choices.counts == 0))
+            state = table["state"][1]
+        elif terminal.any():
             ahead = table["next_state"][1]
             named = np.append(np.flatnonzero(~terminal), ahead[terminal[ahead]])
             implied, first = np.unique(named, return_index=True)
@@ -266,11 +291,8 @@ class MDP(Result):
 
     def facts(self) -> dict[str, str]:
         """What the description of any result says of this problem."""
-        sizes = words.sizes(
-            state=len(self.states),
-            action=len(self.choices.actions),
-            transition=len(self.transitions.reward),
-        )
+        counts = {"state": len(self.states), "action": len(self.choices.actions)}
+        sizes = words.sizes(**counts, transition=self.transition_count) + ", by stage" * self.staged
         return {"Model": sizes, "Objective": str(self.objective)}
 
     def describe(self) -> Description:
@@ -287,7 +309,7 @@ class MDP(Result):
     def view(self, stage: int = 0) -> View:
         """The only values are what a map's exits pay."""
         exits = (self.choices.counts == 1) & (self.grid is not None)
-        paid = self.choices.reduce(np.add, self.pair_reward)
+        paid = self.choices.reduce(np.add, self.at(stage).pair_reward)
         return View("Map", self, self.choices, np.where(exits, paid, np.nan))
 
     def charts(self) -> list[Chart]:
@@ -296,7 +318,7 @@ class MDP(Result):
     def __repr__(self) -> str:
         return (
             f"MDP({len(self.states):,} states, {len(self.choices.actions):,} actions, "
-            f"{len(self.transitions.reward):,} transitions, {self.objective})"
+            f"{self.transition_count:,} transitions, {self.objective})"
         )
 
 
@@ -326,11 +348,12 @@ def start_probabilities(choices: Choices, start: Any) -> np.ndarray:
     return weights / weights.sum()
 
 
-def final_value_array(choices: Choices, given: Any) -> np.ndarray | None:
+def final_value_array(choices: Choices, given: Any, objective: Objective) -> np.ndarray | None:
     """`final_values` as an array. A terminal state has no future, so its entry is 0."""
     if given is None:
         return None
-    return np.where(choices.counts > 0, per_state(choices.states, given, "final_values"), 0.0)
+    values = per_state(choices.states, given, "final_values", -objective.sign * np.inf)
+    return np.where(choices.counts > 0, values, 0.0)
 
 
 def per_state(states: Labels, given: Any, name: str, worst: float = 0.0) -> np.ndarray:
@@ -349,5 +372,7 @@ def per_state(states: Labels, given: Any, name: str, worst: float = 0.0) -> np.n
     except (TypeError, ValueError):
         raise ModelError(f"{name} must give one number for each of {len(states)} states.") from None
     for position in np.flatnonzero(~np.isfinite(values) & (values != worst))[:1]:
-        raise ModelError(f"{name} is {values[position]} at {states[position]!r}. Make it finite.")
+        infeasible = f", or {worst:+} if the state is infeasible" * bool(worst)
+        said = f"{name} is {values[position]} at {states[position]!r}."
+        raise ModelError(f"{said} Make it finite{infeasible}.")
     return values

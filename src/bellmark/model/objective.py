@@ -1,5 +1,6 @@
 """What a problem asks for, stated with the same keywords everywhere."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, cast
@@ -112,6 +113,11 @@ class Objective:
     def sign(self) -> float:
         """Multiplying by this turns the user's numbers into rewards to maximise, and back."""
         return -1.0 if self.minimize else 1.0
+
+    @property
+    def worst(self) -> float:
+        """What is paid for something infeasible."""
+        return math.inf if self.minimize else -math.inf
 
     @property
     def one_step(self) -> bool:

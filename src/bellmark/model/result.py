@@ -1,7 +1,7 @@
 """What a result says of itself. The terminal, pages, plots and files know no more of it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +14,13 @@ from bellmark.model.choices import Choices
 from bellmark.model.grid import Grid
 from bellmark.states.frames import frame
 from bellmark.states.labels import Labels
+from bellmark.states.parts import Part
+from bellmark.states.space import StateSpace
 
 if TYPE_CHECKING:
     import polars as pl
+
+_MOST_STAGES, _MOST_CELLS = 500, 2_000_000  # in one picture
 
 
 class ResultTable(dict[str, Any]):
@@ -79,7 +83,8 @@ class View:
 
     @property
     def grid(self) -> Grid | None:
-        return getattr(self.problem, "grid", None)
+        grid = getattr(self.problem, "grid", None)
+        return grid if grid and len(self.values) == len(self.problem.states) else None
 
     @property
     def measure(self) -> str:
@@ -161,6 +166,28 @@ class Result:
     def view_at(self, choose: Callable[[Labels], Labels], stage: int = 0) -> View:
         """`view` or, with no list of states, that of those chosen in the light of some it meets."""
         return self.view(stage)
+
+    def across_stages(self) -> View:
+        """One view of all stages, or of an even spread of many, whose first part is the stage."""
+        first = self.view()
+        states, horizon = first.choices.states, first.problem.objective.horizon
+        if horizon is None:
+            raise ModelError("Only a problem with a horizon has stages. Name a part of the state.")
+        most = np.clip(_MOST_CELLS // len(states), 2, _MOST_STAGES)
+        views = {stage: self.view(stage) for stage in range(0, horizon, -(-horizon // most))}
+        values = np.concatenate([view.values for view in views.values()])
+        shown = np.flatnonzero(np.tile(~states.plain, len(views)) & ~np.isnan(values))
+        stage, state = np.divmod(shown, len(states))
+        parts = states.space.parts
+        unnamed = ["state"] if len(parts) == 1 else [f"state[{at}]" for at in range(len(parts))]
+        named = (replace(p, name=n) for p, n in zip(parts, states.names or unnamed, strict=True))
+        space = StateSpace.of_parts([Part.of(list(views), "stage"), *named])
+        labels = Labels(np.column_stack([np.take(list(views), stage), states.matrix[state]]), space)
+        actions = np.concatenate([view.actions for view in views.values()])[shown]
+        acting = np.flatnonzero(actions >= 0)
+        choices = Choices.of(labels, first.choices.actions, acting, actions[acting])
+        pairs = None if first.pairs is None else np.where(actions < 0, -1, choices.first_pair[:-1])
+        return View(first.title, first.problem, choices, values[shown], pairs)
 
     def history(self) -> list[Callable[[], View]]:
         """How `view` came to be, from the earliest. Each is made only if it is to be shown."""

@@ -10,16 +10,17 @@ from typing import Any, ClassVar, Self, Unpack
 import numpy as np
 
 from bellmark.base.errors import ModelError, brief
-from bellmark.model.actions import Actions, actions_in
+from bellmark.model.actions import Actions, actions_in, checked_actions
 from bellmark.model.objective import Objective, Settings, time_limit
 from bellmark.model.policies.policy import Policy
 from bellmark.model.result import Description, Result
 from bellmark.model.terms.measures import checked_amounts, reward_advice
+from bellmark.model.terms.staging import goes_by_stage, with_stage
 from bellmark.states.labels import as_label, detached
 from bellmark.states.space import StateSpace, checked_names
 
 Reset = Callable[[np.random.Generator], Any]
-Step = Callable[[Any, Any, np.random.Generator], tuple[Any, ...]]
+Step = Callable[..., tuple[Any, ...]]
 _FLAGS = (False, True, None)
 
 
@@ -107,8 +108,26 @@ class Simulator(Result):
         """An `Engine` that runs this simulator compiled, if one is worth having for `steps`."""
         return None
 
-    def actions(self, state: Any) -> tuple[Any, ...]:
+    @cached_property
+    def staged_step(self) -> Callable[..., Any] | None:
+        """`step`, taking the stage last, if it is to be given that."""
+        staged = goes_by_stage(self.objective.horizon, (self.step, 3))
+        return with_stage(self.step, 3) if staged else None
+
+    @cached_property
+    def staged_actions(self) -> Callable[..., Any] | None:
+        """The same for `available`."""
+        staged = goes_by_stage(self.objective.horizon, (self.available, 1))
+        return with_stage(self.available, 1) if staged else None
+
+    @property
+    def staged(self) -> bool:
+        return bool(self.staged_step or self.staged_actions)
+
+    def actions(self, state: Any, stage: int = 0) -> tuple[Any, ...]:
         """The actions available in `state`: none if it is terminal."""
+        if self.staged_actions:
+            return checked_actions(self.staged_actions(state, stage), state)
         return actions_in(self.available, state)
 
     def final_value(self, state: Any) -> float:
@@ -123,12 +142,15 @@ class Simulator(Result):
         """
         return self
 
-    def take_step(self, state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, ...]:
+    def take_step(
+        self, state: Any, action: Any, rng: np.random.Generator, stage: int = 0
+    ) -> tuple[Any, ...]:
         """`step`, checked, as `(next_state, reward, terminated, truncated)`.
 
         With measures, the reward is a tuple that has them too.
         """
-        result, names = self.step(state, action, rng), self.objective.measures
+        staged, names = self.staged_step, self.objective.measures
+        result = staged(state, action, rng, stage) if staged else self.step(state, action, rng)
         reward = None
         try:
             if type(result) is tuple and len(result) == 3:  # the usual case is worth a branch
@@ -138,22 +160,23 @@ class Simulator(Result):
             if terminated in _FLAGS and truncated in _FLAGS:
                 if names:
                     return next_state, self._checked(reward), terminated, truncated
-                if math.isfinite(reward):
+                if math.isfinite(reward) or reward == self.objective.worst:
                     return next_state, float(reward), terminated, truncated
         except (TypeError, ValueError):
             pass
         raise ModelError(
             f"In state {brief(state)}, action {brief(action)}, the simulator's step gave "
-            f"{brief(result)}. It must give (next_state, reward, terminated), with a finite "
-            "reward, and may add truncated. Those last two are True or False. To forbid an action, "
-            "leave it out of the state's actions.",
+            f"{brief(result)}. It must give (next_state, reward, terminated), and may add "
+            "truncated. Those last two are True or False. The reward is finite, or "
+            f"{self.objective.worst:+} if the action is infeasible.",
             reward_advice(reward, names) if names or isinstance(reward, tuple | list) else "",
             "A duration is 0 or more." * (self.objective.duration is not None),
         )
 
     def _checked(self, given: Any) -> tuple[float, ...]:
         amounts, at = checked_amounts(given, self.objective.measures), self.objective.duration_at
-        if not all(map(math.isfinite, amounts)) or (at is not None and amounts[1 + at] < 0):
+        finite = all(map(math.isfinite, amounts[amounts[0] == self.objective.worst :]))
+        if not finite or (at is not None and amounts[1 + at] < 0):
             raise ValueError
         return amounts
 
@@ -171,6 +194,7 @@ class Simulator(Result):
             final_values=final if objective.horizon else None,
             given_names=self.given_names if names is None else checked_names(names),
         )
+        goes_by_stage(objective.horizon, (self.step, 3), (self.available, 1))
         if names is not None:
             changed.state_space  # noqa: B018 - refuses names that do not fit
         return changed if start is None else changed._starting_from(start)

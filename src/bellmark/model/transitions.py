@@ -45,10 +45,14 @@ class Transitions(NamedTuple):
         """Each pair's expectation."""
         return np.add.reduceat(self.probability * per_outcome, self.first[:-1])
 
-    def of_pair(self, pair: int) -> "Transitions":
-        ends = self.first[pair : pair + 2]
-        own = slice(*ends.tolist())
-        return self.taking(ends - own.start, own)
+    def of_pair(self, pair: int, count: int = 1) -> "Transitions":
+        """A view of the table of `count` pairs, from this one on."""
+        first = self.first[pair : pair + count + 1]
+        return self.taking(first - first[0], slice(first[0], first[-1]))
+
+    def with_worst_negated(self) -> "Transitions":
+        """For when rewards come to be read as costs, or the reverse."""
+        return self._replace(reward=np.where(np.isinf(self.reward), -self.reward, self.reward))
 
     def keeping(self, pairs: np.ndarray) -> "Transitions":
         """The table of the pairs in this mask."""

@@ -23,14 +23,14 @@ from bellmark.planning.induced_chain import (
     exact_measures,
     expected_sums,
     from_start,
-    induced_chain,
+    stage_chains,
 )
 from bellmark.planning.linalg.long_run import gain_and_bias
-from bellmark.planning.objectives.horizon import stage_table
+from bellmark.planning.objectives.horizon import ahead, stage_table
 from bellmark.planning.optimum import DEFAULT_AIM, optimum, require_model
 from bellmark.planning.solution import at_stage, exact_description, exact_fields
-from bellmark.planning.table import for_user, table_of
-from bellmark.planning.timing import reweighted, tick
+from bellmark.planning.table import for_user
+from bellmark.planning.timing import tick
 
 # A learner's policy is graded many times against the same optimum.
 _optima: weakref.WeakKeyDictionary[MDP, float | None] = weakref.WeakKeyDictionary()
@@ -188,22 +188,21 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
     require_model(mdp, "Exact evaluation")
     if not mdp.stored:
         return _without_table(mdp, as_policy(policy, mdp), explain)
-    objective, table = mdp.objective, table_of(mdp)
+    objective, policy = mdp.objective, as_policy(policy, mdp)
     staged = None if objective.horizon is None else stage_table(mdp)
-    weights = StageWeights(mdp, policy := as_policy(policy))
-    chain, reward = induced_chain(table, reweighted(mdp, weights[-1]))
+    chain_at = stage_chains(mdp, weights := StageWeights(mdp, policy))
+    chain, discount, (reward,) = chain_at(0)
     gains, never_ends = None, []
     if staged is not None:
         for stage in reversed(range(len(staged) - 1)):
-            if len(weights) > 1:
-                chain, reward = induced_chain(table, weights[stage])
-            staged[stage] = reward + table.discount * chain.expect(staged[stage + 1])
+            chain, discount, (reward,) = chain_at(stage)
+            staged[stage] = reward + discount * chain.expect(ahead(staged, stage, discount))
         values = staged[0]
     elif objective.average:
         gains, values = gain_and_bias(chain, reward, patient=True)
         values *= tick(mdp)
     else:
-        values, endless = expected_sums(chain, reward, table.discount)
+        values, endless = expected_sums(chain, reward, discount)
         never_ends = mdp.states.take(np.flatnonzero(endless))
     staged, gains = (None if each is None else for_user(mdp, each) for each in (staged, gains))
     values = for_user(mdp, values) if staged is None else staged[0]
@@ -215,7 +214,7 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
         gains=gains,
         stage_values=staged,
         never_ends=tuple(never_ends),
-        trace=sweeps(mdp, table, DEFAULT_AIM, weights) if explain else (),
+        trace=sweeps(mdp, DEFAULT_AIM, weights) if explain else (),
         measures=exact_measures(mdp, policy),
     )
 

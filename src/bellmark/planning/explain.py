@@ -9,7 +9,8 @@ from bellmark.base import words
 from bellmark.model.mdp import MDP
 from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import ResultTable, View
-from bellmark.planning.table import ModelTable, chosen, for_user
+from bellmark.planning.table import chosen, for_user, tables_of
+from bellmark.planning.timing import reweighted, tick
 
 MAX_SWEEPS = 1000
 MAX_VALUES = 10_000_000
@@ -36,29 +37,28 @@ class Sweep:
         return f"Sweep({self.number}, change {self.change:.3g})"
 
 
-def sweeps(
-    mdp: MDP, table: ModelTable, tol: float, weights: Sequence[np.ndarray] | None = None
-) -> tuple[Sweep, ...]:
+def sweeps(mdp: MDP, tol: float, weights: Sequence[np.ndarray] | None = None) -> tuple[Sweep, ...]:
     """Value iteration, or iterative evaluation of the policy with these `weights` by stage."""
-    objective, values, trace = mdp.objective, np.zeros(table.size), []
+    objective, values, trace = mdp.objective, np.zeros(len(mdp.states) + 1), []
+    table_at = tables_of(mdp)
     if mdp.final_values is not None:
         values[:-1] = objective.sign * mdp.final_values
-    most = min(objective.horizon or MAX_SWEEPS, MAX_SWEEPS, max(MAX_VALUES // table.size, 1))
+    most = min(objective.horizon or MAX_SWEEPS, MAX_SWEEPS, max(MAX_VALUES // len(values), 1))
     for number in range(1, most + 1):
+        table = table_at(stage := (objective.horizon or number) - number)
         scores, policy = table.backup(values), None
         if weights is None:
             pairs = table.best(scores)
             updated, policy = chosen(scores, pairs), TablePolicy(mdp.choices, pairs[:-1])
         else:
-            shares = weights[-min(number, len(weights))]
+            shares = reweighted(mdp, weights[stage])
             updated = np.bincount(
                 mdp.choices.pair_state, shares * np.where(shares > 0, scores, 0.0), table.size
             )
-        finite = np.isfinite(updated[:-1])
+        finite = np.isfinite(updated[:-1]) & np.isfinite(values[:-1])
         moved, values = updated[:-1][finite] - values[:-1][finite], updated
-        trace.append(
-            Sweep(number, for_user(mdp, values.copy()), np.abs(moved).max(initial=0.0), policy)
-        )
+        shown = for_user(mdp.at(stage), values * tick(mdp))
+        trace.append(Sweep(number, shown, np.abs(moved).max(initial=0.0), policy))
         # Under the average the values never settle, but their changes do.
         unsettled = np.ptp(moved) if objective.average else trace[-1].change
         if objective.horizon is None and unsettled <= tol:

@@ -1,6 +1,7 @@
 """A model under a fixed policy: a Markov chain that pays rewards."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +15,7 @@ from bellmark.planning.graph import can_reach, closed_classes
 from bellmark.planning.linalg.equations import Equations
 from bellmark.planning.linalg.long_run import LongRun, gain_and_bias
 from bellmark.planning.linalg.rows import Rows
-from bellmark.planning.table import ModelTable, measure_rewards, table_of
+from bellmark.planning.table import ModelTable, measure_rewards, tables_of
 from bellmark.planning.timing import reweighted
 
 
@@ -22,13 +23,14 @@ class StageWeights(Sequence[np.ndarray]):
     """Each pair's probability: one row, or one for each stage, which is made when it is needed."""
 
     def __init__(self, mdp: MDP, policy: Policy) -> None:
+        policy = policy.over(mdp.objective.horizon)
         if policy.stages not in (1, mdp.objective.horizon):
             raise ModelError(
                 f"The policy has {policy.stages:,} stages, but the objective is {mdp.objective}.",
                 Remedy("Give {horizon}.", horizon=policy.stages),
             )
         self._choices, self._policy = mdp.choices, policy
-        by_stage = isinstance(policy, TablePolicy) and policy.stages > 1
+        by_stage = isinstance(policy, TablePolicy) and policy.stages > 1 and not mdp.staged
         try:
             self._rows = None if by_stage else policy.weights_on(mdp.choices)
         except ModelError as error:
@@ -36,13 +38,18 @@ class StageWeights(Sequence[np.ndarray]):
                 why = "An action that may lead to a state with no feasible action is not available."
                 error.message = Message(error.message, why)
             raise
+        if self._rows is not None:
+            mdp.choices.check_offered(self._rows)
 
     def __len__(self) -> int:
         return self._policy.stages
 
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self.__getitem__, range(len(self)))
+
     def __getitem__(self, stage: Any) -> Any:
         if self._rows is not None:
-            return self._rows[stage]
+            return self._rows[stage if len(self) > 1 else 0]
         own = cast(TablePolicy, self._policy)
         return TablePolicy(own.choices, own.table[stage], own.learned).weights_on(self._choices)[0]
 
@@ -65,23 +72,34 @@ def exact_measures(mdp: MDP, policy: Policy) -> dict[str, float]:
     if not mdp.stored:
         mdp, policy = mdp.following(mdp.as_table(policy))  # type: ignore[attr-defined]
     weights, objective = StageWeights(mdp, policy), mdp.objective
-    table, sums = table_of(mdp), np.zeros((len(names), len(mdp.states) + 1))
+    sums, chain_at = np.zeros((len(names), len(mdp.states) + 1)), stage_chains(mdp, weights, names)
     for stage in reversed(range(objective.horizon or 1)):
-        if stage == (objective.horizon or 1) - 1 or len(weights) > 1:
-            shares = reweighted(mdp, weights[min(stage, len(weights) - 1)])
-            chain, _ = induced_chain(table, shares)
-            paid = [
-                np.bincount(mdp.choices.pair_state, shares * measure_rewards(mdp, name), table.size)
-                for name in names
-            ]
-        for row, amounts in zip(sums, paid, strict=True):
+        chain, discount, paid = chain_at(stage)
+        for row, amounts in zip(sums, paid[1:], strict=True):
             if objective.horizon:
-                row[:] = amounts + table.discount * chain.expect(row)
+                row[:] = amounts + discount * chain.expect(row)
             elif objective.average:
                 row[:] = gain_and_bias(chain, amounts, patient=True)[0]
             else:
-                row[:] = expected_sums(chain, amounts, table.discount)[0]
+                row[:] = expected_sums(chain, amounts, discount)[0]
     return {name: from_start(mdp, row[:-1]) + 0.0 for name, row in zip(names, sums, strict=True)}
+
+
+def stage_chains(
+    mdp: MDP, weights: StageWeights, names: Sequence[str] = ()
+) -> Callable[[int], tuple[Rows, float, list[np.ndarray]]]:
+    """For each stage: the chain, its discount, and each state's reward and then these measures."""
+    table_at = tables_of(mdp)
+
+    @lru_cache(1)
+    def made(stage: int) -> tuple[Rows, float, list[np.ndarray]]:
+        table, shares = table_at(stage), reweighted(mdp, weights[stage])
+        chain, reward = induced_chain(table, shares)
+        amounts = (shares * measure_rewards(mdp.at(stage), name) for name in names)
+        paid = [np.bincount(mdp.choices.pair_state, each, table.size) for each in amounts]
+        return chain, table.discount, [reward, *paid]
+
+    return made if mdp.staged or len(weights) > 1 else lambda stage: made(0)
 
 
 def from_start(mdp: MDP, values: np.ndarray) -> float:

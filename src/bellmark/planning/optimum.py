@@ -21,7 +21,7 @@ from bellmark.planning.objectives.total import best_total, refuse_trapped_start
 from bellmark.planning.penalties import setting_penalties_apart
 from bellmark.planning.solution import Solution, finite_size
 from bellmark.planning.table import ModelTable, for_user, table_of
-from bellmark.planning.table_operator import stage_operator
+from bellmark.planning.table_operator import stage_operators
 from bellmark.planning.timing import tick
 
 DEFAULT_AIM = 1e-6
@@ -53,10 +53,10 @@ def optimum(
                 Remedy("Give the builder {start}, to leave out the other states.", start=...),
                 partial=_solution(mdp, answer, ()),
             )
-    table = table_of(mdp)
+    table = table_of(mdp.at(0))
     with np.errstate(over="ignore", invalid="ignore"):  # overflow shows as a bound that fails
         answer = _within_range(_answer(mdp, table, method, aim, guess), table)
-        solution = _solution(mdp, answer, sweeps(mdp, table, aim) if explain else ())
+        solution = _solution(mdp, answer, sweeps(mdp, aim) if explain else ())
     return accepted(answer, aim, tol, solution, None if answer.gains is None else table.reward)
 
 
@@ -115,7 +115,8 @@ def require_model(problem: Any, verb: str) -> None:
 
 def _answer(mdp: MDP, table: ModelTable, method: Method, aim: float, guess: Any) -> Answer:
     if mdp.objective.horizon is not None:
-        return backward_induction(stage_operator(table), stage_table(mdp))
+        values = stage_table(mdp)
+        return backward_induction(stage_operators(mdp, values[-1]), values)
     answer = best_on_table(mdp, table, method, aim, guess)
     if table.discount == 1 and not mdp.objective.average:
         refuse_trapped_start(mdp, answer.values)
@@ -160,9 +161,10 @@ def _within_range(answer: Answer, table: ModelTable) -> Answer:
 def _solution(mdp: MDP, answer: Answer, trace: Any) -> Solution:
     values = for_user(mdp, answer.values)
     values *= tick(mdp)
+    pairs = np.ascontiguousarray(answer.pairs[..., :-1], np.int64)
     return Solution(
         mdp,
-        TablePolicy(mdp.choices, np.ascontiguousarray(answer.pairs[..., :-1], np.int64)),
+        TablePolicy(mdp.choices, offered_only(mdp, pairs)),
         values if values.ndim == 1 else values[0],
         float(answer.bound),
         answer.work,
@@ -170,6 +172,15 @@ def _solution(mdp: MDP, answer: Answer, trace: Any) -> Solution:
         None if values.ndim == 1 else values,
         trace,
     )
+
+
+def offered_only(mdp: MDP, pairs: np.ndarray) -> np.ndarray:
+    """Where all of a state's pairs are worth -inf, a solver may pick one that is not offered."""
+    choices = mdp.choices
+    if choices.offered is None:
+        return pairs
+    offered = np.take_along_axis(choices.offered, pairs, axis=1)
+    return np.where(choices.acting, np.where(offered, pairs, choices.first_offered), -1)
 
 
 def _shortfall(answer: Answer, aim: float) -> Message:

@@ -16,7 +16,7 @@ from bellmark.model.result import Chart, Decisions, Description, Result, ResultT
 from bellmark.model.terms.measures import measure_facts
 from bellmark.planning.explain import Sweep, sweeps, working
 from bellmark.planning.induced_chain import exact_measures, from_start
-from bellmark.planning.table import step_table, table_of
+from bellmark.planning.table import ModelTable, step_table, table_of, tables_of
 from bellmark.planning.timing import pair_times
 
 _MOST_REPLAYED = 10_000  # states
@@ -70,12 +70,19 @@ class Solution(Result):
         whole = self.mdp.unpruned
         if whole and action in whole.actions(state) and action not in self.mdp.actions(state):
             return -self.mdp.objective.sign * np.inf
-        return self._q(self.mdp.choices.pair(state, action), self.mdp.states.position(state), stage)
+        pair = self.mdp.choices.pair(state, action, self._deciding(stage))
+        return self._q(pair, self.mdp.states.position(state), stage)
 
     @cached_property
     def q_values(self) -> np.ndarray:
         """`q` at stage 0 for every pair of `mdp.choices`."""
         return self._q_of_pairs(0)
+
+    @property
+    def stage_q_values(self) -> np.ndarray:
+        """`q_values`, with a row for each stage or one for all."""
+        stages, table_at = range(self.mdp.objective.horizon or 1), tables_of(self.mdp)
+        return np.array([self._q_of_pairs(stage, table_at(stage)) for stage in stages])
 
     def q_array(self, stage: int = 0) -> np.ndarray:
         """`q` as states × `policy.all_actions`. It is -inf (+inf as a cost) where unavailable."""
@@ -83,10 +90,10 @@ class Solution(Result):
             self._q_of_pairs(stage), -self.mdp.objective.sign * np.inf
         )
 
-    def _q_of_pairs(self, stage: int) -> np.ndarray:
-        mdp, sign, after = self.mdp, self.mdp.objective.sign, self._after(stage)
+    def _q_of_pairs(self, stage: int, table: ModelTable | None = None) -> np.ndarray:
+        mdp, sign, after = self._model(stage), self.mdp.objective.sign, self._after(stage)
         if self.gains is None:
-            return sign * table_of(mdp).backup(np.append(sign * after, 0.0)) + 0.0
+            return sign * (table or table_of(mdp)).backup(np.append(sign * after, 0.0)) + 0.0
         q = sign * step_table(mdp).backup(np.append(sign * after, 0.0)) + 0.0
         return q - self.gains[mdp.choices.pair_state] * pair_times(mdp)
 
@@ -95,7 +102,7 @@ class Solution(Result):
         mdp, position = self.mdp, self.mdp.states.position(state)
         taken = int(self.policy.table[self._deciding(stage), position])
         if taken < 0 or np.isinf(self.value(state, self._deciding(stage))):
-            return tuple(mdp.actions(state))
+            return tuple(mdp.actions(state, self._deciding(stage)))
         top, sign = self._q(taken, position, stage), mdp.objective.sign
         slack = 2 * self.error_bound + 8 * UNIT * abs(top)
         if self.gains is not None:
@@ -111,7 +118,7 @@ class Solution(Result):
 
     def _forfeits(self, pair: int, position: int) -> bool:
         """Whether keeping to `pair` gives up value in a way that its `q` does not show."""
-        objective, row = self.mdp.objective, self.mdp.row(pair)
+        objective, row = self.mdp.objective, self._model(0).row(pair)
         if self.gains is not None:
             lost = objective.sign * (self.gains[position] - self._mean(pair, self.gains))
             return lost > 2 * self.error_bound + _BIAS_TIE * abs(self.gains[position])
@@ -124,7 +131,11 @@ class Solution(Result):
         return 0 if horizon is None else check_count("stage", stage, 0, horizon - 1)
 
     def _after(self, stage: int) -> np.ndarray:
-        return at_stage(self.values, self.stage_values, self._deciding(stage) + 1)
+        values = at_stage(self.values, self.stage_values, self._deciding(stage) + 1)
+        return values if self.mdp.discount else np.zeros_like(values)
+
+    def _model(self, stage: int) -> MDP:
+        return self.mdp.at(self._deciding(stage))
 
     def _mean(self, pair: int, values: np.ndarray) -> float:
         row = self.mdp.row(pair)
@@ -132,7 +143,7 @@ class Solution(Result):
         return float(row.probability @ ahead)
 
     def _q(self, pair: int, position: int, stage: int) -> float:
-        mdp = self.mdp
+        mdp = self._model(stage)
         q = mdp.backup(row := mdp.row(pair), self._after(stage))
         if self.gains is None:
             return q
@@ -176,13 +187,14 @@ class Solution(Result):
         return described
 
     def charts(self) -> list[Chart]:
-        return [self.view(), Decisions(self.view())]
+        by_stage = self.mdp.staged and "stage" not in self.mdp.state_names
+        return [view := self.across_stages() if by_stage else self.view(), Decisions(view)]
 
     def history(self) -> list[Callable[[], View]]:
         trace = self.trace
         if not trace and len(self.values) <= _MOST_REPLAYED:
             largest = finite_size(self.values)
-            trace = sweeps(self.mdp, table_of(self.mdp), 1e-4 * largest)
+            trace = sweeps(self.mdp, 1e-4 * largest)
         return [*(partial(sweep.view, self.mdp) for sweep in trace), self.view]
 
     def __repr__(self) -> str:

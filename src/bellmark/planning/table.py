@@ -1,5 +1,7 @@
 """A model as the solvers see it: rewards to maximise, and one sink for every ending."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from bellmark.base.threads import in_pieces
 from bellmark.model.choices import offsets
 from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
+from bellmark.model.terms.stages import StagedMDP
 from bellmark.planning.linalg.rows import Rows, block, frozen
 from bellmark.planning.timing import is_timed, pair_scale, untimed_rows
 
@@ -127,6 +130,12 @@ def table_of(mdp: MDP) -> ModelTable:
     return ModelTable(table.first_pair, reward, rows, discount, ends, terms, cancelled, terms)
 
 
+def tables_of(mdp: MDP) -> Callable[[int], ModelTable]:
+    """`table_of` for each stage. The same object serves all if nothing depends on the stage."""
+    made = lru_cache(1)(table_of)
+    return lambda stage: made(mdp.at(stage))
+
+
 def step_table(mdp: MDP) -> ModelTable:
     """The model's own steps, whatever time they take. Its arrays are shared where they can be."""
     given, digest, first_pair = mdp.transitions, mdp.digest, mdp.choices.first_pair
@@ -152,7 +161,9 @@ def measure_rewards(mdp: MDP, name: str) -> np.ndarray:
 def for_user(mdp: MDP, values: np.ndarray) -> np.ndarray:
     """The solvers' `values`, changed in place to the user's sign, and without the sink."""
     values = values[..., :-1]
-    if mdp.unpruned is not None:
+    if isinstance(mdp, StagedMDP):
+        values[:-1] = np.where(mdp.choices.acting, values[:-1], mdp.idle_values)
+    elif mdp.unpruned is not None:
         values[..., mdp.infeasible & (mdp.choices.counts == 0)] = -np.inf
     values *= mdp.objective.sign
     values += 0.0  # turns -0 into 0

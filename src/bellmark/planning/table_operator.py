@@ -1,5 +1,6 @@
 """The Bellman operator of a stored table. It sums equal rows once, and skips hopeless actions."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -7,11 +8,12 @@ import numpy as np
 from bellmark.base.threads import in_pieces
 from bellmark.model.digest import UNIT
 from bellmark.model.log import number_keys
+from bellmark.model.mdp import MDP
 from bellmark.planning import action_elimination as kernels
 from bellmark.planning.bellman import BellmanOperator, Reduction, Residual
 from bellmark.planning.linalg.rows import LONG_ROW, Product, Rows
 from bellmark.planning.linalg.shared_rows import shared_rows
-from bellmark.planning.table import ModelTable
+from bellmark.planning.table import ModelTable, table_of, tables_of
 
 _NO_ROWS, _NO_MEANS = np.zeros(0, np.uint32), np.zeros(0)
 
@@ -111,6 +113,30 @@ class _PlainOperator(BellmanOperator):
         return self._table.rows.take(choices)
 
 
-def stage_operator(table: ModelTable) -> BellmanOperator:
-    """With a horizon values keep moving, so skipping pays only where states have much to read."""
+class _UnboundedOperator(_PlainOperator):
+    """For values of -inf, whose changes say nothing of how large the others are."""
+
+    def backup(self, values: np.ndarray, updated: np.ndarray, choices: np.ndarray) -> Residual:
+        super().backup(values, updated, choices)
+        both, table = np.abs(np.append(values, updated)), self._table
+        largest = both.max(initial=0.0, where=both != np.inf) if updated.max() < np.inf else np.inf
+        return Residual.of(0.0, 0.0, largest, table.longest, table.cancelled)
+
+
+def stage_operator(table: ModelTable, finite: bool = True) -> BellmanOperator:
+    """With a horizon values keep moving, so skipping pays only where states have much to read.
+
+    Values are not `finite` if a state may be infeasible at one stage and not at another.
+    """
+    if not finite:
+        return _UnboundedOperator(table)
     return (TableOperator if table.rows.cost > LONG_ROW * table.size else _PlainOperator)(table)
+
+
+def stage_operators(mdp: MDP, final: np.ndarray) -> Callable[[int], BellmanOperator]:
+    """That of each stage, before these `final` values."""
+    if mdp.staged or np.isinf(final).any():
+        table_at = tables_of(mdp)
+        return lambda stage: stage_operator(table_at(stage), finite=False)
+    operator = stage_operator(table_of(mdp))
+    return lambda stage: operator

@@ -8,12 +8,14 @@ from scipy import sparse
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy, Setting
-from bellmark.model.build import build_mdp, group_rows
+from bellmark.model.build import build_mdp, group_rows, terminal_mask
 from bellmark.model.choices import Choices
 from bellmark.model.digest import Digest
 from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Objective, Settings
-from bellmark.sources.exits import add_exits
+from bellmark.model.terms.stages import StagedRows, build_staged, check_stage_size
+from bellmark.model.terms.staging import goes_by_stage, with_stage
+from bellmark.sources.exits import EXIT, add_exits
 from bellmark.sources.labelled import by_label, has_labels
 from bellmark.sources.packing import pack
 from bellmark.states.labels import Labels, as_label
@@ -44,7 +46,8 @@ def from_arrays(
     unavailable action. A state with only rows of zeros is terminal, as are those in `terminal`.
     `states` and `actions` give labels to the positions. Matrices and series
     that have labels of their own, as pandas' do, are matched by label. `measures` maps names to
-    arrays in any form that `R` may have.
+    arrays in any form that `R` may have. With a `horizon`, any of the arrays may be given by a
+    function of `stage`.
 
         P = {"run": [[0.9, 0.1], [0, 1]], "fix": [[1, 0], [1, 0]]}
         from_arrays(P, [[5, -3], [1, -3]], states=["new", "worn"], discount=0.9)
@@ -54,6 +57,9 @@ def from_arrays(
         raise ModelError(f"action_axis is {forms}, not {brief(action_axis)}.")
     form = _Form(action_axis, s_indices, a_indices, states, actions)
     measures = settings.get("measures") or {}
+    given = [P, R, *(measures.values() if isinstance(measures, Mapping) else ())]
+    if goes_by_stage(settings.get("horizon"), *((each, 0) for each in given if callable(each))):
+        return _staged(P, R, measures, form, terminal, settings)
     choices, raw, digest, rows = _outcomes(P, R, measures, form, Objective.of(settings))
     try:
         return build_mdp(choices, raw, settings, terminal=terminal, digest=digest)
@@ -100,6 +106,36 @@ def _outcomes(
     if own_reward is not None and digest is None:
         choices, raw = _with_exits(choices, raw, own_reward)
     return choices, raw, digest, rows
+
+
+def _staged(P: Any, R: Any, measures: Any, form: _Form, terminal: Any, settings: Settings) -> MDP:
+    objective, parts = Objective.of(settings), list[StagedRows]()
+
+    def now(given: Any) -> Any:
+        return with_stage(given, 0)(len(parts)) if callable(given) else given
+
+    for stage in range(objective.horizon or 1):
+        own = (
+            {name: now(measures[name]) for name in measures}
+            if isinstance(measures, Mapping)
+            else {}
+        )
+        try:
+            choices, raw, *_ = _outcomes(now(P), now(R), own, form, objective)
+        except ModelError as error:
+            raise ModelError(f"At stage {stage}:", error.message) from None
+        check_stage_size(objective.horizon or 1, choices.pair_count)
+        if not parts:  # the first stage's labels hold for all
+            exits = choices.actions[-1] == EXIT and form.actions is None
+            actions = list(choices.actions)[: -1 if exits else None]
+            form = form._replace(
+                states=choices.states, actions=actions if form.actions is None else form.actions
+            )
+        numbers = np.full(choices.pair_count, stage), choices.pair_state, choices.pair_action
+        part = StagedRows(choices.states, choices.actions, *numbers, raw)
+        parts.append(part.keeping(~terminal_mask(choices.states, terminal)[choices.pair_state]))
+    rows = StagedRows.joined(parts)._replace(actions=max((x.actions for x in parts), key=len))
+    return build_staged(rows, np.ones((len(parts), len(rows.states)), np.bool_), settings)
 
 
 def _measure(P: Any, measures: Any, name: str, form: _Form) -> Any:

@@ -19,7 +19,7 @@ def add_exits(
         return actions, rows
     actions = actions if EXIT in actions else Labels([*actions, EXIT])
     exits: dict[str, Any] = {"state": paying, "action": actions.find(EXIT), "next_state": paying}
-    exits |= {"probability": 1.0, "reward": own_reward[paying], "terminated": True}
+    exits |= {"probability": 1.0, "reward": own_reward[paying], "terminated": True, "stage": -1}
 
     def longer(name: str, column: np.ndarray) -> np.ndarray:
         more = np.broadcast_to(exits.get(name, 0), (len(paying), *column.shape[1:]))

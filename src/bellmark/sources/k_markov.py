@@ -7,6 +7,7 @@ from bellmark.base.errors import ModelError, brief, check_count
 from bellmark.model.actions import Actions
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings
+from bellmark.model.terms.staging import goes_by_stage, with_stage
 from bellmark.sources.code.listing import MAX_STATES, Outcomes
 from bellmark.sources.function import check_functions, from_function
 
@@ -42,15 +43,18 @@ def from_k_markov(
         if not isinstance(history, tuple) or not 0 < len(history) <= k:
             raise ModelError(f"start must be a tuple of 1 to {k} states, not {brief(history)}.")
 
-    def lifted(history: tuple[Any, ...], action: Any) -> Iterator[tuple[Any, ...]]:
+    staged = goes_by_stage(settings.get("horizon"), (outcomes, 2))
+    given = with_stage(outcomes, 2) if staged else outcomes
+
+    def lifted(history: tuple[Any, ...], action: Any, *stage: int) -> Iterator[tuple[Any, ...]]:
         kept = history[len(history) >= k :]
-        for outcome in outcomes(history, action):
+        for outcome in given(history, action, *stage):
             # One of the wrong form is passed on as it is, for from_function to name.
             sound = isinstance(outcome, tuple | list) and len(outcome) > 2
             yield (outcome[0], (*kept, outcome[1]), *outcome[2:]) if sound else outcome
 
     return from_function(
-        lifted,
+        (lambda history, action, stage: lifted(history, action, stage)) if staged else lifted,
         actions=actions,
         terminal=terminal,
         max_states=max_states,

@@ -8,10 +8,11 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief
 from bellmark.model.actions import Actions
 from bellmark.model.mdp import MDP
-from bellmark.model.objective import Settings
-from bellmark.model.terms.timing import for_rates, timed_by_rates
+from bellmark.model.objective import Objective, Settings
+from bellmark.model.terms.timing import check_rates, for_rates, timed_by_rates
 from bellmark.sources.code.listing import MAX_STATES, Outcomes
-from bellmark.sources.function import Search, check_actions
+from bellmark.sources.code.search import StateSearch
+from bellmark.sources.function import check_actions
 
 
 def from_rates(
@@ -47,6 +48,7 @@ def from_rates(
         )
     check_actions(actions)
     timed = for_rates(settings)
+    check_rates(Objective.of(timed))
     own: Any = timed["measures"]
     nothing = (0.0,) * (1 + len(own)) if own else 0.0
 
@@ -55,14 +57,14 @@ def from_rates(
         yield 0.0, state, nothing if reward_rate is None else reward_rate(state, action)
         yield from events(state, action)
 
-    search = Search(actions, states, terminal, max_states, compile)
-    found = search.run(outcomes, {**timed, "duration": None}, "rate")
-    choices, raw, heads = found.choices, found.raw, found.raw.first[:-1]
+    untimed: Settings = {**timed, "duration": None}
+    search = StateSearch(outcomes, actions, states, terminal, max_states, compile, untimed, "rate")
+    choices, raw = search.table()
+    heads = raw.first[:-1]
     for at in np.flatnonzero(~np.isfinite(raw.probability) | (raw.probability < 0))[:1]:
         raise ModelError(
             f"In {choices.describe(int(heads.searchsorted(at, 'right')) - 1)}, an event has the "
             f"rate {brief(float(raw.probability[at]))}. Give a finite number, 0 or more."
         )
     accruing = np.column_stack([column[heads] for column in (raw.reward, *raw.measures.T)])
-    raw = timed_by_rates(raw, accruing, choices.pair_state)
-    return found._replace(raw=raw).model(timed, rates=True)
+    return search.model(choices, timed_by_rates(raw, accruing, choices.pair_state), timed, True)

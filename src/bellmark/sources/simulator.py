@@ -11,6 +11,7 @@ from bellmark.compiling.obstacles import Unsupported, checked_wish
 from bellmark.model.actions import Actions, listed_actions, refuse_action_table
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.simulator import Reset, Simulator, Step
+from bellmark.model.terms.staging import stage_parameter
 
 _WORTH_COMPILING = 50_000  # steps; Python takes about as long over them as compiling does
 _LONG_RUN = 2_000_000
@@ -63,13 +64,16 @@ def from_simulator(
     whether an episode that ended there counts toward `success_rate`. Long runs compile the
     functions, with the same result for a seed; `compile` forbids that or insists on it.
 
-        def step(stock, order, rng):
-            sold = min(stock + order, rng.poisson(2))
-            return min(stock + order - sold, 9), 3 * sold - order, False
+    With `measures`, a tuple such as `(reward, lost)` takes the reward's place. With a `horizon`,
+    `step` and `actions` are given the stage if they have a parameter called `stage`.
 
-        from_simulator(lambda rng: 0, step, range(5), discount=0.9)
+    >>> def step(stock, order, rng):
+    ...     sold = min(stock + order, rng.poisson(2))
+    ...     return min(stock + order - sold, 9), 3 * sold - order, False
+    >>> bm.from_simulator(lambda rng: 0, step, range(5), discount=0.9)
+    Simulator(custom, discount 0.9)
     """
-    if not (_takes(reset, 1) and _takes(step, 3)):
+    if not (_takes(reset, 1) and (stage_parameter(step, 3) or _takes(step, 3))):
         raise ModelError(
             "Give the functions reset(rng) and step(state, action, rng), with just those arguments."
         )

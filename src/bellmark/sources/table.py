@@ -8,11 +8,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bellmark.base.errors import brief
+from bellmark.base.errors import ModelError, brief
 from bellmark.model.build import build_mdp, find_faults, group_rows
 from bellmark.model.choices import Choices
+from bellmark.model.endings import slips
+from bellmark.model.log import number_keys
 from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Objective, Settings
+from bellmark.model.terms.measures import measure_names
+from bellmark.model.terms.stages import StagedRows, build_staged, check_stage_size
+from bellmark.model.terms.staging import AtStage
 from bellmark.model.terms.timing import for_rates, timed_by_rates
 from bellmark.sources.exits import add_exits
 from bellmark.sources.reader.cells import Cells
@@ -31,7 +36,7 @@ from bellmark.sources.reader.loading import open_source
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet, settings_for
 from bellmark.sources.reader.spelling import lookalikes, match_labels, named_states
 from bellmark.sources.reader.states import read_labels, read_states
-from bellmark.sources.reader.terms import names_in, read_amounts
+from bellmark.sources.reader.terms import names_in, read_amounts, read_stages
 from bellmark.sources.reader.values import flags, numbers, spread
 from bellmark.sources.rewards import open_beside, read_rewards, refuse_reward_sources
 from bellmark.states.labels import Labels
@@ -68,6 +73,8 @@ def from_table(
     opened, settings = open_table(cells, reading, rewards, findings, settings)
     table = read_table(opened, rewards, terminal, settings)
     findings.settle()
+    if table.stages:
+        return _staged(table, {**settings, "horizon": table.stages})
     declared = table.choices.states.take(np.flatnonzero(table.declared))
     rates = "rate" in opened.roles
     model = build_mdp(table.choices, table.raw, settings, terminal=declared, rates=rates)
@@ -105,6 +112,8 @@ class Outcomes:
     declared: np.ndarray
     """Which states the user has said do so."""
     start: np.ndarray
+    stages: int
+    """How many there are, if each action is an `AtStage`; otherwise 0."""
 
 
 def read_table(sheet: Sheet, rewards: Any, endings: Any, settings: Settings) -> Outcomes:
@@ -171,6 +180,8 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, settings: Settings) -> 
         _check_order(sheet, states, actions, action[possible], next_state[possible])
     rows |= {"reward": reward, "terminated": flags(sheet, "terminated")}
 
+    stage, stages = read_stages(sheet, state, settings)
+    rows |= {"stage": stage} if stages else {}
     # `build_mdp` drops impossible outcomes in place, which is quicker than copying the rest here.
     used = possible | ((state >= 0) & (action >= 0) & (next_state >= 0))
     if spoiled.any():  # a pair with a bad cell would only repeat its fault as a bad sum
@@ -179,7 +190,10 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, settings: Settings) -> 
     if not used.all():
         rows = {name: column[used] for name, column in rows.items()}
     actions, rows = add_exits(actions, rows, own_reward, terminal)
+    if stages:
+        actions, rows, origin = _by_stage(actions, rows, stages)
     choices, raw, order = group_rows(states, actions, **rows)
+    order = origin[order] if stages else order
     source_rows = cache(lambda: np.flatnonzero(used))
     if weight == "rate":
         row = np.pad(source_rows(), (0, len(order) - used.sum()), constant_values=-1)[order]
@@ -191,10 +205,50 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, settings: Settings) -> 
         row = int(order[outcome])
         return sheet.place(source_rows()[row]) if row < len(source_rows()) else sheet.name
 
-    objective = Objective.of({**settings, "discount": 1, "horizon": None, "average": False})
+    duration = settings.get("duration")
+    objective = Objective(
+        1.0, None, False, bool(minimize), measure_names(names, duration), duration
+    )
     faults = find_faults(choices, raw, objective, locate)
     sheet.findings.faults += islice(faults, 1000)
-    return Outcomes(choices, raw, terminal, declared, _start(sheet, state, terminal))
+    start = _start(sheet, state, terminal)
+    if stages and "start_probability" not in sheet.roles:
+        start *= np.isin(np.arange(len(states)), state[possible & (stage <= 0)])
+    # With stages, a state that has no rows may be one in which only the horizon finds itself.
+    declared[state[bare]] &= not stages
+    return Outcomes(choices, raw, terminal, declared, start, stages)
+
+
+def _by_stage(actions: Labels, rows: dict[str, Any], stages: int) -> tuple[Labels, Any, np.ndarray]:
+    """With an action for each stage, and a row for all stages repeated; and each row's origin."""
+    stage = rows.pop("stage")
+    check_stage_size(stages, every := int(np.sum(stage < 0)))
+    origin = np.append(np.flatnonzero(stage >= 0), np.repeat(np.flatnonzero(stage < 0), stages))
+    rows = {name: column[origin] for name, column in rows.items()}
+    stage = np.append(stage[stage >= 0], np.tile(np.arange(stages), every))
+    keys, rows["action"] = number_keys(stage * len(actions) + rows["action"])
+    labels = Labels(
+        AtStage(actions[key % len(actions)], key // len(actions)) for key in keys.tolist()
+    )
+    return labels, rows, origin
+
+
+def _staged(table: Outcomes, settings: Settings) -> MDP:
+    choices, raw, last = table.choices, table.raw, table.stages - 1
+    for slip in slips(choices, raw, table.declared):
+        raise ModelError(slip)
+    labels, stages = zip(*choices.actions, strict=True)
+    actions, stage = Labels(dict.fromkeys(labels)), np.array(stages)[choices.pair_action]
+    action = actions.positions(labels)[choices.pair_action]
+    check_stage_size(table.stages, len(choices.states))
+    known = np.zeros((table.stages, len(choices.states)), np.bool_)
+    known[stage, choices.pair_state] = True
+    # With no rows, a state is terminal unless only the last stage leads to it and goes on there.
+    early = raw.terminated | np.repeat(stage < last, np.diff(raw.first))
+    ends = table.declared | (np.bincount(raw.next_state, early, len(choices.states)) > 0)
+    rows = StagedRows(choices.states, actions, stage, choices.pair_state, action, raw)
+    model = build_staged(rows, known | (table.terminal & ends), settings)
+    return model if settings.get("start") is not None else model.starting(table.start)
 
 
 def _accruing(sheet: Sheet, names: Sequence[str], row: np.ndarray, first: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ _REMADE = "objective max_steps final_values name given_names"
 SCHEMA = {
     # Problems and policies
     "BinnedLabels": Saved("states.bins:BinnedLabels", "items given_space"),
-    "Choices": Saved("model.choices:Choices", "states actions first_pair pair_action"),
+    "Choices": Saved("model.choices:Choices", "states actions first_pair pair_action offered"),
     "Grid": Saved("model.grid:Grid", "cells directions"),
     "Interval": Saved("base.interval:Interval", "estimate low high"),
     "Labels": Saved("states.labels:Labels", "items given_space"),
@@ -47,6 +47,11 @@ SCHEMA = {
     "MDP": Saved(
         "model.mdp:MDP",
         "choices transitions objective start final_values max_steps grid unpruned compiled rates",
+    ),
+    "StagedMDP": Saved(
+        "model.terms.stages:StagedMDP",
+        "choices objective start final_values max_steps grid unpruned compiled rates stacked "
+        "idle_values",
     ),
     "UnstoredMDP": Saved(
         "sources.dynamics.unstored:UnstoredMDP",

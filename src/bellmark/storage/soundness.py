@@ -14,16 +14,21 @@ def is_sound(tag: str, thing: Any) -> bool:
         return _offsets(thing.first_pair, len(thing.states), pairs, 0) and _positions(
             thing.pair_action, pairs, len(thing.actions)
         )
-    if tag == "MDP":
-        table, states, pairs = thing.transitions, *_sizes(thing.choices)
-        count, final = len(table.reward), thing.final_values
+    if tag in ("MDP", "StagedMDP"):
+        table, states, pairs = thing.whole_table, *_sizes(thing.choices)
+        count, final, offered = len(table.reward), thing.final_values, thing.choices.offered
+        stages = thing.objective.horizon if thing.staged else 1
         return (
-            _offsets(table.first, pairs, count, 1)
+            _offsets(table.first, stages * pairs, count, 1)
             and _positions(table.next_state, count, states)
             and _sized(count, table.probability, table.reward, table.terminated)
             and table.measures.shape == (count * bool(width := len(thing.measure_names)), width)
             and _sized(states, thing.start, thing.start if final is None else final)
-            and bool(table.terminated[(thing.choices.counts == 0)[table.next_state]].all())
+            and (
+                (np.shape(offered), thing.idle_values.shape) == ((stages, pairs), (stages, states))
+                if thing.staged
+                else bool(table.terminated[(thing.choices.counts == 0)[table.next_state]].all())
+            )
         )
     if tag == "UnstoredMDP":
         recipe, (states, _), final = thing.recipe, _sizes(thing.choices), thing.final_values

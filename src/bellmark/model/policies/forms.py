@@ -25,7 +25,8 @@ def as_policy(policy: Any, problem: Any = None) -> Policy:
         return Policy(policy.to_dict("index") if policy.ndim == 2 else policy.to_dict())
     if isinstance(policy, list | tuple) or hasattr(policy, "__array__"):
         return TablePolicy(*array_table(policy, getattr(problem, "choices", None)))
-    return policy_of(policy)
+    own = policy_of(policy)
+    return own.over(problem.objective.horizon) if hasattr(problem, "objective") else own
 
 
 def is_random(policy: Any) -> bool:
@@ -36,8 +37,11 @@ def _random_policy(problem: Any) -> Policy:
     def evenly(actions: Sequence[Any]) -> dict[Any, float]:
         return dict.fromkeys(actions, 1 / max(len(actions), 1))
 
+    def at_random(state: Any, stage: int = 0) -> dict[Any, float]:
+        return evenly(problem.actions(state, stage))
+
     if not hasattr(problem, "choices"):
-        return Policy(lambda state: evenly(problem.actions(state)))
+        return Policy(at_random)
     choices = problem.choices
     if isinstance(problem, Sized) and 2 * len(choices.states) > len(problem):
         return Policy(lambda _: evenly(choices.actions))  # a log whose states hardly recur

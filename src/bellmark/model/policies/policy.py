@@ -4,7 +4,7 @@ import inspect
 import math
 import time
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from bellmark.base.errors import ModelError, brief, check_count, check_number
 from bellmark.model.choices import Choices
 from bellmark.model.mdp import ROUNDING
 from bellmark.model.result import Result
+from bellmark.model.terms.staging import goes_by_stage, stage_parameter, with_stage
 from bellmark.states.labels import Labels, as_label
 from bellmark.states.space import StateSpace
 
@@ -32,7 +33,8 @@ class Policy(Result):
     """A deterministic or stochastic rule for acting.
 
     `rule` is a mapping or function from a state to an action, or to a mapping from actions to
-    probabilities. Subclasses override `probabilities`.
+    probabilities. A function with a parameter called `stage` is given it. Subclasses override
+    `probabilities`.
 
     >>> Policy({"good": "run", "worn": {"run": 0.2, "fix": 0.8}}).actions(["good", "worn"])
     ['run', 'fix']
@@ -58,7 +60,7 @@ class Policy(Result):
                     raise _no_action(state) from None
                 choice = self.rule[self._keys[found]]
         else:
-            choice = self.rule(state)
+            choice = self._staged(state, stage) if self._staged else self.rule(state)
         if not isinstance(choice, Mapping):
             return {as_label(choice, "action"): 1.0}
         name = f"In state {brief(state)}, the policy's probability"
@@ -66,6 +68,16 @@ class Policy(Result):
         if abs(total - 1) > ROUNDING:
             raise ModelError(f"{name} of all actions sums to {total:g}. Make it sum to 1.")
         return {action: share / total for action, share in choice.items() if share > 0}
+
+    @cached_property
+    def _staged(self) -> Callable[[Any, int], Any] | None:
+        return with_stage(self.rule, 1) if stage_parameter(self.rule, 1) else None
+
+    def over(self, horizon: int | None) -> "Policy":
+        """This policy for a problem. A function that takes a `stage` has a rule for each one."""
+        if type(self) is Policy and goes_by_stage(horizon, (self.rule, 1)):
+            return _ByStage(self.rule, horizon or 1)
+        return self
 
     @cached_property
     def _keys(self) -> Labels:
@@ -151,10 +163,13 @@ class Policy(Result):
         asked = []
         for position, state in zip(positions.tolist(), choices.states.take(positions), strict=True):
             for stage in range(self.stages):
+                row = min(stage, len(choices.acting) - 1)
                 try:
+                    if self.stages > 1 and not choices.acting[row, position]:
+                        raise NeverMet
                     shares = self.probabilities(state, stage)
                 except NeverMet:
-                    weights[stage, choices.first_pair[position]] = 1.0
+                    weights[stage, choices.first_offered[row, position]] = 1.0
                     continue
                 if not shares:
                     raise _no_action(state)
@@ -216,6 +231,9 @@ class FallbackPolicy(Policy):
     def __init__(self, first: Policy, fallback: Policy) -> None:
         self.first, self.fallback, self.stages = first, fallback, max(first.stages, fallback.stages)
 
+    def over(self, horizon: int | None) -> Policy:
+        return FallbackPolicy(self.first.over(horizon), self.fallback.over(horizon))
+
     def _deciding(self, state: Any, stage: int) -> Policy:
         try:
             return self.first if self.first.probabilities(state, stage) else self.fallback
@@ -243,20 +261,17 @@ def policy_of(policy: Any) -> Policy:
     """A `Policy` from one, from a result that has one, or from a mapping or function."""
     if inspect.ismethod(policy) and policy.__name__ in ("action", "probabilities"):
         owner = getattr(policy.__self__, "policy", policy.__self__)
-        if isinstance(owner, Policy) and owner.stages > 1:
+        if isinstance(owner, Policy):
             return _ByStage(policy, owner.stages)
     policy = getattr(policy, "policy", policy)
     return policy if isinstance(policy, Policy) else Policy(policy)
 
 
 class _ByStage(Policy):
-    """A method such as `solution.action`, which would answer for stage 0 if it were not told."""
+    """A function of the state and the stage, such as `solution.action`."""
 
-    def __init__(self, method: Callable[..., Any], stages: int) -> None:
-        self._method, self.stages = method, stages
-
-    def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
-        return Policy(partial(self._method, stage=stage)).probabilities(state)
+    def __init__(self, rule: Any, stages: int) -> None:
+        self.rule, self.stages = rule, stages
 
 
 def stage_row(stage: int, stages: int) -> int:

@@ -97,7 +97,10 @@ class TablePolicy(Policy):
         if not self.deterministic:
             return self.table
         weights = np.zeros((self.stages, own.pair_count))
-        np.put_along_axis(weights, self.table[:, own.counts > 0], 1.0, axis=1)
+        pairs = np.where(
+            self.table < 0, own.first_pair[:-1], self.table
+        )  # as where none is offered
+        np.put_along_axis(weights, pairs[:, own.counts > 0], 1.0, axis=1)
         return weights
 
     def likeliest(self, choices: Choices, stage: int = 0) -> np.ndarray:
@@ -142,4 +145,7 @@ class TablePolicy(Policy):
 
 def uniform_policy(choices: Choices) -> TablePolicy:
     """Every available action with equal probability."""
-    return TablePolicy(choices, 1.0 / choices.counts[choices.pair_state])
+    if choices.offered is None:
+        return TablePolicy(choices, 1.0 / choices.counts[choices.pair_state])
+    weights = (choices.offered | ~choices.acting[:, choices.pair_state]).astype(float)
+    return TablePolicy(choices, weights / choices.reduce(np.add, weights)[:, choices.pair_state])

@@ -29,12 +29,8 @@ def check_durations(durations: np.ndarray, objective: Objective) -> None:
         raise ModelError(f"The measure {name} is always 0, so no time passes. Name another.")
 
 
-def check_times(mdp: Any) -> Any:
-    """`mdp`, if its durations make sense under its objective."""
-    objective = mdp.objective
-    if mdp.rates and (
-        objective.horizon or not objective.discount or objective.duration != DURATION
-    ):
+def check_rates(objective: Objective) -> None:
+    if objective.horizon or not objective.discount or objective.duration != DURATION:
         raise ModelError(
             "In continuous time, steps have no meaning, so nothing can count or discount by them.",
             Remedy(
@@ -46,9 +42,16 @@ def check_times(mdp: Any) -> Any:
                 duration=...,
             ),
         )
+
+
+def check_times(mdp: Any) -> Any:
+    """`mdp`, if its durations make sense under its objective."""
+    objective = mdp.objective
+    if mdp.rates:
+        check_rates(objective)
     if objective.duration is None:
         return mdp
-    table = mdp.transitions
+    table = mdp.whole_table
     durations, name = mdp.durations(table), brief(objective.duration)
     check_durations(durations, objective)
     if objective.average:

@@ -71,7 +71,9 @@ def charts_of(result: Any, focus: Focus) -> Sequence[Chart]:
     """A plane that is asked for is always drawn. A heat map of values has its policy beside it."""
     charts = list(as_result(result).charts())
     views = [chart for chart in charts if isinstance(chart, View)]
-    if focus and not views:
+    if "stage" in (focus.x, focus.y):
+        charts = list(views := [states.focused_view(result, focus)[0]])
+    elif focus and not views:
         charts = (views := [result.view_at(focus.grid)]) + charts
     if (focus or len(views) == 1) and not any(isinstance(chart, Decisions) for chart in charts):
         view = views[-1]
@@ -104,5 +106,6 @@ def _for_decisions(view: View, focus: Focus) -> list[Panel]:
         return [maps.draw_q_values] * (max(view.grid.cells.shape) <= 12)
     if view.pairs is None:
         return [graphs.draw_graph] * graphs.fits(mdp)
-    small = isinstance(mdp, MDP) and len(mdp.states) <= 8 and len(mdp.transitions.reward) <= 40
+    whole = isinstance(mdp, MDP) and not mdp.staged
+    small = whole and len(mdp.states) <= 8 and mdp.transition_count <= 40
     return [graphs.draw_graph if small else by_state]

@@ -1,6 +1,7 @@
 """Values and policies, drawn in whichever way suits the states."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ _MOST_CELLS, _SPARSEST = 25_000_000, 50  # cells in all, and for each state
 def values(
     result: Any,
     ax: Axes | None = None,
-    stage: int = 0,
+    stage: int | None = None,
     *,
     x: str | int | None = None,
     y: str | int | None = None,
@@ -33,11 +34,12 @@ def values(
     and otherwise as points coloured by action.
 
     `x` and `y` name the parts along the axes, and `where` gives the values of the others.
+    With a horizon, `stage` picks one stage, and `"stage"` may be an axis. It is one by default
+    where the model depends on the stage.
 
     >>> values(solve(problems.tandem_queue()), x="second", where={"first": 3})
     """
-    focus = Focus(x, y, where)
-    view = as_result(result).view_at(focus.grid, stage)
+    view, focus = focused_view(result, Focus(x, y, where), stage)
     if view.grid is None and np.isnan(view.values).all():
         raise ModelError(f"There are no values by state in {result!r}.")
     return draw_values(view, ax, scale_of(view), focus)
@@ -46,7 +48,7 @@ def values(
 def policy(
     result: Any,
     ax: Axes | None = None,
-    stage: int = 0,
+    stage: int | None = None,
     *,
     x: str | int | None = None,
     y: str | int | None = None,
@@ -55,14 +57,28 @@ def policy(
     """The action in each state, as a heat map where the state has parts.
 
     `x` and `y` name the parts along the axes, and `where` gives the values of the others.
+    With a horizon, `stage` picks one stage, and `"stage"` may be an axis. It is one by default
+    where the model depends on the stage.
 
     >>> policy(solve(problems.tandem_queue()), x="second", y="first")
     """
-    focus = Focus(x, y, where)
-    view = as_result(result).view_at(focus.grid, stage)
+    view, focus = focused_view(result, Focus(x, y, where), stage)
     if view.pairs is None:
         raise ModelError("This result has values but no policy of its own. Draw it with values.")
     return draw_policy(view, ax, focus)
+
+
+def focused_view(result: Any, focus: Focus, stage: int | None = None) -> tuple[View, Focus]:
+    """The view of one stage, or of all if the stage is an axis."""
+    axes = focus.x, focus.y
+    staged = getattr(getattr(result, "mdp", None), "staged", False)
+    if stage is None and ("stage" in axes or (staged and None in axes)):
+        view = as_result(result).view_at(Focus().grid)
+        if "stage" not in view.choices.states.names:
+            if "stage" not in (*axes, *(focus.where or ())):
+                focus = replace(focus, x="stage") if focus.x is None else replace(focus, y="stage")
+            return as_result(result).across_stages(), focus
+    return as_result(result).view_at(focus.grid, stage or 0), focus
 
 
 def draw_values(view: View, ax: Axes | None, scale: Scale, focus: Focus) -> Axes:

@@ -20,7 +20,7 @@ from bellmark.planning.linalg.long_run import LongRun
 from bellmark.planning.linalg.rows import Rows
 from bellmark.planning.optimum import require_model
 from bellmark.planning.solution import from_start
-from bellmark.planning.table import outcome_targets, step_table
+from bellmark.planning.table import ModelTable, outcome_targets, step_table, tables_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -36,12 +36,8 @@ class Chain(Result):
         self.mdp, self.policy = mdp, as_policy(policy, mdp)
         self._evaluation = evaluate_exactly(mdp, self.policy)
         self._weights = StageWeights(mdp, self.policy)
-        # Here an ending in a terminal state keeps its name, and only the others go to the sink.
-        given, table = mdp.transitions, step_table(mdp)
-        named = mdp.choices.counts[given.next_state] == 0
-        target = np.where(named, given.next_state, outcome_targets(mdp))
-        self._table = table._replace(rows=Rows.of(given.first, target, given.probability))
-        self._rows = induced_chain(self._table, self._weights[0])[0]
+        self._made: tuple[MDP, ModelTable] | None = None
+        self._rows = induced_chain(self._table(0), self._weights[0])[0]
         self._start = np.append(mdp.start, 0.0)
 
     @cached_property
@@ -63,12 +59,12 @@ class Chain(Result):
         """
         chain, horizon = self._rows, self.mdp.objective.horizon
         if horizon is not None:
-            present, visits = self._start, np.zeros(chain.size)
+            present, visits, chain_at = self._start, np.zeros(chain.size), self._stages(self._table)
             for stage in range(horizon):
-                rows, visits = self._stage(stage), visits + present
+                rows, visits = chain_at(stage), visits + present
                 flow = rows.probability * present[rows.source]
                 present = np.bincount(rows.target, flow, chain.size)
-            return (visits + present * (chain.lengths == 0))[:-1]
+            return (visits + present * np.append(self.mdp.terminal, True))[:-1]
         settled = (closed_classes(chain) >= 0) & (chain.lengths > 0)
         passing = chain.take(np.where(settled, -1, np.arange(chain.size)))
         visits = Equations(passing, 1.0, transposed=True).solve(self._start)
@@ -78,8 +74,8 @@ class Chain(Result):
     @cached_property
     def shares(self) -> np.ndarray:
         """The long-run share of time in each state, from the start, as in `matrix`."""
-        if self.policy.stages > 1:
-            raise ModelError("A policy with stages has no long run. Use visits.")
+        if self.policy.stages > 1 or self.mdp.staged:
+            raise ModelError("A policy or model with stages has no long run. Use visits.")
         mdp, shares = self.mdp, LongRun(self._rows).shares(self._start)
         if (name := mdp.objective.duration) is not None:  # each class keeps its share of the whole
             stays = mdp.choices.reduce(np.add, self._weights[0] * mdp.pair_measures[name], 1)
@@ -91,7 +87,7 @@ class Chain(Result):
     @cached_property
     def steps(self) -> np.ndarray:
         """The expected steps to the end from each state; infinite if it may never come."""
-        return self._accumulate(lambda stage: np.ones(self.mdp.choices.pair_count), 1.0)
+        return self._accumulate(lambda stage: np.ones(self.mdp.choices.pair_count), self._table)
 
     @property
     def start_steps(self) -> float:
@@ -103,16 +99,22 @@ class Chain(Result):
 
         The return's surprises at different steps are uncorrelated, so their variances add up.
         """
-        given, discount, values = self.mdp.transitions, self.mdp.discount, self._finite_values()
-        owner = self.mdp.choices.pair_state[self._table.rows.source]
+        values, choices = self._finite_values(), self.mdp.choices
 
         def surprise(stage: int) -> np.ndarray:
-            now, later = values[stage], values[min(stage + 1, len(values) - 1)]
-            ahead = discount * np.where(given.terminated, 0.0, later[given.next_state])
-            squares = given.probability * (given.reward + ahead - now[owner]) ** 2
-            return np.add.reduceat(squares, given.first[:-1])
+            mdp, now, later = (
+                self.mdp.at(stage),
+                values[stage],
+                values[min(stage + 1, len(values) - 1)],
+            )
+            given, kept = mdp.transitions, mdp.discounts(mdp.transitions)[1]
+            ahead = kept * np.where(given.terminated, 0.0, later[given.next_state])
+            expected = np.repeat(now[choices.pair_state], np.diff(given.first))
+            paid = np.nan_to_num(given.reward, posinf=0.0, neginf=0.0)
+            return given.means((paid + ahead - expected) ** 2)
 
-        variances = np.maximum(self._accumulate(surprise, discount**2), 0.0)
+        squared = self.mdp.replace(discount=self.mdp.discount**2)
+        variances = np.maximum(self._accumulate(surprise, tables_of(squared)), 0.0)
         return np.where(
             np.isfinite(np.asarray(self._evaluation.values)), np.sqrt(variances), np.nan
         )
@@ -134,7 +136,7 @@ class Chain(Result):
                 "The policy may never end, so its return has no limit. Give a horizon."
             )
         finished = (self.stds == 0) & (self._evaluation.values == 0)
-        returns = sample_returns(self.mdp, np.array(self._weights), finished, episodes, seed)
+        returns = sample_returns(self.mdp, np.array([*self._weights]), finished, episodes, seed)
         return dict(zip(levels, np.quantile(returns, levels).tolist(), strict=True))
 
     def _finite_values(self) -> np.ndarray:
@@ -142,30 +144,50 @@ class Chain(Result):
         evaluation = self._evaluation
         if self.mdp.objective.average:
             raise ModelError("The average reward has no return. Give a discount or a horizon.")
+        if self.mdp.rates:
+            raise ModelError(
+                "A model of rates holds only the mean of what accrues, not its spread."
+            )
         staged: Any = (
             evaluation.values if evaluation.stage_values is None else evaluation.stage_values
         )
         return np.atleast_2d(np.nan_to_num(staged, posinf=0.0, neginf=0.0))
 
-    def _stage(self, stage: int) -> Rows:
-        return (
-            self._rows
-            if self.policy.stages == 1
-            else induced_chain(self._table, self._weights[stage])[0]
-        )
+    @property
+    def _has_return(self) -> bool:
+        return not (self.mdp.objective.average or self.mdp.rates)
 
-    def _accumulate(self, per_pair: Callable[[int], np.ndarray], discount: float) -> np.ndarray:
-        """The expected sum of `per_pair(stage)` along the chain."""
+    def _table(self, stage: int) -> ModelTable:
+        """Steps with no discount. An ending in a terminal state keeps its name here."""
+        if self._made is None or self._made[0] is not self.mdp.at(stage):
+            given = (mdp := self.mdp.at(stage)).transitions
+            named = self.mdp.terminal[given.next_state] & np.isfinite(given.reward)
+            target = np.where(named, given.next_state, outcome_targets(mdp))
+            rows = Rows.of(given.first, target, given.probability)
+            self._made = mdp, step_table(mdp)._replace(rows=rows, discount=1.0)
+        return self._made[1]
+
+    def _stages(self, table_at: Callable[[int], ModelTable]) -> Callable[[int], Rows]:
+        """The chain at each stage."""
+        if self.mdp.staged or len(self._weights) > 1:
+            return lambda stage: induced_chain(table_at(stage), self._weights[stage])[0]
+        rows = induced_chain(table_at(0), self._weights[0])[0]
+        return lambda stage: rows
+
+    def _accumulate(
+        self, per_pair: Callable[[int], np.ndarray], table_at: Callable[[int], ModelTable]
+    ) -> np.ndarray:
+        """The expected, discounted sum of `per_pair(stage)` along the chain."""
 
         def per_state(stage: int) -> np.ndarray:
-            weighted = self._weights[min(stage, len(self._weights) - 1)] * per_pair(stage)
+            weighted = self._weights[stage] * per_pair(stage)
             return np.bincount(self.mdp.choices.pair_state, weighted, self._rows.size)
 
+        chain_at, total = self._stages(table_at), np.zeros(self._rows.size)
         if self.mdp.objective.horizon is None:
-            return expected_sums(self._rows, per_state(0), discount)[0][:-1]
-        total = np.zeros(self._rows.size)
+            return expected_sums(chain_at(0), per_state(0), table_at(0).discount)[0][:-1]
         for stage in reversed(range(self.mdp.objective.horizon)):
-            total = per_state(stage) + discount * self._stage(stage).expect(total)
+            total = per_state(stage) + table_at(stage).discount * chain_at(stage).expect(total)
         return total[:-1]
 
     def tabulate(self) -> ResultTable:
@@ -177,17 +199,17 @@ class Chain(Result):
             **({"share": self.shares} if objective.horizon is None else {}),
             steps=self.steps,
             value=self._evaluation.values,
-            **({} if objective.average else {"std": self.stds}),
+            **({"std": self.stds} if self._has_return else {}),
         )
 
     def fields(self) -> dict[str, Any]:
-        spread = " start_std" * (not self.mdp.objective.average)
+        spread = " start_std" * self._has_return
         return self._named(f"start_steps{spread}") | {"states": self.tabulate()}
 
     def describe(self) -> Description:
         steps, facts = self.start_steps, self.mdp.facts()
         facts["Steps to the end"] = words.number(steps) if steps < np.inf else "it may never end"
-        if not self.mdp.objective.average and np.isfinite(spread := self.start_std):
+        if self._has_return and np.isfinite(spread := self.start_std):
             levels = (f"{words.number(x, 4)} ({at:.0%})" for at, x in self.quantiles().items())
             facts["Spread of the return"] = f"standard deviation {words.number(spread)}, exact"
             facts["Quantiles"] = f"{', '.join(levels)}, simulated"

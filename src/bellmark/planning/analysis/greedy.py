@@ -7,9 +7,10 @@ import numpy as np
 from bellmark.model.mdp import MDP, per_state
 from bellmark.model.policies.table import TablePolicy
 from bellmark.planning.graph import can_reach, route
-from bellmark.planning.optimum import require_model
+from bellmark.planning.optimum import offered_only, require_model
 from bellmark.planning.solution import finite_size
 from bellmark.planning.table import chosen, table_of
+from bellmark.planning.timing import tick
 
 _TIE = 1e-9
 
@@ -23,14 +24,14 @@ def greedy_policy(mdp: MDP, values: Any) -> TablePolicy:
     'east'
     """
     require_model(mdp, "greedy_policy")
-    objective, table = mdp.objective, table_of(mdp)
+    objective, table = mdp.objective, table_of(mdp.at(0))
     ahead = np.append(
         objective.sign * per_state(mdp.states, values, "values", -objective.sign * np.inf), 0.0
     )
-    scores = table.backup(ahead)
+    scores = table.backup(ahead / tick(mdp))
     pairs = table.best(scores)
     if objective.discount == 1 and objective.horizon is None and not objective.average:
         ties = scores >= chosen(scores, pairs)[table.owner] - _TIE * finite_size(ahead)
         onward = route(table, can_reach(table.rows.take(pairs), pairs < 0), ties)
         pairs = np.where(onward >= 0, onward, pairs)
-    return TablePolicy(mdp.choices, pairs[:-1])
+    return TablePolicy(mdp.choices, offered_only(mdp.at(0), pairs[None, :-1]))

@@ -11,15 +11,16 @@ from bellmark.base.errors import ModelError, check_count
 from bellmark.base.progress import progress
 from bellmark.model.actions import Actions, actions_in
 from bellmark.model.build import build_mdp
-from bellmark.model.mdp import MDP, final_value_array
+from bellmark.model.mdp import MDP, per_state
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.result import Description, Result, ResultTable, labelled
+from bellmark.model.terms.staging import goes_by_stage
 from bellmark.planning.implicit.operator import BlockOperator
 from bellmark.planning.optimum import require_model
-from bellmark.planning.table import table_of
-from bellmark.planning.table_operator import stage_operator
+from bellmark.planning.table_operator import stage_operators
 from bellmark.sources.code.listing import MAX_STATES, Listing, Outcomes
-from bellmark.sources.function import ask_again, check_functions
+from bellmark.sources.code.search import ask_again
+from bellmark.sources.function import check_functions, from_function
 
 MAX_DEPTH = 10_000
 
@@ -69,11 +70,16 @@ def lookahead(
     depth = check_count("depth", depth, 1, MAX_DEPTH)
     if callable(problem):
         check_functions(problem, actions)
-        if not actions_in(actions or (), state):
-            return Lookahead(None, 0.0, {}, depth)
         if settings.get("horizon") is None and not settings.get("average"):
             settings["horizon"] = depth
-        mdp = _surroundings(problem, actions or (), state, depth, max_states, settings)
+        if goes_by_stage(horizon := settings.get("horizon"), (problem, 2), (actions, 1)):
+            cut: Any = {"horizon": depth, "final_values": None} if depth < (horizon or 0) else {}
+            given: Any = {**settings, **cut, "start": state}
+            mdp = from_function(problem, actions=actions or (), max_states=max_states, **given)
+        elif actions_in(actions or (), state):
+            mdp = _surroundings(problem, actions or (), state, depth, max_states, settings)
+        else:
+            return Lookahead(None, 0.0, {}, depth)
         if isinstance(leaf, Mapping):
             leaf = {each: value for each, value in leaf.items() if each in mdp.states}
     else:
@@ -109,22 +115,22 @@ def _surroundings(
 
 def _search(mdp: MDP, state: Any, depth: int, leaf: Any) -> Lookahead:
     choices, sign = mdp.choices, mdp.objective.sign
-    operator = stage_operator(table_of(mdp)) if mdp.stored else BlockOperator(mdp)  # type: ignore[arg-type]
-    own = np.array(choices.pairs(mdp.states.position(state)), np.int64)
-    ends_here = leaf is None and depth == mdp.objective.horizon
-    final = mdp.final_values if ends_here else final_value_array(choices, leaf)
-    values, spare = np.zeros(operator.size), np.empty(operator.size)
-    values[:-1] = 0.0 if final is None else sign * final
-    pairs = np.empty(operator.size, np.int32)
+    own = np.array(choices.pairs_of(state, 0), np.int64)
+    final = mdp.final_values if leaf is None and depth == mdp.objective.horizon else leaf
+    values, spare = np.zeros((2, len(mdp.states) + 1))
+    if final is not None and mdp.discount:
+        values[:-1] = sign * per_state(mdp.states, final, "leaf", -sign * np.inf)
+        values[:-1][mdp.terminal] = 0.0
+    unstored = None if mdp.stored else BlockOperator(mdp)  # type: ignore[arg-type]
+    operators = stage_operators(mdp, values) if unstored is None else lambda stage: unstored
+    pairs = np.empty(len(values), np.int32)
     with progress("Looking ahead", depth) as report:
         for done in range(1, depth):
-            operator.backup(values, spare, pairs)
+            operators(depth - done).backup(values, spare, pairs)
             values, spare = spare, values
             report(done)
-    scores = np.zeros(len(own))
-    for at, row in enumerate(map(mdp.row, own)):
-        ahead = np.where(row.terminated, 0.0, values[row.next_state])
-        scores[at] = row.probability @ (sign * row.reward + (mdp.discount and mdp.discount * ahead))
+    first = mdp.at(0)
+    scores = sign * np.array([first.backup(first.row(pair), sign * values) for pair in own])
     worth = dict(zip(map(choices.action_of, own), (sign * scores + 0.0).tolist(), strict=True))
     if not worth:
         stuck = mdp.infeasible[mdp.states.position(state)]

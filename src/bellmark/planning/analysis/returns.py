@@ -24,10 +24,11 @@ def sample_returns(
 ) -> np.ndarray:
     """Follow each pair with its weight, by stage. Nothing more is paid from a `finished` state."""
     episodes, rng = check_count("episodes", episodes, 1, MAX_EPISODES), seeded(seed)
-    playable = min(1.0, mdp.start[mdp.choices.counts > 0].sum())
+    playable = min(1.0, mdp.start[mdp.choices.acting[0]].sum())
     returns, count = np.zeros(episodes), np.random.default_rng(seed).binomial(episodes, playable)
     if count:
         reach = math.log(_NEGLIGIBLE, max(mdp.discount, 1e-9)) if mdp.discount < 1 else MAX_STEPS
+        reach = reach if mdp.objective.duration is None else MAX_STEPS
         limit, chooser = min(math.ceil(reach), MAX_STEPS), Weighted(np.array(weights, order="C"))
         trajectory = Trajectory(ModelAdapter(mdp), chooser, limit, rng)
         played = play_episodes(

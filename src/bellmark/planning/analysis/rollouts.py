@@ -4,6 +4,7 @@ import contextlib
 import math
 import pickle
 import random
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,7 +18,9 @@ from bellmark.environments.adapt import adapt
 from bellmark.environments.following import Trajectory
 from bellmark.environments.policies import chooser_for
 from bellmark.environments.protocol import UNLIMITED
-from bellmark.environments.returns import play_episodes
+from bellmark.environments.returns import SUMS, play_episodes
+from bellmark.environments.simulator import INFEASIBLE
+from bellmark.model.objective import Objective
 from bellmark.model.policies.policy import Policy
 from bellmark.model.result import Description, ResultTable
 from bellmark.model.simulator import Simulator
@@ -99,6 +102,10 @@ def by_rollouts(
         if not (np.ptp(sample.values) or np.ptp(baseline.values)):
             gain = Interval.of_outcomes(np.array([gain.estimate]), own.draws or other.draws)
         gain = _moved(gain, first.below + second.above, first.above + second.below)
+        if np.isinf([found.start_value, theirs.start_value]).any():  # one is infeasible
+            gain = Interval(
+                *[simulator.objective.sign * (found.start_value - theirs.start_value)] * 3
+            )
         steps = found.steps + theirs.steps
         found = replace(found, baseline=theirs.interval, improvement=gain, steps=steps)
     return found
@@ -106,11 +113,14 @@ def by_rollouts(
 
 def step_cap(simulator: Simulator) -> int:
     """The simulator's own limit, or else one beyond which discounted rewards cannot matter."""
-    return simulator.longest_episode or _foresight(simulator.discount)
+    return simulator.longest_episode or _foresight(simulator.objective)
 
 
-def _foresight(discount: float) -> int:
-    return _LONG if discount == 1 else min(max(1000, math.ceil(20 / (1 - discount))), _LONGEST)
+def _foresight(objective: Objective) -> int:
+    """Where steps take time, each episode finds for itself when the rest cannot matter."""
+    if objective.discount == 1 or objective.duration is not None:
+        return _LONG if objective.discount == 1 else _LONGEST
+    return min(max(1000, math.ceil(20 / (1 - objective.discount))), _LONGEST)
 
 
 def paired(first: np.ndarray, second: np.ndarray) -> Interval:
@@ -148,59 +158,81 @@ class Evaluator:
             more = _UNASKED_STEPS // (10 if varied else 1) * episodes // (self.steps + 1)
             if more > 2 * episodes:
                 played = self.play(episodes := min(_MOST_UNASKED_EPISODES, more), cap)
+        used, length, sample = played, cap, None
         if objective.average:
-            sample = self._long_run(played, cap)
+            used, length, sample = self._long_run(played, cap)
         elif objective.discount < 1 and not objective.horizon:
-            sample = self._discounted(played)
-        elif simulator.longest_episode:
-            sample = Worths(played["value"])
-        else:
-            played, cap, sample = self._total(played, cap)
+            # A time limit stops the record but not the process, whose later rewards count too.
+            used = self._past_the_limit(played) if played["discount"].mean() > 0.01 else played
+        elif not simulator.longest_episode:
+            used, length = played, cap = self._to_the_end(played, cap)
+        sample = sample or self._worths(used, length)
         capped = ~played["terminated"] & (played["steps"] == cap) & (not simulator.own_limit)
+        interval = sample.interval(np.ptp(sample.values) or self.draws)
+        score = Interval.of_outcomes(played["score"], np.ptp(played["score"]) or self.draws)
+        if (objective.sign * used["score"]).min() < INFEASIBLE / 1000:
+            interval = score = Interval(*[objective.worst] * 3)
         return Rollouts(
-            sample.interval(np.ptp(sample.values) or self.draws),
+            interval,
             success_rate=float(played["won"].mean()) if simulator.won else None,
             episodes=episodes,
             capped=int(capped.sum()),
-            score=Interval.of_outcomes(played["score"], np.ptp(played["score"]) or self.draws),
+            measures=dict(self._measures(used, length)),
+            score=score,
             step_cap=cap,
             steps=self.steps,
         ), sample
 
-    def _total(self, played: np.ndarray, cap: int) -> tuple[np.ndarray, int, Worths]:
+    def _measures(self, played: np.ndarray, cap: int) -> Iterator[tuple[str, Interval]]:
+        objective = self.simulator.objective
+        for at, name in enumerate(objective.measures):
+            own = played.copy()
+            for field, sums in zip(SUMS, played["measures"][:, at].T, strict=True):
+                own[field] = sums
+            known = objective.average and name == objective.duration
+            worths = self._worths(own, cap)
+            yield name, worths.interval(not known and (np.ptp(worths.values) or self.draws))
+
+    def _worths(self, played: np.ndarray, cap: int) -> Worths:
+        objective = self.simulator.objective
+        if objective.average:
+            return Worths(reward_rates(played, cap, objective.duration_at)[0])
+        if objective.discount < 1 and not objective.horizon:
+            weight = np.where(played["discount"] > 1e-8, played["discount"], 0.0)
+            # What is cut off is taken to go on as it began, but may be like any other, or end.
+            values = played["value"] / np.where(weight < 1, 1 - weight, 1.0)
+            below, above = values - values.min(initial=0), values.max(initial=0) - values
+            return Worths(values, (weight * below).mean(), (weight * above).mean())
+        if self.simulator.longest_episode:
+            return Worths(played["value"])
+        late = (played["score"] - played["early"])[~played["terminated"] & (played["steps"] == cap)]
+        below, above = (np.inf if adding.any() else 0.0 for adding in (late < 0, late > 0))
+        return Worths(played["value"], below, above)
+
+    def _to_the_end(self, played: np.ndarray, cap: int) -> tuple[np.ndarray, int]:
         if (played["steps"] == cap).any():  # they may only be long
             longer = max(_UNASKED_STEPS, int(played["steps"].sum()))
             if (whole := self.play(len(played), longer, most=longer))["steps"].max() < longer:
-                played, cap = whole, longer
-        late = (played["score"] - played["early"])[~played["terminated"] & (played["steps"] == cap)]
-        below, above = (np.inf if adding.any() else 0.0 for adding in (late < 0, late > 0))
-        return played, cap, Worths(played["value"], below, above)
+                return whole, longer
+        return played, cap
 
-    def _discounted(self, played: np.ndarray) -> Worths:
-        """A time limit stops the record but not the process, whose later rewards count too."""
-        if played["discount"].mean() > 0.01:
-            played = self._past_the_limit(played)
-        weight = np.where(played["discount"] > 1e-8, played["discount"], 0.0)
-        # What is still cut off is taken to go on as it began, but may be like any other, or end.
-        values = played["value"] / np.where(weight < 1, 1 - weight, 1.0)
-        below, above = values - values.min(initial=0), values.max(initial=0) - values
-        return Worths(values, (weight * below).mean(), (weight * above).mean())
-
-    def _long_run(self, played: np.ndarray, cap: int) -> Worths:
+    def _long_run(self, played: np.ndarray, cap: int) -> tuple[np.ndarray, int, Worths]:
         """While the reward per step is still on the move, fewer and longer episodes are played."""
         if cap < _LONG and (lifted := self._past_the_limit(played)) is not played:
             played, cap = lifted, _LONG
-        (rates, drift), earlier, rare = reward_rates(played, cap), np.inf, 0.0
+        time = self.simulator.objective.duration_at
+        (rates, drift), earlier, rare = reward_rates(played, cap, time), np.inf, 0.0
         while _is_drift(drift, rates) and _LONG <= cap < _LONGEST:
             count, cap = max(len(played) // 4, min(len(played), _FEWEST_EPISODES)), 10 * cap
             played, earlier = self.play(count, cap), abs(drift.mean())
-            rare, (rates, drift) = max(rare, rates.std()), reward_rates(played, cap)
+            rare, (rates, drift) = max(rare, rates.std()), reward_rates(played, cap, time)
         change = drift.mean() if _is_drift(drift, rates) else 0.0
         left = np.inf if abs(change) > earlier / 2 else abs(change)  # unless it is dying away
-        return Worths(rates, left if change < 0 else 0.0, left if change > 0 else 0.0, rare)
+        below, above = left if change < 0 else 0.0, left if change > 0 else 0.0
+        return played, cap, Worths(rates, below, above, rare)
 
     def _past_the_limit(self, played: np.ndarray) -> np.ndarray:
-        limit, longer = self.simulator.max_steps, _foresight(self.simulator.discount)
+        limit, longer = self.simulator.max_steps, _foresight(self.simulator.objective)
         if limit and limit < longer and (played["steps"] == limit).any():
             with contextlib.suppress(Exception):  # a simulator need not work there
                 return self.play(len(played), longer)
@@ -210,7 +242,7 @@ class Evaluator:
         trajectory = self._trajectory(episodes, cap)
         played = play_episodes(trajectory, episodes, cap // 10, most=most, common=self.common)
         self.steps += trajectory.steps
-        for name in "value", "score", "early", "middle":
+        for name in SUMS:
             played[name] = self.simulator.objective.sign * played[name] + 0.0
         return played
 
@@ -239,16 +271,28 @@ class Evaluator:
         return bool(by_policy or adapter.problem.has_drawn() or generators() != before)
 
 
-def reward_rates(played: np.ndarray, cap: int) -> tuple[np.ndarray, np.ndarray]:
+def reward_rates(
+    played: np.ndarray, cap: int, time: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Each episode's reward per step, and how much that rose from its first half to its second.
 
-    The start is not typical, and after an ending nothing is earned.
+    The start is not typical, and after an ending nothing is earned. The measure in position `time`
+    takes the place of the steps.
     """
-    steps, score, early, middle = (played[name] for name in ("steps", "score", "early", "middle"))
-    long, warm_up, going = steps > cap // 5, cap // 10, ~played["terminated"]
-    rates = (score - long * early) / np.maximum(steps - long * warm_up, 1)
-    rise = (score - middle) / (cap - 5 * warm_up) - (middle - early) / max(4 * warm_up, 1)
-    rise = np.where(going, rise * (steps == cap), -score / cap * going.any())
+    steps, score, early, middle = (played[name] for name in ("steps", *SUMS[1:]))
+    long, going, clock = (
+        steps > cap // 5,
+        ~played["terminated"],
+        (steps, cap // 10, 5 * (cap // 10)),
+    )
+    end, warm, half = clock if time is None else played["measures"][:, time, 1:].T
+
+    def rate(earned: np.ndarray, span: Any) -> np.ndarray:
+        return earned / np.where(span > 0, span, 1)
+
+    rates = rate(score - long * early, end - long * warm)
+    rise = rate(score - middle, end - half) - rate(middle - early, half - warm)
+    rise = np.where(going, rise * (steps == cap), -rate(score, end) * steps / cap * going.any())
     return np.where(going, rates, 0.0), rise
 
 

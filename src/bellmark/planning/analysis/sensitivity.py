@@ -21,7 +21,6 @@ from bellmark.planning.linalg.iterative import SMALL
 from bellmark.planning.methods import PolicyIteration
 from bellmark.planning.solution import Solution, finite_size
 from bellmark.planning.solve import solve
-from bellmark.planning.table import table_of
 
 MAX_BREAKPOINTS = 1000
 _RESOLUTION = 1e-8  # of the range
@@ -180,8 +179,6 @@ def _stay_apart(*three: Solution) -> bool:
 
 def _lags(best: Solution) -> np.ndarray:
     """How far each pair falls short of its state's best, at each stage."""
-    table, sign, choices = table_of(best.mdp), best.mdp.objective.sign, best.mdp.choices
-    ahead = [best.values] if best.stage_values is None else best.stage_values[1:]
-    scores = np.array([table.backup(np.append(sign * values, 0.0)) for values in ahead])
+    scores, choices = best.mdp.objective.sign * best.stage_q_values, best.mdp.choices
     with np.errstate(invalid="ignore"):
         return choices.reduce(np.maximum, scores)[:, choices.pair_state] - scores

@@ -1,5 +1,7 @@
 """A fixed number of decisions: backward induction."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bellmark.base.errors import ModelError, counted
@@ -30,14 +32,24 @@ def stage_table(mdp: MDP) -> np.ndarray:
     return values
 
 
-def backward_induction(operator: BellmanOperator, values: np.ndarray) -> Answer:
-    """Fill in `values` from its last row. The answer has a row for each stage."""
+def ahead(values: np.ndarray, stage: int, discount: float) -> np.ndarray:
+    """The values after `stage`. At discount 0 they count for nothing, even if they are infinite."""
+    return values[stage + 1] if discount else np.zeros_like(values[stage])
+
+
+def backward_induction(
+    operators: BellmanOperator | Callable[[int], BellmanOperator], values: np.ndarray
+) -> Answer:
+    """Fill in `values` from its last row, with one operator or with that of each stage."""
     horizon = len(values) - 1
-    pairs = np.empty((horizon, operator.size), np.int32)
+    pairs = np.empty((horizon, values.shape[1]), np.int32)
     error = bound = 0.0
     with progress("Planning backward", horizon) as report:
         for stage in reversed(range(horizon)):
-            residual = operator.backup(values[stage + 1], values[stage], pairs[stage])
+            operator = operators(stage) if callable(operators) else operators
+            residual = operator.backup(
+                ahead(values, stage, operator.discount), values[stage], pairs[stage]
+            )
             # A backup passes on the error that it is given, discounted, and adds its own.
             error = operator.discount * error + residual.rounding
             bound = max(bound, error)

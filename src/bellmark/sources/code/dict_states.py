@@ -49,8 +49,10 @@ class DictStates:
         def state_of(label: Any) -> Any:
             return dict(label) if isinstance(label, tuple) else label
 
-        def labelled(label: Any, action: Any) -> Iterator[tuple[Any, ...]]:
-            for outcome in outcomes(state_of(label), action):
+        def labelled(label: Any, action: Any, *stage: int) -> Iterator[tuple[Any, ...]]:
+            for outcome in outcomes(state_of(label), action, *stage):
                 yield (outcome[0], self.label(outcome[1]), *outcome[2:])
 
-        return labelled, (lambda label: actions(state_of(label))) if callable(actions) else actions
+        if not callable(actions):
+            return labelled, actions
+        return labelled, lambda label, *stage: actions(state_of(label), *stage)

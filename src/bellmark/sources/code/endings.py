@@ -27,11 +27,11 @@ class Terminal:
         if self._given is None:
             return actions
         fixed = () if callable(actions) else listed_actions(actions) or ()
-        return lambda state: (
-            () if self._has(state) else actions(state) if callable(actions) else fixed
+        return lambda state, *stage: (
+            () if self.has(state) else actions(state, *stage) if callable(actions) else fixed
         )
 
-    def _has(self, state: Any) -> bool:
+    def has(self, state: Any) -> bool:
         if callable(self._given):
             return self._given(state)
         return (as_label(state) if self._has_dicts else state) in self._listed

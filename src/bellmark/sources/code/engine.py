@@ -15,7 +15,7 @@ from bellmark.compiling.native import MOST_DECLINED, Native, try_tracing
 from bellmark.compiling.obstacles import TOO_OFTEN, Unsupported
 from bellmark.compiling.offers import covering_range, offers_routine, quickest
 from bellmark.compiling.packing import Packing, Unpackable
-from bellmark.model.dynamics import Engine
+from bellmark.model.dynamics import STRIDE, Engine
 from bellmark.model.simulator import Simulator
 from bellmark.sources.code.checks import write_amounts
 from bellmark.sources.code.user_dynamics import GENERATOR, STEP, UserDynamics
@@ -31,7 +31,10 @@ class CompiledRules:
     """The compiled functions of one simulator, and the states and actions that they know."""
 
     def __init__(self, simulator: Simulator) -> None:
+        if simulator.staged_actions:
+            raise Unsupported("has actions that depend on the stage")
         self.simulator, self.varying = simulator, callable(simulator.available)
+        self._stages = simulator.staged_step and simulator.objective.horizon
         self.actions, self._others, self._other_numbers = Labels(()), list[Any](), dict[Any, int]()
         self.bound: list[tuple[np.ndarray, Any]] = []
         trial = self._trial()
@@ -57,14 +60,14 @@ class CompiledRules:
         for start in starts:
             self.meet(simulator.actions(start))
         try_tracing(_step_routine(simulator, states, self.actions), 1000, states)
-        state = starts[0]
+        state, stage = starts[0], 0
         for _ in range(_TRIAL_STEPS):
             self.meet(offered := simulator.actions(state))
             met.append((detached(state), offered[rng.integers(len(offered))] if offered else None))
             if offered:
-                state, _, ended, cut = simulator.take_step(state, met[-1][1], rng)
-            if not offered or ended or cut:
-                state = simulator.reset(rng)
+                state, _, ended, cut = simulator.take_step(state, met[-1][1], rng, stage)
+            if not offered or ended or cut or (stage := stage + 1) == self._stages:
+                state, stage = simulator.reset(rng), 0
         return met
 
     def _compile(self, *growing: Packing) -> None:
@@ -99,7 +102,8 @@ class CompiledRules:
         reset, step, offers = self.natives
         for native in filter(None, (reset, offers)):
             native.check(usable[::5], draws=True)
-        return step.check(usable, draws=True)
+        staged = [(v, at + STRIDE * (n % (self._stages or 1))) for n, (v, at) in enumerate(usable)]
+        return step.check(staged, draws=True)
 
     def _are_plain(self, examples: list[Any]) -> bool:
         space = StateSpace.of(examples)
@@ -157,8 +161,8 @@ class CompiledRules:
             out[:width] = self.vector(simulator.reset(rng))
 
         def step() -> None:
-            state, action = self.label(asked[:-1]), self.actions[int(asked[-1])]
-            following, reward, ended, cut = simulator.take_step(state, action, rng)
+            state, (stage, at) = self.label(asked[:-1]), divmod(int(asked[-1]), STRIDE)
+            following, reward, ended, cut = simulator.take_step(state, self.actions[at], rng, stage)
             out[: width + 2] = *self.vector(following), bool(ended), bool(cut)
             out[width + 2 : room] = reward
 
@@ -217,16 +221,23 @@ class UserEngine(Engine):
 
 
 def _step_routine(simulator: Simulator, states: Packing, actions: Labels) -> Any:
-    step, known = simulator.step, quickest(actions)
+    step, staged, known = simulator.step, simulator.staged_step, quickest(actions)
+    worst = simulator.objective.worst
     measures, time = len(simulator.measure_names), simulator.objective.duration_at
 
     def routine(vector: np.ndarray, position: int, out: np.ndarray, rng: Any) -> int:
-        result: Any = (*step(states.read(vector), known[position], rng), False)
-        following, reward, ended, cut = result[:4]
+        state = states.read(vector)
+        if staged is None:
+            result: Any = step(state, known[position], rng)
+        else:
+            result = staged(state, known[position % STRIDE], rng, position // STRIDE)
+        following, reward, ended, cut = (*result, False)[:4]
         sound = ended in (False, True, None) and cut in (False, True, None)
-        for amount in reward if measures else (reward,):
+        amounts: Any = reward if measures else (reward,)
+        sound = sound and (math.isfinite(amounts[0]) or amounts[0] == worst)
+        for amount in amounts[1:]:
             sound = sound and math.isfinite(amount)
-        if not sound or (time is not None and reward[1 + time] < 0):
+        if not sound or (time is not None and amounts[1 + time] < 0):
             raise ValueError
         states.write(out, 0, following)
         out[states.width], out[states.width + 1] = float(bool(ended)), float(bool(cut))

@@ -17,7 +17,7 @@ from bellmark.model.terms.measures import reward_advice
 from bellmark.model.transitions import Transitions
 from bellmark.states.labels import Labels, hashable
 
-Outcomes = Callable[[Any, Any], Iterable[tuple[Any, ...]]]
+Outcomes = Callable[..., Iterable[tuple[Any, ...]]]
 """`outcomes(state, action)` yields `(probability, next_state, reward[, terminated])`."""
 
 MAX_STATES = 2_000_000

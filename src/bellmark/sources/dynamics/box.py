@@ -96,6 +96,10 @@ class StateBox:
 
         return code_of
 
+    def is_lottery(self, start: Any) -> bool:
+        """Whether `start` gives the probabilities of states, and is not one itself."""
+        return isinstance(start, Mapping) and set(start) != set(self.names)
+
     def fault(self, state: Any) -> str:
         """Why `state` is not in the box."""
         values = state if self.names and isinstance(state, tuple | list) else (state,)

@@ -15,6 +15,7 @@ from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices
 from bellmark.model.mdp import MDP, final_value_array, start_probabilities
 from bellmark.model.objective import Objective, Settings, time_limit
+from bellmark.model.terms.staging import goes_by_stage, stage_parameter
 from bellmark.sources.code.checks import refuse_number_as_ending, spread
 from bellmark.sources.code.endings import Terminal
 from bellmark.sources.code.listing import MAX_TRANSITIONS
@@ -24,6 +25,7 @@ from bellmark.sources.dynamics.noise import Noise
 from bellmark.sources.dynamics.offers import Offers, reachable
 from bellmark.sources.dynamics.recipe import NO_DECISION, Recipe, some_pairs
 from bellmark.sources.dynamics.rows import BlockRows, block_edges, memory_size
+from bellmark.sources.dynamics.staged import staged_dynamics
 from bellmark.sources.dynamics.stepper import Stepper
 from bellmark.sources.dynamics.unstored import SMALL, UnstoredMDP
 from bellmark.sources.function import check_actions
@@ -65,13 +67,19 @@ def from_dynamics(
                       noise={0: 0.3, 1: 0.4, 2: 0.3}, discount=0.9)
     """
     objective, began = Objective.of(settings), time.perf_counter()
+    staged = goes_by_stage(objective.horizon, (step, 3), (chance, 3), (actions, 1))
     _check_arguments(step, chance, store)
     check_actions(actions)
     box, listed_noise = StateBox.of(states), Noise.of(noise, chance is not None)
     starts = _starts(box, settings.get("start"))
     _refuse_beyond_memory(box.size, 0, box_only=bool(starts))
     actions = actions if callable(actions) else listed_actions(actions) or ()
-    actions = Terminal(_as_test(box, terminal)).limiting(actions)
+    terminal = _as_test(box, terminal)
+    if staged and _must_store(store, "stages"):
+        return staged_dynamics(
+            step, chance, box, listed_noise, actions, terminal, compile, settings
+        )
+    actions = Terminal(terminal).limiting(actions)
     maker = _Maker(step, chance, box, listed_noise, actions, starts, objective)
     choices, codes = maker.choices(checked_wish(compile))
     choices = choices.named(settings.get("state_names"))
@@ -203,7 +211,7 @@ def _unstored(rows: BlockRows, objective: Objective, settings: Settings, size: i
         rows.choices,
         objective,
         start_probabilities(rows.choices, settings.get("start")),
-        final_value_array(rows.choices, settings.get("final_values")),
+        final_value_array(rows.choices, settings.get("final_values"), objective),
         time_limit(settings),
         compiled=stepper.native is not None,
         step=stepper.step,
@@ -217,7 +225,8 @@ def _unstored(rows: BlockRows, objective: Objective, settings: Settings, size: i
 def _check_arguments(step: Any, chance: Any, store: Any) -> None:
     for name, function in {"step": step, "chance": chance or step}.items():
         try:
-            inspect.signature(function).bind(*range(3))
+            if not stage_parameter(function, 3):
+                inspect.signature(function).bind(*range(3))
         except TypeError:
             raise ModelError(f"Give a function {name}(state, action, noise).") from None
         except ValueError:  # some built-in functions do not say what they take
@@ -227,8 +236,8 @@ def _check_arguments(step: Any, chance: Any, store: Any) -> None:
 
 
 def _starts(box: StateBox, start: Any) -> list[int]:
-    is_lottery = isinstance(start, Mapping) and set(start) != set(box.names)
-    return _codes(box, () if start is None else start if is_lottery else [start], "start")
+    listed = () if start is None else start if box.is_lottery(start) else [start]
+    return _codes(box, listed, "start")
 
 
 def _as_test(box: StateBox, terminal: Any) -> Any:

@@ -44,12 +44,6 @@ class UnstoredMDP(MDP):
     def __post_init__(self) -> None:
         freeze(self.start, self.final_values)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        given = {
-            each.name: getattr(self, each.name) for each in dataclasses.fields(self) if each.init
-        }
-        return _remade, (given,)
-
     @cached_property
     def rows(self) -> BlockRows:
         """`from_dynamics` puts its own here. This makes them after a load, or in a worker."""
@@ -220,9 +214,10 @@ class UnstoredMDP(MDP):
 
     def _sharing(self, **changes: Any) -> MDP:
         other = dataclasses.replace(self, **changes)
-        if other.objective.duration is not None:  # which only a table can be solved with
-            return self.table._sharing(**changes)
-        return other.with_rows(self.rows) if "rows" in vars(self) else other
+        other = other.with_rows(self.rows) if "rows" in vars(self) else other
+        infeasible = other.final_values is not None and np.isinf(other.final_values).any()
+        needs_table = infeasible or other.objective.duration is not None
+        return other.table if needs_table else other
 
     def facts(self) -> dict[str, str]:
         counts = {"state": len(self.states), "action": len(self.choices.actions)}
@@ -238,7 +233,3 @@ class UnstoredMDP(MDP):
 
 # Within the class, this would be taken for the field's default.
 UnstoredMDP.transitions = property(lambda self: self.table.transitions)  # type: ignore[assignment]
-
-
-def _remade(fields: dict[str, Any]) -> UnstoredMDP:
-    return UnstoredMDP(**fields)

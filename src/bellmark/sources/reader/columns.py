@@ -69,11 +69,11 @@ _OUTCOME = ("state", "action", "next_state", "probability", "reward", "terminate
 TABLE = FileKind(
     "transition table",
     _OUTCOME[:4],
-    (*_OUTCOME[4:], "start_probability"),
+    (*_OUTCOME[4:], "start_probability", "stage"),
     {width: _OUTCOME[:width] for width in (4, 5, 6)},
 )
 RATES = FileKind(
-    "table of rates", (*_OUTCOME[:3], "rate"), (*TABLE.optional, "reward_rate"), TABLE.unheaded
+    "table of rates", (*_OUTCOME[:3], "rate"), (*TABLE.optional[:-1], "reward_rate"), TABLE.unheaded
 )
 REWARDS = FileKind(
     "table of rewards",

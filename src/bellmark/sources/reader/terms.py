@@ -1,4 +1,4 @@
-"""The columns of a table or log that hold measures, durations and rates."""
+"""The columns of a table or log that hold measures, durations, rates and stages."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.model.objective import Settings
+from bellmark.model.objective import Settings, states_objective
 from bellmark.model.terms.measures import DURATION, measure_names
 from bellmark.sources.reader.columns import (
     ACCRUING,
@@ -20,7 +20,7 @@ from bellmark.sources.reader.columns import (
     plain,
 )
 from bellmark.sources.reader.sheet import Sheet
-from bellmark.sources.reader.values import numbers
+from bellmark.sources.reader.values import distinct, numbers
 
 
 def names_in(kind: FileKind, settings: Settings) -> tuple[str, ...]:
@@ -71,3 +71,31 @@ def ask_about_durations(sheet: Sheet, settings: Settings) -> None:
                     columns={DURATION: None},
                 ),
             )
+
+
+def read_stages(sheet: Sheet, state: np.ndarray, settings: Settings) -> tuple[Any, int]:
+    """Each row's stage from 0, with -1 for every stage, and how many there are; or None and 0.
+
+    Where each state belongs to one stage, the column says no more than the state does.
+    """
+    if "stage" not in sheet.roles:
+        return None, 0
+    code, horizon = distinct(sheet.column(sheet.roles["stage"][0]))[0], settings.get("horizon")
+    one_of_its = np.zeros(state.max(initial=0) + 2, code.dtype)
+    one_of_its[state] = code
+    if (one_of_its[state] == code).all() and settings.get("final_values") is None:
+        return None, 0
+    stage, header = numbers(sheet, sheet.roles["stage"][0])[0], sheet.header("stage")
+    given = np.unique(stage[~np.isnan(stage)])
+    if not len(given):
+        return None, 0
+    count = len(given)
+    if given[0] not in (0, 1) or (np.diff(given) != 1).any():
+        problem = f"the {header} must count 0, 1, 2 and so on, or from 1, with none left out."
+    elif states_objective(settings) and horizon != count:
+        problem = f"the column {header!r} counts {count:,} stages, which need that horizon."
+    else:
+        return np.where(np.isnan(stage), -1, stage - given[0]).astype(np.int64), count
+    ways = "For a model that depends on the stage, give {horizon}. Otherwise give {columns}."
+    sheet.refuse(problem, Remedy(ways, horizon=count, columns={"stage": None}))
+    return np.where(np.isnan(stage), -1, given.searchsorted(stage)), count
