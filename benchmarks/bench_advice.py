@@ -117,13 +117,13 @@ def peer_gain(family: Family, rows: int, seed: int, peer: str) -> float:
 
 
 def peer_gains(job: tuple[str, int]) -> list[float | str]:
-    """CQL takes a minute whatever the size, so beyond `Care` it is run at one."""
+    """CQL takes a minute whatever the size, and EconML minutes on the largest."""
     (name, rows), installed = job, "PEER_PYTHON" in os.environ
     family = FAMILIES[name]
     counts = {
         "boosted_fitted_q": max(SIZES[rows] // 5, 1),
         "discrete_cql": installed and family.length > 1 and (name == "care" or rows == 10_000),
-        "policy_forest": installed and family.length == 1,
+        "policy_forest": installed and family.length == 1 and rows <= 10_000,
     }
     return [
         np.mean([peer_gain(family, rows, SEED + seed, peer) for seed in range(count)])

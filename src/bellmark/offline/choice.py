@@ -4,8 +4,9 @@ import numpy as np
 from scipy.special import fdtrc
 
 from bellmark.model.log import number_keys
+from bellmark.offline.logged.situations import Situations
 from bellmark.offline.logged.steps import LoggedSteps, ratio
-from bellmark.offline.regression.cases import CodedStates
+from bellmark.offline.regression.cases import Coding
 from bellmark.offline.regression.model import least_squares
 from bellmark.offline.terms.sample import Sample
 from bellmark.offline.terms.search import search
@@ -34,7 +35,7 @@ def is_table_sized(steps: LoggedSteps) -> bool:
     return bool(is_small or pairs <= _FEW_PAIRS or len(steps) >= _PLENTY * pairs)
 
 
-def table_adds(steps: LoggedSteps, cases: CodedStates, dictionary: Dictionary) -> bool:
+def table_adds(steps: LoggedSteps, situations: Situations) -> bool:
     """Whether a regression's errors are foretold by those of other clusters in the same pair.
 
     It is asked of the reward, and of where steps lead. What the pairs add must be beyond chance,
@@ -47,6 +48,8 @@ def table_adds(steps: LoggedSteps, cases: CodedStates, dictionary: Dictionary) -
         return False
     few = steps.state % (1 + len(steps) // _MOST_ROWS) == 0  # whole states, to keep their repeats
     steps = (steps.take(np.flatnonzero(few)) if few.any() else steps).sample(2 * _MOST_ROWS)
+    coding = Coding.of(steps, situations, {})
+    cases, dictionary = coding.cases_of(situations), Dictionary(coding.columns)
     shown = steps.take(np.flatnonzero(steps.goes_on & (steps.next_state >= 0)))
     codes = cases.codes[:, shown.next_state] / [[len(each.shares)] for each in dictionary.columns]
     probe = np.random.default_rng(0).uniform(1, 2, len(codes)) @ codes

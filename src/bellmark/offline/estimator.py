@@ -34,7 +34,8 @@ class Estimator:
     """The kind of model is chosen once, by what predicts best and not by what seems to gain."""
 
     def __init__(self, log: Log, advising: bool = True) -> None:
-        self.log, self.coding = require_log(log), None
+        self.log = require_log(log)
+        self.coding: Coding | None = None
         steps, situations = with_offers(log, LoggedSteps.of(log))
         regress = situations.offers_vary or (advising and log.raw is not None)
         if steps.actions > _MOST_ACTIONS and (
@@ -48,16 +49,12 @@ class Estimator:
             situations.labels, BinnedLabels
         )
         if not regress and may_smooth and not is_table_sized(steps):
-            self._encode(steps, situations)
-            regress = not table_adds(steps, self.cases, self.dictionary)
+            regress = not table_adds(steps, situations)
         if regress and log.available is None and log.raw is None:
-            situations, self.coding = with_inferred_offers(steps, situations), None
+            situations = with_inferred_offers(steps, situations)
         if steps.horizon and (regress or stage_matters(steps, step_numbers(log) % steps.horizon)):
             steps, situations = with_stages(log, steps, situations)
-            self.coding = None
-        if not regress:
-            self.coding = None
-        elif self.coding is None:
+        if regress:
             self._encode(steps, situations)
         self.steps, self.situations = steps, situations
         self.visits = np.bincount(steps.state[: len(log)], minlength=steps.states)

@@ -7,10 +7,10 @@ are. Scores are summed by cluster, and the spread of those sums gives the interv
 was chosen from the log is scored only on clusters that had no part in the choice.
 """
 
-import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -40,18 +40,17 @@ class Scores:
     resampling: float = 0.0
     """The variance that it adds to copy the practice from its logged frequencies."""
 
-    def __add__(self, other: "Scores") -> "Scores":
+    def __add__(self, other: "Scores", sign: np.ufunc = np.add) -> "Scores":
         return Scores(
-            self.score + other.score,
-            self.weight + other.weight,
+            sign(self.score, other.score),
+            sign(self.weight, other.weight),
             np.maximum(self.missed, other.missed),
             max(self.largest, other.largest),
-            self.doubt + other.doubt,
+            sign(self.doubt, other.doubt),
         )
 
     def __sub__(self, other: "Scores") -> "Scores":
-        opposite = {name: -getattr(other, name) for name in ("score", "weight", "doubt")}
-        return self + dataclasses.replace(other, **opposite)
+        return self.__add__(other, np.subtract)
 
     @property
     def estimate(self) -> float:
@@ -62,7 +61,9 @@ class Scores:
         return float(np.sum(self._sums(steps) ** 2))
 
     def _sums(self, steps: LoggedSteps) -> np.ndarray:
-        return np.bincount(steps.cluster, self.score - _start_shares(steps) * self.estimate)
+        """Each cluster's scores, less its share of the estimate, which goes by its starts."""
+        starts = np.bincount(steps.cluster, steps.begins if steps.given_start is None else None)
+        return np.bincount(steps.cluster, self.score) - self.estimate * starts / starts.sum()
 
     def interval(self, steps: LoggedSteps, variance: float = 0.0, above: float = 0.0) -> Interval:
         """The 95% interval, with some more `variance`, and reaching further `above`."""
@@ -88,7 +89,7 @@ def score(
 ) -> Scores:
     """The scores of `rows`, which are among `steps`. Without `rows`, those that made the model."""
     held_out, rows = rows is not None, steps if rows is None else rows
-    each, outcome = rows.distinct, rows.outcome
+    each, counts = rows.distinct, np.bincount(rows.outcome)
     # Weights, and what they multiply, summed over the stages: where advised, and where kept.
     advised, kept = np.zeros((2, 3, len(each)))
     policies = [(p[each.state, each.action], 1 - p.sum(axis=1)[each.state]) for p in target]
@@ -98,7 +99,7 @@ def score(
         lost = np.isnan(said.next_value)
         if stage == 0:
             # Rows that show their next state stand for those that do not.
-            going = np.bincount(outcome, rows.goes_on)
+            going = counts * each.goes_on
             stretch = max(going.sum(), 1) / max(going @ ~lost, 1)
         onward = said.expected_next_value
         onward = onward + stretch * np.where(lost, 0, said.next_value - onward)
@@ -110,34 +111,41 @@ def score(
         if stage == 0:
             first, first_onward = said, onward
 
-    discount, scale = rows.discount * rows.goes_on, steps.scale / len(steps)
-    chance = model.propensity(each)[outcome] if rows.propensity is None else rows.propensity
-    inverse = ratio(np.ones(len(rows)), chance)
-    weight, onward, base = (
-        scale * (a[outcome] * inverse + k[outcome]) for a, k in zip(advised, kept, strict=True)
-    )
+    # Rows that differ only in their rewards share the rest of the work.
+    own: Any = slice(None)
+    to_rows: Any = rows.outcome
+    kinds, chance = each, model.propensity(each)
+    if rows.propensity is not None or rows.is_timed:
+        own, to_rows, kinds, counts = rows.outcome, slice(None), rows, np.ones_like(rows.outcome)
+        chance = chance[own] if rows.propensity is None else rows.propensity
+    discount, scale = kinds.discount * kinds.goes_on, steps.scale / len(steps)
+    weight, onward, base = scale * (ratio(advised[:, own], chance) + kept[:, own])
     # A row that outweighs a standard error is cut down to one (Ionides, 2008), and the variance
     # that it would have added is counted from the usual surprise in place of its own.
-    excess = np.maximum(np.abs(weight) / (np.sqrt(len(steps)) * np.abs(weight).mean() or 1), 1)
-    values = valuation.values
-    start = values[rows.state] if steps.given_start is None else steps.given_start @ values
-    scores = (weight * rows.reward + discount * onward - base) / excess
-    scores += _start_shares(steps, rows) * steps.scale * start
+    most = np.sqrt(len(steps)) * (counts @ np.abs(weight)) / len(rows)
+    excess = np.maximum(np.abs(weight) / (most or 1), 1)
+    weight = (weight / excess)[to_rows]
+    scores = weight * rows.reward + ((discount * onward - base) / excess)[to_rows]
+    if steps.given_start is None:
+        began = np.flatnonzero(rows.begins)
+        scores[began] += steps.scale * valuation.values[rows.state[began]] / steps.begins.sum()
+    else:
+        scores += scale * (steps.given_start @ valuation.values)
 
-    surprise = rows.reward + discount * first_onward[outcome] - first.action_value[outcome]
-    leverage = np.zeros(len(rows)) if held_out else model.leverage(each)[outcome]
-    missed = np.full(len(rows), np.inf)
-    if (freedom := len(rows) - leverage.sum()) > 0.5:
+    surprise = rows.reward + (discount * first_onward[own] - first.action_value[own])[to_rows]
+    leverage = np.zeros(len(kinds)) if held_out else model.leverage(each)[own]
+    missed = np.full(len(kinds), np.inf)
+    if (freedom := len(rows) - counts @ leverage) > 0.5:
         missed = (leverage + excess**2 - 1) * (surprise @ surprise / freedom)
     # How far the actions differ is itself known only as well as the rows show it.
-    differences = (first.action_value - first.value)[outcome] ** 2 + np.nan_to_num(missed, posinf=0)
+    differences = (first.action_value - first.value)[own] ** 2 + np.nan_to_num(missed, posinf=0)
     return Scores(
         scores,
-        weight / excess,
-        missed,
-        float(np.abs(surprise).max()),
+        weight,
+        missed[to_rows],
+        float(max(surprise.max(), -surprise.min())),
         steps.scale * valuation.doubt * len(rows) / len(steps),
-        float((scale * kept[0][outcome]) ** 2 @ differences),
+        float(counts * (scale * kept[0, own]) ** 2 @ differences),
     )
 
 
@@ -155,19 +163,17 @@ def cross_fit(
     steps: LoggedSteps, folds: int, choices: Iterable[tuple[Model, TargetPolicy]]
 ) -> Scores:
     """The improvement over the practice of a choice that was made `without_each_fold` in turn."""
-    rowwise, parts = np.zeros((3, len(steps))), []
+    (scores, weight, missed), parts = np.zeros((3, len(steps))), []
     for fold, (model, target) in enumerate(choices):
-        held_out = steps.cluster % folds == fold
-        rows = steps.take(np.flatnonzero(held_out))
+        rows = steps.take(held_out := np.flatnonzero(steps.cluster % folds == fold))
         changed, usual = (
             score(model, each, model.follow(each), steps, rows)
             for each in (target, practice_of(steps))
         )
         gain = changed - usual
-        rowwise[:, held_out] = gain.score, gain.weight, gain.missed
+        scores[held_out], weight[held_out], missed[held_out] = gain.score, gain.weight, gain.missed
         parts.append((gain.largest, gain.doubt))
     largest, doubt = zip(*parts, strict=True)
-    scores, weight, missed = rowwise
     return Scores(scores, weight, missed, max(largest), sum(doubt))
 
 
@@ -181,13 +187,6 @@ def signed(interval: Interval, log: Log) -> Interval:
     if not log.objective.minimize:
         return interval
     return Interval(0.0 - interval.estimate, 0.0 - interval.high, 0.0 - interval.low)
-
-
-def _start_shares(steps: LoggedSteps, rows: LoggedSteps | None = None) -> np.ndarray | float:
-    """How much each row has to say about where episodes start. They sum to 1."""
-    if steps.given_start is not None:
-        return 1 / len(steps)
-    return (steps if rows is None else rows).begins / steps.begins.sum()
 
 
 def _freedom(sums: np.ndarray, sizes: np.ndarray) -> float:

@@ -20,7 +20,7 @@ _FEWEST_STARTS = 5
 """Fewer starts than this are too few to stand for others, and are taken as given."""
 _PER_ROW = (
     *("state", "action", "reward", "next_state", "terminated"),
-    *("discount", "begins", "cluster", "propensity", "repeats", "amounts"),
+    *("begins", "cluster", "propensity", "repeats", "amounts"),
 )
 
 
@@ -85,10 +85,10 @@ class LoggedSteps:
 
     def take(self, rows: np.ndarray) -> "LoggedSteps":
         """The rows at these positions."""
-        columns = {name: getattr(self, name) for name in _PER_ROW}
-        part = dataclasses.replace(
-            self, **{name: each[rows] for name, each in columns.items() if each is not None}
-        )
+        columns = {n: each[rows] for n in _PER_ROW if (each := getattr(self, n)) is not None}
+        same = np.broadcast_to(self.discount[:1], len(rows))
+        discount = self.discount[rows] if self.is_timed else same
+        part = dataclasses.replace(self, discount=discount, **columns)
         if "outcome" in vars(self):  # which spares sorting again
             vars(part)["outcome"] = number_keys(self.outcome[rows], dense=True)[1]
         return part
@@ -124,6 +124,11 @@ class LoggedSteps:
             return self.given_start
         first = self.state[self.begins] if self.begins.any() else self.state
         return np.bincount(first, minlength=self.states) / len(first)
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether rows may differ in their discounts."""
+        return self.discount.strides != (0,)
 
     @property
     def goes_on(self) -> np.ndarray:

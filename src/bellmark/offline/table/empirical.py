@@ -100,7 +100,7 @@ class EmpiricalModel:
         """The variance of a pair's reward that its next state does not explain."""
         self.discount_noise: np.ndarray | float = 0.0
         """That of each outcome's discount, which its duration decides."""
-        if steps.discount.min() < steps.discount.max():
+        if steps.is_timed:
             self.discount_noise = tally.scatter(steps.discount, tally.discount) * ~tally.terminated
 
         weight = tally.fill_in(tally.unfollowed)

@@ -1,6 +1,7 @@
 """Policy iteration that leaves the logged practice only where the data supports it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +12,13 @@ from bellmark.offline.table.empirical import EmpiricalModel
 from bellmark.offline.table.noise import BORROWED_ROWS, Noise
 from bellmark.offline.table.shrink import Belief, against_practice, shrink
 
-_SURPRISE = 2.0
-"""How clearly the whole log must show that actions matter: about the 5% point of pure noise."""
 _CLEAR = 6.0
 """The standard errors by which an action beats the practice, if it does so by far."""
 FEWEST_ROWS = 3
 """No action is advised on fewer rows."""
 _DOUBT_STEPS = 4
 """Errors further ahead than this are mostly shared by a state's actions, and cancel."""
-_ROUNDS, _MOST_ROUNDS, _MOST_WORK = 3, 200, 30_000_000
+_ROUNDS, _MOST_ROUNDS, _MOST_WORK = 5, 200, 30_000_000
 """The usual and greatest number of rounds, and of rounds times outcomes."""
 
 
@@ -37,6 +36,8 @@ class Improver:
     values: np.ndarray
     """The practice's."""
     design_effect: float
+    least_surprise: float
+    """How clearly the whole log must show that actions matter."""
 
     def improve(self) -> PairChanges:
         """With a row for each stage, or one for all time."""
@@ -44,6 +45,7 @@ class Improver:
         stages = [self._for_all_time()] if horizon is None else self._by_stage(horizon)
         return PairChanges(*map(np.array, zip(*stages, strict=True)))
 
+    @cached_property
     def actions_matter(self) -> bool:
         """Whether chance fails to explain the differences between actions.
 
@@ -54,10 +56,12 @@ class Improver:
         later, doubt = np.zeros((2, model.size + 1))
         if model.horizon is None:
             step = self._step(self.values)
-            return step.is_telling(step.doubt(model.practice, doubt, _DOUBT_STEPS))
+            return step.is_telling(
+                step.doubt(model.practice, doubt, _DOUBT_STEPS), self.least_surprise
+            )
         for _ in range(model.horizon):
             step = self._step(later)
-            if step.is_telling(doubt):
+            if step.is_telling(doubt, self.least_surprise):
                 return True
             later, doubt = (
                 model.back_up(model.practice, later),
@@ -86,7 +90,7 @@ class Improver:
     def _for_all_time(self) -> PairChanges:
         model, values = self.model, self.values
         weights, before, turns = model.practice, np.full(model.size, KEEP), np.zeros(model.size)
-        rounds = int(np.clip(_MOST_WORK // len(model.probability), _ROUNDS, _MOST_ROUNDS))
+        rounds = int(np.clip(_MOST_WORK // len(model.probability), 3, _MOST_ROUNDS))
         for done in range(1, rounds + 1 if model.discount.any() else 2):
             step = self._step(values)
             decided = step.decide(step.doubt(weights, np.zeros(model.size + 1), _DOUBT_STEPS))
@@ -151,9 +155,9 @@ class _Advantages:
         far = (alone > np.sqrt(2 * np.log(len(measured))) + 1) & (model.samples >= FEWEST_ROWS)
         return shrink(model, measured, variance), alone * far
 
-    def is_telling(self, doubt: np.ndarray) -> bool:
+    def is_telling(self, doubt: np.ndarray, least: float) -> bool:
         belief, alone = self._weigh(doubt)
-        return bool(belief.surprise > _SURPRISE or alone.any())
+        return bool(belief.surprise > least or alone.any())
 
     def decide(self, doubt: np.ndarray) -> PairChanges:
         """Change to the most promising action that is supported, given the later values' doubt."""
@@ -162,7 +166,7 @@ class _Advantages:
         evidence = ratio(belief.mean, belief.error)
         # The more firmly the practice does something else, the more it takes to overturn it.
         firmest = model.choices.reduce(np.maximum, model.practice)[model.pair_state]
-        backed = evidence > np.minimum(firmest, 1 - model.practice)
+        backed = evidence > firmest - model.practice
         stands_out = ~backed & (alone > 0)
         mean = np.where(stands_out, measured / 2, belief.mean)
         supported = (backed | stands_out) & (model.samples >= FEWEST_ROWS) & (model.practice < 1)

@@ -14,6 +14,7 @@ from bellmark.offline.table.pool import pool_rewards
 
 _MOST_UNSEEN = 0.01
 """The unlogged steps that a policy may take in an episode, on average, and still be judged."""
+_ENOUGH_ROWS, _ENOUGH_CLUSTERS = 200_000, 5_000
 
 
 class TableModel:
@@ -44,7 +45,7 @@ class TableModel:
         return (tried > 0) & (counted.choices.counts > 1)
 
     def is_convinced(self) -> bool:
-        return self._improver.actions_matter()
+        return self._improver.actions_matter
 
     def improve(self) -> Changes:
         pair, advantage, evidence = self._improver.improve()
@@ -115,15 +116,27 @@ class TableModel:
 
     @cached_property
     def _improver(self) -> Improver:
-        return Improver(self.pooled, self.usual.now[0], self._design_effect)
+        """Pooling can wipe out many small differences that the plain means show between them."""
+        pooled, counted = (
+            Improver(self.pooled, self.usual.now[0], self._design_effect, 2.0),
+            self.counted,
+        )
+        if self.pooled is counted or pooled.actions_matter:
+            return pooled
+        # Between them, the two bars let pure noise by about one time in 20.
+        plain = Improver(
+            counted, counted.evaluate(counted.practice).now[0], self._design_effect, 4.0
+        )
+        return plain if plain.actions_matter else pooled
 
     @cached_property
     def _design_effect(self) -> float:
         """How many rows are worth one independent row, in comparing the actions' rewards."""
-        steps, counted = self.steps, self.counted
-        tally, choices = counted.tally, counted.choices
-        clusters = np.count_nonzero(np.bincount(steps.cluster))
-        surprise = steps.reward - counted.reward[tally.pair][tally.outcome]
+        steps, counted, choices = self.steps, self.counted, self.counted.choices
+        if (step := min(len(steps) // _ENOUGH_ROWS, steps.cluster.max() // _ENOUGH_CLUSTERS)) > 1:
+            steps = steps.take(np.flatnonzero(steps.cluster <= steps.cluster.max() // step))
+        clusters, pair = np.count_nonzero(np.bincount(steps.cluster)), self.pairs(steps)
+        surprise = steps.reward - counted.reward[pair]
         if clusters == len(steps) or not surprise.any():
             return 1.0
         shares = counted.practice, choices.pair_action, choices.first_pair
@@ -133,6 +146,6 @@ class TableModel:
         met = sparse.coo_array((surprise, (steps.cluster, steps.state)), (shape[0], steps.states))
         together = np.sum((taken.tocsr() - met.tocsr() @ practice).data ** 2)
         unusual = 1 - 2 * counted.practice + counted.usual(counted.practice)
-        apart = surprise**2 @ unusual[tally.pair][tally.outcome]
+        apart = surprise**2 @ unusual[pair]
         effect = together / apart if apart > 0 else 1.0
         return effect if effect > 1 + 2 * np.sqrt(2 / clusters) else 1.0

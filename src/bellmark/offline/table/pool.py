@@ -14,6 +14,8 @@ from bellmark.offline.table.empirical import EmpiricalModel
 from bellmark.offline.table.noise import BORROWED_ROWS
 
 _SIZES, _SWEEPS, _STEPS, _BLOCK = 8, 3, 12, 8192
+_MANY = 1_000_000
+"""With so many outcomes, one sweep tells the effects apart."""
 
 
 @dataclass
@@ -57,7 +59,7 @@ def pool_rewards(model: EmpiricalModel, design_effect: float) -> EmpiricalModel:
     arrival = _Effect((tally.next_state + 1) * 2 + tally.terminated)
     pair, outcome = _Effect(tally.pair), _Effect(np.arange(len(tally.pair)))
     left = model.outcome_reward.copy()
-    for _ in range(_SWEEPS):
+    for _ in range(_SWEEPS if len(left) < _MANY else 1):
         for effect in (level, action, habit, arrival, state, pair, outcome):
             effect.refit(left, precision)
 

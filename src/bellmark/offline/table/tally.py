@@ -26,17 +26,21 @@ class Tally:
 
         self.count: np.ndarray = np.bincount(self.outcome).astype(np.float64)
         self.visits = self.effective_visits = self.per_pair(self.count)
-        self.weight: np.ndarray | float = 1.0
+        self.weight: np.ndarray | None = None
         if steps.propensity is not None:
             pair, inverse = self.pair[self.outcome], 1 / steps.propensity
             self.weight = inverse * (self.visits / np.bincount(pair, inverse))[pair]
             self.count = np.bincount(self.outcome, self.weight)
             self.effective_visits = np.round(self.visits**2 / np.bincount(pair, self.weight**2), 6)
-        self.reward, self.discount = self.mean(steps.reward), self.mean(steps.discount)
+        self.reward = self.mean(steps.reward)
+        self.discount = self.mean(steps.discount) if steps.is_timed else each.discount
 
     def mean(self, per_row: np.ndarray) -> np.ndarray:
         """For each outcome."""
-        return np.bincount(self.outcome, self.weight * per_row) / self.count
+        return (
+            np.bincount(self.outcome, per_row if self.weight is None else self.weight * per_row)
+            / self.count
+        )
 
     def scatter(self, per_row: np.ndarray, means: np.ndarray) -> np.ndarray:
         """Its variance about each outcome's mean."""
