@@ -66,6 +66,14 @@ class Estimator:
             return TableModel(steps)
         return RegressionModel(steps, self.cases, self.coding, self.dictionary, self._peers, target)
 
+    def scorer(self, whole: Model, part: Model) -> Model:
+        """The model to score a fold by, if the `part` of the log without it made a choice.
+
+        Only the choice must owe nothing to the fold. No row moves a regression much, so that of the
+        `whole` log is as fair, and far steadier. A table's rows may be all that it knows of a pair.
+        """
+        return part if self.coding is None else whole
+
     def measures(
         self, target: TargetPolicy, others: Sequence[TargetPolicy] = ()
     ) -> dict[str, Interval]:
@@ -76,7 +84,8 @@ class Estimator:
             own = score_policy(model := self.fit(steps, target), target)
             found[name] = own.interval(steps, own.resampling * bool(others))
             if others:
-                models = map(self.fit, without_each_fold(steps, len(others)), others)
+                parts = without_each_fold(steps, len(others))
+                models = (model if self.coding else self.fit(rows) for rows in parts)
                 gain = cross_fit(steps, len(others), zip(models, others, strict=True))
                 fair = (score_policy(model, practice) + gain).interval(steps)
                 found[name] = spanning(fair, found[name])

@@ -10,6 +10,7 @@ was chosen from the log is scored only on clusters that had no part in the choic
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -87,8 +88,8 @@ def score(
     steps: LoggedSteps,
     rows: LoggedSteps | None = None,
 ) -> Scores:
-    """The scores of `rows`, which are among `steps`. Without `rows`, those that made the model."""
-    held_out, rows = rows is not None, steps if rows is None else rows
+    """The scores of `rows`, which are among `steps`, or of them all."""
+    rows = steps if rows is None else rows
     each, counts = rows.distinct, np.bincount(rows.outcome)
     # Weights, and what they multiply, summed over the stages: where advised, and where kept.
     advised, kept = np.zeros((2, 3, len(each)))
@@ -133,7 +134,7 @@ def score(
         scores += scale * (steps.given_start @ valuation.values)
 
     surprise = rows.reward + (discount * first_onward[own] - first.action_value[own])[to_rows]
-    leverage = np.zeros(len(kinds)) if held_out else model.leverage(each)[own]
+    leverage = model.leverage(each)[own] if model.steps is steps else np.zeros(len(kinds))
     missed = np.full(len(kinds), np.inf)
     if (freedom := len(rows) - counts @ leverage) > 0.5:
         missed = (leverage + excess**2 - 1) * (surprise @ surprise / freedom)
@@ -162,15 +163,17 @@ def without_each_fold(steps: LoggedSteps, folds: int) -> Iterator[LoggedSteps]:
 def cross_fit(
     steps: LoggedSteps, folds: int, choices: Iterable[tuple[Model, TargetPolicy]]
 ) -> Scores:
-    """The improvement over the practice of a choice that was made `without_each_fold` in turn."""
+    """The improvement over the practice of a choice that was made `without_each_fold` in turn.
+
+    Each comes with the model to score it by.
+    """
     (scores, weight, missed), parts = np.zeros((3, len(steps))), []
+    practice = practice_of(steps)
+    usual = lru_cache(1)(lambda model: model.follow(practice))
     for fold, (model, target) in enumerate(choices):
         rows = steps.take(held_out := np.flatnonzero(steps.cluster % folds == fold))
-        changed, usual = (
-            score(model, each, model.follow(each), steps, rows)
-            for each in (target, practice_of(steps))
-        )
-        gain = changed - usual
+        gain = score(model, target, model.follow(target), steps, rows)
+        gain -= score(model, practice, usual(model), steps, rows)
         scores[held_out], weight[held_out], missed[held_out] = gain.score, gain.weight, gain.missed
         parts.append((gain.largest, gain.doubt))
     largest, doubt = zip(*parts, strict=True)

@@ -32,9 +32,9 @@ def recommend(log: Log) -> Advice:
 
         def choose(rows: LoggedSteps) -> tuple[Model, TargetPolicy]:
             report((len(others) + 2) / (folds + 2))
-            model = estimator.fit(rows)
-            others.append(model.improve().target(steps.actions))
-            return model, others[-1]
+            part = estimator.fit(rows)
+            others.append(part.improve().target(steps.actions))
+            return estimator.scorer(model, part), others[-1]
 
         report(1 / (folds + 2))
         model, practice = estimator.fit(steps), practice_of(steps)
