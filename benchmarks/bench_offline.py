@@ -8,7 +8,7 @@ import polars as pl
 
 import bellmark as bm
 from benchmarks.harness import show_table, verdict
-from benchmarks.offline_cases import GOOD, Case, cases, pointless, spibb
+from benchmarks.offline_cases import GOOD, Case, cases, on_every_core, pointless, spibb
 
 NOISES = (0, 3, 10)
 THRESHOLDS = (5, 10, 20, 50, 100, 200, 500)
@@ -83,11 +83,14 @@ def false_alarms(kind: str) -> list[object]:
     return [kind, len(changed), f"{np.mean(changed):.1%}"]
 
 
+def judge_all(noise: int) -> pl.DataFrame:
+    logging.getLogger("bellmark").setLevel(logging.ERROR)
+    return pl.DataFrame([judge(case, noise) for case in cases(SEED + noise, noise)])
+
+
 if __name__ == "__main__":
     logging.getLogger("bellmark").setLevel(logging.ERROR)
-    results = pl.DataFrame(
-        [judge(case, noise) for noise in NOISES for case in cases(SEED + noise, noise)]
-    )
+    results = pl.concat(on_every_core(judge_all, NOISES))
     methods = ["recommend", "plug-in", *(f"SPIBB {count}" for count in THRESHOLDS)]
     results = results.with_columns(pl.max_horizontal(*methods, 0).alias(HINDSIGHT))
     show_table(

@@ -19,6 +19,8 @@ from bellmark.states.frames import frame
 from bellmark.states.labels import Labels
 from bellmark.states.space import StateSpace
 
+_UNCOVERED = object()
+
 
 def apply(
     policy: PolicyLike,
@@ -106,23 +108,18 @@ def _by_policy(
     policy: Policy, space: StateSpace | None, cases: Cases, stage: int
 ) -> tuple[list[Any], np.ndarray]:
     states = (space or StateSpace.of_frame(cases.states)).each(cases.states)
+    unfamiliar = np.zeros(len(states), np.bool_)
     try:
         chosen = policy.actions(states, stage)
     except NoAction:
-        chosen = [_or_none(policy, state, stage) for state in states]
-    unfamiliar = np.array([each is None for each in chosen])
+        chosen = policy.with_fallback(lambda _: _UNCOVERED).actions(states, stage)
+        unfamiliar = np.array([each is _UNCOVERED for each in chosen])
+        chosen = [None if each is _UNCOVERED else each for each in chosen]
     for row, offers in enumerate(() if cases.available is None else cases.available.to_list()):
         if offers is not None and chosen[row] is not None and chosen[row] not in offers:
             scores = policy.preferences(states[row], stage)
             chosen[row] = max(scores.keys() & offers, key=scores.__getitem__, default=None)
     return chosen, unfamiliar
-
-
-def _or_none(policy: Policy, state: Any, stage: int) -> Any:
-    try:
-        return policy.action(state, stage)
-    except NoAction:
-        return None
 
 
 def _positions(actions: Labels, chosen: np.ndarray) -> np.ndarray:

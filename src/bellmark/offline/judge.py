@@ -19,10 +19,7 @@ from scipy.special import stdtrit
 from bellmark.base.interval import Interval
 from bellmark.model.log import Log
 from bellmark.offline.logged.steps import LoggedSteps, ratio
-from bellmark.offline.model import Model, TargetPolicy, Valuation, practice_of
-
-_SURPRISES = 2.0
-"""The log may just have missed this many steps as surprising as the most surprising in it."""
+from bellmark.offline.model import SURPRISES, Model, TargetPolicy, Valuation, practice_of
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,7 @@ class Scores:
             return Interval(estimate + 0.0, -np.inf, np.inf)
         typical_weight = sizes.sum() / max(np.abs(self.weight).sum(), 1e-300)
         variance += sums @ sums * len(sums) / (len(sums) - 1) + self.weight**2 @ self.missed
-        variance += _SURPRISES * (typical_weight * self.largest) ** 2
+        variance += SURPRISES * (typical_weight * self.largest) ** 2
         half = stdtrit(_freedom(sums, sizes), 0.975) * np.sqrt(variance + self.doubt**2)
         half = float(half) + 1e-9 * abs(estimate)
         return Interval(estimate + 0.0, estimate - half, estimate + half + above)
@@ -169,7 +166,7 @@ def cross_fit(
     """
     (scores, weight, missed), parts = np.zeros((3, len(steps))), []
     practice = practice_of(steps)
-    usual = lru_cache(1)(lambda model: model.follow(practice))
+    usual: Any = lru_cache(1)(lambda model: model.follow(practice))
     for fold, (model, target) in enumerate(choices):
         rows = steps.take(held_out := np.flatnonzero(steps.cluster % folds == fold))
         gain = score(model, target, model.follow(target), steps, rows)

@@ -12,6 +12,8 @@ from bellmark.offline.logged.steps import LoggedSteps
 KEEP = -1
 EVIDENCE = 0.5
 """The standard errors by which an action must beat the practice, once it has been shrunk."""
+SURPRISES = 2.0
+"""The log may just have missed this many steps as surprising as the most surprising in it."""
 
 TargetPolicy = Sequence[sparse.csr_array]
 """A policy to judge: each action's probability in each state, for each stage or for all.

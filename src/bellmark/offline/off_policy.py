@@ -110,7 +110,7 @@ def _left_the_data(
     shares = policy.probabilities(
         state, stage if situations.stage is None else situations.stage[at]
     )
-    if not (others := [each for each in shares if each not in tried]):
+    if not (others := [each for each in shares if each not in (*tried, None)]):
         return ModelError(f"The policy has no action for state {brief(state)}. Add one.")
     where = "there" if estimator.coding is None else "in cases like it"
     return ModelError(

@@ -1,6 +1,6 @@
 """Any policy, as probabilities in the states of a log."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -41,11 +41,8 @@ def target_of(estimator: Estimator, given: Any) -> TargetPolicy:
         rows, action, share = _ask(estimator, given, states, stage)
         if situations.offered is not None:
             action = np.where(situations.offered[states[rows], action], action, -1)
-        places, shape = (
-            (states[rows], action % (steps.actions + 1)),
-            (steps.states, steps.actions + 1),
-        )
-        stages.append(sparse.csr_array((share, places), shape))
+        places = states[rows], action % (steps.actions + 1)
+        stages.append(sparse.csr_array((share, places), (steps.states, steps.actions + 1)))
     return stages if situations.stage is None else [sum(stages[1:], stages[0])]
 
 
@@ -81,15 +78,8 @@ def _ask(estimator: Estimator, given: Any, states: np.ndarray, stage: int) -> En
             return rows, number[action[rows]], np.ones(len(rows))
         rows, action = np.nonzero(shares := given.shares(given.space.encode(many), stage, offered))
         return rows, number[action], shares[rows, action]
-    if isinstance(policy, TablePolicy) and policy.scores is None:
-        return _look_up(policy, labels, positions, stage, actions)
-    is_greedy = type(policy).actions not in (
-        Policy.actions,
-        FallbackPolicy.actions,
-        TablePolicy.actions,
-    )
-    if is_greedy and offered is None and not policy.is_code:
-        action = actions.positions(policy.actions(labels.take(positions), stage))
+    if offered is None and (answer := _at_once(policy)):
+        action = actions.positions(answer(labels.take(positions), stage))
         return np.arange(len(states)), action, np.ones(len(states))
     entries = [(0, 0, 0.0)]
     for row, state in enumerate(labels.subset(positions)):
@@ -101,35 +91,20 @@ def _ask(estimator: Estimator, given: Any, states: np.ndarray, stage: int) -> En
     return rows, action, shares
 
 
+def _at_once(policy: Policy) -> Callable[[Any, int], list[Any]] | None:
+    """What gives the one action of each of many states, if the policy has that."""
+    if isinstance(policy, TablePolicy):
+        return policy.listed_actions if policy.deterministic else None
+    is_greedy = type(policy).actions not in (Policy.actions, FallbackPolicy.actions)
+    return policy.actions if is_greedy and not policy.is_code else None
+
+
 def _shares(policy: Policy, state: Any, stage: int, allowed: set[Any] | None) -> dict[Any, float]:
     """To have no answer is to do something unknown, which matters if the policy gets there."""
     try:
         shares = policy.probabilities(state, stage)
+        if allowed is not None and not shares.keys() <= allowed | {None}:
+            shares = policy._masked(shares, state, stage, allowed)
     except ModelError:
-        return {_UNKNOWN: 1.0}
-    if allowed is None or shares.keys() <= allowed | {None}:
-        return shares or {_UNKNOWN: 1.0}
-    scores = policy.preferences(state, stage)
-    if kept := {action: share for action, share in shares.items() if action in allowed}:
-        return {action: share / sum(kept.values()) for action, share in kept.items()}
-    return {max(scores.keys() & allowed, key=scores.__getitem__, default=_UNKNOWN): 1.0}
-
-
-def _look_up(
-    policy: TablePolicy, labels: Labels, positions: np.ndarray, stage: int, actions: Labels
-) -> Entries:
-    choices = policy.choices
-    if choices.states is not labels:
-        positions = choices.states.positions(labels.subset(positions))
-    parts = policy.weights_on(choices)[stage], choices.pair_action, choices.first_pair
-    table = sparse.csr_array(parts, (len(choices.states), len(choices.actions)))
-    listed = np.flatnonzero(np.append(choices.counts > 0, False)[positions])
-    found, missing = (
-        table[positions[listed]].tocoo(),
-        np.setdiff1d(np.arange(len(positions)), listed),
-    )
-    return (
-        np.append(listed[found.row], missing),
-        np.append(actions.positions(list(choices.actions))[found.col], 0 * missing - 1),
-        np.append(found.data, np.ones(len(missing))),
-    )
+        shares = {}
+    return {action: p / sum(shares.values()) for action, p in shares.items()} or {_UNKNOWN: 1.0}

@@ -59,11 +59,8 @@ class Continuation:
     def damping(self, policy: np.ndarray, stages: int) -> np.ndarray | None:
         """What `back_up` needs, if anything, for errors not to grow over so many `stages`."""
         sums, limit = self._sums @ self._ahead(policy).T, 1 + 0.5 / stages
-        return (
-            damped_inverse(self._gram, sums, limit)
-            if _growth(self._inverse @ sums) > limit
-            else None
-        )
+        grows = _growth(self._inverse @ sums) > limit
+        return damped_inverse(self._gram, sums, limit) if grows else None
 
     def back_up(self, later: np.ndarray, damping: np.ndarray | None = None) -> np.ndarray:
         """The coefficients, given each next state's value."""

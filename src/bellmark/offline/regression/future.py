@@ -94,11 +94,8 @@ class Future:
         coefficients, onward = np.zeros((2, self._coding.stages, len(self.found.design.feature)))
         noise, total = np.zeros(self._coding.stages), np.zeros(len(self.reached))
         for stage, (own, later) in enumerate(stages):
-            coefficients[stage], onward[stage], noise[stage] = (
-                own,
-                solver.onward(later),
-                solver.noise(later),
-            )
+            coefficients[stage], onward[stage] = own, solver.onward(later)
+            noise[stage] = solver.noise(later)
             total += later / (later.std() or 1)
         return FutureValues(
             solver.regression(coefficients, noise), solver.regression(onward, noise), total
@@ -125,11 +122,7 @@ class Future:
         myopic, solver, design = self._myopic, self._solver, self.found.design
         terms = (*myopic.practice.terms, *myopic.reward.design.terms, *design.terms)
         timed = any(self._coding.clock in term.columns for term in terms)
-        ahead, coefficients, stages = (
-            self._at_own_stage,
-            np.zeros(len(design.feature)),
-            [],
-        )
+        ahead, coefficients, stages = self._at_own_stage, np.zeros(len(design.feature)), []
         bounds = np.zeros(2)
         for stage in reversed(range(1, self._coding.stages)):
             if timed:

@@ -165,15 +165,13 @@ class RegressionModel:
 
         The more rows, the more terms, since a smaller bias then matters.
         """
-        columns, make = (
-            [at for at in self.importance if at != self.coding.clock][:6],
-            self._dictionary,
-        )
+        make, clock = self._dictionary, self.coding.clock
+        columns = [at for at in self.importance if at != clock][:6]
         rows, pairs = self.steps.sample(MOST_ROWS_AHEAD), list(combinations(sorted(columns[:4]), 2))
         terms = [term for each in self.found for term in each.design.terms]
         terms += [term for at in columns for term in make.smooth(at)]
         terms += [term for pair in pairs for term in make.products(*pair)[:1]]
-        terms = [term for term in dict.fromkeys(terms) if self.coding.clock not in term.columns]
+        terms = [term for term in dict.fromkeys(terms) if clock not in term.columns]
         finer = [term for pair in pairs for term in make.products(*pair)[1:]]
         finer += [*make.tensors(columns[:3]), *(t for at in columns for t in make.smooth(at, True))]
         room = min(len(rows) / self.coding.stages / _ROWS_A_WEIGHT, _MOST_WEIGHTS)

@@ -56,10 +56,8 @@ class AdvisedCases:
     def actions_at(self, stage: int, states: int, or_usual: bool = False) -> np.ndarray:
         """The advised action in each of the log's `states`."""
         own = np.where(self.action == KEEP, self.usual, self.action) if or_usual else self.action
-        action, rows = (
-            np.full(states, KEEP),
-            slice(None) if self.stage is None else self.stage == stage,
-        )
+        rows = slice(None) if self.stage is None else self.stage == stage
+        action = np.full(states, KEEP)
         action[self.state[rows]] = own[rows]
         return action
 

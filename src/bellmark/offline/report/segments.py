@@ -47,11 +47,11 @@ class _Input:
 
 def find_segments(columns: Sequence[tuple[Part, np.ndarray]], action: np.ndarray) -> list[Segment]:
     """The leaves of a small tree that tells each row's `action` from its `columns`."""
-    from sklearn.tree import DecisionTreeClassifier
-
     inputs = [each for part, values in columns for each in _inputs(part, values)]
     if not inputs or not np.ptp(action):
         return [Segment("everywhere", np.arange(len(action)))]
+    from sklearn.tree import DecisionTreeClassifier
+
     matrix = np.column_stack([each.values for each in inputs]).clip(-1e37, 1e37)
     impurity = 1 - np.sum((np.bincount(action + 1) / len(action)) ** 2)
     grown = DecisionTreeClassifier(

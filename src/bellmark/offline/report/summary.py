@@ -69,10 +69,8 @@ class Briefing:
         worth |= {"if followed": advice.value} if self.changes else {}
         charts.append(_intervals("From the start", "cost" if costs else "value", worth))
         if self.changes:
-            gain, measure = (
-                {"if followed": advice.improvement},
-                "saving" if costs else "improvement",
-            )
+            gain = {"if followed": advice.improvement}
+            measure = "saving" if costs else "improvement"
             charts.append(_intervals("Over current practice", measure, gain, baseline=0.0))
         return charts + ([] if self.by_state else self._along_a_column())
 

@@ -21,6 +21,8 @@ from bellmark.offline.table.tally import Tally
 if TYPE_CHECKING:
     from bellmark.planning.linalg.rows import Rows
 
+BORROWED_ROWS = 4.0
+"""A variance is mixed with this many rows' worth of that of the level above."""
 _SMALL = 128
 """So few states are solved sooner than the planner's kernels can be loaded."""
 _LONGEST_HORIZON, _MOST_STAGED = 5_000, 100_000_000
@@ -143,10 +145,6 @@ class EmpiricalModel:
 
     def q(self, later: np.ndarray) -> np.ndarray:
         return self.reward + self.moves @ later
-
-    def returns(self, later: np.ndarray) -> np.ndarray:
-        """Each outcome's reward, and the discounted value of where it leads."""
-        return self.outcome_reward + self.discount * later[self.target]
 
     def back_up(self, weights: np.ndarray, later: np.ndarray) -> np.ndarray:
         """Each state's value one step before `later`."""

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from bellmark.offline.logged.steps import ratio
-from bellmark.offline.model import KEEP
-from bellmark.offline.table.empirical import EmpiricalModel
-from bellmark.offline.table.noise import BORROWED_ROWS, Noise
+from bellmark.offline.model import KEEP, SURPRISES, Changes
+from bellmark.offline.table.empirical import BORROWED_ROWS, EmpiricalModel
 from bellmark.offline.table.shrink import Belief, against_practice, shrink
 
 _CLEAR = 6.0
@@ -22,14 +20,6 @@ _ROUNDS, _MOST_ROUNDS, _MOST_WORK = 5, 200, 30_000_000
 """The usual and greatest number of rounds, and of rounds times outcomes."""
 
 
-class PairChanges(NamedTuple):
-    """For each state, the pair to change to, or `KEEP`, with its advantage and its evidence."""
-
-    pair: np.ndarray
-    advantage: np.ndarray
-    evidence: np.ndarray
-
-
 @dataclass(frozen=True)
 class Improver:
     model: EmpiricalModel
@@ -39,11 +29,11 @@ class Improver:
     least_surprise: float
     """How clearly the whole log must show that actions matter."""
 
-    def improve(self) -> PairChanges:
-        """With a row for each stage, or one for all time."""
+    def improve(self) -> Changes:
+        """With a row for each stage, or one for all time, and with pairs for actions."""
         horizon = self.model.horizon
         stages = [self._for_all_time()] if horizon is None else self._by_stage(horizon)
-        return PairChanges(*map(np.array, zip(*stages, strict=True)))
+        return Changes(*map(np.array, zip(*stages, strict=True)))
 
     @cached_property
     def actions_matter(self) -> bool:
@@ -77,17 +67,17 @@ class Improver:
         chosen = pairs[self.model.pair_state]
         return np.where(chosen == KEEP, self.model.practice, chosen == np.arange(len(chosen)))
 
-    def _by_stage(self, horizon: int) -> list[PairChanges]:
+    def _by_stage(self, horizon: int) -> list[Changes]:
         stages = []
         later, doubt = np.zeros((2, self.model.size + 1))
         for _ in range(horizon):
             step = self._step(later)
             stages.append(step.decide(doubt))
-            weights = self._weights(stages[-1].pair)
+            weights = self._weights(stages[-1].action)
             later, doubt = self.model.back_up(weights, later), step.doubt(weights, doubt, 1)
         return stages[::-1]
 
-    def _for_all_time(self) -> PairChanges:
+    def _for_all_time(self) -> Changes:
         model, values = self.model, self.values
         weights, before, turns = model.practice, np.full(model.size, KEEP), np.zeros(model.size)
         rounds = int(np.clip(_MOST_WORK // len(model.probability), 3, _MOST_ROUNDS))
@@ -95,14 +85,14 @@ class Improver:
             step = self._step(values)
             decided = step.decide(step.doubt(weights, np.zeros(model.size + 1), _DOUBT_STEPS))
             if model.undiscounted:
-                self._keep_practice_in_loops(decided.pair)
-            moved = decided.pair != before
+                self._keep_practice_in_loops(decided.action)
+            moved = decided.action != before
             turns += moved
             # Close calls may flicker for ever, so only clear, fresh gains earn further rounds.
             clear = moved & (decided.evidence > _CLEAR) & (turns <= _ROUNDS)
             if done == rounds or not (moved if done < _ROUNDS else clear).any():
                 break
-            before, weights = decided.pair, self._weights(decided.pair)
+            before, weights = decided.action, self._weights(decided.action)
             values = model.process(weights).values(values)
         return decided
 
@@ -118,15 +108,24 @@ class _Advantages:
     """Each action's advantage over the practice, if `later` is what the next state is worth."""
 
     def __init__(self, model: EmpiricalModel, later: np.ndarray, design_effect: float) -> None:
-        q, noise = model.q(later), Noise.of(model, later)
+        q, tally = model.q(later), model.tally
         self.model, self.advantage = model, q - model.usual(q)
-        visits = model.state_visits[model.pair_state]
-        squares = visits * model.usual(noise.seen + self.advantage**2)
-        spread = _borrow(squares, visits, noise.pooled) + noise.unseen
+        # How much one step's return varies: in a pair's own rows, and in the log at large.
+        surprise = model.outcome_reward + model.discount * later[model.target]
+        surprise -= tally.per_pair(model.probability * surprise)[tally.pair]
+        squares = surprise**2 + model.discount_noise * later[model.target] ** 2
+        seen = tally.per_pair(model.probability * squares) + model.reward_noise
+        freedom = model.rows - np.count_nonzero(model.state_visits)
+        pooled = model.visits @ (seen + self.advantage**2) / max(freedom, 1)
+        # Events too rare to have been logged could add to any pair.
+        squares = (surprise + self.advantage[tally.pair]) ** 2
+        largest = np.max(squares, where=model.probability > 0, initial=model.reward_noise.max())
+        unseen, visits = SURPRISES * largest / model.rows, model.state_visits[model.pair_state]
+        spread = _borrow(visits * model.usual(seen + self.advantage**2), visits, pooled) + unseen
         # Differences at the level of rounding must not pass for evidence.
         spread += (1e-7 * np.abs(q).max()) ** 2 + 1e-300
         self.scale = np.sqrt(spread)
-        own = _borrow(model.samples * noise.seen, model.samples, spread) + noise.unseen
+        own = _borrow(model.samples * seen, model.samples, spread) + unseen
         self.variance = design_effect * own / model.samples
         """Of each pair's mean return, were the later values exact."""
 
@@ -159,7 +158,7 @@ class _Advantages:
         belief, alone = self._weigh(doubt)
         return bool(belief.surprise > least or alone.any())
 
-    def decide(self, doubt: np.ndarray) -> PairChanges:
+    def decide(self, doubt: np.ndarray) -> Changes:
         """Change to the most promising action that is supported, given the later values' doubt."""
         model, scale, measured = self.model, self.scale, self.advantage / self.scale
         belief, alone = self._weigh(doubt)
@@ -173,7 +172,7 @@ class _Advantages:
 
         best = model.choices.best_pairs(np.where(supported, mean, -np.inf))
         changed = supported[best] & (best >= 0)
-        return PairChanges(
+        return Changes(
             np.where(changed, best, KEEP),
             (mean * scale)[best],
             np.where(stands_out, alone, evidence)[best] * changed,

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellmark.offline.table.empirical import EmpiricalModel
-from bellmark.offline.table.noise import BORROWED_ROWS
+from bellmark.offline.table.empirical import BORROWED_ROWS, EmpiricalModel
 
 _SIZES, _SWEEPS, _STEPS, _BLOCK = 8, 3, 12, 8192
 _MANY = 1_000_000
@@ -43,10 +42,8 @@ class _Effect:
 def pool_rewards(model: EmpiricalModel, design_effect: float) -> EmpiricalModel:
     """`model` with the rewards to be believed, and the doubt left in them as their noise."""
     tally = model.tally
-    freedom, squares = (
-        np.maximum(tally.per_pair(tally.count - 1), 0),
-        model.reward_noise * model.visits,
-    )
+    freedom = np.maximum(tally.per_pair(tally.count - 1), 0)
+    squares = model.reward_noise * model.visits
     if freedom.sum() <= BORROWED_ROWS or squares.sum() <= 1e-14 * (tally.count @ tally.reward**2):
         return model  # the rewards are exact, or there is no telling how far off they are
     noise = (squares + BORROWED_ROWS * squares.sum() / freedom.sum()) / (freedom + BORROWED_ROWS)

@@ -171,12 +171,8 @@ class _Pass:
         chosen = self.chosen
         if alike:
             kept = (chosen.contrast == 0) | (chosen.feature == 0)
-            chosen = replace(
-                chosen,
-                feature=chosen.feature[kept],
-                contrast=chosen.contrast[kept],
-                penalty=chosen.penalty[kept],
-            )
+            parts = {n: getattr(chosen, n)[kept] for n in ("feature", "contrast", "penalty")}
+            chosen = replace(chosen, **parts)
         loads = self.contrasts[:, chosen.contrast].T[:, self.sample.action]
         fitted = (self._features[chosen.feature] * loads).T @ chosen.solve(self._moments)
         return self.sample.target - fitted

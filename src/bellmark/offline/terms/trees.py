@@ -108,10 +108,8 @@ class Grower:
         waiting: list[tuple[int, Conditions]] = [(0, {})]
         for node, path in waiting:
             if tree.children_left[node] >= 0:
-                at, left = (
-                    among[tree.feature[node]],
-                    orders[tree.feature[node]] <= tree.threshold[node],
-                )
+                at = among[tree.feature[node]]
+                left = orders[tree.feature[node]] <= tree.threshold[node]
                 yield path, at, left
                 waiting.append((tree.children_left[node], _narrowed(path, at, left)))
                 waiting.append((tree.children_right[node], _narrowed(path, at, ~left)))

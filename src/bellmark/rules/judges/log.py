@@ -13,9 +13,17 @@ from bellmark.base.interval import Interval
 from bellmark.model.log import Log
 from bellmark.offline.advice import Advice
 from bellmark.offline.estimator import Estimator
-from bellmark.offline.judge import Scores, cross_fit, score, score_policy, signed, without_each_fold
-from bellmark.offline.logged.steps import LoggedSteps
+from bellmark.offline.judge import (
+    Scores,
+    cross_fit,
+    score,
+    score_policy,
+    signed,
+    spanning,
+    without_each_fold,
+)
 from bellmark.offline.model import Model, TargetPolicy, practice_of
+from bellmark.offline.off_policy import is_advice_from
 from bellmark.offline.targets import target_of
 from bellmark.rules.judges.log_models import RegressionJudge, TableJudge
 from bellmark.rules.rule import Rule
@@ -34,23 +42,23 @@ def rule_on_log(log: Log, policy: Any, leaves: int, seed: int) -> Rule:
     judge = kind(estimator, steps)
     tree, baseline = best_tree(judge, leaves, seed), given or judge.advice
     # Advice that was drawn from this log has to be drawn again without each fold.
-    redrawn = _is_from(log, policy) and any(each.nnz for each in baseline)
-    baselines: list[tuple[Model, TargetPolicy]] = []
-
-    def choose(rows: LoggedSteps) -> tuple[Model, TargetPolicy]:
-        fold = kind(estimator, rows)
-        fold.allowance /= _FOLDS
-        baselines.append((fold.model, fold.advice if redrawn else baseline))
-        return fold.model, fold.target(best_tree(fold, tree.leaves, seed))
-
+    redrawn = (policy is None or is_advice_from(log, policy)) and any(each.nnz for each in baseline)
+    target, practice = judge.target(tree), practice_of(steps)
+    own, other = (_scores(judge.model, each) for each in (target, baseline))
     value = gap = _UNKNOWN
-    own, other = (_scores(judge.model, each) for each in (judge.target(tree), baseline))
     if own and (folds := min(_FOLDS, steps.cluster.max() + 1)) > 1:
-        gain = cross_fit(steps, folds, map(choose, without_each_fold(steps, folds)))
-        value = _spanning(score_policy(judge.model, practice_of(steps)) + gain, own, steps)
+        rules, baselines = [], []
+        for rows in without_each_fold(steps, folds):
+            fold = kind(estimator, rows)
+            fold.allowance /= _FOLDS
+            model = estimator.scorer(judge.model, fold.model)
+            rules.append((model, fold.target(best_tree(fold, tree.leaves, seed))))
+            baselines.append((model, fold.advice if redrawn else baseline))
+        gain, logged = cross_fit(steps, folds, rules), score_policy(judge.model, practice)
+        value = spanning((logged + gain).interval(steps), own.interval(steps))
         if other:
-            theirs = cross_fit(steps, folds, baselines)
-            gap = _spanning(theirs - gain, other - own, steps, 1e-9 * abs(own.estimate))
+            fair, rounding = cross_fit(steps, folds, baselines) - gain, (1e-9 * own.estimate) ** 2
+            gap = spanning(fair.interval(steps, rounding), (other - own).interval(steps, rounding))
     states = estimator.situations.labels
     return Rule(
         tree=tree,
@@ -67,23 +75,9 @@ def rule_on_log(log: Log, policy: Any, leaves: int, seed: int) -> Rule:
     )
 
 
-def _is_from(log: Log, policy: Any) -> bool:
-    is_own = isinstance(policy, Advice) and np.array_equal(policy.log.reward, log.reward)
-    return policy is None or is_own
-
-
 def _scores(model: Model, target: TargetPolicy) -> Scores | None:
     """None if the log cannot tell what `target` is worth."""
     valuation = model.follow(target)
     if valuation.leaves_the_data or len(valuation.endless):
         return None
     return score(model, target, valuation, model.steps)
-
-
-def _spanning(fair: Scores, own: Scores, steps: LoggedSteps, rounding: float = 0.0) -> Interval:
-    first, second = fair.interval(steps), own.interval(steps)
-    return Interval(
-        first.estimate,
-        min(first.low, second.low) - rounding,
-        max(first.high, second.high) + rounding,
-    )
