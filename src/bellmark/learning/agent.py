@@ -76,7 +76,7 @@ class Agent(NamedTuple):
     """The first updates, for `explain`. It is empty if they are not wanted."""
     penalties: Any
 
-    def promise(self, state: int) -> int:
+    def choose_next(self, state: int) -> int:
         """Choose the next action now, for a target that depends on it."""
         pair = self.explorer.choose(self, state)
         self.clock[0].promised = pair

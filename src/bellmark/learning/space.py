@@ -12,7 +12,7 @@ from bellmark.learning.agent import Agent, Values
 from bellmark.learning.credit import Traces
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.explain import Update
-from bellmark.learning.exploration.following import Bystander, Follower
+from bellmark.learning.exploration.following import LoggedExplorer, PolicyExplorer
 from bellmark.learning.learner import Job, Problem
 from bellmark.learning.loop import Unwatched
 from bellmark.learning.restarts import restart_after
@@ -47,10 +47,10 @@ class Space(ABC):
     def follower(self) -> Any | None:
         """The explorer to use where a log or a given policy picks the actions, else None."""
         if self.adapter.dictates:
-            return Bystander()
+            return LoggedExplorer()
         if self.job.policy is None:
             return None
-        return Follower(self.adapter.environment(), self._chooser, self.numbers_per_state)
+        return PolicyExplorer(self.adapter.environment(), self._chooser, self.numbers_per_state)
 
     @abstractmethod
     def environment(self) -> Any:

@@ -10,7 +10,7 @@ from bellmark.learning.exploration.explorer import Explorer
 
 
 @record
-class Bystander(Explorer):
+class LoggedExplorer(Explorer):
     """For an environment that dictates the actions, and so ignores what is chosen."""
 
     def choose(self, agent: Agent, state: int) -> int:
@@ -18,7 +18,7 @@ class Bystander(Explorer):
 
 
 @record_like(Explorer)
-class Follower(NamedTuple):
+class PolicyExplorer(NamedTuple):
     environment: Environment
     chooser: Chooser
     numbers_per_state: int

@@ -24,7 +24,7 @@ _RATE = 0.1
 
 
 @record_like(Explorer)
-class NoveltySeeker(NamedTuple):
+class NoveltyExplorer(NamedTuple):
     """`novelty` is Q-learning for a bonus of 1 / visits, in which an ending leads to the start.
 
     That bonus is the gradient of Σ log visits, which is highest when all pairs are tried alike.
@@ -83,5 +83,5 @@ class Novelty(Exploration):
     def __post_init__(self) -> None:
         check_number("share", self.share, 0, 1)
 
-    def explorer(self, space: Space) -> NoveltySeeker:
-        return NoveltySeeker(needs_table(space, self).table(1.0), np.ones(1), float(self.share))
+    def explorer(self, space: Space) -> NoveltyExplorer:
+        return NoveltyExplorer(needs_table(space, self).table(1.0), np.ones(1), float(self.share))

@@ -29,7 +29,7 @@ _LATEST = struct(
 
 
 @record_like(Explorer)
-class Optimist(NamedTuple):
+class OptimisticExplorer(NamedTuple):
     """Q-learning on `u`, with the target r + γ max f(u, n). `scores` holds f(u, n)."""
 
     u: np.ndarray
@@ -76,9 +76,9 @@ class Optimist(NamedTuple):
         return replace(update, note=note)
 
 
-def _optimist(tables: TableSpace, u: float, f: float, bonus: float = 0.0) -> Optimist:
+def _starting_at(tables: TableSpace, u: float, f: float, bonus: float = 0.0) -> OptimisticExplorer:
     start = np.full(tables.pair_room, u)
-    return Optimist(start, tables.table(f), bonus, 0, np.zeros(2), np.zeros(1, _LATEST))
+    return OptimisticExplorer(start, tables.table(f), bonus, 0, np.zeros(2), np.zeros(1, _LATEST))
 
 
 @dataclass(frozen=True)
@@ -96,11 +96,11 @@ class ExplorationFunction(Exploration):
             raise ModelError("Give the function by name, as in ExplorationFunction(f=...).")
         check_number("k", self.k, 0)
 
-    def explorer(self, space: Space) -> Optimist:
+    def explorer(self, space: Space) -> OptimisticExplorer:
         tables, f = needs_table(space, self), self.f
         if f is None:
-            return _optimist(tables, 0.0, self.k, float(self.k))
-        explorer = _optimist(tables, 0.0, check_number("The exploration function", f(0.0, 1)))
+            return _starting_at(tables, 0.0, self.k, float(self.k))
+        explorer = _starting_at(tables, 0.0, check_number("The exploration function", f(0.0, 1)))
 
         def call() -> None:
             u, n = explorer.arguments.tolist()
@@ -119,6 +119,6 @@ class OptimisticStart(Exploration):
     def __post_init__(self) -> None:
         check_number("value", self.value)
 
-    def explorer(self, space: Space) -> Optimist:
+    def explorer(self, space: Space) -> OptimisticExplorer:
         start = float(space.objective.sign * self.value)
-        return _optimist(needs_table(space, self), start, start)
+        return _starting_at(needs_table(space, self), start, start)

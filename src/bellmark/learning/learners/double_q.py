@@ -13,23 +13,23 @@ from bellmark.learning.tabular.table import ValueTable
 
 
 @record
-class Double(NamedTuple):
+class DoubleUpdate(NamedTuple):
     first: ValueTable
     second: ValueTable
 
     def learn(self, agent: Agent, step: Step) -> bool:
         state, pair, next_state = step.state, step.pair, step.next_state
         heads = agent.rng.uniform() < 0.5
-        picker, judge = (self.first, self.second) if heads else (self.second, self.first)
-        first, last = picker.pairs(next_state)
+        selector, evaluator = (self.first, self.second) if heads else (self.second, self.first)
+        first, last = selector.pairs(next_state)
         if step.terminated or first == last:
-            next_value = judge.best(next_state)
+            next_value = evaluator.best(next_state)
         else:
-            next_value = judge.value(next_state, picker.greedy(next_state, agent.rng))
+            next_value = evaluator.value(next_state, selector.greedy(next_state, agent.rng))
         target = Target(step.reward, step.discount, next_value)
-        agent.update_in(picker, state, pair, target)
+        agent.update_in(selector, state, pair, target)
         if agent.penalties.ruins(agent.values, step):  # or the other would still pick the pair
-            agent.update_in(judge, state, pair, target)
+            agent.update_in(evaluator, state, pair, target)
         mean = (self.first.value(state, pair) + self.second.value(state, pair)) / 2
         agent.values.count_visit(state, pair)
         agent.values.add(state, pair, mean - agent.values.value(state, pair))
@@ -43,6 +43,6 @@ class DoubleQLearning(ActiveLearner):
     One table picks the next action and the other values it. It acts on, and reports, their mean.
     """
 
-    def rule(self, space: Space) -> Double:
+    def rule(self, space: Space) -> DoubleUpdate:
         tables = needs_table(space, self)
-        return Double(tables.learned_table(1), tables.learned_table(2))
+        return DoubleUpdate(tables.learned_table(1), tables.learned_table(2))

@@ -20,7 +20,7 @@ from bellmark.learning.tabular.space import needs_table
 
 
 @record
-class Replaying(NamedTuple):
+class RandomPlanning(NamedTuple):
     direct: OneStep
     counts: Counts
     planning: int
@@ -38,7 +38,7 @@ class Replaying(NamedTuple):
 
 
 @record
-class Sweeping(NamedTuple):
+class PrioritisedSweeping(NamedTuple):
     counts: Counts
     queue: PriorityQueue
     planning: int
@@ -58,12 +58,12 @@ class Sweeping(NamedTuple):
         values, before = agent.values, agent.values.best(state)
         target = self.counts.mean_target(pair, values)
         agent.move(values, state, pair, target, values.value(state, pair), 1.0)
-        self.queue.push_causes(self.counts, state, values.best(state) - before)
+        self.queue.push_predecessors(self.counts, state, values.best(state) - before)
 
 
 @dataclass(frozen=True, kw_only=True)
 class DynaQ(ActiveLearner):
-    """Q-learning that also practises on a counted model of what it has seen."""
+    """Q-learning that also plans on a counted model of what it has seen."""
 
     planning: int = 10
     """How many remembered pairs to update after each real step."""
@@ -87,5 +87,5 @@ class DynaQ(ActiveLearner):
     def rule(self, space: Space) -> UpdateRule:
         tables, planning = needs_table(space, self), int(self.planning)
         if self.prioritized:
-            return Sweeping(new_counts(tables), new_queue(tables.pair_room), planning)
-        return Replaying(OneStep(BestNext()), new_counts(tables), planning)
+            return PrioritisedSweeping(new_counts(tables), new_queue(tables.pair_room), planning)
+        return RandomPlanning(OneStep(BestNext()), new_counts(tables), planning)

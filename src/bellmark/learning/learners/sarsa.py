@@ -16,7 +16,7 @@ class ChosenNext(NamedTuple):
         first, last = agent.values.pairs(step.next_state)
         if step.terminated or first == last:
             return agent.values.best(step.next_state)
-        pair = step.next_pair if step.next_pair != NONE else agent.promise(step.next_state)
+        pair = step.next_pair if step.next_pair != NONE else agent.choose_next(step.next_state)
         value, best = agent.values.value(step.next_state, pair), agent.values.best(step.next_state)
         return best if agent.penalties.forbids(best - value) else value
 

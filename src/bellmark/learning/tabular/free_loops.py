@@ -1,6 +1,6 @@
 """Loops that pay nothing and never end, at discount 1.
 
-On such a loop any value satisfies the Bellman equation, so updates keep whatever luck put there,
+On such a loop any value satisfies the Bellman equation, so updates keep whatever noise put there,
 and a greedy policy then circles for ever. Only the outcomes that were seen can settle it.
 """
 

@@ -1,4 +1,4 @@
-"""The pairs that wait to be planned on, most urgent first."""
+"""The pairs that wait to be planned on, highest priority first."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from bellmark._jit import record, struct
 from bellmark.learning.tabular.counts import END, Counts
 
-_ITEM = struct(urgency=np.float64, pair=np.int64)
+_ITEM = struct(priority=np.float64, pair=np.int64)
 
 
 @record
@@ -21,21 +21,18 @@ class PriorityQueue(NamedTuple):
     def waiting(self) -> int:
         return self.size[0]
 
-    def highest_urgency(self) -> float:
-        return self.heap[1].urgency
-
-    def push(self, pair: int, urgency: float) -> None:
-        """Add `urgency` to what `pair` has already."""
+    def push(self, pair: int, priority: float) -> None:
+        """Add `priority` to what `pair` has already."""
         place = self.places[pair]
         if place == 0:
             self.size[0] += 1
             place = self.size[0]
         else:
-            urgency += self.heap[place].urgency
-        while place > 1 and self.heap[place // 2].urgency < urgency:
-            self.put(place, self.heap[place // 2].pair, self.heap[place // 2].urgency)
+            priority += self.heap[place].priority
+        while place > 1 and self.heap[place // 2].priority < priority:
+            self.put(place, self.heap[place // 2].pair, self.heap[place // 2].priority)
             place //= 2
-        self.put(place, pair, urgency)
+        self.put(place, pair, priority)
 
     def pop(self) -> int:
         first, last = self.heap[1].pair, self.heap[self.size[0]]
@@ -43,20 +40,20 @@ class PriorityQueue(NamedTuple):
         place = 1
         while 2 * place <= self.size[0]:
             child = 2 * place
-            if child < self.size[0] and self.heap[child + 1].urgency > self.heap[child].urgency:
+            if child < self.size[0] and self.heap[child + 1].priority > self.heap[child].priority:
                 child += 1
-            if self.heap[child].urgency <= last.urgency:
+            if self.heap[child].priority <= last.priority:
                 break
-            self.put(place, self.heap[child].pair, self.heap[child].urgency)
+            self.put(place, self.heap[child].pair, self.heap[child].priority)
             place = child
-        self.put(place, last.pair, last.urgency)
+        self.put(place, last.pair, last.priority)
         self.places[first] = 0
         return first
 
-    def put(self, place: int, pair: int, urgency: float) -> None:
-        self.heap[place].pair, self.heap[place].urgency, self.places[pair] = pair, urgency, place
+    def put(self, place: int, pair: int, priority: float) -> None:
+        self.heap[place].pair, self.heap[place].priority, self.places[pair] = pair, priority, place
 
-    def push_causes(self, counts: Counts, state: int, change: float) -> None:
+    def push_predecessors(self, counts: Counts, state: int, change: float) -> None:
         """The value of `state` has moved by `change`: queue the pairs that lead there."""
         number = counts.arrivals[state] if change != 0.0 else END
         while number != END:

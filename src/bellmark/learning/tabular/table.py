@@ -9,7 +9,7 @@ from bellmark.base.random import Random
 from bellmark.learning.agent import Values
 
 _CELL = struct(value=np.float64, visits=np.int64)
-_STEADY_CELL = struct(value=np.float64, visits=np.int64, latest=np.float64)
+_AVERAGED_CELL = struct(value=np.float64, visits=np.int64, latest=np.float64)
 _RANKING = struct(top=np.float64, rival=np.float64, leader=np.uint32)
 
 
@@ -176,10 +176,10 @@ class StateTable(NamedTuple):
 
 
 def new_table(
-    first_pair: np.ndarray, size: int, value: float, steady: bool = False, part: int = 0
+    first_pair: np.ndarray, size: int, value: float, averaged: bool = False, part: int = 0
 ) -> ValueTable:
     """A table of `size` cells that all hold `value`."""
-    kind, cell = (AveragedTable, _STEADY_CELL) if steady else (ValueTable, _CELL)
+    kind, cell = (AveragedTable, _AVERAGED_CELL) if averaged else (ValueTable, _CELL)
     table = kind(first_pair, np.zeros(size, cell), np.zeros(len(first_pair) - 1, _RANKING), part)
     if value:
         _fill(table, slice(None), slice(None), value, value)

@@ -62,6 +62,8 @@ def move_to_one_environment(run: Record) -> None:
         for name in [name for name in arrays if name.endswith(".links")]:
             arrays[name] = require_fields(arrays[name], _LINK)
             arrays[name]["duration"] = 1.0
+        if (heap := arrays.get("rule.queue.heap")) is not None:
+            arrays["rule.queue.heap"] = heap.astype([("priority", "f8"), ("pair", "i8")])
         if run["learner"].tag == "ModelBased":  # its hopes are planned afresh from its counts
             for name in [name for name in arrays if name.startswith(_HOPES)]:
                 del arrays[name]
