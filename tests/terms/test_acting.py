@@ -75,3 +75,38 @@ def test_very_short_steps_are_played_until_the_discount_has_run_its_course():
     simulator = bm.from_simulator(lambda rng: 0, step, [0], duration="days", discount=0.5)
     found = bm.evaluate(simulator, lambda state: 0, episodes=2)
     assert found.interval.low == pytest.approx(1 / (1 - 0.5**0.01))
+
+
+def jobs(unit, **objective):
+    """A quick job pays 2 a unit of time. A slow one pays more a step, and may take no time."""
+
+    def outcomes(state, job):
+        slow = [(0.5, 1 - state, (5, 20 * unit)), (0.5, state, (5, 0))]
+        return [(1, 1 - state, (2, unit))] if job == "quick" else slow
+
+    return bm.from_function(outcomes, actions=["slow", "quick"], start=0, duration="t", **objective)
+
+
+def with_marks(*learners):
+    """Each kind of learner is compiled anew for steps that take time."""
+    slow = pytest.mark.exhaustive
+    return [learners[0], *(pytest.param(each, marks=slow) for each in learners[1:])]
+
+
+@pytest.mark.parametrize(
+    "learner",
+    with_marks(bm.QLearning(), bm.QLearning(lam=0.9), bm.DynaQ(), bm.ModelBased()),
+    ids=repr,
+)
+def test_learners_discount_by_the_time_taken_in_any_unit(learner):
+    for unit in 0.01, 100:
+        run = bm.learn(jobs(unit, discount=0.99 ** (1 / unit)), learner, steps=200_000)
+        assert run.value(0) == pytest.approx(2 / (1 - 0.99), rel=0.02)
+        assert (run.action(0), run.gap) == ("quick", pytest.approx(0, abs=1e-9))
+
+
+@pytest.mark.parametrize("learner", with_marks(bm.RLearning(), bm.ModelBased()), ids=repr)
+def test_the_learned_gain_is_for_a_unit_of_time(learner):
+    for unit in 0.01, 100:
+        run = bm.learn(jobs(unit, average=True), learner, steps=100_000)
+        assert (run.action(0), run.gain) == ("quick", pytest.approx(2 / unit, rel=0.02))

@@ -52,6 +52,7 @@ class SelfTuning(NamedTuple):
     """
 
     common: np.ndarray
+    """The level and, where steps take time, the mean of what their discounts take away."""
 
     def rate(self, clock: Any, visits: int) -> float:
         return 4.0 / math.sqrt(16.0 + visits)
@@ -68,14 +69,23 @@ class SelfTuning(NamedTuple):
             level.targets += 1
             level.adjusting = target.discount > 0.0
             if target.discount > 0.0:
-                share = 10.0 / ((9.0 + level.targets) * (1.0 - target.discount))
+                share = 10.0 / ((9.0 + level.targets) * self.mean_loss(1.0 - target.discount))
                 level.value += share * self.error(target, predicted)
             elif level.targets < _LONG_EPISODE:
                 level.value = 0.0  # it assumed that rewards go on for ever, and so is far off
 
+    def mean_loss(self, loss: float) -> float:
+        """One step's own would give a very short step all the weight."""
+        if len(self.common) == 1:
+            return loss
+        mean = self.common[1]
+        mean.targets += 1
+        mean.value += (loss - mean.value) / mean.targets
+        return mean.value if mean.targets > 10 and mean.value > 0.0 else np.inf
 
-def self_tuning(levelled: bool) -> SelfTuning:
-    return SelfTuning(np.array([(0.0, 0, levelled)], _LEVEL))
+
+def self_tuning(levelled: bool, timed: bool = False) -> SelfTuning:
+    return SelfTuning(np.array([(0.0, 0, levelled)] * (1 + timed), _LEVEL))
 
 
 @record_like(Scheduled)

@@ -92,13 +92,15 @@ class Objective:
                 )
         return Objective.of({**kept, **changes, "measures": self.measures})
 
-    def refuse_time(self, what: str) -> None:
-        """For `what` can only count steps."""
-        if self.duration is not None and (self.average or self.discount < 1):
-            raise ModelError(
-                f"{what} counts steps, but here they take the time {brief(self.duration)}. Use "
-                "solve on a model, recommend on a log, or learn with QLearning or RLearning."
-            )
+    @property
+    def is_total(self) -> bool:
+        """Whether rewards are simply added up until the episode ends."""
+        return self.discount == 1 and not (self.horizon or self.average)
+
+    @property
+    def step_discount(self) -> float:
+        """The most that one step's discount can be. A step may take next to no time."""
+        return self.discount if self.duration is None else 1.0
 
     @property
     def duration_at(self) -> int | None:

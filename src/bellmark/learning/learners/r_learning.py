@@ -22,6 +22,7 @@ from bellmark.learning.tabular.space import needs_table
 @record
 class Differential(NamedTuple):
     gain: np.ndarray
+    """ρ and, where steps take time, their count and their mean duration."""
     beta: Formula
     top: np.ndarray
     """The best state so far."""
@@ -29,12 +30,22 @@ class Differential(NamedTuple):
     def learn(self, agent: Agent, step: Step) -> bool:
         state, pair, values = step.state, step.pair, agent.values
         next_value = values.best(step.next_state)
-        target, predicted = step.reward - self.gain[0] + next_value, values.value(state, pair)
+        target = step.reward - self.gain[0] * step.duration + next_value
+        error = (target - values.value(state, pair)) / self.mean_duration(step)
         if not agent.penalties.exist() or self.is_clear_of_penalties(agent, step):
             beta = self.beta.at(agent.clock[0], values.visits(state, pair))
-            self.gain[0] += beta * (target - predicted)
-        agent.update(state, pair, Target(step.reward - self.gain[0], 1.0, next_value))
+            self.gain[0] += beta * error
+        reward = step.reward - self.gain[0] * step.duration
+        agent.update(state, pair, Target(reward, 1.0, next_value))
         return True
+
+    def mean_duration(self, step: Step) -> float:
+        """Dividing by it makes the pace of learning the same in any unit of time."""
+        if len(self.gain) == 1:
+            return 1.0
+        self.gain[1] += 1.0
+        self.gain[2] += (step.duration - self.gain[2]) / self.gain[1]
+        return self.gain[2] if self.gain[2] > 0.0 else np.inf
 
     def is_clear_of_penalties(self, agent: Agent, step: Step) -> bool:
         """The errors of any pairs that recur give the same ρ, so those of the best will do."""
@@ -50,6 +61,7 @@ class Differential(NamedTuple):
 class RLearning(ActiveLearner):
     """Learns the best reward per step, ρ, with the target r − ρ + max Q(s′, ·).
 
+    Where steps take time, ρ is for a unit of it, and is multiplied by each step's duration.
     It needs a problem that never ends, in which every state can be reached from every other.
     """
 
@@ -75,7 +87,8 @@ class RLearning(ActiveLearner):
 
     def rule(self, space: Space) -> Differential:
         _refuse_endings(needs_table(space, self).adapter.can_end)
-        return Differential(np.zeros(1), self._beta(), np.zeros(1, np.int64))
+        gain = np.zeros(1 if space.objective.duration is None else 3)
+        return Differential(gain, self._beta(), np.zeros(1, np.int64))
 
     def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
         _refuse_endings(agent.clock[0]["endings"])

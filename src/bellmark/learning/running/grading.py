@@ -129,16 +129,10 @@ class Grader:
     @cached_property
     def _losses(self) -> np.ndarray:
         """What each pair gives up beside the best in its state, with a row for each stage."""
-        from bellmark.planning.table import table_of
-
-        choices, sign = self.mdp.choices, self.mdp.objective.sign
+        choices = self.mdp.choices
         if self.best is None:
             return np.full((1, choices.pair_count), np.nan)
-        if self.best.stage_values is None:
-            q = sign * self.best.q_values[None]
-        else:
-            table, later = table_of(self.mdp), sign * self.best.stage_values[1:]
-            q = np.array([table.backup(np.append(values, 0.0)) for values in later])
+        q = self.mdp.objective.sign * self.best.stage_q_values
         return choices.reduce(np.maximum, q)[:, choices.pair_state] - q
 
     def _regret(self, visits: np.ndarray) -> np.ndarray:

@@ -14,7 +14,8 @@ _REWARD, _MAGNITUDE, _EXIT, _MOVES = range(4)
 
 def suits(mdp: MDP) -> bool:
     objective = mdp.objective
-    return len(mdp.states) <= MAX_STATES and not objective.average and not objective.horizon
+    by_steps = not (objective.average or objective.horizon or objective.duration)
+    return len(mdp.states) <= MAX_STATES and by_steps
 
 
 def start_values(mdp: MDP, policies: np.ndarray) -> np.ndarray:

@@ -33,7 +33,6 @@ from bellmark.learning.tabular.table import (
 )
 from bellmark.model.choices import freeze
 from bellmark.model.mdp import per_state
-from bellmark.model.objective import Objective
 from bellmark.states.labels import as_label
 
 MAX_CELLS = 200_000_000
@@ -107,16 +106,15 @@ class TableSpace(Space):
         return table
 
     def traces(self, fade: float) -> Traces:
-        return table_traces(fade, self.objective.discount, self.size)
+        return table_traces(fade, self.objective.step_discount, self.size)
 
     def default_step_size(self) -> Any:
         endless = not (self.adapter.can_end or self.objective.horizon)
-        return self_tuning(
-            levelled=endless and self.objective.discount < 1 and self.initial is None
-        )
+        levelled = endless and self.objective.discount < 1 and self.initial is None
+        return self_tuning(levelled, timed=self.objective.duration is not None)
 
     def watch(self) -> Any:
-        total = self.objective == Objective(1.0, minimize=self.objective.minimize)
+        total = self.objective.is_total
         if self.per_state or not total or not may_have_free_loop(self.adapter):
             return super().watch()
         self._watch = LoopWatch(new_counts(self))
