@@ -38,3 +38,13 @@ def test_the_curve_is_printed_and_written(bellmark, tmp_path):
     assert "wear at most" in bellmark("tradeoff mill.py:mill wear --out curve.csv")
     assert (tmp_path / "curve.csv").read_text().splitlines()[1] == "0.0,1.0,2.0"
     assert not bellmark.json("tradeoff mill.py:mill quality --raising --to 4.5")["at_most"]
+
+
+def test_a_rule_keeps_a_limit_and_its_report_has_the_gain(bellmark, tmp_path):
+    for verb in "rule", "solve":
+        bellmark(f"{verb} mill.py:mill --at-most wear=2 --against always:slow --report page.html")
+        page = (tmp_path / "page.html").read_text("utf-8")
+        assert "This rule earns 2 (200.0%) more per step than the baseline." in page
+    bellmark("solve mill.py:mill --at-most wear=2 --save best.bm")
+    assert bellmark.json("rule mill.py:mill --policy best.bm")["measures"]["wear"] == 1
+    assert "give --report" in bellmark.refused("solve mill.py:mill --against random")

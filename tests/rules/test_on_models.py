@@ -121,9 +121,10 @@ def test_random_walks_stand_in_for_equations_that_are_too_slow(settings, monkeyp
     model = random_model(0, **settings)
     tree = Branch(trees.Test(Term((0,)), 2.0), Leaf(0.0), Leaf(1.0))
     gap = bm.evaluate(model, lambda state: "ab"[state > 2]).gap
-    assert ModelJudge(bm.solve(model)).loss(tree) == pytest.approx(gap, 1e-4)
+    best = following.Optimum.of(bm.solve(model))
+    assert ModelJudge(model, best).loss(tree) == pytest.approx(gap, 1e-4)
     monkeypatch.setattr(following, "_MOST_WORK", 0)
-    assert 1e-6 < abs(ModelJudge(bm.solve(model)).loss(tree) / gap - 1) < 0.02
+    assert 1e-6 < abs(ModelJudge(model, best).loss(tree) / gap - 1) < 0.02
 
 
 def test_it_goes_by_value_and_not_by_agreement():

@@ -139,23 +139,30 @@ def emit(
     subject: str,
     describe: "Callable[[], Description] | None" = None,
     more_fields: dict[str, Any] | None = None,
+    against: Any = None,
 ) -> None:
     """Files come first, so that a closed pipe loses none. One that fails stops nothing else."""
 
     from bellmark.output.summary import REPORT_ROWS, Summary
 
-    def summary(rows: int) -> Summary:
+    def described() -> "Description":
         said = (describe or result.describe)()
         said.title += f": {Path(subject).name}"  # a report may be sent on, so with no folders
-        return Summary(said, rows if output.rows is None else output.rows)
+        return said
+
+    def report(path: Path) -> None:
+        from bellmark.output.page.lead import lead_of
+        from bellmark.output.page.report import write_page
+        from bellmark.output.plots.planes import Focus
+
+        rows, focus = REPORT_ROWS if output.rows is None else output.rows, Focus(**_focus(output))
+        write_page(result, path, described(), lead_of(result, against), rows, focus)
 
     writers: dict[str, Callable[[Path], None]] = {
         "save": lambda path: bm.save(result, path),
         "out": lambda path: bm.export(result, path),
         "plot": lambda path: bm.plot.save(result, path, **_focus(output)),
-        "report": lambda path: bm.report(
-            result, path, summary=summary(REPORT_ROWS), **_focus(output)
-        ),
+        "report": report,
     }
     written, faults = [], []
     for name in _FILES:
@@ -170,7 +177,7 @@ def emit(
 
         print(dumps(result.fields() | (more_fields or {})))
     else:
-        print_summary(summary(row_limit(output)))
+        print_summary(Summary(described(), row_limit(output)))
     for path in written:
         say(f"Wrote {path}.")
     if faults:

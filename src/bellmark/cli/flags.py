@@ -43,6 +43,16 @@ PolicyName = Annotated[
         "file.py:name."
     ),
 ]
+AtMost = Annotated[
+    Sequence[str], Parameter(help="MEASURE=NUMBER, a limit to keep, such as lost=0.25.")
+]
+AtLeast = Annotated[Sequence[str], Parameter(help="MEASURE=NUMBER, such as served=4.75.")]
+Baseline = Annotated[
+    str | None,
+    Parameter(
+        help="A policy, such as random or today.csv. The report leads with the gain over it."
+    ),
+]
 More = Annotated[
     list[str],
     Parameter(help="A setting of the problem, learner or method, as `bellmark list NAME` shows."),

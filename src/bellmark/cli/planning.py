@@ -2,27 +2,38 @@
 
 import dataclasses
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import Any
 
 import bellmark as bm
 from bellmark.base.errors import ModelError
 from bellmark.base.words import label
 from bellmark.cli.emit import check_outputs, check_paths, emit, keeping_partial
 from bellmark.cli.files import is_file
-from bellmark.cli.flags import AS_GIVEN, PRINT, Label, More, Output, Problem, Source, Whole
+from bellmark.cli.flags import (
+    AS_GIVEN,
+    PRINT,
+    AtLeast,
+    AtMost,
+    Baseline,
+    Label,
+    More,
+    Output,
+    Problem,
+    Source,
+    Whole,
+)
 from bellmark.cli.messages import flag
 from bellmark.cli.methods import method_named
-from bellmark.cli.problems import final_values_named, objective_of, open_problem, state_named
-from bellmark.cli.settings import Flags, label_named, literal, parts_named, split, users_object
-
-AtMost = Annotated[
-    Sequence[str], Parameter(help="MEASURE=NUMBER, a limit to keep, such as lost=0.25.")
-]
-AtLeast = Annotated[Sequence[str], Parameter(help="MEASURE=NUMBER, such as served=4.75.")]
+from bellmark.cli.problems import (
+    final_values_named,
+    limits_given,
+    objective_of,
+    open_baseline,
+    open_problem,
+    state_named,
+)
+from bellmark.cli.settings import Flags, label_named, literal, split, users_object
 
 
 def solve(
@@ -34,6 +45,7 @@ def solve(
     explain: bool = False,
     at_most: AtMost = (),
     at_least: AtLeast = (),
+    against: Baseline = None,
     checkpoint: Path | None = None,
     cluster: str | None = None,
     source: Source = AS_GIVEN,
@@ -49,27 +61,17 @@ def solve(
         checkpoint: For a model too large to store, a file to keep the work in and take it up from.
         cluster: For such a model, the address of a Dask scheduler.
     """
-    check_paths(output, problem, source.rewards, checkpoint)
+    check_paths(output, problem, source.rewards, checkpoint, against)
     flags, limits = Flags(more), limits_given(at_most, at_least)
     chosen = None if method is None else method_named(method, flags)
     opened = open_problem(problem, source, flags)
     check_outputs(output, bm.Solution, opened)
+    baseline = open_baseline(against, opened, source, output)
     with keeping_partial(output, problem):
         best = bm.solve(
             opened, chosen, tol, explain, checkpoint=checkpoint, executor=cluster, **limits
         )
-    emit(best, output, problem)
-
-
-def limits_given(at_most: Sequence[str], at_least: Sequence[str]) -> dict[str, Any]:
-    """The keywords that `--at-most` and `--at-least` stand for."""
-    limits = {}
-    for name, given in ("at_most", at_most), ("at_least", at_least):
-        if text := ",".join(given):
-            if not (bounds := parts_named(text)):
-                raise ModelError(f"Cannot read {text}. Write it as in {flag(name)} lost=0.25.")
-            limits[name] = bounds
-    return limits
+    emit(best, output, problem, against=baseline)
 
 
 def tradeoff(

@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import bellmark as bm
@@ -16,7 +17,8 @@ from bellmark.cli.files import (
     read_policy,
     refuse_reading,
 )
-from bellmark.cli.flags import Source
+from bellmark.cli.flags import Output, Source
+from bellmark.cli.messages import flag
 from bellmark.cli.saved_code import Code, with_code
 from bellmark.cli.settings import (
     Call,
@@ -134,6 +136,24 @@ def open_policy(text: str, problem: Any, source: Source, code: Code | None = Non
         f"There is no file or policy {text!r}. Give best, random, always:ACTION, a table of "
         "state and action, a saved file, or file.py:name."
     )
+
+
+def open_baseline(text: str | None, problem: Any, source: Source, output: Output) -> Any:
+    """The policy that `--against` names, for a report."""
+    if text is not None and output.report is None:
+        raise ModelError("--against shapes a report, so give --report too, or use evaluate.")
+    return text if text in (None, "random") else open_policy(str(text), problem, source)
+
+
+def limits_given(at_most: Sequence[str], at_least: Sequence[str]) -> dict[str, Any]:
+    """The keywords that `--at-most` and `--at-least` stand for."""
+    limits = {}
+    for name, given in ("at_most", at_most), ("at_least", at_least):
+        if text := ",".join(given):
+            if not (bounds := parts_named(text)):
+                raise ModelError(f"Cannot read {text}. Write it as in {flag(name)} lost=0.25.")
+            limits[name] = bounds
+    return limits
 
 
 def _always(action: Any, problem: Any) -> Any:

@@ -30,7 +30,8 @@ class Board:
 
     def is_start(self, position: int) -> bool:
         """Whether to mark a cell as a start. Where most cells are, none is marked."""
-        return bool(self.view.problem.start[position] >= 0.2)
+        start = getattr(self.view.problem, "start", None)  # a rule has none
+        return start is not None and bool(start[position] >= 0.2)
 
     def pixels(self, scale: Scale, block: int = 1) -> np.ndarray:
         """The map in colour, with a pixel for the mean of each `block` by `block` cells."""

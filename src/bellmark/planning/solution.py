@@ -1,7 +1,7 @@
 """The best policy, what it is worth, and how sure that is."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from bellmark.planning.explain import Sweep, sweeps, working
 from bellmark.planning.induced_chain import exact_measures, from_start
 from bellmark.planning.table import ModelTable, step_table, table_of, tables_of
 from bellmark.planning.timing import pair_times
+from bellmark.states.labels import Labels
 
 _MOST_REPLAYED = 10_000  # states
 _BIAS_TIE = 1e-11  # relative; the bound is on the gain, so it says nothing of ties in the bias
@@ -183,7 +184,9 @@ class Solution(Result):
             "Method": self.method,
         }
         described = exact_description("Solution", facts, self, self.view())
-        described.tables[""]["as good"] = map(ties, self.mdp.states)
+        described.tables[""]["as good"] = Remarks(
+            ties, self.mdp.states, np.arange(len(self.values))
+        )
         return described
 
     def charts(self) -> list[Chart]:
@@ -203,6 +206,21 @@ class Solution(Result):
             f"Solution({name} {self.start_value:.7g} ± {self.error_bound:.1e}, "
             f"{len(self.values):,} states, by {self.method})"
         )
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """A column with a remark on each of some states, which is worked out only if it is shown."""
+
+    remark: Callable[[Any], str]
+    states: Labels
+    positions: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Remarks":
+        return replace(self, positions=self.positions[rows])
+
+    def __iter__(self) -> Iterator[str]:
+        return (self.remark(self.states[int(each)]) for each in self.positions)
 
 
 def exact_fields(result: Any) -> dict[str, Any]:

@@ -5,12 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.model.mdp import MDP
+from bellmark.model.policies.policy import Policy
 from bellmark.planning.graph import closed_classes
+from bellmark.planning.induced_chain import StageWeights, stage_chains
 from bellmark.planning.linalg.equations import Equations
 from bellmark.planning.linalg.iterative import NEARLY_ONE, IterativeSolver
 from bellmark.planning.linalg.long_run import LongRun
 from bellmark.planning.linalg.race import Race
 from bellmark.planning.linalg.rows import Rows, block, frozen
+from bellmark.planning.table import step_table
 
 _FEW_STATES = 2000  # for these, elimination is as quick
 _ROUNDING = 1e-15
@@ -40,6 +44,27 @@ def reached(chain: Rows, start: np.ndarray) -> np.ndarray:
     )
     order = breadth_first_order(with_root.matrix(chain.size + 1), chain.size, True, False)
     return np.bincount(order, minlength=chain.size + 1)[:-1] > 0
+
+
+def states_in_use(mdp: MDP, policy: Policy) -> tuple[np.ndarray, bool]:
+    """Those that `policy` may come to, or that end an episode; and whether it was let settle first.
+
+    It is, if the model may start anywhere and never ends: then only the states that recur count.
+    """
+    weights, start, horizon = (
+        StageWeights(mdp, policy),
+        np.append(mdp.start, 0.0),
+        mdp.objective.horizon,
+    )
+    used = here = start > 0
+    chain_at = stage_chains(mdp, weights)
+    for stage in range(horizon or 1):
+        chain = chain_at(stage)[0]
+        used, here = used | here, flow_on(chain, np.arange(chain.size), here) > 0
+    settles = not horizon and start[chain.lengths > 0].all() and not step_table(mdp).ends
+    if not horizon:
+        used = closed_classes(chain) >= 0 if settles else reached(chain, start)
+    return used[:-1] | mdp.terminal, bool(settles)
 
 
 def visits_of(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.words import is_number
-from bellmark.model.choices import Choices
+from bellmark.model.choices import Choices, offsets
 from bellmark.states.labels import Labels
 
 MOST_CODES = 6
@@ -58,30 +58,48 @@ class Menu:
 
 
 class Availability:
-    """Which of a menu's actions each of some rows offers. Row `i` owns *pairs* from `first[i]`."""
+    """Which of a menu's actions each of some rows offers. Row `i` owns *pairs* from `first[i]`.
 
-    def __init__(self, menu: Menu, first: np.ndarray, rank: np.ndarray) -> None:
-        self.menu, self.first, self.rank = menu, first, rank
-        keys = np.repeat(np.arange(len(first) - 1) * len(menu), np.diff(first)) + rank
-        self._order = np.argsort(keys, kind="stable")
-        self._keys = keys[self._order]
+    If that depends on the stage, `offered` has a flag for each stage and pair.
+    """
+
+    def __init__(
+        self, menu: Menu, first: np.ndarray, rank: np.ndarray, offered: np.ndarray | None = None
+    ) -> None:
+        self.menu, self.first, self.rank, count = menu, first, rank, len(first) - 1
+        self.stages, self._stride = (1, 0) if offered is None else (len(offered), count)
+        stage, pair = np.nonzero(np.ones((1, len(rank))) if offered is None else offered)
+        row = stage * count + np.repeat(np.arange(count), np.diff(first))[pair]
+        order = np.argsort(keys := row * len(menu) + rank[pair], kind="stable")
+        self._keys, self._order = keys[order], pair[order]
+        self._first = offsets(np.bincount(row, minlength=self.stages * count))
 
     @classmethod
     def of(cls, menu: Menu, choices: Choices) -> "Availability":
         """`menu` has all the actions of `choices`."""
-        return cls(menu, choices.first_pair, menu.ranks(choices.actions)[choices.pair_action])
+        offered = choices.offered
+        if offered is not None:  # a state that has nothing to decide at a stage sets no bounds
+            offered = offered | ~choices.acting[:, choices.pair_state]
+        rank = menu.ranks(choices.actions)[choices.pair_action]
+        return cls(menu, choices.first_pair, rank, None if np.all(offered) else offered)
 
     @classmethod
     def of_flags(cls, menu: Menu, offered: np.ndarray) -> "Availability":
         """`offered` has a flag for each row and each of the menu's actions."""
         return cls(menu, np.append(0, np.cumsum(offered.sum(axis=1))), np.nonzero(offered)[1])
 
-    def taken(self, rows: np.ndarray, wanted: Any) -> np.ndarray:
+    def everywhere(self, wanted: Any) -> np.ndarray:
+        """`taken` in all rows, with a line for each stage if that matters."""
+        rows, stages = np.arange(len(self.first) - 1), np.arange(self.stages)[:, None]
+        return self.taken(rows, wanted, stages)
+
+    def taken(self, rows: np.ndarray, wanted: Any, stage: Any = 0) -> np.ndarray:
         """The pair that each of `rows` takes, or -1 if it has none.
 
         It is the one that is `wanted` or else, of numbers, the nearest, and of names, the first.
         """
-        menu, keys, low, high = self.menu, self._keys, self.first[rows], self.first[rows + 1] - 1
+        menu, keys, rows = self.menu, self._keys, rows + self._stride * stage
+        low, high = self._first[rows], self._first[rows + 1] - 1
         wanted = np.fmax(wanted, -np.inf)
         key = rows * len(menu) + np.searchsorted(menu.amounts, wanted)
         above = np.minimum(np.searchsorted(keys, key), high)
@@ -98,7 +116,7 @@ class Availability:
 
         Actions are positions in the menu. `wanted` may have a line for each stage.
         """
-        menu, pairs = self.menu, self.taken(np.arange(len(self.first) - 1)[None], wanted)
+        menu, pairs = self.menu, self.everywhere(wanted)
         wanted, taken = (
             np.broadcast_to(wanted, pairs.shape)[pairs >= 0],
             self.rank[pairs[pairs >= 0]],

@@ -11,13 +11,16 @@ from bellmark.base import words
 from bellmark.base.errors import ModelError
 from bellmark.base.interval import Interval
 from bellmark.environments.policies import Chooser, compiled_chooser
-from bellmark.model.actions import actions_in
+from bellmark.model.actions import actions_in, checked_actions
 from bellmark.model.choices import Choices
 from bellmark.model.grid import Grid
 from bellmark.model.objective import Objective
 from bellmark.model.policies.policy import NoAction, Policy, stage_row
 from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Chart, Description, ResultTable, View
+from bellmark.model.terms.measures import measure_facts
+from bellmark.model.terms.staging import goes_by_stage, with_stage
+from bellmark.planning.limits.limit import Limit
 from bellmark.rules.compiled import compiled
 from bellmark.rules.offers import Availability, Menu
 from bellmark.rules.sentences import Wording
@@ -37,7 +40,7 @@ class Rule(Policy):
     It prints as its sentences. `start_value` is what it is worth, and `gap` how much less that is
     than the worth of what it shortens: numbers on a model, and an `Interval` each elsewhere.
 
-    >>> short = rule(problems.machine_replacement())
+    >>> short = bm.rule(bm.problems.machine_replacement())
     >>> short.leaves, short.action(7)
     (2, 'replace')
     """
@@ -61,6 +64,15 @@ class Rule(Policy):
     values: np.ndarray | None = None
     """On a model, what it is worth in each state, with a row for each stage."""
     grid: Grid | None = None
+    measures: dict[str, Any] = field(default_factory=dict)
+    """What each measure comes to, in the form of `start_value`."""
+    limits: tuple[Limit, ...] = ()
+    """Those that it was made to keep."""
+    problem: Any = field(default=None, init=False)
+    """Where it was found. That may hold a user's code, so it is not saved or pickled."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"problem": None}
 
     @property
     def leaves(self) -> int:
@@ -70,11 +82,22 @@ class Rule(Policy):
     @cached_property
     def stages(self) -> int:  # type: ignore[override]
         tests_stage = len(self.state_space.parts) in parts_used(self.tree)
-        return (self.objective.horizon or 1) if tests_stage else 1
+        return (self.objective.horizon or 1) if tests_stage or self.offers_vary_by_stage else 1
+
+    @cached_property
+    def offers_vary_by_stage(self) -> bool:
+        if isinstance(self.available, Choices):
+            return self._offers.stages > 1
+        return goes_by_stage(self.objective.horizon, (self.available, 1))
 
     @property
     def state_names(self) -> tuple[str, ...]:
         return self.state_space.names
+
+    @property
+    def states(self) -> Labels | None:
+        """Those of the problem, if it lists them."""
+        return getattr(self.available, "states", None)
 
     @property
     def needed(self) -> list[int]:
@@ -91,6 +114,11 @@ class Rule(Policy):
         """The first that applies is the one to follow."""
         return tuple(self._wording.sentences(self.tree))
 
+    @property
+    def caveats(self) -> list[str]:
+        """What else there is to know, in order to follow the sentences."""
+        return self._wording.notes(self.tree, len(self.state_space.parts))
+
     def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
         key = (field_names(state), state, stage) if is_hashable(state) else None
         if (known := self._answers.get(key)) is None:
@@ -103,7 +131,7 @@ class Rule(Policy):
         return dict.fromkeys(known, 1.0)
 
     def preferences(self, state: Any, stage: int = 0) -> dict[Any, float]:
-        offered = self._offered(state)
+        offered = self._offered(state, stage)
         if offered is not None and not offered:
             return {}
         return self.menu.preferences(self._wanted_in(state, stage), offered)
@@ -117,7 +145,9 @@ class Rule(Policy):
         ranks = self.menu.nearest(wanted)
         if self.available is not None:
             rows = self.available.states.positions(states)
-            pairs = self._offers.taken(rows[rows >= 0], wanted[rows >= 0])
+            pairs = self._offers.taken(
+                rows[rows >= 0], wanted[rows >= 0], stage_row(stage, self.stages)
+            )
             ranks[rows >= 0] = np.where(pairs >= 0, self._offers.rank[pairs], -1)
         return list(map([*self.labels, None].__getitem__, ranks.tolist()))
 
@@ -137,7 +167,7 @@ class Rule(Policy):
                 states.take(np.flatnonzero(~states.plain))
             )
         wanted = self.tree.wanted([*matrix.T.astype(float), np.arange(float(self.stages))[:, None]])
-        return TablePolicy(choices, offers.taken(np.arange(len(states))[None], wanted))
+        return TablePolicy(choices, offers.everywhere(wanted))
 
     def weights_on(self, choices: Choices) -> np.ndarray:
         return self.table_on(choices).weights_on(choices)
@@ -160,10 +190,15 @@ class Rule(Policy):
         assert isinstance(self.available, Choices)
         return Availability.of(self.menu, self.available)
 
-    def _offered(self, state: Any) -> Sequence[Any] | None:
+    def _offered(self, state: Any, stage: int) -> Sequence[Any] | None:
+        if callable(self.available) and self.offers_vary_by_stage:
+            return checked_actions(with_stage(self.available, 1)(state, stage), state)
         if not isinstance(self.available, Choices):
             return None if self.available is None else actions_in(self.available, state)
-        return self.available.available(state) if state in self.available.states else None
+        if state not in self.available.states:
+            return None
+        when = stage if self.offers_vary_by_stage else None
+        return self.available.available(state, when) or self.available.available(state)
 
     @cached_property
     def _answers(self) -> dict[Any, list[Any]]:
@@ -204,7 +239,9 @@ class Rule(Policy):
         return super().exported()
 
     def fields(self) -> dict[str, Any]:
-        return self._named("sentences leaves start_value gap against objective")
+        return self._named(
+            "sentences leaves start_value gap against objective" + " measures" * bool(self.measures)
+        ) | ({"limits": [x._asdict() for x in self.limits]} if self.limits else {})
 
     def describe(self) -> Description:
         def worded(number: float | Interval, digits: int) -> str:
@@ -214,10 +251,11 @@ class Rule(Policy):
 
         facts = self.facts | {
             words.worth_name(self.objective): worded(self.start_value, 7),
+            **measure_facts(self.measures, self.objective),
+            **({"Limits kept": ", ".join(map(str, self.limits))} if self.limits else {}),
             f"Gap to {self.against}": worded(self.gap, 4),
         }
-        notes = self._wording.notes(self.tree, len(self.state_space.parts))
-        return Description("Rule", facts, notes=[*self.sentences, *notes])
+        return Description("Rule", facts, notes=[*self.sentences, *self.caveats])
 
     def view(self, stage: int = 0) -> View:
         choices = self.available
@@ -227,7 +265,10 @@ class Rule(Policy):
         return View("Rule", self, choices, values, self.likeliest(choices, stage))
 
     def charts(self) -> list[Chart]:
-        return [] if self.values is None else [self.view()]
+        if self.values is None:
+            return []
+        by_stage = self.stages > 1 and "stage" not in self.state_names
+        return [self.across_stages() if by_stage else self.view()]
 
     def __str__(self) -> str:
         return "\n".join(self.sentences)

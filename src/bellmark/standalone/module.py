@@ -10,7 +10,9 @@ from typing import Any
 from bellmark.base.errors import ModelError
 from bellmark.base.files import PathLike, atomic_write
 from bellmark.base.messages import Message
+from bellmark.model.choices import Choices
 from bellmark.model.policies.policy import Policy
+from bellmark.rules.rule import Rule
 from bellmark.standalone.literals import RUNTIME, Writer
 
 logger = logging.getLogger("bellmark")
@@ -35,7 +37,7 @@ def write_module(thing: Any, path: PathLike) -> None:
             f"Only a policy can be written as Python, and this {type(thing).__name__} has none. "
             "Give a rule, a solution, a run or advice, or write it as .csv."
         )
-    record, writer = translated(policy), Writer()
+    record, writer = translated(_by_stage(policy)), Writer()
     data = f"POLICY = {writer.source(record)}\n"
     sentences = getattr(policy, "sentences", None)
     said = f"RULE = {writer.source(sentences)}" if sentences else ""
@@ -84,3 +86,12 @@ def _runtime(modules: list[str]) -> tuple[str, list[str]]:
         add(module)
     named = [f"from {origin} import {', '.join(sorted(names[origin]))}" for origin in sorted(names)]
     return "\n".join([*sorted(plain), *named]), list(pieces.values())
+
+
+def _by_stage(policy: Policy) -> Policy:
+    """A module lists one set of actions for a state. Where a rule has more, it goes as a table."""
+    if not (isinstance(policy, Rule) and policy.offers_vary_by_stage):
+        return policy
+    if not isinstance(policy.available, Choices):
+        raise ModelError("This rule needs the simulator's actions at each stage. Use save.")
+    return policy.table_on(policy.available)

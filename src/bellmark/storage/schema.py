@@ -212,7 +212,7 @@ SCHEMA = {
     "Rule": Saved(
         "rules.rule:Rule",
         "tree state_space labels objective start_value gap against facts gappy substitutes "
-        "available values grid",
+        "available values grid measures limits",
     ),
     "Term": Saved("rules.tree:Term", "plus minus"),
     "Test": Saved("rules.tree:Test", "term threshold blank levels"),

@@ -69,7 +69,7 @@ def draw_lines(chart: Lines, ax: Axes) -> Axes:
     if chart.x_name in ("steps", "episodes"):
         ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)  # type: ignore[call-arg]
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    elif 0 < 100 * ax.dataLim.xmin <= ax.dataLim.xmax:
+    elif chart.measure != "limit" and 0 < 100 * ax.dataLim.xmin <= ax.dataLim.xmax:
         ax.set_xscale("log")
     canvas.tidy(ax, chart.x_name, chart.y_name)
     return ax

@@ -118,7 +118,10 @@ def _plane(states: Labels, focus: Focus) -> Plane:
     if focus or (2 * states.plain.sum() < len(states) and len(states.space.parts) > 1):
         return focus.plane(states)
     shown = np.arange(0, len(states), step := -(-len(states) // _MOST_POINTS))
-    order = Labels(words.in_order(labels := states.take(shown)))
+    labels = states.take(shown)
+    if all(isinstance(each, tuple) and len(each) == 1 for each in labels):
+        labels = [each[0] for each in labels]
+    order = Labels(words.in_order(labels))
     name = states.names[0] if len(states.names) == 1 else "state"
     axis = Axis(name, list(order), np.array([order.find(each) for each in labels]))
     return Plane(shown, [axis], f"one state in {step:,}" * (step > 1))

@@ -47,7 +47,7 @@ class Amounts(NamedTuple):
 
     def weighted(self, weights: np.ndarray) -> ModelTable:
         table, measures = self.table, weights[:-1] @ self.rows[:-1]
-        reward = np.where(np.isinf(table.reward), table.reward, weights[-1] * table.reward)
+        reward = _scaled(weights[-1], table.reward)
         cancelled = weights[-1] * table.cancelled + 2 * np.abs(measures).max() * len(weights)
         return table.paying(reward + measures)._replace(cancelled=cancelled)
 
@@ -57,7 +57,11 @@ class Lagrangian:
         self, mdp: MDP, limits: Sequence[Limit], method: Method, guess: np.ndarray | None
     ) -> None:
         self.mdp, self.method, self.solves = mdp, method, 0
-        self.stages = [Amounts.of(mdp, limits)] * (mdp.objective.horizon or 1)
+        count = mdp.objective.horizon or 1
+        self.distinct_stages = [
+            Amounts.of(mdp.at(x), limits) for x in range(count if mdp.staged else 1)
+        ]
+        self.stages = self.distinct_stages * (1 if mdp.staged else count)
         self.start = np.append(mdp.start, 0.0)
         self.guess = guess
         """Each solve begins from the values of the last."""
@@ -71,11 +75,14 @@ class Lagrangian:
 
     def solve(self, weights: np.ndarray, aim: float) -> Answer:
         """The best policy for these `weights` on the totals."""
-        mdp, table = self.mdp, self.stages[0].weighted(weights)
+        mdp, tables = self.mdp, [stage.weighted(weights) for stage in self.distinct_stages]
         self.solves += 1
         if mdp.objective.horizon:
-            return backward_induction(stage_operator(table), weights[-1] * stage_table(mdp))
-        answer = best_on_table(mdp, table, self.method, aim, self.guess)
+            once = mdp.staged or bool(np.isinf(self._final).any())
+            operators = [stage_operator(table, once) for table in tables]
+            values = _scaled(weights[-1], stage_table(mdp))
+            return backward_induction(lambda stage: operators[stage * mdp.staged], values)
+        answer = best_on_table(mdp, tables[0], self.method, aim, self.guess)
         self.guess = np.nan_to_num(answer.values, posinf=0.0, neginf=0.0)
         return answer
 
@@ -105,10 +112,16 @@ class Lagrangian:
             self._visits = visits
         counted = visits.settled if objective.average else visits.passing
         totals, sizes = np.zeros((2, len(self.stages[0].rows)))
-        totals[-1], sizes[-1] = last @ self._final, last @ np.abs(self._final)
+        final = np.where(last > 0, self._final, 0.0)
+        totals[-1], sizes[-1] = last @ final, last @ np.abs(final)
         for (_, rows), taken, times in zip(self.stages, pairs, counted, strict=True):
             paid, times = rows.take(taken[times > 0], axis=1), times[times > 0]
             totals, sizes = totals + paid @ times, sizes + np.abs(paid) @ times
         if visits.settled.any() and not objective.average:
             totals[self.stages[0].rows[:, pairs[visits.settled > 0]].any(axis=1)] = np.nan
         return Candidate(pairs.astype(np.int32), visits, counted, totals, sizes)
+
+
+def _scaled(weight: float, rewards: np.ndarray) -> np.ndarray:
+    """What is infeasible stays so, even at a weight of 0."""
+    return np.multiply(weight, rewards, out=rewards.copy(), where=np.isfinite(rewards))

@@ -30,6 +30,11 @@ class Limit(NamedTuple):
     def floor(self) -> float:
         return self.sign * self.bound
 
+    def is_kept(self, amount: Any) -> bool:
+        """An `Interval` is taken at its estimate."""
+        amount = getattr(amount, "estimate", amount)
+        return self.sign * amount >= self.floor - ROUNDING * abs(self.floor)
+
     def reaching(self, floor: float) -> "Limit":
         """The tightest limit of seven figures that a policy keeps if it reaches `floor`."""
         outward = Context(7, ROUND_CEILING if self.at_most else ROUND_FLOOR)

@@ -18,6 +18,7 @@ from bellmark.planning.limits.limit import ROUNDING
 from bellmark.planning.limits.master import Master
 from bellmark.planning.limits.search import NOISE, Search
 from bellmark.planning.linalg.long_run import LongRun
+from bellmark.planning.optimum import offered_only
 from bellmark.planning.table import ModelTable
 from bellmark.planning.timing import reweighted
 
@@ -96,9 +97,10 @@ def _policy(search: Search, flows: np.ndarray) -> TablePolicy:
     mdp, choices = search.lagrangian.mdp, search.lagrangian.mdp.choices
     totals = choices.reduce(np.add, flows)[:, choices.pair_state]
     stage, pair = np.nonzero(totals == 0)  # where the mixture never goes, the prices decide
-    flows[stage, pair] = search.latest.pairs[stage, choices.pair_state[pair]] == pair
-    if np.count_nonzero(flows) == len(flows) * np.count_nonzero(choices.counts):
-        return TablePolicy(choices, choices.best_pairs(flows))
+    priced = offered_only(mdp, search.latest.pairs[:, :-1])
+    flows[stage, pair] = priced[stage, choices.pair_state[pair]] == pair
+    if np.count_nonzero(flows) == np.count_nonzero(priced >= 0):
+        return TablePolicy(choices, np.where(priced >= 0, choices.best_pairs(flows), -1))
     return TablePolicy(choices, reweighted(mdp, flows / np.where(totals, totals, 1), back=True))
 
 

@@ -74,7 +74,7 @@ class LimitedSolution(Solution):
 
     def describe(self) -> Description:
         said = super().describe()
-        del said.tables[""]["as good"]
+        del (states := said.tables[""])["as good"]
         limits = ResultTable(
             measure=[limit.measure for limit in self.limits],
             limit=[limit.range for limit in self.limits],
@@ -84,7 +84,8 @@ class LimitedSolution(Solution):
                 for limit, price in zip(self.limits, self.limit_prices, strict=True)
             ],
         )
-        said.tables = {"Limits": limits, "Where it draws lots": self._at_random()} | said.tables
+        said.tables = {"Limits": limits, "Where it draws lots": self._at_random()}
+        said.tables |= {} if self.mdp.grid else {"In each state": states}
         return said
 
     def history(self) -> list[Callable[[], View]]:

@@ -49,7 +49,10 @@ class Tradeoff(Result):
         return self._named("measure at_most objective error_bound") | {"points": self.tabulate()}
 
     def describe(self) -> Description:
-        facts = {"Objective": str(self.objective), "Error bound": f"{self.error_bound:.1e}, proved"}
+        facts = {
+            "Objective": str(self.objective),
+            "Error between rows": f"at most {self.error_bound:.2g}",
+        }
         names = self._limit_name, words.worth_name(self.objective).lower(), "one more unit is worth"
         table = ResultTable(zip(names, self.tabulate().values(), strict=True))
         return Description("Trade-off", facts, {"": table})
@@ -57,7 +60,7 @@ class Tradeoff(Result):
     def charts(self) -> list[Chart]:
         worth, line = words.worth_name(self.objective), Line("", self.levels, self.values)
         title = f"What it costs to limit {words.label(self.measure)}"
-        return [Lines(title, self._limit_name, worth.lower(), [line])]
+        return [Lines(title, self._limit_name, worth.lower(), [line], measure="limit")]
 
     @property
     def _limit_name(self) -> str:
@@ -123,14 +126,16 @@ def _refined(
         best, most, _ = lagrangian.best(weights, search.aim / 4)
         middle = best.totals
         splits = right[0] < middle[0] < left[0] and weights @ (middle - left) > search.aim
-        chords.append((splits, most - weights @ left, left, middle, right))
+        error = most - weights @ left
+        # Measured across a square picture, a cliff at one end does not take all the points.
+        chords.append((splits, error / (weights @ abs(tight - free)), error, left, middle, right))
 
     add(tight, free)
     with progress("Tracing the curve", points) as report:
         while True:
             chords.sort(key=lambda chord: chord[:2])
             if len(found) == points or not chords[-1][0]:
-                return found, max(0.0, *(chord[1] for chord in chords))
+                return found, max(0.0, *(chord[2] for chord in chords))
             *_, left, middle, right = chords.pop()
             found.append(tuple(middle))
             add(left, middle)

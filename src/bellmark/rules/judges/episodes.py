@@ -1,7 +1,7 @@
 """Episodes whose random numbers are the same whichever policy plays them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from bellmark.environments.adapt import adapt
 from bellmark.environments.following import Trajectory
 from bellmark.environments.policies import Asked, chooser_for
 from bellmark.environments.protocol import Adapter
-from bellmark.environments.returns import play_episodes
+from bellmark.environments.returns import SUMS, play_episodes
+from bellmark.environments.simulate import simulate
 from bellmark.model.policies.policy import Policy
 from bellmark.model.simulator import Simulator
-from bellmark.planning.analysis.rollouts import step_cap
+from bellmark.planning.analysis.rollouts import paired, reward_rates, step_cap, widened
 
 _COMPILED_STEP, _PYTHON_STEP, _CALL = 150, 8_000, 600_000  # the work in each
 _EXPECTED_STEPS, _PILOT, _MOST = 1_500_000, 4, 4_000
@@ -35,7 +36,11 @@ class Episodes:
         if objective.average:
             cap = min(cap, purpose.longest)
         elif objective.discount < 1 and not objective.horizon:
-            cap = min(cap, math.ceil(purpose.foresight / (1 - objective.discount)))
+            timed = objective.duration is not None
+            step_time = simulate(simulator, steps=200).durations.mean() if timed else 1.0
+            cap = min(
+                cap, math.ceil(purpose.foresight / max(1 - objective.discount**step_time, 1e-9))
+            )
         self._is_total = objective.discount == 1 and not (
             objective.average or simulator.longest_episode
         )
@@ -61,28 +66,35 @@ class Episodes:
         if self._is_total and longest < (self.problem.max_steps or 0):
             self.problem = self.problem.replace(max_steps=longest)
 
-    def values(self, policy: Policy, count: int) -> tuple[np.ndarray, bool]:
-        """Each episode's, as a reward; and whether some were cut off while still adding up."""
-        played, cap = self._play(policy, count), self.problem.max_steps or 0
-        steps, late = played["steps"], played["score"] - played["early"]
-        if self.problem.objective.average:  # the start is not typical, and an ending earns nothing
-            long = steps > cap // 5
-            mean = np.where(long, late, played["score"]) / np.maximum(steps - long * (cap // 10), 1)
-            return np.where(played["terminated"], 0.0, mean), False
-        return played["value"], self._is_total and late[
-            (steps == cap) & ~played["terminated"]
-        ].any()
+    def values(self, policy: Policy, count: int) -> np.ndarray:
+        """Each episode's, as a reward."""
+        return self._worths(self._play(policy, count))[0]
 
-    def compare(self, policy: Policy, other: Policy, count: int) -> tuple[Interval, Interval]:
-        """What `policy` is worth, in the user's terms, and how much more `other` earns."""
-        (own, cut), (theirs, theirs_cut) = self.values(policy, count), self.values(other, count)
+    def compare(self, policy: Policy, other: Policy, count: int) -> dict[str, Any]:
+        """The `start_value` and `measures` of `policy`, and its `gap` to `other`."""
+        objective, played = self.problem.objective, self._play(policy, count)
+        (own, cut), (theirs, theirs_cut) = map(self._worths, (played, self._play(other, count)))
         # The two may part in episodes too rare to have come up. Each end allows for one of them.
         rare = max(own.std(), theirs.std()) or abs(theirs.mean())
-        value = _widened(self.problem.objective.sign * own + 0.0, rare)
-        gap = _widened(theirs - own, rare)
-        if cut or theirs_cut:
-            gap = Interval(gap.estimate, -np.inf, np.inf)
-        return Interval(value.estimate, -np.inf, np.inf) if cut else value, gap
+        found = {
+            "start_value": _open_if(cut, widened(objective.sign * own + 0.0, rare)),
+            "gap": _open_if(cut or theirs_cut, paired(theirs, own)),
+        }
+        measures = {}
+        for at, name in enumerate(objective.measures):
+            for field, sums in zip(SUMS, played["measures"][:, at].T, strict=True):
+                played[field] = sums
+            amounts, cut = self._worths(played)
+            measures[name] = _open_if(cut, widened(amounts, amounts.std()))
+        return found | {"measures": measures}
+
+    def _worths(self, played: np.ndarray) -> tuple[np.ndarray, bool]:
+        """Each episode's; and whether some were cut off while still adding up."""
+        objective, cap = self.problem.objective, self.problem.max_steps or 0
+        if objective.average:
+            return reward_rates(played, cap, objective.duration_at)[0], False
+        late = (played["score"] - played["early"])[(played["steps"] == cap) & ~played["terminated"]]
+        return played["value"].copy(), self._is_total and late.any()
 
     def _adapter(self) -> Adapter:
         seed, key = self._stream
@@ -98,9 +110,5 @@ class Episodes:
         return played
 
 
-def _widened(samples: np.ndarray, rare: float) -> Interval:
-    """Each end is as if one more sample had come: the most extreme, or `rare` from the mean."""
-    mean = float(samples.mean())
-    ends = min(samples.min(), mean - rare), max(samples.max(), mean + rare)
-    low, high = (Interval.of_mean(np.append(samples, end)) for end in ends)
-    return Interval(mean, low.low, high.high)
+def _open_if(is_cut: bool, interval: Interval) -> Interval:
+    return Interval(interval.estimate, -np.inf, np.inf) if is_cut else interval

@@ -4,22 +4,51 @@ A *row* is a state at a stage. Arrays over rows have one line for each stage, or
 """
 
 import contextlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.model.choices import offsets
+from bellmark.planning.bellman import Answer
 from bellmark.planning.linalg.iterative import NEARLY_ONE, IterativeSolver
 from bellmark.planning.linalg.race import CALL, Race
-from bellmark.planning.linalg.rows import block, frozen, mean_of
+from bellmark.planning.linalg.rows import Rows, block, frozen, mean_of
 from bellmark.planning.solution import Solution
 from bellmark.planning.table import ModelTable, chosen, table_of
+from bellmark.planning.timing import tick
 from bellmark.rules.judges.walks import Walks
 
 _PRECISION = 1e-3  # the error to allow in a loss, as a share of it
 _MOST_STEPS = 5  # of refinement, each of which gains about two digits
 _FEW = 2000  # states, for which more digits cost less than more calls
 _MOST_WORK = 4e8  # in solving for one policy
+
+
+class Optimum(NamedTuple):
+    """A model's table, or that of each stage, and its best policy, in the solvers' terms."""
+
+    tables: list[ModelTable]
+    answer: Answer
+    start: np.ndarray
+
+    @classmethod
+    def of(cls, best: Solution) -> "Optimum":
+        def with_sink(array: Any, factor: float = 1, sink: int = 0) -> Any:
+            return np.insert(factor * array, array.shape[-1], sink, axis=-1)
+
+        mdp, sign = best.mdp, best.mdp.objective.sign
+        values = best.values if best.stage_values is None else best.stage_values
+        gains = None if best.gains is None else with_sink(best.gains, sign)
+        pairs = with_sink(best.policy.table, sink=-1)
+        answer = Answer(with_sink(values, sign / tick(mdp)), pairs, best.error_bound, gains=gains)
+        tables = [table_of(mdp.at(stage)) for stage in range(len(pairs) if mdp.staged else 1)]
+        return cls(tables, answer, with_sink(mdp.start))
+
+    @property
+    def start_value(self) -> float:
+        values, gains, starts = np.atleast_2d(self.answer.values), self.answer.gains, self.start > 0
+        return self.start[starts] @ (values[0] if gains is None else gains)[starts]
 
 
 class _TooSlow(Exception):
@@ -48,25 +77,25 @@ class Unending:
     policy's equations prove too slow to solve, random walks take over.
     """
 
-    def __init__(self, best: Solution) -> None:
-        mdp, table = best.mdp, table_of(best.mdp)
-        sign, owner = mdp.objective.sign, table.owner
-        values = np.append(_finite(sign * best.values, table.reward), 0.0)
+    stride = 0
+
+    def __init__(self, best: Optimum) -> None:
+        (table,), answer = best.tables, best.answer
+        values, gains, owner = _finite(answer.values, table.reward), answer.gains, table.owner
         discount, regret = min(table.discount, NEARLY_ONE), -table.advantages(values)[0]
         self.scale = 1.0
         """Turns a cost into the objective's own units."""
-        if best.gains is not None:
-            gains, self.scale = np.append(sign * best.gains, 0.0), 1 - discount
-            given_up = gains[owner] - table.rows.expect(gains)
-            regret += gains[owner] + given_up * (given_up > 4 * best.error_bound) / self.scale
+        if gains is not None:
+            given_up, self.scale = gains[owner] - table.rows.expect(gains), 1 - discount
+            regret += gains[owner] + given_up * (given_up > 4 * answer.bound) / self.scale
         elif table.discount == 1:  # never to end is to forgo the whole value
             regret += (1 - discount) * np.maximum(values, 0.0)[owner]
         self.table = table.paying(regret)._replace(discount=discount)
         self.least_costs = np.zeros((1, table.size))
-        self._start, self._races = np.append(mdp.start, 0.0), (_LimitedRace(), _LimitedRace())
+        self._start, self._races = best.start, (_LimitedRace(), _LimitedRace())
         self._walks: Walks | None = None
         self._known, self._least = np.zeros(table.size), np.inf
-        optimal = np.append(best.policy.table[0], -1)
+        optimal = answer.pairs.ravel()
         self._usual = self._start / (1 - discount) * (not table.ends)
         self._usual = self.visits(optimal[None], 1e-4)[0]
         self._floor = np.sum(self._usual * chosen(regret, optimal))
@@ -127,36 +156,50 @@ class Unending:
 
 
 class Horizon:
-    """With a horizon. The last line of costs is for the end."""
+    """With a horizon. The last line of costs is for the end.
+
+    `table` has the rows of each stage in turn, `stride` apart, or one set for all.
+    """
 
     scale = 1.0
 
-    def __init__(self, best: Solution) -> None:
-        mdp, table = best.mdp, table_of(best.mdp)
-        assert best.stage_values is not None
-        costs = np.pad(-mdp.objective.sign * best.stage_values, ((0, 0), (0, 1)))
-        self.table = table.paying(_finite(-table.reward, costs))
-        self.least_costs, self.work = _finite(costs, table.reward), 0.0
-        self._start = np.append(mdp.start, 0.0)
+    def __init__(self, best: Optimum) -> None:
+        table, costs = best.tables[0], -np.nan_to_num(best.answer.values, nan=0, neginf=-np.inf)
+        reward = np.concatenate([each.reward for each in best.tables])
+        if len(best.tables) > 1:
+            parts = ((each.rows.lengths, *each.rows[1:3]) for each in best.tables)
+            lengths, target, probability = map(np.concatenate, zip(*parts, strict=True))
+            table = table._replace(rows=Rows.of(offsets(lengths), target, probability))
+        self.table, self.stride = (
+            table.paying(_finite(-reward, costs)),
+            len(table.reward) * (len(best.tables) > 1),
+        )
+        self.least_costs, self.work, self._start = _finite(costs, reward), 0.0, best.start
 
     def value(self, pairs: np.ndarray) -> tuple[float, np.ndarray]:
         costs = self.least_costs.copy()
-        self.work += 3 * _backward(self.table, frozen(pairs, np.int64), costs) + CALL
+        self.work += 3 * _backward(self.table, self._rows(pairs), costs) + CALL
         return float(np.sum(self._start * (costs[0] - self.least_costs[0]))), costs
 
     def visits(self, pairs: np.ndarray) -> np.ndarray:
         visits = np.zeros((len(self.least_costs) - 1, self.table.size))
         visits[0] = self._start
-        self.work += 3 * _forward(self.table, frozen(pairs, np.int64), visits) + CALL
+        self.work += 3 * _forward(self.table, self._rows(pairs), visits) + CALL
         return visits
+
+    def _rows(self, pairs: np.ndarray) -> np.ndarray:
+        if self.stride:
+            stages = np.arange(len(self.least_costs) - 1)[:, None]
+            pairs = np.where(pairs < 0, -1, pairs + self.stride * stages)
+        return frozen(pairs, np.int64)
 
 
 def scores(
-    table: ModelTable, costs: np.ndarray, stages: np.ndarray, pairs: np.ndarray
+    table: ModelTable, costs: np.ndarray, ahead: np.ndarray, pairs: np.ndarray
 ) -> np.ndarray:
-    """What each of `pairs` costs at its stage, if `costs` follow."""
+    """What each of `pairs` costs, if its line `ahead` of `costs` follows."""
     found = np.empty(len(pairs))
-    _scores(table, costs, np.minimum(stages + 1, len(costs) - 1), pairs, found)
+    _scores(table, costs, ahead, pairs, found)
     return found
 
 

@@ -34,7 +34,7 @@ _CHOOSING, _JUDGING = Purpose(1, 6, 1000), Purpose(2, 14, 10_000)
 
 def rule_on_simulator(simulator: Simulator, policy: Any, leaves: int, seed: int) -> Rule:
     """By default a policy is learned first."""
-    teacher = as_policy(_learned(simulator, seed) if policy is None else policy)
+    teacher = as_policy(_learned(simulator, seed) if policy is None else policy, simulator)
     judge = SimulatorJudge(simulator, teacher, seed)
     tree = judge.closest(best_tree(judge, leaves, seed))
     met, fresh = judge.met(tree), Episodes(simulator, _JUDGING, seed)
@@ -43,11 +43,9 @@ def rule_on_simulator(simulator: Simulator, policy: Any, leaves: int, seed: int)
     substitutes = Availability.of_flags(judge.menu, met.offered).substitutes(
         tree.wanted(met.columns)
     )
-    value, gap = fresh.compare(judge.rule(tree), teacher, count)
     return dataclasses.replace(
         judge.rule(tree, judge.offers_vary),
-        start_value=value,
-        gap=gap,
+        **fresh.compare(judge.rule(tree), teacher, count),
         against="the learned policy" if policy is None else "the policy",
         facts=simulator.facts() | {"Judged on": counted(count, "fresh episode")},
         substitutes=dict.fromkeys(range(len(judge.menu)), -1)
@@ -166,7 +164,7 @@ class SimulatorJudge(Judge):
 
     def _values_of(self, policy: Policy, episodes: int) -> np.ndarray:
         before = self._played.work
-        values = self._played.values(policy, episodes)[0]
+        values = self._played.values(policy, episodes)
         self.work += self._played.work - before
         return values
 
@@ -190,7 +188,7 @@ class SimulatorJudge(Judge):
         scores = np.full((len(kept), len(menu)), np.nan)
         offered = np.zeros(scores.shape, np.bool_)
         for at, state in enumerate(states):
-            ranks = menu.ranks(self._problem.actions(state))
+            ranks = menu.ranks(self._problem.actions(state, int(stage[at])))
             offered[at, ranks[ranks >= 0]] = True
             try:
                 said = self._teacher.preferences(state, int(stage[at]) * (self._teacher.stages > 1))

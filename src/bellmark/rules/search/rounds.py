@@ -45,6 +45,10 @@ class Judge(ABC):
     def is_as_good(self, tree: Tree, best: Tree, excess: float) -> bool:
         """Whether it is of no account that `tree` loses `excess` more than `best`."""
 
+    def admits(self, tree: Tree) -> bool:
+        """Whether it may be the answer. One that may not is chosen only if there is no other."""
+        return True
+
     def is_perfect(self, tree: Tree) -> bool:
         """Whether no rule can be better by enough to matter."""
         return False
@@ -156,6 +160,7 @@ class _TreeSearch:
     def _chosen(self) -> Tree:
         """The fewest leaves that will do, and then the fewest parts."""
         by_loss = sorted(self.losses, key=self.losses.__getitem__)
+        by_loss = list(filter(self.judge.admits, by_loss)) or by_loss[:1]
         fewest = self._first_as_good(sorted(by_loss, key=lambda tree: tree.leaves), by_loss[0], 1)
         rivals = (tree for tree in by_loss if tree.leaves == fewest.leaves)
         return self._first_as_good(sorted(rivals, key=length), fewest, _STRICTER)
