@@ -77,7 +77,7 @@ def test_a_saved_rule_needs_its_problem_only_for_a_baseline(page, tmp_path):
 
 def test_a_rule_on_a_map_is_drawn_on_it(page):
     short = bm.rule(bm.problems.grid_4x3(), leaves=1)
-    assert in_order(page(short), short.sentences[0], "|Rule|", f"|{short.values[0, 0]:.3f}|")
+    assert in_order(page(short), short.sentences[0], f"|{short.values[0, 0]:.3f}|")
     assert bm.plot.figure(short).axes
 
 

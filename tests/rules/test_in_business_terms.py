@@ -129,7 +129,7 @@ def test_on_a_simulator_a_rule_goes_by_time_and_has_its_measures(settings):
         pay, days = (3, 4) if speed == "slow" else (2, 1)
         return int(rng.integers(3)), (pay + rng.normal(), speed == "fast", days), False
 
-    named = {"measures": ["rushed"], "duration": "days", **settings}
+    named = {"measures": ["rushed"], "duration": "days", "compile": False, **settings}
     works = bm.from_simulator(lambda rng: 0, step, ["slow", "fast"], **named)
     short = bm.rule(works, lambda job: "slow", leaves=1)
     per_day = 1 if "average" in settings else 20

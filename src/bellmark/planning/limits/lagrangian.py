@@ -78,8 +78,8 @@ class Lagrangian:
         mdp, tables = self.mdp, [stage.weighted(weights) for stage in self.distinct_stages]
         self.solves += 1
         if mdp.objective.horizon:
-            once = mdp.staged or bool(np.isinf(self._final).any())
-            operators = [stage_operator(table, once) for table in tables]
+            finite = not (mdp.staged or np.isinf(self._final).any())
+            operators = [stage_operator(table, finite) for table in tables]
             values = _scaled(weights[-1], stage_table(mdp))
             return backward_induction(lambda stage: operators[stage * mdp.staged], values)
         answer = best_on_table(mdp, tables[0], self.method, aim, self.guess)
