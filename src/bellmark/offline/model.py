@@ -101,8 +101,8 @@ class Model(Protocol):
     def improve(self) -> Changes:
         """The changes that the steps support."""
 
-    def is_convinced(self) -> bool:
-        """Whether chance is clearly no explanation for the differences between actions."""
+    def is_convinced(self, firmly: bool = False) -> bool:
+        """Whether chance is a poor explanation of the gains, or `firmly` that it is none."""
 
     def overlap(self) -> np.ndarray:
         """The states in which more than one action has been tried enough to compare them."""

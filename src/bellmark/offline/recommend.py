@@ -48,11 +48,11 @@ def recommend(log: Log) -> Advice:
             above = max(advised.estimate - logged.estimate - gain.estimate, 0) / 2
             # A choice that noise made in each fold is scored on the noise that made the others,
             # which can double the variance.
-            convinced = model.is_convinced()
-            variance = advised.resampling + (not convinced) * gain.variance(steps)
+            is_real = model.is_convinced(firmly=True)
+            variance = advised.resampling + (not is_real) * gain.variance(steps)
             improvement = gain.interval(steps, variance, above)
             is_advisable = improvement.low > 0 or (
-                improvement.high > 0 and convinced and not estimator.may_never_end
+                improvement.high > 0 and model.is_convinced() and not estimator.may_never_end
             )
         measures = usual = estimator.measures(practice)
         if is_advisable:

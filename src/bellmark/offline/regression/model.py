@@ -29,8 +29,8 @@ _ROWS_A_WEIGHT, _MOST_WEIGHTS = 300, 130
 """The rows that it takes for each further feature of the occupancy, and the most features."""
 _MOST_UNTRIED = 0.05
 """The share of its steps in which a policy may do what was never tried, and still be judged."""
-_CONVINCING = 2.5
-"""The standard errors beyond which a total gain is no accident, though it was searched for."""
+_CONVINCING, _CERTAIN = 2.5, 5.0
+"""The standard errors of total gain that a search of pure noise seldom finds, and all but never."""
 
 
 class RegressionModel:
@@ -117,9 +117,9 @@ class RegressionModel:
     def improve(self) -> Changes:
         return self.adviser.decide(self.cases)
 
-    def is_convinced(self) -> bool:
+    def is_convinced(self, firmly: bool = False) -> bool:
         cases = self.cases.take(self._rows.sample(20_000).state)
-        return self.adviser.total_evidence(cases) > _CONVINCING
+        return self.adviser.total_evidence(cases) > (_CERTAIN if firmly else _CONVINCING)
 
     def follow(self, target: TargetPolicy) -> Valuation:
         future = onward = None

@@ -44,7 +44,7 @@ class TableModel:
         tried = counted.per_state(counted.samples >= FEWEST_ROWS)[:-1]
         return (tried > 0) & (counted.choices.counts > 1)
 
-    def is_convinced(self) -> bool:
+    def is_convinced(self, firmly: bool = False) -> bool:
         return self._improver.actions_matter
 
     def improve(self) -> Changes:
