@@ -256,3 +256,15 @@ def test_a_function_may_keep_the_practice():
 
 def test_advice_is_not_flattered_by_its_own_log(advice):
     assert bm.evaluate(read(patients()), advice).improvement == advice.improvement
+
+
+@pytest.mark.parametrize("bins", [None, {"x": 2}])
+def test_an_action_gets_no_credit_for_the_good_times_in_which_it_is_on_offer(bins):
+    rng = np.random.default_rng(0)
+    action = rng.integers(2 + (stocked := rng.random(2000) < 0.4))
+    rows = {"x": rng.normal(size=2000), "available": np.where(stocked, "0|1|2", "0|1")}
+    reward = 3 * stocked + np.array([0, 1, 0])[action] + rng.normal(size=2000)
+    advice = bm.recommend(one_step(rows | {"action": action, "reward": reward}, bins=bins))
+    assert 0.4 * 2 / 3 + 0.6 / 2 in advice.improvement
+    cases = {"x": [0.0, 0.0], "available": ["0|1", "0|1|2"]}
+    assert bm.apply(advice, cases)["action"].to_list() == [1, 1]

@@ -1,6 +1,7 @@
 """A log made ready for judging policies: its steps, and the kind of model that suits them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -107,7 +108,9 @@ class Estimator:
     def _encode(self, steps: LoggedSteps, situations: Situations) -> None:
         bins = getattr(self.log.states, "bins", ()) if self.log.raw else ()
         cuts = {at: [low for low, *_ in own] for at, own in enumerate(bins) if own}
-        self.coding = coding = Coding.of(steps, situations, cuts)
+        # Even where no state recurs to show it, what is on offer may say something of the case.
+        stated = self.log.available is not None and situations.offered is not None
+        self.coding = coding = Coding.of(steps, replace(situations, offers_vary=stated), cuts)
         self.cases, self.dictionary = coding.cases_of(situations), Dictionary(coding.columns)
         shuffled = np.random.default_rng(0).permutation
         self._peers = {

@@ -43,7 +43,12 @@ def _is_listable(estimator: Estimator, model: RegressionModel) -> bool:
     log, binned = estimator.log, model.adviser.peers
     others = [part for at, part in enumerate(log.state_space.parts) if at not in binned]
     recur = len(log) >= _RECURRING * len(log.states) and all(p.kind != "real" for p in others)
-    return (recur or not others) and not estimator.situations.offers_vary
+    if log.available is not None:
+        offered = np.empty((len(log.states), log.available.shape[1]), np.bool_)
+        offered[log.state] = log.available
+        if not np.array_equal(offered[log.state], log.available):
+            return False
+    return recur or not others
 
 
 def _unbinned(log: Log) -> Log:

@@ -46,8 +46,9 @@ class Briefing:
             if advice.improvement.low <= 0:
                 notes.append("The interval includes 0: a gain is likely, but it is not shown.")
         for name, now in advice.logged_measures.items():
-            followed = f" now, {advice.measures[name]} if followed" * self.changes
-            facts[f"Measure {words.label(name)}"] = f"{now}{followed}"
+            facts[f"Measure {words.label(name)} now"] = str(now)
+            if self.changes:
+                facts[f"Measure {words.label(name)} if followed"] = str(advice.measures[name])
         if advice.overlap is not None:
             facts["Overlap"] = f"{percent(advice.overlap)} of cases have a tried alternative"
         facts["Model"] = _MODELS[advice.model]
