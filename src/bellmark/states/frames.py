@@ -83,6 +83,8 @@ def _label_series(labels: Labels) -> "pl.Series":
     if any(issubclass(kind, np.number | np.bool_ | np.str_) for kind in kinds):
         items = tuple(map(hashable, items))
         nested, kinds = _kinds(items)
+    if kinds == {int, float} and not nested and all(abs(each) < 2**53 for each in items):
+        return pl.Series(items, dtype=pl.Float64)
     if len(kinds) == 1 and kinds <= {bool, int, float, str}:
         if nested and len(set(map(len, items))) == 1:
             parts = pl.DataFrame(list(zip(*items, strict=True)), orient="col")

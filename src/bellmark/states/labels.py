@@ -114,7 +114,8 @@ class Labels(Sequence[Any]):
 
     def find(self, label: Any) -> int | None:
         """The position of `label`, or None. A state may come as a dict or a frame's row."""
-        if type(label) not in self._read_in_order and has_names(label) and self.names:
+        in_order = type(label) in _PLAIN or getattr(label, "_names", None) == self.names
+        if not in_order and has_names(label) and self.names:
             try:  # by name, since its parts may come in another order
                 return self._find_as_it_is(hashable(self.space.laid_out(label)))
             except Misfit:  # the names of nested parts are not a named tuple's own
@@ -130,10 +131,6 @@ class Labels(Sequence[Any]):
         if found is None and self.given_space and self.space.layout.keys and len(self.names) == 1:
             return self._find_as_it_is((label,))  # a lone part may be given by itself
         return found
-
-    @cached_property
-    def _read_in_order(self) -> frozenset[type]:
-        return _PLAIN | {state_type(self.names)}
 
     def _find_as_it_is(self, label: Any) -> int | None:
         if isinstance(self.items, range):

@@ -128,7 +128,8 @@ class IterativeSolver:
         if name == "sweep":
             return follow(sweeps(self._expect, self._discount, live, x, left), self._pass)
         if name == "Krylov step" and self._window:
-            return follow(gcr(self._times, self._window, live, x, left), self._pass + 4 * size)
+            cost = self._pass + (4 + self._window) * size
+            return follow(gcr(self._times, self._window, live, x, left), cost)
         # BiCGStab may make things worse, so its work is kept apart until it is done.
         step, ordered = np.zeros(size), None
         if name == "Krylov step":

@@ -113,3 +113,21 @@ def test_dict_states_are_named_by_their_keys():
 def test_names_must_suit_the_parts(names):
     with pytest.raises(bm.ModelError, match="state_names"):
         Labels([(1, 2)]).named(names)
+
+
+def test_results_can_be_pickled_after_use():
+    shop = bm.problems.lost_sales(lead_time=2, mean_demand=1)
+    best = bm.solve(shop)
+    for thing in best, best.policy, bm.rule(shop, leaves=2):
+        action = thing.action({"stock": 0, "due_1": 1})
+        assert pickle.loads(pickle.dumps(thing)).action({"stock": 0, "due_1": 1}) == action
+
+
+def test_labels_that_mix_whole_numbers_and_decimals_stay_numbers(tmp_path):
+    def outcomes(level, dose):
+        yield 1.0, dose, -abs(level + dose - 1)
+
+    best = bm.solve(bm.from_function(outcomes, start=0, actions=[0, 0.5, 1], discount=0.5))
+    assert sorted(best.to_frame().select("state", "action").rows()) == [(0, 1), (0.5, 0.5), (1, 0)]
+    bm.export(best.policy, tmp_path / "policy.csv")
+    assert bm.read_policy(tmp_path / "policy.csv").action(0.5) == 0.5
