@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,14 @@ def each_family(gains: dict[tuple[str, int], float]) -> Iterator[list[object]]:
                 met &= gain >= CARE_TARGETS[rows] and (rows < 10_000 or shares[3] >= 0.8)
             shown = [*(f"{share:.0%}" for share in shares), "" if np.isnan(gain) else gain]
             yield [name, f"{rows:,}", len(found), *shown, verdict(met)]
+
+
+def bias(name: str) -> list[object]:
+    """At a million rows, an interval is narrow enough to show a small one."""
+    family = replace(FAMILIES[name], noise=0)
+    advice = bm.recommend(family.log(1_000_000, SEED))
+    true = family.exact_improvement(rule_of(family, advice))
+    return [name, f"{true:.4f}", advice.improvement, verdict(true in advice.improvement)]
 
 
 def flags(s: Columns) -> np.ndarray:
@@ -154,6 +163,11 @@ if __name__ == "__main__":
         "From a CSV file to advice, in a fresh process (targets: 5 s; 3 minutes and 4 GB)",
         ["rows", "columns", "seconds", "peak, GB", "target"],
         (timed(*size) for size in [(10_000, 10, 5), (1_000_000, 50, 180)]),
+    )
+    show_table(
+        "A million rows (target: the interval covers the truth)",
+        ["family", "true improvement", "interval", "target"],
+        on_every_core(bias, ("care", "steps over time", "confounded", "steps")),
     )
     gains: dict[tuple[str, int], float] = {}
     show_table(

@@ -95,6 +95,10 @@ class Family:
         side = int(abs(value - near[1]) < abs(value - near[0]))
         return value - near[side] + self.ends[side] - self.ends[0]
 
+    def exact_improvement(self, rule: Rule) -> float:
+        """From sixty times the episodes, for a family with no `noise` columns."""
+        return self._played(rule, 60) - self._played(None, 60)
+
     @cached_property
     def _played_ends(self) -> tuple[float, float]:
         return self._played(None), self._played(self.best)

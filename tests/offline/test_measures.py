@@ -43,6 +43,12 @@ def test_advice_and_measures_are_per_unit_of_time(objective, columns):
     assert "Measure waste" in str(bm.summarize(advice))
 
 
+def test_a_rule_from_a_log_has_its_measures():
+    found = bm.rule(bm.from_log(jobs(), duration="days", measures=["waste"], average=True))
+    assert (found.action("north"), 0.5 in found.measures["waste"]) == ("quick", True)
+    assert "waste" in str(bm.summarize(found))
+
+
 def test_the_counted_model_keeps_each_duration():
     log = bm.from_log(jobs(), duration="days", measures=["waste"], discount=0.8)
     found = bm.evaluate(bm.estimate(log), lambda state: "quick")

@@ -46,6 +46,7 @@ def rule_on_log(log: Log, policy: Any, leaves: int, seed: int) -> Rule:
     target, practice = judge.target(tree), practice_of(steps)
     own, other = (_scores(judge.model, each) for each in (target, baseline))
     value = gap = _UNKNOWN
+    measures = dict.fromkeys(log.measure_names, _UNKNOWN)
     if own and (folds := min(_FOLDS, steps.cluster.max() + 1)) > 1:
         rules, baselines = [], []
         for rows in without_each_fold(steps, folds):
@@ -56,6 +57,7 @@ def rule_on_log(log: Log, policy: Any, leaves: int, seed: int) -> Rule:
             baselines.append((model, fold.advice if redrawn else baseline))
         gain, logged = cross_fit(steps, folds, rules), score_policy(judge.model, practice)
         value = spanning((logged + gain).interval(steps), own.interval(steps))
+        measures = estimator.measures(target, [each for _, each in rules])
         if other:
             fair, rounding = cross_fit(steps, folds, baselines) - gain, (1e-9 * own.estimate) ** 2
             gap = spanning(fair.interval(steps, rounding), (other - own).interval(steps, rounding))
@@ -67,6 +69,7 @@ def rule_on_log(log: Log, policy: Any, leaves: int, seed: int) -> Rule:
         objective=log.objective,
         start_value=signed(value, log),
         gap=gap,
+        measures=measures,
         against="the advice" if policy is None or isinstance(policy, Advice) else "the policy",
         facts=log.facts(),
         gappy=gappy_parts(states.matrix),
