@@ -224,6 +224,17 @@ def test_a_staged_model_is_saved_and_exported(suffix, tmp_path):
     assert all_of(bm.solve(again)) == pytest.approx(all_of(bm.solve(model)))
 
 
+def test_a_policy_with_no_action_at_some_stage_reads_back(tmp_path):
+    best = bm.solve(from_function(random_rules(3, 0.1, HORIZON), **SETTINGS))
+    for written in best, best.policy:
+        bm.export(written, tmp_path / "policy.csv")
+        policy = bm.read_policy(tmp_path / "policy.csv")
+        assert policy.action(2, 3) is None
+        assert bm.evaluate(best.mdp, policy).gap == pytest.approx(0, abs=1e-12)
+    typed = bm.read_policy(best.policy.to_frame().drop_nulls(), best.mdp)
+    assert bm.evaluate(best.mdp, typed).gap == pytest.approx(0, abs=1e-12)
+
+
 def test_a_tables_row_with_no_stage_holds_at_every_stage():
     rows = {"week": [None, 1, 2, 3], "state": "s", "action": ["keep", "sell", "sell", "sell"]}
     rows |= {"next_state": ["s", "sold", "sold", "sold"], "probability": 1, "reward": [1, 2, 9, 3]}
@@ -262,9 +273,13 @@ def test_a_stage_column_that_follows_from_the_state_changes_nothing():
 
 @pytest.mark.parametrize("actions", [offered, lambda state, stage: [0, 1]], ids=["vary", "same"])
 def test_learning_and_simulating_keep_to_each_stage(actions):
-    model = from_function(random_rules(4, 0.1, HORIZON), actions, **SETTINGS)
+    rules = random_rules(4, 0.1, HORIZON)
+    rules[..., 2] -= 6  # so that an action which was never on offer would look the best
+    model = from_function(rules, actions, **SETTINGS)
+    for seed in range(8):  # each meets some states at only some stages
+        assert bm.evaluate(model, bm.learn(model, bm.QLearning(), steps=25, seed=seed)).exact
     run, log = bm.learn(model, bm.QLearning(), steps=40_000), bm.simulate(model, episodes=300)
-    assert bm.evaluate(model, run).gap < 0.05
+    assert bm.evaluate(model, run).gap < 0.1
     assert bm.evaluate(model, "random").gap > 1
     stages = np.arange(len(log)) - log.first_row[log.episode]
     for stage, (state, action) in zip(

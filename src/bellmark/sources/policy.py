@@ -86,7 +86,7 @@ def read_policy(
 
     keys, pair = number_keys(state[acting].astype(np.int64) * len(actions) + action[acting])
     choices = Choices.of(states, actions, *np.divmod(keys, len(actions)))
-    stage = stage.astype(np.int64)
+    stage = np.where(stage <= stage[acting].max(), stage, 0).astype(np.int64)
     if (stage.max() + 1) * len(keys) > _MOST_ENTRIES:
         raise ModelError(f"{opened.name} must give every state an action at every stage.")
     weights = np.zeros((stage.max() + 1, len(keys)))
@@ -94,6 +94,8 @@ def read_policy(
     if "probability" not in opened.roles:
         weights = np.minimum(weights, 1)
     totals = choices.reduce(np.add, weights, terminal=1)
+    idle = _idle(stage[~acting], state[~acting], totals, states, known)
+    totals[idle] = 1
     for at, position in np.argwhere(abs(totals - 1) > ROUNDING)[:10]:
         when = f" at stage {at}" * (len(weights) > 1)
         findings.faults.append(
@@ -103,11 +105,21 @@ def read_policy(
         )
     findings.settle()
     if "probability" not in opened.roles:
-        return TablePolicy(choices, choices.best_pairs(weights))
+        return TablePolicy(choices, np.where(idle, -1, choices.best_pairs(weights)))
     # Rescale rounded probabilities, but leave exact ones to the last digit.
     return TablePolicy(
         choices, weights / np.where(abs(totals - 1) < 1e-12, 1, totals)[:, choices.pair_state]
     )
+
+
+def _idle(stage: Any, state: Any, totals: np.ndarray, states: Labels, known: Any) -> np.ndarray:
+    """Where a state has no action at a stage: a row with none says so, or else the model does."""
+    idle = np.zeros(totals.shape, np.bool_)
+    if len(totals) > 1:
+        idle[stage, state] = True
+        if known is not None and len(known.acting) == len(totals):
+            idle |= ~known.acting[:, match_labels(states, known.states)]
+    return idle & (totals == 0)
 
 
 def _column(sheet: Sheet, role: str, default: float, acting: np.ndarray) -> np.ndarray:
@@ -116,7 +128,7 @@ def _column(sheet: Sheet, role: str, default: float, acting: np.ndarray) -> np.n
     values, reported = numbers(sheet, sheet.roles[role][0])
     sound = np.isfinite(values) & (values >= 0)
     sheet.fault(acting & ~sound & ~reported, f"the {role} must be a number of at least 0.")
-    return np.where(acting & sound, values, 0)
+    return np.where(sound, values, 0)
 
 
 def _open(source: Any, reading: Reading, space: StateSpace | None, findings: Findings) -> Sheet:

@@ -86,6 +86,15 @@ class TablePolicy(Policy):
         return list(map([*choices.actions, None].__getitem__, numbers.tolist()))
 
     def weights_on(self, choices: Choices) -> np.ndarray:
+        weights = self._weights_on(choices)
+        if self.learned and choices.offered is not None and self.stages == len(choices.offered):
+            # It may have met a state only at other stages, where the actions were others.
+            stage, state = np.nonzero(choices.reduce(np.add, weights * ~choices.offered))
+            weights = weights * choices.offered
+            weights[stage, choices.first_offered[stage, state]] = 1.0
+        return weights
+
+    def _weights_on(self, choices: Choices) -> np.ndarray:
         own = self.choices
         same = own is choices or (
             np.array_equal(own.first_pair, choices.first_pair)
@@ -128,12 +137,15 @@ class TablePolicy(Policy):
     def tabulate(self) -> ResultTable:
         """A row for each action that may be taken: `[stage,] state, action[, probability]`."""
         choices = self.choices
-        stage, column = np.nonzero(self.table >= 0 if self.deterministic else self.table)
+        listed = self.table >= 0 if self.deterministic else self.table > 0
+        if self.deterministic:  # a state that acts at any stage has a row at each
+            listed[:] = listed.any(axis=0)
+        stage, column = np.nonzero(listed)
         pair = self.table[stage, column] if self.deterministic else column
         return ResultTable(
             **({"stage": stage} if self.stages > 1 else {}),
-            state=(choices.states, choices.pair_state[pair]),
-            action=(choices.actions, choices.pair_action[pair]),
+            state=(choices.states, column if self.deterministic else choices.pair_state[pair]),
+            action=(choices.actions, np.where(pair < 0, -1, choices.pair_action[pair])),
             **({} if self.deterministic else {"probability": self.table[stage, pair]}),
         )
 
