@@ -122,7 +122,9 @@ def test_a_rule_keeps_a_limit_over_the_stages():
     assert best.start_value <= short.start_value <= 1.2 * best.start_value
 
 
-@pytest.mark.parametrize("settings", [{"average": True}, {"discount": 0.95}])
+@pytest.mark.parametrize(
+    "settings", [pytest.param({"average": True}, marks=pytest.mark.exhaustive), {"discount": 0.95}]
+)
 def test_on_a_simulator_a_rule_goes_by_time_and_has_its_measures(settings):
     def step(job, speed, rng):
         """The slow way earns more in a step, and less in a day."""

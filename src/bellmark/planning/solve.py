@@ -1,5 +1,6 @@
 """`solve`: the best policy of a model, with a proof."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -67,5 +68,8 @@ def solve(
             unused = {"explain": explain, "checkpoint": checkpoint, "executor": executor}
             for name in filter(unused.get, unused):
                 raise ModelError(Remedy("Leave out {} where there are limits.", Setting(name)))
-            return solve_within(mdp, limits, method, tol, guess)
+            found = solve_within(mdp, limits, method, tol, guess)
+            for caveat in found.caveats:
+                logging.getLogger("bellmark").warning(caveat)
+            return found
     return optimum(mdp, method, tol, explain, guess, checkpoint, executor)

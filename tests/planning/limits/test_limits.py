@@ -155,6 +155,49 @@ def test_never_means_never():
     assert found.prices == pytest.approx({"harm": 1})
 
 
+def test_never_rules_out_even_the_rarest_demand():
+    found = bm.solve(shop(), at_most={"lost": 0})
+    always_enough = bm.from_function(
+        lambda state, order: found.mdp.outcomes(state, order),
+        states=found.mdp.states,
+        actions=lambda state: range(max(30 - state[0], 0), 41 - state[0]),
+        average=True,
+        minimize=True,
+    )
+    assert (found.measures["lost"], found.prices["lost"]) == (0, np.inf)
+    assert found.gain == pytest.approx(bm.solve(always_enough).gain)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_limits_over_stages_agree_with_the_stage_in_the_state(seed):
+    rng = np.random.default_rng(seed)
+    chances, paid = rng.dirichlet(np.ones(4), (5, 4, 3)), rng.normal(size=(5, 4, 3, 2))
+
+    def outcomes(state, action, stage):
+        amounts = tuple(paid[stage, state, action])
+        return [(p, to, amounts) for to, p in enumerate(chances[stage, state, action])]
+
+    def flat(state, action):
+        return [
+            (p, (state[0] + 1, to), x, state[0] == 4)
+            for p, to, x in outcomes(state[1], action, state[0])
+        ]
+
+    def actions(state, stage):
+        return range((state + stage) % 2, 3)
+
+    same = {"measures": ["used"], "discount": 0.9, "compile": False}
+    staged = bm.from_function(outcomes, actions=actions, start=0, horizon=5, **same)
+    listed = bm.from_function(
+        flat, actions=lambda s: actions(s[1], s[0]) if s[0] < 5 else [], start=(0, 0), **same
+    )
+    limit = {"used": bm.solve(staged).measures["used"] - 1}
+    found, expected = bm.solve(staged, at_most=limit), bm.solve(listed, at_most=limit)
+    assert found.start_value == pytest.approx(expected.start_value)
+    assert found.prices == pytest.approx(expected.prices)
+    assert_keeps(staged, found, limit)
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_ties_in_many_states_leave_few_at_random(count):
     rules = {

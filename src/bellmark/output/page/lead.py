@@ -15,6 +15,7 @@ from bellmark.model.objective import Objective
 from bellmark.model.policies.policy import Policy
 from bellmark.model.result import ResultTable
 from bellmark.model.terms.measures import measure_facts
+from bellmark.planning.limits.solution import LimitedSolution
 from bellmark.planning.solution import Solution
 from bellmark.rules.rule import Rule
 from bellmark.rules.shorten import MAX_LEAVES, rule
@@ -115,7 +116,7 @@ def _per(objective: Objective) -> str:
 
 
 def _notes(result: Any, short: Rule | None, objective: Objective) -> list[str]:
-    notes = []
+    notes = [*result.caveats] if isinstance(result, LimitedSolution) else []
     within = " that keeps the limits" * bool(getattr(result, "limits", ()))
     if short is not None and short.gap == 0 and short.against == "the optimum":
         notes.append(f"No policy{within} does better than this rule.")

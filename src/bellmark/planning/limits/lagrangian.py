@@ -14,7 +14,7 @@ from bellmark.planning.linalg.race import Race
 from bellmark.planning.methods import Method
 from bellmark.planning.objectives.horizon import backward_induction, stage_table
 from bellmark.planning.optimum import best_on_table
-from bellmark.planning.table import ModelTable, measure_rewards, table_of
+from bellmark.planning.table import ModelTable, table_of
 from bellmark.planning.table_operator import stage_operator
 from bellmark.planning.visits import Visits, flow_on, visits_of
 
@@ -42,8 +42,7 @@ class Amounts(NamedTuple):
     @classmethod
     def of(cls, mdp: MDP, limits: Sequence[Limit]) -> "Amounts":
         table = table_of(mdp)
-        measures = (limit.sign * measure_rewards(mdp, limit.measure) for limit in limits)
-        return cls(table, np.array([*measures, table.reward]))
+        return cls(table, np.array([*(limit.amounts(mdp) for limit in limits), table.reward]))
 
     def weighted(self, weights: np.ndarray) -> ModelTable:
         table, measures = self.table, weights[:-1] @ self.rows[:-1]

@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bellmark.base import words
 from bellmark.base.errors import ModelError, brief, check_number
 from bellmark.base.messages import Remedy, Setting
 from bellmark.model.mdp import MDP
+from bellmark.planning.table import measure_rewards
 
 MAX_LIMITS = 30
 ROUNDING = 1e-9
@@ -30,6 +33,10 @@ class Limit(NamedTuple):
     def floor(self) -> float:
         return self.sign * self.bound
 
+    def amounts(self, mdp: MDP) -> np.ndarray:
+        """What each pair of the model's table pays toward `floor`."""
+        return self.sign * measure_rewards(mdp, self.measure)
+
     def is_kept(self, amount: Any) -> bool:
         """An `Interval` is taken at its estimate."""
         amount = getattr(amount, "estimate", amount)
@@ -51,6 +58,18 @@ class Limit(NamedTuple):
 
     def __str__(self) -> str:
         return f"{brief(self.measure)} {self.range}"
+
+
+class Never(Limit):
+    """A limit of 0 on a measure that has one sign. Any amount breaks it, so all can count alike."""
+
+    def amounts(self, mdp: MDP) -> np.ndarray:
+        return np.sign(super().amounts(mdp))
+
+    @classmethod
+    def if_it_is(cls, limit: Limit, mdp: MDP) -> Limit:
+        column = mdp.whole_table.measures[:, mdp.measure_names.index(limit.measure)]
+        return cls(*limit) if limit.bound == 0 and (limit.sign * column <= 0).all() else limit
 
 
 def limits_of(mdp: MDP, at_most: Bounds, at_least: Bounds) -> tuple[Limit, ...]:

@@ -84,10 +84,10 @@ def whole(search: Search, mixture: Mixture) -> TablePolicy:
 
 def roaming(search: Search, mixture: Mixture) -> TablePolicy:
     """With rare random moves, which join the classes of an end component and keep their shares."""
-    return _policy(search, _flows(search, mixture, rarity(search)))
+    return _policy(search, _flows(search, mixture, _rarity(search)))
 
 
-def rarity(search: Search) -> float:
+def _rarity(search: Search) -> float:
     """A share of the time too small to change the weighted totals by the aim."""
     stake = search.master.weights @ np.ptp(search.lagrangian.stages[0].rows, axis=1)
     return min(search.aim / 8 / (stake or 1.0), 1e-6)

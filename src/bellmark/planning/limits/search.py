@@ -158,7 +158,7 @@ class Search:
     def _refuse_loops(self) -> None:
         if self._fault is not None:
             raise ModelError(
-                f"The best way to keep {' and '.join(map(str, self.limits))} is to go round a loop "
-                "for as long as it takes, and at discount 1 nothing sets an end to that.",
+                f"To keep {' and '.join(map(str, self.limits))}, a policy may have to go round a "
+                "loop for as long as it takes. That cannot be solved for at discount 1.",
                 _ENDED,
             ) from self._fault

@@ -1,28 +1,29 @@
 """The best policy that keeps some limits, with what each of them costs."""
 
-import logging
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark.base.errors import ConvergenceError, counted
+from bellmark.base.errors import ConvergenceError, ModelError, counted
 from bellmark.base.messages import Remedy
 from bellmark.model.mdp import MDP
 from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Description, ResultTable, View
 from bellmark.planning.bellman import Answer
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
-from bellmark.planning.limits.limit import ROUNDING, Limit
+from bellmark.planning.limits.limit import ROUNDING, Limit, Never
 from bellmark.planning.limits.master import Master
-from bellmark.planning.limits.mixing import Mixture, plain, rarity, roaming, thinned, whole
+from bellmark.planning.limits.mixing import Mixture, plain, roaming, thinned, whole
 from bellmark.planning.limits.search import NOISE, Search
 from bellmark.planning.methods import Method
 from bellmark.planning.optimum import DEFAULT_AIM, accepted
 from bellmark.planning.solution import Solution
 
 _TIGHTENINGS = 3
+_ROAMS = ", with rare moves between routines"
 _Kind = Callable[[Search, Mixture], TablePolicy]
 
 
@@ -49,6 +50,14 @@ class LimitedSolution(Solution):
         for limit, price in zip(self.limits, self.limit_prices, strict=True):
             prices[limit.measure] -= limit.sign * price
         return prices
+
+    @property
+    def caveats(self) -> list[str]:
+        return [
+            "This policy keeps the limits only in the very long run. It has separate routines, and "
+            "passes from one to another less than once in a million steps. A discount below 1 "
+            "gives a policy that keeps them sooner."
+        ] * self.method.endswith(_ROAMS)
 
     def best_actions(self, state: Any, stage: int = 0) -> tuple[Any, ...]:
         """The actions that the policy may take."""
@@ -86,6 +95,7 @@ class LimitedSolution(Solution):
         )
         said.tables = {"Limits": limits, "Where it draws lots": self._at_random()}
         said.tables |= {} if self.mdp.grid else {"In each state": states}
+        said.notes += self.caveats
         return said
 
     def history(self) -> list[Callable[[], View]]:
@@ -111,6 +121,19 @@ class _Checked(NamedTuple):
 def solve_within(
     mdp: MDP, limits: Sequence[Limit], method: Method, tol: float | None, guess: Any
 ) -> LimitedSolution:
+    try:
+        return _solved(mdp, limits, method, tol, guess)
+    except ConvergenceError:  # to rule out the rarest amounts may take a price beyond float64
+        counted_alike = [Never.if_it_is(limit, mdp) for limit in limits]
+        if Never in map(type, counted_alike):
+            with contextlib.suppress(ModelError):
+                return _solved(mdp, counted_alike, method, tol, guess)
+        raise
+
+
+def _solved(
+    mdp: MDP, limits: Sequence[Limit], method: Method, tol: float | None, guess: Any
+) -> LimitedSolution:
     search = Search(mdp, limits, method, aim := tol or DEFAULT_AIM, guess)
     search.run()
     planned = search.ceiling - search.master.surplus  # the bound, if a policy matches the mixture
@@ -127,12 +150,6 @@ def solve_within(
     solution = _solution(search, found)
     if found.bound > allowed:
         raise _needs_lottery(search, solution)
-    if found.roams:
-        logging.getLogger("bellmark").warning(
-            "This policy keeps the limits only in the very long run. It has separate routines, and "
-            f"passes from one to another about once in {1 / rarity(search):.0e} steps. A discount "
-            "below 1 gives a policy that keeps them sooner."
-        )
     verdict = Answer(
         solution.values, found.policy.table, found.bound, solution.method, search.at_limit
     )
@@ -162,7 +179,7 @@ def _tightened(search: Search, master: Master, kind: _Kind) -> _Checked:
         found = _checked(search, mixture, kind)
         if (found.excess <= 0).all():
             break
-        margin[:-1] += 2 * found.excess.clip(0)
+        margin[:-1] += 4 * (margin[:-1] + found.excess) * (found.excess > 0)
     return found or _checked(search, master.mixture(), kind)
 
 
@@ -184,14 +201,22 @@ def _solution(search: Search, found: _Checked) -> LimitedSolution:
         found.policy,
         earned.values,
         float(found.bound),
-        f"column generation, {counted(search.lagrangian.solves, 'solve')}",
+        f"column generation, {counted(search.lagrangian.solves, 'solve')}" + _ROAMS * found.roams,
         earned.gains,
         earned.stage_values,
-        limits=tuple(search.limits),
-        limit_prices=tuple(search.master.weights[:-1].tolist()),
+        limits=tuple(Limit(*limit) for limit in search.limits),
+        limit_prices=tuple(_price(search, row) for row in range(len(search.limits))),
     )
     vars(solution)["measures"] = earned.measures
     return solution
+
+
+def _price(search: Search, row: int) -> float:
+    price = float(search.master.weights[row])
+    if price and isinstance(search.limits[row], Never):
+        return np.inf
+    is_rounding = 0 < price * search.size(row) < NOISE / 1000 * search.size(-1)
+    return 0.0 if is_rounding and search.limits[row].bound else price
 
 
 def _needs_lottery(search: Search, best: LimitedSolution | None) -> ConvergenceError:

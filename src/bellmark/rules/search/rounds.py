@@ -98,7 +98,11 @@ class _TreeSearch:
         tree, last = self._chosen(), None
         while tree != last and self.judge.work < until:
             sample = self.judge.sample([tree, None], 0.5, self.rng)
-            smaller = [refitted(sample, each) for each in pruned(sample, tree)[:_TRIED]]
+            smaller = pruned(sample, tree)
+            for each in smaller:  # a leaf that nothing comes to goes, whatever the work so far
+                if sample.total(each) == sample.total(tree):
+                    self._loss(each)
+            smaller = [refitted(sample, each) for each in smaller[:_TRIED]]
             plain = sample.plain()
             afresh = _fits(plain, None, tree.leaves, self.rng, self.judge.allowance)
             for each in sorted([*smaller, *plainer(sample, tree), *afresh], key=sample.total):
