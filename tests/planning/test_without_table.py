@@ -142,6 +142,23 @@ def test_infeasible_states_need_no_table(objective, monkeypatch, tmp_path):
         model.replace(start=(0, 0))
 
 
+def test_a_final_value_may_be_infeasible_with_no_table():
+    settings = {"horizon": 2, "final_values": lambda state: -math.inf if state.cake < 6 else 0}
+    model, table = (cake(-9, store, **settings, start=(20, 0)) for store in (False, True))
+    assert not model.stored
+    assert bm.solve(model).stage_values == pytest.approx(bm.solve(table).stage_values)
+
+
+def test_a_change_to_what_one_state_reads_is_noticed():
+    prices = [1.0] * 500
+    settings = {"states": range(500), "actions": [0], "store": False, "compile": False}
+    best = bm.solve(bm.from_dynamics(lambda s, a, n: (s, prices[s]), **settings, discount=0.5))
+    prices[7] = 2.0
+    for read in lambda: best.q(7, 0), lambda: best.mdp.transitions:
+        with pytest.raises(bm.ModelError, match="has changed"):
+            read()
+
+
 @pytest.mark.parametrize("penalty", [-1e12, -1e30])
 def test_a_huge_penalty_costs_the_other_values_no_digits(penalty):
     best, truth = (

@@ -1,6 +1,7 @@
 """A user's simulator gives the same run compiled as in Python."""
 
 import logging
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +64,62 @@ def test_a_seed_gives_the_same_run_either_way(name):
     limited = [each.replace(max_steps=50) for each in (fast, plain)]
     found = [bm.evaluate(each, runs[1].policy, episodes=20) for each in limited]
     assert (found[0].interval, found[0].success_rate) == (found[1].interval, found[1].success_rate)
+
+
+def restock(state, order, rng):
+    stock = max(state[0] + order - rng.poisson(2), 0)
+    return (stock, stock > 3), -abs(stock - 25) / 10, False
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        bm.Sarsa(features=bm.features.Tiles(), initial="random"),
+        pytest.param(bm.DQN(), marks=pytest.mark.exhaustive),
+    ],
+    ids=["tiles", "network"],
+)
+def test_features_and_networks_meet_the_same_actions_either_way(learner, monkeypatch):
+    def orders(state):
+        return [*range(min(state[0] // 2 + 2, 20), 0, -1), 0] if state[0] < 40 else [0]
+
+    def run(compile):
+        shop = bm.from_simulator(
+            lambda rng: (0, False), restock, orders, discount=0.9, compile=compile
+        )
+        learned = bm.learn(shop, learner, steps=3000, seed=1)
+        return learned.value((6, True)), learned.curve.reward_per_step.tolist()
+
+    plain = run(False)
+    monkeypatch.setattr("bellmark.environments.adapt.PythonAdapter", None)
+    assert run(True) == plain
+
+
+def test_numbers_come_back_from_compiled_code_in_the_types_that_python_gave():
+    def step(state, action, rng):
+        count, level = state
+        return (min(count + action, math.inf) % 4, max(0, level + rng.normal())), count, False
+
+    def policy(state):
+        assert state[1] or type(state[1]) is int
+        return [1, 1, 0, 1][state[0]]
+
+    walk = bm.from_simulator(lambda rng: (0, 0), step, [0, 1], horizon=9, compile=True)
+    assert bm.evaluate(walk, policy, episodes=5).start_value == 15
+
+
+def test_a_state_may_be_a_queue_of_any_length():
+    def step(queue, serve, rng):
+        waiting = list(queue)[serve:] + [int(rng.integers(3))] * (rng.random() < 0.5)
+        return tuple(waiting[:3]), -sum(waiting), False
+
+    fast, plain = (
+        bm.learn(
+            bm.from_simulator(lambda rng: (), step, [0, 1], discount=0.9, compile=c), steps=900
+        )
+        for c in (True, False)
+    )
+    np.testing.assert_array_equal(fast.values, plain.values)
 
 
 @pytest.mark.parametrize("name", ["shop", "climb"])

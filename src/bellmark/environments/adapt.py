@@ -47,7 +47,7 @@ def adapt(
             "table, or make the stage a part of the state."
         )
     engine = problem.engine_for(steps)
-    if engine is not None and (engine.plain or not generalising):
+    if engine is not None and (engine.numeric or not generalising):
         adapter: SimulatorAdapter = CompiledAdapter(problem, engine, seed, copies, steps)
     else:
         adapter = PythonAdapter(problem, seed, copies)

@@ -114,7 +114,7 @@ def _looked_up(policy: TablePolicy, adapter: Any) -> Chooser | None:
     choices, table = policy.choices, policy.table
     with contextlib.suppress(ModelError, TypeError, ValueError):  # they are not this one's states
         numbering, _ = numbered(adapter.identities_of(choices.states))
-        positions = adapter.actions.positions(list(choices.actions))
+        positions = np.array(adapter.engine.meet(list(choices.actions)))
         actions = np.where(table < 0, NONE, positions[choices.pair_action[table]])
         if len(numbering.known) == len(choices.states):
             return LookedUp(numbering, actions, policy.learned, asked(policy, adapter))

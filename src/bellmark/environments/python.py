@@ -13,6 +13,7 @@ from bellmark.base.random import Random
 from bellmark.environments.protocol import Pause
 from bellmark.environments.simulator import (
     COPY,
+    FIRST_ACTION_ROOM,
     PAIR,
     REWARD,
     STAGE,
@@ -24,7 +25,6 @@ from bellmark.environments.simulator import (
 from bellmark.model.simulator import Simulator
 from bellmark.states.labels import Labels, as_label, detached, hashable
 
-_FIRST_ACTION_ROOM = 4
 _MOST_OFFERS_KEPT = 10_000
 
 Offer = tuple[tuple[Any, ...], array]
@@ -94,7 +94,7 @@ class PythonAdapter(SimulatorAdapter):
     def __init__(self, problem: Simulator, seed: Any, copies: int) -> None:
         varying = callable(problem.available)
         self.actions: list[Any] = [] if varying else list(dict.fromkeys(problem.available))  # type: ignore[arg-type]
-        self.action_room = _FIRST_ACTION_ROOM if varying else len(self.actions)
+        self.action_room = FIRST_ACTION_ROOM if varying else len(self.actions)
         super().__init__(problem, seed, copies)
         self._positions = {action: at for at, action in enumerate(self.actions)}
         self._offers: dict[tuple[Any, ...], Offer] = {}
@@ -232,17 +232,10 @@ class PythonAdapter(SimulatorAdapter):
     def identities_of(self, states: Labels) -> np.ndarray:
         return np.array([self._identity(state) for state in states], np.float64).reshape(-1, 1)
 
-    def make_room(self) -> None:
-        super().make_room()
-        self.reserve_actions(self.action_room)
-
     def reserve_actions(self, room: int) -> None:
-        """That is doubled as often as those already met require."""
         if self._fixed is not None:
             return
-        while room < len(self.actions):
-            room *= 2
-        self.action_room, self.offers = room, np.zeros((len(self._copies), room), np.int32)
+        self._widen_offers(room)
         self._view_arrays()
         for row, copy in zip(self.offers, self._copies, strict=True):
             row[: len(copy.offer[1])] = copy.offer[1]

@@ -10,8 +10,8 @@ import numpy as np
 from bellmark._jit import record, wide
 from bellmark.base.errors import ModelError, check_number
 from bellmark.base.random import Random
-from bellmark.environments.protocol import NONE, UNLIMITED, Adapter, Step
-from bellmark.model.dynamics import STRIDE, Engine
+from bellmark.environments.protocol import NONE, UNLIMITED, Adapter, Pause, Step
+from bellmark.model.dynamics import NO_ROOM, STRIDE, Engine
 from bellmark.model.simulator import Simulator
 from bellmark.states.labels import Labels, detached
 from bellmark.states.space import StateSpace
@@ -23,6 +23,7 @@ _SWAMPED = (
     "The simulator says that an action is infeasible, by an infinite reward, which features and "
     "networks cannot learn from. Leave it out of the state's actions, or use a table."
 )
+FIRST_ACTION_ROOM = 4
 _MOST_EMPTY_STARTS = 10_000
 _NO_START = "reset gives only states that have no actions. Start elsewhere."
 
@@ -72,14 +73,22 @@ class CompiledEnvironment(NamedTuple):
 
     def start(self, copy: int, rng: Random) -> None:
         self.dynamics.reset(self.rows[copy], rng)
-        self.counts[copy] = self.dynamics.available(self.rows[copy], self.offers[copy])
+        self.offer(copy)
 
     def move(self, copy: int, pair: int, rng: Random) -> None:
         row, latest = self.rows[copy], self.latest
         action = self.action(copy, pair) + self.stride * int(latest[STAGE])
         reward, terminated, truncated = self.dynamics.step(row, action, rng)
         latest[REWARD], latest[TRUNCATED] = reward, truncated
-        self.counts[copy] = 0 if terminated else self.dynamics.available(row, self.offers[copy])
+        if terminated:
+            self.counts[copy] = 0
+        else:
+            self.offer(copy)
+
+    def offer(self, copy: int) -> None:
+        self.counts[copy] = self.dynamics.available(self.rows[copy], self.offers[copy])
+        if self.counts[copy] == NO_ROOM:
+            raise Pause
 
     def observe(self, state: int, row: np.ndarray) -> None:
         for entry in range(len(row)):
@@ -172,6 +181,14 @@ class SimulatorAdapter(Adapter):
 
     def make_room(self) -> None:
         self.latest[_HELD_UP] = True
+        self.reserve_actions(self.action_room)
+
+    def _widen_offers(self, room: int) -> None:
+        """`room` is doubled as often as the actions already met require."""
+        while room < len(self.actions):
+            room *= 2
+        before, self.offers = self.offers[:, :room], np.zeros((len(self.offers), room), np.int32)
+        self.action_room, self.offers[:, : before.shape[1]] = room, before
 
 
 class CompiledAdapter(SimulatorAdapter):
@@ -179,11 +196,8 @@ class CompiledAdapter(SimulatorAdapter):
         self, problem: Simulator, engine: Engine, seed: Any, copies: int, steps: int
     ) -> None:
         self.expected_steps = steps
-        self.engine, self.actions, self.action_room = (
-            engine,
-            engine.actions,
-            getattr(engine, "action_room", len(engine.actions)),
-        )
+        self.engine, self.actions = engine, engine.actions
+        self.action_room = FIRST_ACTION_ROOM if engine.varying else len(engine.actions)
         super().__init__(problem, seed, copies)
         self.dynamics, self.rows = engine.bound(self.generator), np.zeros((copies, len(engine.low)))
         self.measured = getattr(self.dynamics, "measured", self.measured)
@@ -206,6 +220,16 @@ class CompiledAdapter(SimulatorAdapter):
     def identities_of(self, states: Labels) -> np.ndarray:
         return self.engine.vectors(states)
 
+    def reserve_actions(self, room: int) -> None:
+        if self.engine.varying:
+            self._widen_offers(room)
+            self._offer(np.flatnonzero(self.counts == NO_ROOM))
+
+    def _offer(self, copies: Sequence[int] | np.ndarray) -> None:
+        for copy in copies:
+            offered = self.engine.offers(self.rows[copy])
+            self.offers[copy, : len(offered)], self.counts[copy] = offered, len(offered)
+
     def check(self) -> None:
         if self.counts[0]:
             self.engine.check(self.rows[0])
@@ -217,10 +241,11 @@ class CompiledAdapter(SimulatorAdapter):
         return {"actions": list(self.actions), "copies": copies}
 
     def restore(self, snapshot: dict[str, Any]) -> bool:
+        self.engine.meet(snapshot["actions"])
+        self.reserve_actions(self.action_room)
         for copy, saved in enumerate(snapshot["copies"]):
             self.generator.bit_generator.state = saved["draw"]
             if "state" in saved:
                 self.rows[copy] = self.engine.checked_vector(saved["state"])
-                offered = self.engine.offers(self.rows[copy])
-                self.offers[copy, : len(offered)], self.counts[copy] = offered, len(offered)
+                self._offer([copy])
         return bool(snapshot["copies"])

@@ -1,6 +1,6 @@
 """Simulators that run inside kernels, with no Python between steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -18,6 +18,8 @@ from bellmark.states.space import StateSpace
 
 STRIDE = 2**24
 """Dynamics that take the stage are given so many times it, added to the action."""
+NO_ROOM = -1
+"""In place of a count of actions, where more have been met than there is room for."""
 
 
 @record
@@ -70,24 +72,29 @@ class Engine:
     """
 
     dynamics: Any
-    actions: Labels
+    actions: Any
     low: np.ndarray
     high: np.ndarray
     """The least and greatest value of each entry of the state."""
     label: Callable[[np.ndarray], Any] = _as_tuple
     vector: Callable[[Any], np.ndarray] = _as_vector
     continuous: bool = True
-    plain: bool = True
+    numeric: bool = True
     """Whether the vector is just the state's numbers, as features and networks read them."""
+    varying: bool = False
+    """Whether `actions` is a list of those met so far, which grows."""
     space: StateSpace | None = None
     """Where it gives the vectors, so that many states need no Python object each."""
     time_limit: int | None = None
     """Where the rules have one."""
 
     @property
-    def action_room(self) -> int:
-        """The most actions that one state may have."""
-        return len(self.actions)
+    def plain(self) -> bool:
+        return self.numeric and not self.varying
+
+    def meet(self, actions: Sequence[Any]) -> Sequence[int]:
+        """Their positions in `actions`. One that can have none has -1."""
+        return self.actions.positions(actions)
 
     def bound(self, generator: np.random.Generator) -> Any:
         """`dynamics` for one run. A user's own code draws from `generator`."""
@@ -124,7 +131,7 @@ class Engine:
 
     def offers(self, vector: np.ndarray) -> np.ndarray:
         """The positions of the available actions."""
-        positions = np.empty(self.action_room, np.int32)
+        positions = np.empty(len(self.actions), np.int32)
         return positions[: _available(self.dynamics, vector, positions)]
 
     def available(self, state: Any) -> list[Any]:

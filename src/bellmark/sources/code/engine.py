@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,12 +18,12 @@ from bellmark.compiling.packing import Packing, Unpackable
 from bellmark.model.dynamics import STRIDE, Engine
 from bellmark.model.simulator import Simulator
 from bellmark.sources.code.checks import write_amounts
+from bellmark.sources.code.listing import MAX_OUTCOMES
 from bellmark.sources.code.user_dynamics import GENERATOR, STEP, UserDynamics
 from bellmark.states.labels import Labels, as_label, detached
 from bellmark.states.space import StateSpace
 
-_TRIAL_STEPS = 150
-_LEAST_ACTION_ROOM = 4096
+_TRIAL_STEPS, _MOST_ACTIONS = 150, 100_000
 _NAN = np.float64(np.nan).view(np.uint64)
 
 
@@ -35,18 +35,19 @@ class CompiledRules:
             raise Unsupported("has actions that depend on the stage")
         self.simulator, self.varying = simulator, callable(simulator.available)
         self._stages = simulator.staged_step and simulator.objective.horizon
-        self.actions, self._others, self._other_numbers = Labels(()), list[Any](), dict[Any, int]()
+        self._others, self._other_numbers = list[Any](), dict[Any, int]()
+        self._known, self._numbers = dict[Any, int](), dict[Any, int]()
         self.bound: list[tuple[np.ndarray, Any]] = []
         trial = self._trial()
         self.example, self.states = trial[0][0], Packing.of(state for state, _ in trial)
-        self.action_room = len(self.actions)
-        if self.varying:
-            self.actions = Labels(covering_range(self.actions) or self.actions)
-            self.action_room = max(_LEAST_ACTION_ROOM, 4 * len(self.actions))
+        if self.varying and (whole := covering_range(list(self._known))):
+            self._known = {action: at for at, action in enumerate(whole)}
+        self.actions: Any = [] if self.varying else Labels(self._known)
+        self._links, self._met = np.zeros((2, MAX_OUTCOMES), np.int32), np.zeros(1, np.int64)
         self._compile(self.states)
         if self._compare(trial) > MOST_DECLINED:
             raise Unsupported(TOO_OFTEN)
-        self.plain = not self.varying and self._are_plain([state for state, _ in trial])
+        self.numeric = self._are_numbers([state for state, _ in trial])
 
     def _trial(self) -> list[tuple[Any, Any]]:
         """States and actions from acting at random. No function is run until it is known to have
@@ -58,17 +59,21 @@ class CompiledRules:
         states = Packing.of(starts)
         try_tracing(offers_routine(states.read, simulator.available, ()), 1)
         for start in starts:
-            self.meet(simulator.actions(start))
-        try_tracing(_step_routine(simulator, states, self.actions), 1000, states)
+            self._learn(simulator.actions(start))
+        try_tracing(_step_routine(simulator, states, self._known), 1000, states)
         state, stage = starts[0], 0
         for _ in range(_TRIAL_STEPS):
-            self.meet(offered := simulator.actions(state))
+            self._learn(offered := simulator.actions(state))
             met.append((detached(state), offered[rng.integers(len(offered))] if offered else None))
             if offered:
                 state, _, ended, cut = simulator.take_step(state, met[-1][1], rng, stage)
             if not offered or ended or cut or (stage := stage + 1) == self._stages:
                 state, stage = simulator.reset(rng), 0
         return met
+
+    def _learn(self, actions: Iterable[Any]) -> None:
+        for action in actions:
+            self._known.setdefault(action, len(self._known))
 
     def _compile(self, *growing: Packing) -> None:
         simulator, states = self.simulator, self.states
@@ -82,20 +87,19 @@ class CompiledRules:
 
         if self._resets and growing:
             try_tracing(reset, 1000, states)
-        step = Native(_step_routine(simulator, states, self.actions), room, *growing)
+        step = Native(_step_routine(simulator, states, self._known), room, *growing)
         if not states.width:
             raise Unsupported("has only one state")
-        offers = offers_routine(states.read, simulator.available, self.actions)
+        offers = offers_routine(states.read, simulator.available, self._known)
         self.natives: list[Any] = [
             Native(reset, room) if self._resets else None,
             step,
-            Native(offers, lambda: self.action_room) if self.varying else None,
+            Native(offers, lambda: len(self._known)) if self.varying else None,
         ]
-        self._actions_compiled = len(self.actions)
 
     def _compare(self, cases: Iterable[tuple[Any, Any]]) -> float:
         """Refuse code that differs from Python, and give the share of steps that it declines."""
-        listed = [(self.vector(state), self.actions.find(action)) for state, action in cases]
+        listed = [(self.vector(state), self._known.get(action)) for state, action in cases]
         usable = [
             (vector, at) for vector, at in listed if at is not None and vector[0] == vector[0]
         ]
@@ -105,9 +109,9 @@ class CompiledRules:
         staged = [(v, at + STRIDE * (n % (self._stages or 1))) for n, (v, at) in enumerate(usable)]
         return step.check(staged, draws=True)
 
-    def _are_plain(self, examples: list[Any]) -> bool:
+    def _are_numbers(self, examples: list[Any]) -> bool:
         space = StateSpace.of(examples)
-        if not space.is_numeric or len(space.parts) != self.states.width:
+        if any(part.kind == "category" and part.levels != (False, True) for part in space.parts):
             return False
         return np.array_equal(space.encode(examples), self.states.encode_all(examples))
 
@@ -115,8 +119,10 @@ class CompiledRules:
         if self.natives[STEP] is None:
             return
         try:
-            if len(self.actions) > self._actions_compiled:
+            if self._numbers.keys() - self._known.keys() and len(self._numbers) < _MOST_ACTIONS:
+                self._learn(self.actions)
                 self._compile()
+                self._link(self.actions)
             state = self.label(vector)
             self._compare((state, action) for action in self.simulator.actions(state)[-2:])
         except Unsupported as obstacle:
@@ -131,12 +137,20 @@ class CompiledRules:
         return [native.address if native else 0 for native in self.natives]
 
     def meet(self, offered: Iterable[Any]) -> list[int]:
-        """The positions of the distinct actions, among which new ones are given a place."""
-        distinct = list(dict.fromkeys(offered))
-        if new := [action for action in distinct if action not in self.actions]:
-            # The adapter holds the same object, and so sees them too.
-            self.actions.__dict__ = Labels((*self.actions, *new)).__dict__
-        return list(map(self.actions.position, distinct))
+        """The run's numbers for the distinct actions, among which new ones are given a place."""
+        distinct = dict.fromkeys(offered)
+        for action in (new := [each for each in distinct if each not in self._numbers]):
+            self._numbers[action] = len(self.actions)
+            self.actions.append(action)
+        self._met[0] = len(self.actions)
+        self._link(new)
+        return list(map(self._numbers.__getitem__, distinct))
+
+    def _link(self, actions: Iterable[Any]) -> None:
+        for action in actions:
+            own, compiled = self._numbers[action], self._known.get(action, MAX_OUTCOMES)
+            if max(own, compiled) < MAX_OUTCOMES:
+                self._links[0, compiled], self._links[1, own] = own + 1, compiled + 1
 
     def vector(self, state: Any) -> np.ndarray:
         """A state of a kind that the code does not know is NaN, numbered in the spare bits."""
@@ -155,7 +169,7 @@ class CompiledRules:
     def dynamics(self, rng: np.random.Generator) -> UserDynamics:
         simulator, width = self.simulator, self.states.width
         asked, measured = np.zeros(width + 1), np.zeros(len(simulator.measure_names))
-        out = np.zeros(max(room := width + 3 + len(measured), self.action_room))
+        out = np.zeros(max(room := width + 3 + len(measured), MAX_OUTCOMES * self.varying))
 
         def reset() -> None:
             out[:width] = self.vector(simulator.reset(rng))
@@ -168,9 +182,9 @@ class CompiledRules:
 
         def offers() -> None:
             positions = self.meet(simulator.actions(self.label(asked[:-1])))
-            if len(positions) > self.action_room:
+            if len(positions) > len(out):
                 raise ModelError(
-                    f"A state has {len(positions):,} actions, far more than the first ones had.",
+                    f"A state has {len(positions):,} actions, too many for compiled code.",
                     Remedy("Give the simulator {compile}.", compile=False),
                 )
             out[: len(positions)], asked[-1] = positions, len(positions)
@@ -181,8 +195,10 @@ class CompiledRules:
         addresses = np.array([*self.addresses(), rng.bit_generator.ctypes.bit_generator.value])
         self.bound.append((addresses, (rng, reset, step, offers, won)))
         callbacks = id(reset), id(step), id(offers), id(won) if simulator.won else 0
-        fixed = 0 if self.varying else len(self.actions)
-        return UserDynamics(addresses, callbacks, asked, out, fixed, measured)
+        fixed, (to_run, to_code) = 0 if self.varying else len(self.actions), self._links
+        return UserDynamics(
+            addresses, callbacks, asked, out, fixed, to_run, to_code, self._met, measured
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -195,15 +211,20 @@ class UserEngine(Engine):
         endless = np.full(rules.states.width, np.inf)
         dynamics = rules.dynamics(np.random.default_rng(0))
         parts = rules.actions, -endless, endless, rules.label, rules.vector
-        return cls(dynamics, *parts, continuous=False, plain=rules.plain, rules=rules)
+        kinds = {"continuous": False, "numeric": rules.numeric, "varying": rules.varying}
+        return cls(dynamics, *parts, rules=rules, **kinds)  # type: ignore[arg-type]
 
     @property
     def packing(self) -> Packing:
         return self.rules.states
 
-    @property
-    def action_room(self) -> int:
-        return self.rules.action_room
+    def meet(self, actions: Sequence[Any]) -> Sequence[int]:
+        return self.rules.meet(actions) if self.varying else super().meet(actions)
+
+    def offers(self, vector: np.ndarray) -> np.ndarray:
+        if not self.varying:
+            return np.arange(len(self.actions))
+        return np.array(self.meet(self.rules.simulator.actions(self.label(vector))), np.int32)
 
     def bound(self, generator: np.random.Generator) -> UserDynamics:
         return self.rules.dynamics(generator)
@@ -220,7 +241,7 @@ class UserEngine(Engine):
         return Labels(as_label(packing.decode(row)) for row in vectors.tolist())
 
 
-def _step_routine(simulator: Simulator, states: Packing, actions: Labels) -> Any:
+def _step_routine(simulator: Simulator, states: Packing, actions: Iterable[Any]) -> Any:
     step, staged, known = simulator.step, simulator.staged_step, quickest(actions)
     worst = simulator.objective.worst
     measures, time = len(simulator.measure_names), simulator.objective.duration_at

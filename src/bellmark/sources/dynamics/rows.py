@@ -140,6 +140,16 @@ class BlockRows:
         made, patterns, _ = compressed(self.stepper, self.pairs(pairs))
         return made, merged(no_patterns(int(patterns.used[0]), patterns.entries), patterns)[0]
 
+    def confirm(self, pairs: np.ndarray) -> None:
+        """Refuse code that no longer gives, for these ascending `pairs`, what it first gave."""
+        starts = self.choices.first_pair[self.edges]
+        for block, own in enumerate(np.split(pairs, np.searchsorted(pairs, starts[1:-1]))):
+            if len(own):
+                (made, patterns), again = self.get(block), compressed(self.stepper, self.pairs(own))
+                before, after = _marks(made.take(own - starts[block]), patterns), _marks(*again[:2])
+                if not all(map(np.array_equal, before, after)):
+                    raise ModelError(CHANGED)
+
     def each(
         self,
         work: Callable[[int], Result],
@@ -174,6 +184,10 @@ class BlockRows:
         if failed:
             raise min(failed, key=lambda each: each[0])[1]
         return [results[block] for block in blocks]
+
+
+def _marks(block: Block, patterns: Patterns) -> tuple[np.ndarray, ...]:
+    return block.reward, block.base, patterns.hashes[block.pattern]
 
 
 def numbering(codes: np.ndarray | None, size: int) -> np.ndarray:

@@ -67,14 +67,15 @@ class UnstoredMDP(MDP):
         if rows.stepper.behaviour(some_pairs(rows, 30)) != self.recipe.behaviour:
             raise ModelError(CHANGED)
 
-    def _rows_to_run(self) -> BlockRows:
+    def _listed(self, pairs: np.ndarray) -> Transitions:
         """Compiled code has its own copy of the data that it reads, but Python has not."""
         if self.rows.stepper.native is None:
             self._check_unchanged(self.rows)
-        return self.rows
+        self.rows.confirm(pairs)
+        return listed(self.rows.stepper, self.rows.pairs(pairs))
 
     def row(self, pair: int) -> Transitions:
-        raw = listed(self._rows_to_run().stepper, self.rows.pairs(np.array([pair])))
+        raw = self._listed(np.array([pair]))
         ends = raw.terminated | (self.choices.counts[raw.next_state] == 0)
         return raw._replace(probability=raw.probability / raw.probability.sum(), terminated=ends)
 
@@ -84,8 +85,7 @@ class UnstoredMDP(MDP):
         count, parts = self.choices.pair_count, []
         most = max(_BATCH // len(self.recipe.noise.values), 1)
         for first in range(0, count if self.measure_names else 0, most):
-            pairs = self.rows.pairs(np.arange(first, min(first + most, count)))
-            raw = listed(self._rows_to_run().stepper, pairs)
+            raw = self._listed(np.arange(first, min(first + most, count)))
             parts.append([raw.means(column) / raw.means(1.0) for column in raw.measures.T])
         amounts = dict(zip(self.measure_names, np.hstack(parts) if parts else (), strict=True))
         for name, column in amounts.items():
@@ -133,7 +133,7 @@ class UnstoredMDP(MDP):
         return pairs
 
     def _stored(self, pairs: np.ndarray, choices: Choices) -> MDP:
-        raw = listed(self._rows_to_run().stepper, self.rows.pairs(pairs))
+        raw = self._listed(pairs)
         settings: Settings = {"horizon": 1, "measures": self.measure_names}  # which prunes nothing
         built = build_mdp(choices, raw, settings, derived=True)
         return built._sharing(choices=choices, unpruned=self.unpruned, **self._settings)
@@ -187,7 +187,9 @@ class UnstoredMDP(MDP):
     @cached_property
     def _pruned(self) -> "UnstoredMDP":
         """Without the pairs that may come to a state in which no action is feasible."""
-        old = self._rows_to_run()
+        old = self.rows
+        if old.stepper.native is None:
+            old.each(old.make, self.recipe.outcomes, "Checking the model")
         choices = self.choices.keeping(old.safe_pairs(self.recipe.stuck))
         require_feasible(choices, self.objective)
         rows = BlockRows(old.stepper, choices, old.codes, old.edges)
@@ -215,9 +217,7 @@ class UnstoredMDP(MDP):
     def _sharing(self, **changes: Any) -> MDP:
         other = dataclasses.replace(self, **changes)
         other = other.with_rows(self.rows) if "rows" in vars(self) else other
-        infeasible = other.final_values is not None and np.isinf(other.final_values).any()
-        needs_table = infeasible or other.objective.duration is not None
-        return other.table if needs_table else other
+        return other if other.objective.duration is None else other.table
 
     def facts(self) -> dict[str, str]:
         counts = {"state": len(self.states), "action": len(self.choices.actions)}
