@@ -21,7 +21,7 @@ def as_simulator(mdp: MDP) -> Simulator:
     # An outcome that leads where nothing is feasible is itself infeasible.
     stage = np.repeat(np.arange(len(table.first) - 1) // choices.pair_count, np.diff(table.first))
     stuck = np.isinf(np.vstack([mdp.idle_values[1:], 0 * starts]))[stage, table.next_state]  # type: ignore[attr-defined]
-    reward = np.where(stuck & ~table.terminated, -mdp.objective.sign * np.inf, table.reward).data
+    reward = np.where(stuck & ~table.terminated, mdp.objective.worst, table.reward).data
 
     def step(state: Any, action: Any, rng: np.random.Generator, stage: int) -> tuple[Any, ...]:
         row = stage * choices.pair_count + choices.pair(state, action, stage)

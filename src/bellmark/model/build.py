@@ -83,7 +83,7 @@ def _validated(
     if not kept.any():
         raise ModelError("No state has an available action, so there is nothing to decide.")
     if not kept.all():
-        has_dead_ends = _loop_dead_ends(choices, raw, verdicts, kept, -objective.sign * np.inf)
+        has_dead_ends = _loop_dead_ends(choices, raw, verdicts, kept, objective.worst)
         choices = choices.keeping(kept)
     return choices, compacted(raw, kept, choices.counts == 0), has_dead_ends
 
@@ -200,8 +200,11 @@ def _counting_sort(key: np.ndarray, free: np.ndarray, order: np.ndarray) -> None
 
 def _verdicts(raw: Transitions, objective: Objective) -> np.ndarray:
     verdicts = np.empty(len(raw.first) - 1, np.int8)
-    _judge(raw, -objective.sign * np.inf, verdicts)
-    if objective.measures:
+    _judge(raw, objective.worst, verdicts)
+    at = objective.duration_at
+    with np.errstate(over="ignore", invalid="ignore"):
+        doubtful = not np.isfinite(raw.measures.sum())
+    if doubtful or (at is not None and raw.measures[:, at].min(initial=0) < 0):
         outcomes = np.flatnonzero(_bad_measures(raw, objective).any(axis=1))
         pairs = np.searchsorted(raw.first, outcomes, "right") - 1
         verdicts[pairs[verdicts[pairs] == _SOUND]] = _FAULTY
@@ -240,9 +243,9 @@ def _describe(
     def place(pair: int, outcome: int) -> str:
         return f"{locate(outcome)} ({choices.describe(pair)})" if locate else choices.describe(pair)
 
-    forbidden = -objective.sign * np.inf
-    bad: Any = _bad_measures(raw, objective) if objective.measures else None
-    for pair in np.flatnonzero(verdicts == _FAULTY).tolist():
+    forbidden, faulty = objective.worst, np.flatnonzero(verdicts == _FAULTY).tolist()
+    bad: Any = _bad_measures(raw, objective) if objective.measures and faulty else None
+    for pair in faulty:
         outcomes = range(raw.first[pair], raw.first[pair + 1])
         for outcome in outcomes:
             probability, reward = raw.probability[outcome], raw.reward[outcome]

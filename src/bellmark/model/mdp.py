@@ -228,7 +228,7 @@ class MDP(Result):
                 weights = weights * ~self.infeasible
             for state in self.states.take(np.flatnonzero(self.infeasible & (weights > 0))[:1]):
                 raise ModelError(
-                    f"The start {brief(state)} is worth {-self.objective.sign * np.inf:+}: every "
+                    f"The start {brief(state)} is worth {self.objective.worst:+}: every "
                     "policy may come from it to a state in which no action is feasible.",
                     Remedy("Give another {start}.", start=...),
                 )
@@ -326,7 +326,7 @@ def require_feasible(choices: Choices, objective: Objective) -> None:
     if not choices.pair_count:
         raise ModelError(
             "Every policy may come to a state in which no action is feasible, so all "
-            f"values are {-objective.sign * np.inf:+}.",
+            f"values are {objective.worst:+}.",
             Remedy("If such states end the episode, list them in {terminal}.", terminal=...),
         )
 
@@ -352,7 +352,7 @@ def final_value_array(choices: Choices, given: Any, objective: Objective) -> np.
     """`final_values` as an array. A terminal state has no future, so its entry is 0."""
     if given is None:
         return None
-    values = per_state(choices.states, given, "final_values", -objective.sign * np.inf)
+    values = per_state(choices.states, given, "final_values", objective.worst)
     return np.where(choices.counts > 0, values, 0.0)
 
 

@@ -142,7 +142,7 @@ def first_guess(mdp: MDP, initial: Any) -> np.ndarray | None:
         return None
     values, earlier = getattr(initial, "values", None), getattr(initial, "mdp", None)
     if not isinstance(earlier, MDP) or values is None:
-        values = per_state(mdp.states, initial, "initial", -mdp.objective.sign * np.inf)
+        values = per_state(mdp.states, initial, "initial", mdp.objective.worst)
     elif earlier.states != mdp.states:
         values = np.append(values, 0.0)[earlier.states.positions(mdp.states)]
     usable = np.isfinite(values) & (mdp.choices.counts > 0)

@@ -70,7 +70,7 @@ class Solution(Result):
         """What it is worth to take `action` now, and follow the policy afterward."""
         whole = self.mdp.unpruned
         if whole and action in whole.actions(state) and action not in self.mdp.actions(state):
-            return -self.mdp.objective.sign * np.inf
+            return self.mdp.objective.worst
         pair = self.mdp.choices.pair(state, action, self._deciding(stage))
         return self._q(pair, self.mdp.states.position(state), stage)
 
@@ -87,9 +87,7 @@ class Solution(Result):
 
     def q_array(self, stage: int = 0) -> np.ndarray:
         """`q` as states × `policy.all_actions`. It is -inf (+inf as a cost) where unavailable."""
-        return self.mdp.choices.by_action(
-            self._q_of_pairs(stage), -self.mdp.objective.sign * np.inf
-        )
+        return self.mdp.choices.by_action(self._q_of_pairs(stage), self.mdp.objective.worst)
 
     def _q_of_pairs(self, stage: int, table: ModelTable | None = None) -> np.ndarray:
         mdp, sign, after = self._model(stage), self.mdp.objective.sign, self._after(stage)

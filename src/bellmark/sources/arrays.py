@@ -85,7 +85,7 @@ def _outcomes(
     """The raw table, its digest if it is valid as it stands, and `P` as a matrix."""
     choices, rows, order, R, own_reward = _arranged(P, R, form)
     form = form._replace(states=choices.states, actions=choices.actions)
-    forbidden = -objective.sign * np.inf
+    forbidden = objective.worst
     if R.ndim == 1:
         paid = R[order] if (order[1:] < order[:-1]).any() else R
     else:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Unpack
 
 import numpy as np
 
+from bellmark._jit import lean_kernel
 from bellmark.base.errors import ModelError, brief, check_count
 from bellmark.base.messages import Remedy
 from bellmark.model.build import compacted, sound_pairs
@@ -78,7 +79,7 @@ class StagedMDP(MDP):
             )
         final = changes.get("final_values", self.final_values)
         if final is not None:
-            final = per_state(self.states, final, "final_values", -objective.sign * np.inf)
+            final = per_state(self.states, final, "final_values", objective.worst)
         model = self._sharing(
             choices=self.choices.named(changes.get("state_names")),
             stacked=table if objective.sign == self.objective.sign else table.with_worst_negated(),
@@ -153,6 +154,8 @@ class StagedRows(NamedTuple):
 
     def in_order(self, rank: Any) -> "StagedRows":
         """With the states at these positions first to last."""
+        if (np.diff(rank) > 0).all():
+            return self
         place = np.argsort(rank).astype(np.int32)
         raw = self.raw._replace(next_state=place[self.raw.next_state])
         return self._replace(states=self.states.subset(rank), state=place[self.state], raw=raw)
@@ -190,6 +193,8 @@ def build_staged(rows: StagedRows, known: np.ndarray, settings: Settings) -> MDP
     offered[rows.stage, pair] = True
     choices = Choices.of(rows.states, rows.actions, *np.divmod(keys, max(width, 1)))
     _end_at_terminals(rows, idle, (choices.counts == 0) & known.any(axis=0))
+    if not len(keys):
+        raise ModelError("No state has an available action, so there is nothing to decide.")
     stacked = _stacked(rows.raw, rows.stage * len(keys) + pair, offered.size, objective)
     return StagedMDP(
         dataclasses.replace(choices, offered=offered),
@@ -202,6 +207,8 @@ def build_staged(rows: StagedRows, known: np.ndarray, settings: Settings) -> MDP
 
 def _end_at_terminals(rows: StagedRows, idle: np.ndarray, always: np.ndarray) -> None:
     raw, later = rows.raw, np.vstack([idle[1:], ~always])
+    if (later == 1).all():
+        return
     ahead = later[np.repeat(rows.stage, np.diff(raw.first)), raw.next_state]
     raw.terminated[ahead == 0] = True
     for outcome in np.flatnonzero(np.isnan(ahead) & ~raw.terminated & (raw.probability > 0))[:1]:
@@ -214,12 +221,21 @@ def _end_at_terminals(rows: StagedRows, idle: np.ndarray, always: np.ndarray) ->
 
 def _stacked(raw: Transitions, row: np.ndarray, count: int, objective: Objective) -> Transitions:
     """Each pair's outcomes in its `row` of so many. Any other row has one, which is the worst."""
-    own, sizes = np.diff(raw.first), np.ones(count, np.int64)
-    sizes[row] = own
-    first = offsets(sizes)
-    place = np.repeat(first[row] - raw.first[:-1], own) + np.arange(len(raw.reward))
-    blanks, columns = (0, 1.0, -objective.sign * np.inf, True, 0.0), []
+    sizes = np.ones(count, np.int64)
+    sizes[row] = np.diff(raw.first)
+    first, columns, blanks = offsets(sizes), [], (0, 1.0, objective.worst, True, 0.0)
+    unused = np.delete(first[:-1], row)
     for blank, column in zip(blanks, raw.columns.values(), strict=False):
-        columns.append(np.full((first[-1], *column.shape[1:]), blank, column.dtype))
-        columns[-1][place] = column
+        columns.append(placed := np.empty((first[-1], *column.shape[1:]), column.dtype))
+        placed[unused], width = blank, placed[0].nbytes
+        source, target = (each.reshape(-1).view(np.uint8) for each in (column, placed))
+        _copy_blocks(source, width * raw.first, target, width * first[row])
     return Transitions(first, *columns)
+
+
+@lean_kernel
+def _copy_blocks(source: np.ndarray, first: np.ndarray, target: np.ndarray, to: np.ndarray) -> None:
+    for block in range(len(to)):
+        begin, place = np.uint64(first[block]), np.uint64(to[block])
+        for at in range(np.uint64(first[block + 1] - first[block])):
+            target[place + at] = source[begin + at]

@@ -26,7 +26,7 @@ def greedy_policy(mdp: MDP, values: Any) -> TablePolicy:
     require_model(mdp, "greedy_policy")
     objective, table = mdp.objective, table_of(mdp.at(0))
     ahead = np.append(
-        objective.sign * per_state(mdp.states, values, "values", -objective.sign * np.inf), 0.0
+        objective.sign * per_state(mdp.states, values, "values", objective.worst), 0.0
     )
     scores = table.backup(ahead / tick(mdp))
     pairs = table.best(scores)

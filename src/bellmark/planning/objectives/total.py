@@ -64,7 +64,7 @@ def refuse_trapped_start(mdp: MDP, values: np.ndarray) -> None:
     if trapped.any() and (trapped[starts].all() or not starts[live].all()):
         raise ModelError(
             f"The value of the start {brief(mdp.states[int(trapped.argmax())])} is "
-            f"{-mdp.objective.sign * np.inf:+}: from there every policy may go on for ever, while "
+            f"{mdp.objective.worst:+}: from there every policy may go on for ever, while "
             "the total keeps getting worse. Add a way out, or change the objective.",
             _REMEDY,
         )

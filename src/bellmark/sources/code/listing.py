@@ -53,7 +53,7 @@ class Listing:
     ) -> None:
         self._weight, self._form = weight, FORM.replace("probability", weight)
         self.outcomes, self.actions, self.max_states = outcomes, actions, max_states
-        self.forbidden, self.measures = -objective.sign * np.inf, objective.measures
+        self.forbidden, self.measures = objective.worst, objective.measures
         self.states: list[Hashable] = []
         self._number: dict[Hashable, int] = {}
         # An outcome that terminates is stored as ~number. These are its states, if not yet met.

@@ -98,8 +98,11 @@ class StateSearch:
         listing = StagedListing(outcomes, actions, self._objective, self._list)
         rows, known = listing.table(self._listing.states)
         # Of the states that were never asked about, those that end the episode get no final value.
-        going_on = np.bincount(rows.raw.next_state, ~rows.raw.terminated, len(rows.states)) > 0
-        for at in np.flatnonzero(~known.any(axis=0)).tolist():
+        unasked, raw = np.flatnonzero(~known.any(axis=0)).tolist(), rows.raw
+        going_on = np.bincount(
+            raw.next_state[~raw.terminated] if unasked else [0], None, len(known[0])
+        )
+        for at in unasked:
             state = rows.states[at]
             ends = not going_on[at] or self._endings.has(state)
             known[:, at] = ends or not (self._ends_vary or actions_in(_at_first(actions), state))

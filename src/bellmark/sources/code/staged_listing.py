@@ -38,7 +38,9 @@ class StagedListing:
         known = np.zeros((self._horizon + 1, len(self._states)), np.bool_)
         known[stage, state] = True
         known, parts, labels = known[:-1], [rows], list(self._states)
-        wanted = known.any(axis=0) | np.isin(np.arange(len(labels)), _led_to(rows.raw))
+        wanted: Any = known.any(axis=0)
+        if not wanted.all():
+            wanted[_led_to(rows.raw)] = True
         missing = wanted & ~known
         # The last state to be met is the likeliest to lead further, so it is tried alone first.
         last = np.arange(len(labels)) == np.flatnonzero(missing.any(axis=0)).max(initial=0)

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from bellmark.base.errors import ModelError, brief
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings
@@ -33,7 +31,7 @@ def staged_dynamics(
         box.state_at,
     )
     chances: Any = None if noise.probabilities is None else noise.probabilities.tolist()
-    worst, measured = -objective.sign * np.inf, bool(objective.measures)
+    worst, measured = objective.worst, bool(objective.measures)
 
     def outcomes(state: Any, action: Any, stage: int) -> Iterator[tuple[Any, ...]]:
         for turn in range(len(values)):
