@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint bench
 
 demo: .venv/.core
-	$(BIN)/bellmark learn grid-4x3 --steps 1000000
+	$(BIN)/bellmark learn grid-4x3 --learner q-learning --steps 1000000
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto

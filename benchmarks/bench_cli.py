@@ -25,8 +25,14 @@ VERBS = [
     ("solve grid-4x3", "bm.solve(bm.problems.grid_4x3())"),
     ("solve large.csv --discount 0.95", "bm.solve(bm.from_table('large.csv', discount=0.95))"),
     ("solve map.txt --discount 0.9", "bm.solve(bm.from_grid('map.txt', discount=0.9))"),
-    ("learn grid-4x3 --steps 1e6", "bm.learn(bm.problems.grid_4x3(), steps=10**6).gap"),
-    (f"learn {BIG} --steps 1e7", f"{_BUILD_BIG}; bm.learn(m, steps=10**7).gap"),
+    (
+        "learn grid-4x3 --learner q-learning --steps 1e6",
+        "bm.learn(bm.problems.grid_4x3(), bm.QLearning(), steps=10**6).gap",
+    ),
+    (
+        f"learn {BIG} --learner q-learning --steps 1e7",
+        f"{_BUILD_BIG}; bm.learn(m, bm.QLearning(), steps=10**7).gap",
+    ),
     (
         "evaluate forest --policy always:cut",
         "bm.evaluate(bm.problems.forest(), lambda s: 'cut').gap",
@@ -98,7 +104,7 @@ def first_runs(folder: Path) -> Iterator[list[object]]:
         )
         return time.perf_counter() - began, b"compiling" in done.stderr
 
-    for line in "solve grid-4x3", "learn grid-4x3 --steps 1e6":
+    for line in "solve grid-4x3", "learn grid-4x3 --learner q-learning --steps 1e6":
         cache = tempfile.mkdtemp(dir=folder)
         (first, explained), (second, compiled) = run(line, cache), run(line, cache)
         yield [f"bellmark {line}", first, second, verdict(first < 15 and explained > compiled)]

@@ -1,4 +1,4 @@
-"""How good the policies of `QLearning()` and `ModelBased()` are, with no tuning."""
+"""How good the policies of `QLearning()` are, with no tuning."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -31,34 +31,10 @@ def scores(problems: dict[str, bm.MDP]):
         yield name, *cells[:-1], *[""] * (3 - len(found)), cells[-1], verdict(min(found) >= GOOD)
 
 
-def steps_needed(mdp: bm.MDP, learner: bm.Learner) -> int:
-    """When the median score first reaches 0.99, on a ladder that rises by a quarter each time."""
-    judge = scorer(mdp)
-    runs = [bm.learn(mdp, learner, steps=16, seed=seed, points=1) for seed in SEEDS]
-    while judge(np.median([run.gap for run in runs])) < GOOD and runs[0].steps < BUDGET:
-        runs = list(pool.map(lambda run: bm.learn(mdp, run, steps=run.steps // 4, points=1), runs))
-    return runs[0].steps
-
-
-def economy(problems: dict[str, bm.MDP]):
-    ratios = []
-    for name, mdp in problems.items():
-        free, counted = steps_needed(mdp, bm.QLearning()), steps_needed(mdp, bm.ModelBased())
-        ratios.append(free / counted)
-        yield name, f"{free:,}", f"{counted:,}", ratios[-1]
-    mean = float(np.exp(np.mean(np.log(ratios))))
-    yield "Geometric mean", "", "", f"{mean:.3g} ({verdict(mean >= 10)})"
-
-
 if __name__ == "__main__":
     problems = scored_problems()
     show_table(
         "QLearning() after 5 million steps, median of 5 seeds (0 random, 1 optimal; target 0.99)",
         ["Problem", "As given", "Rewards × 10,000", "Rewards + 10,000", "α = ε = 0.1", "Target"],
         scores(problems | harder_problems()),
-    )
-    show_table(
-        "Steps to reach 0.99 (target: ModelBased() needs a tenth)",
-        ["Problem", "QLearning()", "ModelBased()", "Ratio"],
-        economy(problems),
     )

@@ -81,7 +81,7 @@ def every_learner():
     plain = rate(taxi, one_step[0], 5_000_000)
     for learner in one_step + longer:
         problem = queue if isinstance(learner, bm.RLearning) else taxi
-        steps = 300_000 if isinstance(learner, bm.DynaQ | bm.ModelBased) else 5_000_000
+        steps = 300_000 if isinstance(learner, bm.DynaQ) else 5_000_000
         found = rate(problem, learner, steps, policy=policy if learner.passive else None)
         yield learner, found, plain / found, verdict(plain <= 2.5 * found) * (learner in one_step)
 

@@ -193,3 +193,20 @@ def test_a_policy_may_have_the_columns_of_its_log(bellmark):
 
 def test_a_horizon_cannot_vary(bellmark):
     assert "whole number" in bellmark.refused("sensitivity forest horizon 1 5")
+
+
+def test_learn_picks_a_method_unless_a_setting_names_q_learning(bellmark):
+    found = bellmark.json("learn forest --steps 5000")
+    assert (found["learner"], found["settled"]) == ("ModelBased()", True)
+    assert found["earned"]["estimate"] == pytest.approx(bm.solve(bm.problems.forest()).start_value)
+    assert found["gap_bound"] >= 0
+    assert bellmark.json("learn forest --steps 50 --alpha 0.5")["learner"] == "QLearning(alpha=0.5)"
+
+
+def test_evaluate_and_compare_take_a_policy_to_set_against(bellmark):
+    gain = bellmark.json("evaluate forest --policy best --against random")["improvement"]
+    assert gain["estimate"] == pytest.approx(bm.evaluate(bm.problems.forest(), "random").gap)
+    study = bellmark.json(
+        "compare forest --learner q-learning --against random --steps 99 --seeds 2"
+    )
+    assert [row["learner"] for row in study["summary"]] == ["q-learning", "random"]

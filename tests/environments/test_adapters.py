@@ -80,7 +80,7 @@ def test_a_bad_step_is_named(result):
 
 def test_continuous_states_are_not_put_in_a_table():
     with pytest.raises(bm.ModelError, match="features="):
-        bm.learn(bm.from_gymnasium("CartPole-v1", discount=0.99), steps=10)
+        bm.learn(bm.from_gymnasium("CartPole-v1", discount=0.99), PLAIN, steps=10)
 
 
 def test_unvisited_states_are_listed_and_still_get_an_action():

@@ -43,7 +43,7 @@ def test_a_shift_of_all_rewards_changes_only_the_level(name):
 
 def test_the_values_are_right_too():
     grid = bm.problems.grid_4x3()
-    assert bm.learn(grid).values == pytest.approx(bm.solve(grid).values, abs=0.005)
+    assert bm.learn(grid, bm.QLearning()).values == pytest.approx(bm.solve(grid).values, abs=0.005)
 
 
 def test_an_action_that_does_nothing_is_not_mistaken_for_the_best():

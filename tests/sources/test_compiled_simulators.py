@@ -165,5 +165,7 @@ def test_a_fault_in_compiled_code_is_pythons_own():
 
     with pytest.raises(ZeroDivisionError):
         bm.learn(
-            bm.from_simulator(lambda rng: 0, step, [0], discount=0.5, compile=True), steps=4000
+            bm.from_simulator(lambda rng: 0, step, [0], discount=0.5, compile=True),
+            bm.QLearning(epsilon=0),
+            episodes=1,
         )

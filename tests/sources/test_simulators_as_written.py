@@ -79,7 +79,7 @@ def test_functions_without_rng_are_refused_at_once():
 
 def test_a_table_refuses_unrounded_states_but_not_many_round_ones():
     with pytest.raises(bm.ModelError, match="continuous"):
-        bm.learn(still(step=lambda s, a, rng: (rng.random(), 0, False)), steps=8000)
+        bm.learn(still(step=lambda s, a, rng: (rng.random(), 0, False)), bm.QLearning(), steps=8000)
     cents = still(step=lambda s, a, rng: (0.01 * rng.integers(10**6), 0, False))
     assert bm.learn(cents, steps=8000).steps == 8000
 
@@ -116,7 +116,7 @@ def test_the_order_of_an_observations_keys_does_not_matter():
 )
 def test_an_environment_that_cannot_be_served_is_refused(changes, message):
     with pytest.raises(bm.ModelError, match=message):
-        bm.learn(tank(**changes), steps=1)
+        bm.learn(tank(**changes), bm.QLearning(), steps=1)
 
 
 def test_an_environments_options_are_explained():

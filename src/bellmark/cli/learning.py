@@ -2,7 +2,6 @@
 
 import dataclasses
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,11 +43,13 @@ def learn(
     learner: str | None = None,
     steps: Count = None,
     episodes: Count = None,
+    seconds: float | None = None,
+    tol: float | None = None,
     seed: Count = None,
     policy: PolicyName | None = None,
     explain: bool = False,
     points: Whole = 100,
-    rollouts: Whole = 100,
+    rollouts: Count = None,
     checkpoint: Path | None = None,
     source: Source = AS_GIVEN,
     output: Output = PRINT,
@@ -56,18 +57,22 @@ def learn(
 ) -> None:
     """Learn a policy by trial, or from the rows of a log.
 
+    With no learner or budget, it picks a method and goes on until the answer is settled.
     A learner's settings are flags too: --learner sarsa --alpha 0.1
     A saved run, given as the problem, goes on from where it stopped. With a simulator
     of your own, name that as the problem and the saved run as --learner.
 
     Args:
-        learner: A name from `bellmark list learners`, or file.py:Name. By default q-learning.
+        learner: A name from `bellmark list learners`, or file.py:Name. By default one is chosen,
+            or with a setting such as --alpha it is q-learning.
         steps: How many steps to learn from.
         episodes: How many episodes to learn from.
+        seconds: How long to learn for.
+        tol: Go on until the policy is shown to lose no more than this beside the best.
         seed: Fixes the result.
         explain: Show the first updates with their numbers.
         points: How many points the learning curve has.
-        rollouts: On a simulator, how many episodes judge the final policy. By default 100.
+        rollouts: On a simulator, how many episodes judge the final policy; 0 for no verdict.
         checkpoint: Keep the work in this file, so that the same command can take it up again.
     """
     earlier = files.load_saved(learner or problem)
@@ -79,6 +84,7 @@ def learn(
     check_paths(checked, problem, source.rewards, policy, learner, checkpoint)
     flags = Flags(more)
     choice = None if continued else learner_named(learner or "q-learning", flags)
+    choice = choice if learner or flags.claimed else None
     code = claim_code(learner or problem, flags) if continued else {}
     opened = open_problem(problem, source, flags)
     check_outputs(output, bm.Run, opened)
@@ -87,32 +93,33 @@ def learn(
         earlier = with_code(learner or problem, code, opened, same_objective=True)
         opened = earlier.problem if had_problem else opened
     followed = None if policy is None else open_policy(policy, opened, source)
+    given = choice.made_for(opened) if choice else earlier if continued else None
     if wants_module(output):  # find out now, from one step, whether its policy can be a module
-        trial = (
-            bm.learn(opened, choice.made_for(opened), steps=1, policy=followed)
-            if choice
-            else earlier
-        )
+        trial = earlier if continued else bm.learn(opened, given, steps=1, policy=followed)
         with tempfile.TemporaryDirectory() as folder:
             bm.export(trial, Path(folder, "policy.py"))
     with keeping_partial(output, problem):
         run = bm.learn(
             opened,
-            choice.made_for(opened) if choice else earlier,
+            given,
             steps=steps,
             episodes=episodes,
+            seconds=seconds,
+            tol=tol,
             seed=seed,
             policy=followed,
             explain=row_limit(output) if explain else False,
             points=points,
             checkpoint=checkpoint,
         )
-    if not (rollouts and isinstance(opened, bm.Simulator)):
-        emit(run, output, problem)
-        return
-    with keeping_partial(output, problem, run):
-        judged = bm.evaluate(opened, run.policy, episodes=rollouts, seed=run.seed)
-    emit(run, output, problem, partial(run.describe, judged), {"evaluation": judged})
+    more_fields = {}
+    if isinstance(opened, bm.Simulator):
+        vars(run)["shows_verdict"] = False  # Ctrl-C must not wait for one
+        if rollouts != 0:
+            with keeping_partial(output, problem, run):
+                more_fields["evaluation"] = run.earnings(rollouts).evaluation
+                vars(run)["shows_verdict"] = bool(run.verdict)
+    emit(run, output, problem, None, more_fields)
 
 
 def compare(

@@ -1,11 +1,12 @@
 """`learn`: one run, from its arguments to its result."""
 
 import dataclasses
+import logging
 from typing import Any
 
 import numpy as np
 
-from bellmark.base.errors import ModelError, check_count
+from bellmark.base.errors import ConvergenceError, ModelError, check_count
 from bellmark.base.files import PathLike
 from bellmark.base.interrupts import Interrupted, held_interrupts
 from bellmark.base.messages import Message, Remedy, Setting
@@ -15,6 +16,8 @@ from bellmark.environments.log import joined, replayed_episodes
 from bellmark.learning.explain import DEFAULT_UPDATES, MAX_UPDATES
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem, Totals
 from bellmark.learning.run import Run
+from bellmark.learning.running.aim import Aim
+from bellmark.learning.running.choosing import choose
 from bellmark.learning.running.curve import Curve, keeping_stride
 from bellmark.learning.running.grading import Grader
 from bellmark.learning.running.identity import checkpoint_of
@@ -36,6 +39,8 @@ def learn(
     *,
     steps: int | None = None,
     episodes: int | None = None,
+    seconds: float | None = None,
+    tol: float | None = None,
     seed: int | None = None,
     policy: PolicyLike | None = None,
     explain: bool | int = False,
@@ -44,45 +49,78 @@ def learn(
 ) -> Run:
     """Learn by trial on a model or simulator, or by replaying a log. `seed` (0) fixes the result.
 
-    `learner` is `QLearning()` unless given. An earlier `Run` in its place is continued, with its
-    own seed and policy: for more steps of the same problem, or with the rows of another log.
-    Learning stops after `steps` or `episodes`, whichever comes first; a log is by default
-    replayed once. `policy` is followed in place of the learner's own choices. `explain` keeps
-    the first updates (200, or a number) in `run.trace`. `points` is the length of `run.curve`.
+    With no `learner`, one is chosen for the `problem`, and with no budget it goes on until the
+    answer is settled or a cap is reached. An earlier `Run` in its place is continued, with its own
+    seed and policy: for more steps of the same problem, or with the rows of another log.
+
+    Learning stops after `steps`, `episodes` or `seconds`, whichever comes first; a log is by
+    default replayed once. With `tol`, it stops once `run.gap_bound` is at most that, and raises
+    `ConvergenceError` if the budget ends first. `policy` is followed in place of the learner's own
+    choices. `explain` keeps the first updates (200, or a number) in `run.trace`. `points` is the
+    most that `run.curve` has.
 
     With `checkpoint`, the work is saved there every few seconds, and the same call takes it up
     again. Ctrl-C raises `Interrupted`, whose `partial` is the run so far.
+
+    >>> run = bm.learn(bm.problems.grid_4x3())
+    >>> run.learner, run.verdict
+    (ModelBased(), 'Settled: the policy earns 0.7053, and none does better.')
     """
     check_problem(problem := playable(problem), "learn")
     points = check_count("points", points, 1, MAX_POINTS)
-    job, earlier = new_job(problem, 0 if seed is None else seed, policy, explain), None
+    job, earlier, choice = new_job(problem, 0 if seed is None else seed, policy, explain), None, ""
     if isinstance(learner, Run):
         _check_continuation(learner, job, seed is not None)
         problem = _continued_problem(learner, problem)
         earlier = learner if problem is learner.problem else None
-        job, learner = learner.job, learner.learner
+        job, choice, learner = learner.job, learner.choice, learner.learner
+    elif learner is None:
+        budget = UNLIMITED if steps is None else check_count("steps", steps, 1, UNLIMITED // 2)
+        learner, choice = choose(problem, job, budget)
+        logging.getLogger("bellmark").info("Learning with %r, since %s.", learner, choice)
     learner = checked_learner(learner)
     before = earlier.curve if earlier else Curve(problem)
     origin = before.totals[-1] if earlier else NOTHING
-    job = budgeted(job, problem, learner, origin, steps, episodes)
+    aim = Aim(problem, learner, job, tol, seconds, bool(choice), (steps, episodes) != (None, None))
+    job = budgeted(job, problem, learner, origin, steps if aim.cap is None else aim.cap, episodes)
 
-    training = Training(problem, learner, job, points, keeping_stride(problem, points), origin)
+    stride = keeping_stride(problem, points, learner) or aim.halfway_stride(points)
+    training = Training(problem, learner, job, points, stride, origin, aim.goal)
+    aim.check(training.session)
     if earlier is not None:
         training.restore(_snapshot_of(earlier))
     saver = None
     if checkpoint is not None:
-        saver = checkpoint_of(checkpoint, problem, [learner], job, points=points, history=origin)
+        more = {"points": points, "history": origin, "tol": tol, "seconds": seconds}
+        saver = checkpoint_of(checkpoint, problem, [learner], job, **more)
     interrupted = _train(training, saver)
 
-    session = training.session
+    session, steps = training.session, training.totals.steps
     estimates = session.finish() if training.finished else session.estimates()
     totals = *before.totals, *training.recorded, training.totals
     curve = Curve(problem, totals, (*before.estimates, *training.estimates, estimates))
-    run = Run(problem, learner, job, estimates, curve, session.trace(), session.snapshot())
+    stopped = training.stopped or f"at the cap of {steps:,} steps" * (
+        aim.cap is not None and not interrupted
+    )
+    parts = estimates, curve.thinned(), session.trace(), session.snapshot()
+    run = Run(problem, learner, job, *parts, choice, stopped, aim.findings(steps))
     if interrupted:
+        vars(run)["shows_verdict"] = False
         kept = Remedy("The run so far is this exception's `partial`.").as_command("")
-        stopped = Message(f"Stopped after {run.steps:,} steps.", saver.advice if saver else kept)
-        raise Interrupted(stopped, run)
+        raise Interrupted(
+            Message(f"Stopped after {steps:,} steps.", saver.advice if saver else kept), run
+        )
+    if tol is not None and not run.gap_bound <= tol:
+        raise ConvergenceError(
+            f"After {steps:,} steps, the gap bound is {run.gap_bound:.3g}, not {tol:.3g}.",
+            Remedy(
+                "Give more {steps} or {seconds}, or a larger {tol}.",
+                steps=...,
+                seconds=...,
+                tol=...,
+            ),
+            partial=run,
+        )
     return run
 
 
@@ -94,7 +132,7 @@ def _train(training: Training, saver: Checkpoint | None) -> bool:
         saver.write(training.state())
     job = training.job
     by_steps = job.steps < UNLIMITED
-    budget = job.steps if by_steps else job.episodes
+    budget = None if training.goal.is_open else job.steps if by_steps else job.episodes
     with progress("Learning", budget) as report, held_interrupts() as interruption:
         for totals in training.slices():
             if interruption.asked:
@@ -109,10 +147,6 @@ def _train(training: Training, saver: Checkpoint | None) -> bool:
 
 
 def checked_learner(learner: object) -> Learner:
-    if learner is None:
-        from bellmark.learning.learners.q_learning import QLearning
-
-        return QLearning()
     if not isinstance(learner, Learner):
         raise ModelError(f"Give a learner with its brackets, as in QLearning(), not {learner!r}.")
     return learner

@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from bellmark.environments.adapt import Problem
 from bellmark.environments.protocol import UNLIMITED
@@ -90,6 +90,9 @@ class Described:
 @dataclass(frozen=True, kw_only=True)
 class Learner(Described, ABC):
     """A learning method. Its fields are its settings, its flags and what is saved of it."""
+
+    solves: ClassVar[bool] = False
+    """Whether it counts outcomes, and finds its estimates by solving the counted model."""
 
     @abstractmethod
     def start(self, problem: Problem, job: Job) -> Session:

@@ -1,7 +1,7 @@
 """The result of learning."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,18 +16,19 @@ from bellmark.learning.explain import Trace
 from bellmark.learning.learner import Job, Learner, Problem
 from bellmark.learning.running.curve import Curve, earned_measure
 from bellmark.learning.running.grading import GRADES, Grader
+from bellmark.learning.running.verdict import Judged
 from bellmark.model.choices import Choices
 from bellmark.model.log import Log
 from bellmark.model.policies.policy import Policy, stage_row
-from bellmark.model.result import Chart, Description, Result, ResultTable, View, labelled
-from bellmark.planning.evaluation import Evaluation, evaluate_exactly
+from bellmark.model.result import Chart, Description, ResultTable, View, labelled
+from bellmark.planning.evaluation import evaluate_exactly
 from bellmark.states.labels import Labels
 
 _MET = 2000  # steps that show which states a policy meets
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run(Result):
+class Run(Judged):
     """What a learner found. Pass it to `learn` in place of the learner to go on from here."""
 
     problem: Problem
@@ -38,6 +39,12 @@ class Run(Result):
     trace: Trace
     snapshot: dict[str, Any] | None
     """The learner's whole state, for continuing. None if it could not be saved."""
+    choice: str = ""
+    """Why `learn` chose the learner, if it did."""
+    stopped: str = ""
+    """When it stopped, if no budget of steps or episodes said."""
+    findings: dict[str, Any] = field(default_factory=dict)
+    """What judging has found so far."""
 
     @property
     def seed(self) -> int:
@@ -204,18 +211,20 @@ class Run(Result):
     def fields(self) -> dict[str, Any]:
         fields = {"learner": words.described(self.learner), "objective": self.problem.objective}
         fields |= self._named("seed steps episodes gain weights unvisited gap")
+        fields |= {"choice": self.choice} | self.judged_fields()
         fields["curve"] = self.curve._named("steps episodes returns reward_per_step gap")
         if view := self._view_of(self.estimates, ""):
             fields["states"] = view.tabulate()
         trace = [asdict(update) | {"text": str(update)} for update in self.trace]
         return fields | ({"trace": trace} if trace else {})
 
-    def describe(self, judged: Evaluation | None = None) -> Description:
-        """`judged` is an evaluation of the final policy, for a run that has no exact one."""
-        problem, views = self.problem, self._views()
-        said = Description("Run", problem.facts(), views=views, working=list(map(str, self.trace)))
+    def describe(self) -> Description:
+        problem, views, judged = self.problem, self._views(), self.judged()
+        working = list(map(str, self.trace))
+        said = Description("Run", problem.facts(), views=views, working=working, notes=judged.notes)
         spent = words.sizes(step=self.steps, episode=self.episodes)
-        said.facts["Learner"] = words.described(self.learner)
+        why = f", chosen since {self.choice}" * bool(self.choice)
+        said.facts["Learner"] = words.described(self.learner) + why
         said.facts["Experience"] = f"{spent}, seed {self.seed}"
         if grader := self._grader:
             said.facts |= self._grades(grader)
@@ -223,11 +232,9 @@ class Run(Result):
                 problem.objective.horizon or problem.objective.average
             ):
                 said.notes += evaluate_exactly(grader.mdp, self.policy).describe().notes
-        elif not self._replayed:
+        said.facts |= judged.facts
+        if not (grader or self._replayed):
             said.facts["While learning"] = self.curve.lately()
-        if judged is not None:
-            said.facts |= judged.describe().facts
-            said.notes += judged.describe().notes
         if self.gain is not None:
             said.facts["Learned gain"] = words.number(self.gain)
         if views:

@@ -148,6 +148,10 @@ SCHEMA = {
     "features.Tiles": Saved("learning.linear.bases:Tiles", "tilings tiles size low high"),
     # Runs
     "Curve": Saved("learning.running.curve:Curve", "problem totals estimates"),
+    "Earnings": Saved(
+        "learning.running.judging:Earnings", "evaluation chance over_chance progress claim steps"
+    ),
+    "GapBound": Saved("learning.running.gap_bound:GapBound", "most likely stake"),
     "FunctionEstimates": Saved(
         "learning.linear.estimates:FunctionEstimates", f"{_LINEAR} names takes_tuples"
     ),
@@ -160,7 +164,10 @@ SCHEMA = {
     ),
     "Numbers": Saved("learning.neural.network:Numbers", "weights centre spread scale"),
     "NumericInputs": Saved("learning.neural.inputs:NumericInputs", f"{_INPUTS} ranges"),
-    "Run": Saved("learning.run:Run", "problem learner job estimates curve trace snapshot"),
+    "Run": Saved(
+        "learning.run:Run",
+        "problem learner job estimates curve trace snapshot choice stopped findings",
+    ),
     "SetEstimates": Saved("learning.linear.estimates:SetEstimates", f"{_LINEAR} actions space"),
     "Shape": Saved(
         "learning.neural.network:Shape",

@@ -175,7 +175,7 @@ def _name_of(entrant: Any) -> str:
 
 
 def _entrant(given: Any, problem: Problem) -> Learner:
-    if given is None or isinstance(given, Learner | type):
+    if isinstance(given, Learner | type):
         return checked_learner(given)
     return FixedPolicy(policy=tabulated(as_policy(given, problem), problem))
 

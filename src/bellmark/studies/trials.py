@@ -69,7 +69,7 @@ class Plan:
 
     @cached_property
     def _stride(self) -> int:
-        stride, problem = keeping_stride(self.problem, self.points), self.problem
+        stride, problem = keeping_stride(self.problem, self.points, *self.learners), self.problem
         if not isinstance(problem, MDP) or start_values.suits(problem):
             return stride
         states = max(len(problem.states), 500) * (problem.objective.horizon or 1)

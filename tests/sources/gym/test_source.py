@@ -103,7 +103,7 @@ def test_a_table_serves_a_wrapper_that_bins_real_numbers():
     binned = gym.wrappers.TransformObservation(pole, lambda state: int(state[2] > 0), None)
     assert set(bm.learn(bm.from_gymnasium(binned, discount=0.9), steps=200).states) == {0, 1}
     with pytest.raises(bm.ModelError, match="continuous"):
-        bm.learn(bm.from_gymnasium(gym.Wrapper(pole), discount=0.9), steps=200)
+        bm.learn(bm.from_gymnasium(gym.Wrapper(pole), discount=0.9), bm.QLearning(), steps=200)
 
 
 @pytest.mark.parametrize("wrap", [gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward])

@@ -45,6 +45,7 @@ class ModelBased(LoopLearner):
     initial: ClassVar[None] = None  # type: ignore[misc]
     passive: ClassVar[bool] = False
     serves_average: ClassVar[bool] = True
+    solves: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_number("optimism", self.optimism, 0)
@@ -78,6 +79,6 @@ class ModelBased(LoopLearner):
         tables, visits = needs_table(space, self), rule.counts.trials["count"].copy()
         values, gain = np.zeros(len(visits)), None
         if visits.any():
-            values[visits > 0], _, gain = planned(tables, rule.counts, rule.values)
+            values[visits > 0], _, gain = planned(tables, rule.counts, rule)
         signed = None if gain is None else space.objective.sign * gain
         return dataclasses.replace(tables.estimates_of(values, visits), gain=signed)

@@ -1,13 +1,13 @@
 """How a run did over time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bellmark.base import words
 from bellmark.learning.estimates import Estimates
-from bellmark.learning.learner import Problem, Totals
+from bellmark.learning.learner import Learner, Problem, Totals
 from bellmark.learning.running.grading import GRADES, Grader
 from bellmark.model.result import Result, ResultTable
 
@@ -75,6 +75,19 @@ class Curve(Result):
         graded = " gap regret error" * bool(self._grades)
         return ResultTable(self._named(f"steps episodes returns reward_per_step{graded}"))
 
+    def thinned(self) -> "Curve":
+        """With no model to grade them, only the last estimates and those of halfway are of use."""
+        if Grader.of(self.problem):
+            return self
+        kept = self.halfway, self.estimates[-1]
+        return replace(self, estimates=tuple(x if x in kept else None for x in self.estimates))
+
+    @property
+    def halfway(self) -> Estimates | None:
+        """The latest that were kept from not much over half of the steps."""
+        early = self.steps <= 0.6 * self.steps[-1]
+        return next(filter(None, self.estimates[: early.sum()][::-1]), None)
+
     def lately(self) -> str:
         """What was earned in the last tenth of the run, exploration included."""
         then, now = self.totals[len(self) * 9 // 10 - 1], self.totals[-1]
@@ -111,9 +124,11 @@ def rate(total: np.ndarray, count: np.ndarray) -> np.ndarray:
     return np.divide(gained, passed, out=np.full(total.shape, np.nan), where=passed > 0)
 
 
-def keeping_stride(problem: Problem, points: int) -> int:
+def keeping_stride(problem: Problem, points: int, *learners: Learner) -> int:
     """Estimates are kept at every so many points. 0 where there is no model to grade them."""
     if not (grader := Grader.of(problem)):
         return 0
-    size = grader.mdp.choices.pair_count * (problem.objective.horizon or 1)
-    return 1 + size * points // _KEPT_NUMBERS
+    size = grader.mdp.choices.pair_count
+    if any(each.solves for each in learners):  # each of its estimates takes a solve
+        size = grader.mdp.transition_count
+    return 1 + int(size * (problem.objective.horizon or 1) * points // _KEPT_NUMBERS)

@@ -24,6 +24,7 @@ from bellmark.planning.timing import pair_scale
 SETTLED = 0.01
 """The share of what is at stake that a settled policy may lose."""
 _DRAWS = 29  # the truth is as one more draw, which is the largest one time in 30
+_MORE_DRAWS, _MOST_WORK = 270, 10_000_000  # the second is in outcomes
 _UNSEEN = 0.5  # Jeffreys' prior for the count of an outcome
 _FEW_PAIRS = 10
 
@@ -44,9 +45,13 @@ def stake(mdp: MDP, policy: Policy) -> float:
 
     The second keeps a gap from looking small only because random play is ruinous.
     """
-    sizes = mdp.transitions._replace(reward=np.abs(mdp.transitions.reward))
     own, chance = (evaluate_exactly(mdp, x) for x in (policy, uniform_policy(mdp.choices)))
-    size = evaluate_exactly(dataclasses.replace(mdp, transitions=sizes), policy).start_value
+    size = abs(own.start_value)
+    if not mdp.staged:  # gains and losses may cancel
+        sizes = mdp.transitions._replace(reward=np.abs(mdp.transitions.reward))
+        size = max(
+            size, evaluate_exactly(dataclasses.replace(mdp, transitions=sizes), policy).start_value
+        )
     gain = mdp.objective.sign * (own.start_value - chance.start_value)
     least = np.fmin(max(gain, 0.0), size or np.inf)
     return float(least) if least < np.inf else 0.0
@@ -70,7 +75,12 @@ def gap_bound(session: RoundSession, weights: np.ndarray | None = None) -> GapBo
         return GapBound(np.inf, likely, at_stake)
     aim = 0.01 * SETTLED * (at_stake or np.ptp(model.mdp.transitions.reward))
     draws = _drawn_gaps(model, np.append(pairs, -1), own.values, aim, session.space.job.seed)
-    return GapBound(likely + max(0.0, *islice(draws, _DRAWS)), likely, at_stake)
+    bound = GapBound(float(likely + max(0.0, *islice(draws, _DRAWS))), likely, at_stake)
+    # A run asks again and again whether it has settled, so luck must say so far more seldom.
+    for _ in range(min(_MORE_DRAWS, _MOST_WORK // model.table.rows.cost)):
+        if bound.settles:
+            bound = bound._replace(most=max(bound.most, float(likely + next(draws))))
+    return bound
 
 
 def _drawn_gaps(
@@ -93,8 +103,8 @@ def _drawn_gaps(
     visits = Equations(near.rows.take(pairs), near.discount, transposed=True).solve(start)
     taken = pairs[(pairs >= 0) & (visits >= 1e-4 * visits[pairs >= 0].max())]
     hopes, fears = (
-        _Doubts(model, best.values, 1.0, slice(None)),
-        _Doubts(model, own_values, -1.0, taken),
+        _Doubts(model, best.values, 1, slice(None)),
+        _Doubts(model, own_values, -1, taken),
     )
     rng, scale = np.random.default_rng(seed), pair_scale(mdp)
     while True:
@@ -110,12 +120,12 @@ class _Doubts:
     None is beyond the utmost of the pairs `among`, so a huge penalty that is avoided is no threat.
     """
 
-    def __init__(self, model: CountedModel, values: Any, side: float, among: Any) -> None:
+    def __init__(self, model: CountedModel, values: Any, side: int, among: Any) -> None:
         mdp, finite = model.mdp, np.isfinite(values)
         values = np.where(finite, values, values[finite].min())
         targets = model.targets(values, mdp.discount**model.durations, model.solution.gain or 0.0)
         q, self.errors = model.errors(side * targets)
-        utmost = np.maximum.reduceat(side * targets, mdp.transitions.first[:-1])
+        utmost = model.utmost(targets, side)
         self.surprises, self.room = utmost - q, np.maximum(utmost[among].max() - q, 0.0)
         self.side, self.tries = side, model.tries
 

@@ -38,10 +38,10 @@ class Plan(NamedTuple):
 class CountedModel:
     """Its states are the loop's own, its pairs those that were tried, and its rewards signed.
 
-    `starts` counts the episodes that began in each state, and `guess` is at their values.
+    `more` is a `Counting`, which has the starts, extreme rewards and a guess at the values.
     """
 
-    def __init__(self, space: Any, counts: Counts, starts: Any = None, guess: Any = None) -> None:
+    def __init__(self, space: Any, counts: Counts, more: Any = None) -> None:
         links, trials, objective = counts.seen, counts.trials, space.objective
         self.pairs = np.flatnonzero(trials["count"])
         """The loop's number for each."""
@@ -53,7 +53,8 @@ class CountedModel:
         choices = Choices.of(Labels(range(size)), Labels(range(action.max() + 1)), state, action)
         self.known, self.offered = choices.counts > 0, np.diff(space.first_pair[: size + 1])
         """Whether each state has been acted in, and how many actions it has."""
-        self.guess = None if guess is None else np.append(guess[:size], 0.0)
+        self.guess = more and np.append(more.values[:size], 0.0)
+        self._rewards = more and more.rewards[self.pairs]
 
         sizes = np.bincount(links["pair"], minlength=len(trials))
         columns = (np.empty(len(links), kind) for kind in (np.int32, float, float, np.bool_))
@@ -69,8 +70,8 @@ class CountedModel:
             settings["duration"] = objective.duration
         self.mdp = build_mdp(choices, raw, settings, derived=True)
         self.table = step_table(self.mdp)
-        if starts is not None and starts.any():
-            self.mdp = dataclasses.replace(self.mdp, start=starts[:size] / starts.sum())
+        if more and more.starts.any():
+            self.mdp = dataclasses.replace(self.mdp, start=more.starts[:size] / more.starts.sum())
 
     @cached_property
     def solution(self) -> Solution:
@@ -109,6 +110,14 @@ class CountedModel:
         means = given.means(targets)
         variance = given.means(np.square(targets - means.repeat(np.diff(given.first))))
         return means, np.sqrt((variance + self._scatter) / np.maximum(self.tries - 1, 1))
+
+    def utmost(self, targets: np.ndarray, side: int) -> np.ndarray:
+        """Each pair's highest of `side * targets`, with any reward that a mean hides."""
+        given = self.mdp.transitions
+        target, reward = (
+            np.maximum.reduceat(side * x, given.first[:-1]) for x in (targets, given.reward)
+        )
+        return target + np.maximum(side * self._rewards[:, int(side > 0)] - reward, 0.0)
 
     @cached_property
     def curiosity(self) -> Plan:
@@ -184,8 +193,8 @@ class Planned(NamedTuple):
     gain: float | None
 
 
-def planned(space: Any, counts: Counts, guess: np.ndarray | None = None) -> Planned:
-    solution = CountedModel(space, counts, guess=guess).solution
+def planned(space: Any, counts: Counts, more: Any = None) -> Planned:
+    solution = CountedModel(space, counts, more).solution
     # Among tied actions the planner chose one that really ends, so the others go a hair lower.
     q, best = solution.q_values, solution.policy.table[0, solution.mdp.choices.pair_state]
     chosen, rivals = np.arange(len(q)) == best, np.minimum(q, np.nextafter(q[best], -np.inf))

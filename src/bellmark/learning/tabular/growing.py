@@ -196,6 +196,17 @@ class GrowingLayout:
             np.maximum.at(visits, cell, each)  # a variant carries on the count of its precedent
         return choices, values.reshape(self.stages, size), visits.reshape(self.stages, size)
 
+    def spread(self, table: np.ndarray) -> np.ndarray:
+        """From a row of the user's pairs for each stage, or one for all, to the loop's pairs."""
+        rows, first_pair, _ = self._held()
+        stage = rows[:, -2].astype(np.int64).repeat(np.diff(first_pair)) if len(table) > 1 else 0
+        return table[stage, self._listed()[2]]
+
+    def has_masks(self) -> bool:
+        """Whether any state has offered different actions at one stage."""
+        rows = self.numbering.known
+        return self._variants and len(numbered(rows[:, :-1])[0].known) < len(rows)
+
     def labels(self, state: int, pair: int) -> tuple[Any, Any, int]:
         row, adapter = self.numbering.rows[state : state + 1], self.adapter
         stage = int(row[0, -2]) if self._variants else 0
@@ -235,12 +246,16 @@ class GrowingLayout:
             self._note(pair)
 
 
-def _refuse_continuous(states: Labels) -> None:
-    """They are if there are about as many different unrounded numbers as there are states."""
+def unrounded_numbers(states: Labels) -> int:
+    """How many different ones the states hold."""
     reals = np.unique(states.matrix[:, [part.kind == "real" for part in states.space.parts]])
     # The last digits of a float32, or of a sum of tenths, do not make it unrounded.
     unrounded = ~np.isclose(reals, reals.round(4), rtol=2e-7, atol=1e-9)
-    if len(np.unique(reals[unrounded].astype(np.float32))) > 0.5 * _TRIAL_STATES:
+    return len(np.unique(reals[unrounded].astype(np.float32)))
+
+
+def _refuse_continuous(states: Labels) -> None:
+    if unrounded_numbers(states) > 0.5 * _TRIAL_STATES:
         raise ModelError(
             f"The states, such as {brief(states[-1])}, are continuous, so no table can list them "
             "unless you round them.",

@@ -70,6 +70,15 @@ class ListedLayout:
         cells = np.arange(choices.pair_count) + _shift(*spans, stages, np.arange(stages)[:, None])  # type: ignore[call-arg]
         return choices, values[cells], visits[cells]
 
+    def spread(self, table: np.ndarray) -> np.ndarray:
+        """From a row of the user's pairs for each stage, or one for all, to the loop's pairs."""
+        cells, spread = np.arange(self.pair_room), np.empty(self.pair_room)
+        spread[self.gathered(cells, cells)[1]] = table
+        return spread
+
+    def has_masks(self) -> bool:
+        return False
+
     def labels(self, state: int, pair: int) -> tuple[Any, Any, int]:
         choices, (place, stage) = self._choices, divmod(state, self.stages)
         pair -= _shift(*choices.first_pair[place : place + 2], self.stages, stage)  # type: ignore[call-arg]

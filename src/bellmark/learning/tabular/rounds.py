@@ -42,6 +42,8 @@ class Counting(NamedTuple):
     """The agent's values are hopes less the round's ceiling, so that a new cell is the best."""
 
     counts: Counts
+    rewards: np.ndarray
+    """The least and greatest of each pair."""
     starts: np.ndarray
     """How many episodes began in each state."""
     values: np.ndarray
@@ -55,6 +57,10 @@ class Counting(NamedTuple):
         if agent.clock[0].age == 1:
             self.starts[step.state] += 1
         tries = self.counts.trials[step.pair].count
+        if tries == 1 or step.reward < self.rewards[step.pair, 0]:
+            self.rewards[step.pair, 0] = step.reward
+        if tries == 1 or step.reward > self.rewards[step.pair, 1]:
+            self.rewards[step.pair, 1] = step.reward
         if tries >= agent.values.cells[step.pair].visits:
             self.back_up(agent, step.state, step.pair, tries)
         return roomy
@@ -77,8 +83,9 @@ class Counting(NamedTuple):
 
 
 def new_counting(space: Any) -> Counting:
-    by_state = np.zeros(space.state_room, np.int64), np.zeros(space.state_room)
-    return Counting(new_counts(space), *by_state, np.zeros(1, _ROUND), np.zeros(space.pair_room))
+    states, pairs = space.state_room, space.pair_room
+    tallies = new_counts(space), np.zeros((pairs, 2)), np.zeros(states, np.int64)
+    return Counting(*tallies, np.zeros(states), np.zeros(1, _ROUND), np.zeros(pairs))
 
 
 @record
@@ -107,7 +114,7 @@ class RoundSession(LoopSession):
     """`learner` is a `ModelBased`."""
 
     def counted(self) -> CountedModel:
-        return CountedModel(self.space, self.rule.counts, self.rule.starts, self.rule.values)
+        return CountedModel(self.space, self.rule.counts, self.rule)
 
     def is_covered(self, model: CountedModel) -> bool:
         """Whether little is left to find: new states have long been rare, and so are surprises."""
@@ -181,7 +188,9 @@ class RoundSession(LoopSession):
         # Only the final policy matters, so hopes grow faster than those that keep regret low.
         boldness = 0.5 * self.learner.optimism * (steps / len(tries)) ** 0.25
         unseen = 0.05 * boldness**2  # tries that are imagined to have turned out as well as any
-        bonuses = boldness * errors + unseen / (unseen + tries) * (targets.max() - q)
+        bonuses = boldness * errors + unseen / (unseen + tries) * (
+            model.utmost(targets, 1).max() - q
+        )
         table = table.paying(table.reward + bonuses)
         usual = _usual(bonuses := bonuses * np.sqrt(tries), aim)
         return Plan(table, best_values(table, aim, values)), bonuses - usual, usual
