@@ -149,11 +149,20 @@ class PythonAdapter(SimulatorAdapter):
         if type(reward) is tuple:
             reward, self.measured[:] = reward[0], reward[1:]
         latest[REWARD], latest[TRUNCATED] = reward, 1.0 if cut else 0.0
-        if not ended:
-            return self._show(number)
-        self._counts[number] = 0
-        if self._endings:
-            self._identities[number] = self._identity(copy.state)
+        if ended:
+            self._counts[number] = 0
+            if self._endings:
+                self._identities[number] = self._identity(copy.state)
+            return None
+        if self._numbers and self._encode is None and not self._by_stage:
+            try:  # most steps of a table reach a known state with the same actions as before
+                self._identities[number] = identity = self._numbers[copy.state]
+                same = copy.offer is (self._fixed or self._known_offers[identity])
+            except (KeyError, TypeError):
+                same = False
+            if same and not (self.masked and copy.simulator.mask() is not None):
+                return None
+        return self._show(number)
 
     def _won(self) -> None:
         won = self.problem.won
@@ -168,7 +177,7 @@ class PythonAdapter(SimulatorAdapter):
                 copy.offer if over else self._offer(copy.simulator.actions(copy.state, copy.stage))
             )
         if self._numbers is not None:
-            try:  # spelled out, since every step of a table comes this way
+            try:  # spelled out, since a call would cost a tenth of a step
                 identity = self._numbers[copy.state]
             except (KeyError, TypeError):
                 identity = self._identity(copy.state)

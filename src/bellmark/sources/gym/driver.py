@@ -234,11 +234,8 @@ class Driver:
         masks = self.masks
         if self.dtype is not None:
             action = np.array(action, self.dtype)
-        step = partial(_untimed_step, self.env, self.lifted) if self.lifted else self.env.step
-        if masks.overhears and (masks.flags is not None or masks.core_flags is not None):
-            result = masks.overhear("step", partial(step, action), action)
-        else:
-            result = step(action)
+        indirect = masks.overhears or self.lifted
+        result = self._step_indirectly(action) if indirect else self.env.step(action)
         try:
             observation, reward, terminated, truncated, info = result
         except (TypeError, ValueError):
@@ -248,12 +245,20 @@ class Driver:
             ) from None
         if isinstance(reward, np.ndarray) and reward.size == 1:
             reward = reward.item()
-        return self._observe(observation, info, terminated), reward, terminated, truncated
+        plain = type(observation) is int and type(info) is dict and "action_mask" not in info
+        if masks.in_use or not plain:  # a whole number is its own label
+            observation = self._observe(observation, info, terminated)
+        return observation, reward, terminated, truncated
+
+    def _step_indirectly(self, action: Any) -> Any:
+        masks = self.masks
+        step = partial(_untimed_step, self.env, self.lifted) if self.lifted else self.env.step
+        if masks.overhears and (masks.flags is not None or masks.core_flags is not None):
+            return masks.overhear("step", partial(step, action), action)
+        return step(action)
 
     def _observe(self, observation: Any, info: Any, ended: Any = False) -> Any:
-        masks, plain = self.masks, type(info) is dict and not isinstance(observation, dict)
-        if masks.in_use or not plain or "action_mask" in info:  # most steps need no call
-            masks.note(observation, info, ended)
+        self.masks.note(observation, info, ended)
         try:
             return self.label(observation)  # type: ignore[misc]
         except TypeError:
