@@ -6,13 +6,13 @@ import ctypes
 
 import numpy as np
 
-from bellmark.environments import policies, python, rollout, wrappers
+from bellmark.environments import policies, python, wrappers
 from bellmark.learning.linear import environment, feature_set, native
 from bellmark.learning.running import session
 
 
 def interpret(monkeypatch):
-    monkeypatch.setattr(session, "rollout", uncompiled(rollout.rollout))
+    monkeypatch.setattr(session, "specialised", lambda kernel, *_: uncompiled(kernel))
     monkeypatch.setattr(feature_set, "_score", uncompiled(feature_set._score))
     monkeypatch.setattr(native, "call_native", _call_native)
     for module in (environment, native, policies, python, wrappers):
