@@ -275,7 +275,8 @@ def test_features_start_an_endless_model_over_as_a_table_does():
 
     trap = bm.from_function(outcomes, start="fresh", actions=[0, 1], discount=0.5)
     run = bm.learn(trap, bm.QLearning(features=lambda s, a: {(s, a): 1}), steps=10_000)
-    assert (run.episodes, run.action("fresh")) == (10, 1)
+    # Each eight episodes take 128 × (1 + 2 + 1 + 4 + 1 + 2 + 1) + 1,000 = 2,536 steps.
+    assert (run.episodes, run.action("fresh")) == (31, 1)
 
 
 def test_a_setting_of_a_feature_function_is_not_taken_for_the_action():
