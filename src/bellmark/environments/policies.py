@@ -10,11 +10,11 @@ from bellmark._jit import call_python, record
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.base.random import Random
-from bellmark.environments.numbering import Numbering, numbered
 from bellmark.environments.protocol import NONE, Adapter, Environment
 from bellmark.environments.simulator import SimulatorAdapter
 from bellmark.model.policies.policy import NeverMet, Policy
 from bellmark.model.policies.table import TablePolicy
+from bellmark.states.numbering import Numbering, numbered
 
 
 class Chooser(Protocol):

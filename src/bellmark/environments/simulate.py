@@ -13,7 +13,6 @@ from bellmark.base.random import seeded
 from bellmark.environments.adapt import adapt
 from bellmark.environments.following import SLICE, Trajectory
 from bellmark.environments.model import ModelAdapter
-from bellmark.environments.numbering import number_next, numbered
 from bellmark.environments.policies import chooser_for
 from bellmark.environments.protocol import UNLIMITED, Environment, Step
 from bellmark.environments.simulator import INFEASIBLE
@@ -24,6 +23,7 @@ from bellmark.model.policies.forms import PolicyLike, as_policy
 from bellmark.model.policies.table import uniform_policy
 from bellmark.model.simulator import Simulator
 from bellmark.states.labels import Labels, hashable
+from bellmark.states.numbering import number_next, numbered
 
 MAX_ROWS = 100_000_000
 _ROW = struct(

@@ -37,7 +37,7 @@ def from_function(
     ...         left = max(min(stock + order, 5) - demand, 0)
     ...         yield 1 / 3, left, min(stock, demand) - order / 2
     >>> bm.from_function(outcomes, actions=[0, 1, 2], start=0, discount=0.9)
-    MDP(6 states, 3 actions, 54 transitions, discount 0.9)
+    MDP(6 states, 3 actions, 50 transitions, discount 0.9)
     """
     check_functions(outcomes, actions)
     search = StateSearch(outcomes, actions, states, terminal, max_states, compile, settings)

@@ -1,6 +1,5 @@
 """Simulators given as two functions."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from bellmark.model.actions import Actions, listed_actions, refuse_action_table
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.simulator import Reset, Simulator, Step
 from bellmark.model.terms.staging import stage_parameter
+from bellmark.sources.code.checks import takes
 
 _WORTH_COMPILING = 50_000  # steps; Python takes about as long over them as compiling does
 _LONG_RUN = 2_000_000
@@ -73,7 +73,7 @@ def from_simulator(
     >>> bm.from_simulator(lambda rng: 0, step, range(5), discount=0.9)
     Simulator(custom, discount 0.9)
     """
-    if not (_takes(reset, 1) and (stage_parameter(step, 3) or _takes(step, 3))):
+    if not (takes(reset, 1) and (stage_parameter(step, 3) or takes(step, 3))):
         raise ModelError(
             "Give the functions reset(rng) and step(state, action, rng), with just those arguments."
         )
@@ -87,13 +87,3 @@ def from_simulator(
     if compile:
         simulator.compiled  # noqa: B018 - refuses code that cannot be
     return simulator
-
-
-def _takes(function: Any, count: int) -> bool:
-    try:
-        inspect.signature(function, follow_wrapped=False).bind(*range(count))
-    except TypeError:
-        return False
-    except ValueError:  # some built-in functions do not say what they take
-        pass
-    return True

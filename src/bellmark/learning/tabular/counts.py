@@ -6,9 +6,9 @@ import numpy as np
 
 from bellmark._jit import record, struct, wide
 from bellmark.base.random import Random
-from bellmark.environments.numbering import mixed
 from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Target, Values
+from bellmark.states.numbering import mixed
 
 MAX_PLANNING = 100_000
 """The most updates on remembered steps after each real one."""

@@ -9,10 +9,10 @@ from bellmark._jit import call_python, record
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Made, Remedy
 from bellmark.base.random import Random
-from bellmark.environments.numbering import Numbering, mixed, numbered
 from bellmark.environments.protocol import NONE, Environment, Pause, Step
 from bellmark.model.choices import Choices, freeze
 from bellmark.states.labels import Labels
+from bellmark.states.numbering import Numbering, mixed, numbered
 
 MAX_STATES = 20_000_000
 _TRIAL_STATES = 5_000

@@ -84,10 +84,7 @@ class Passes:
         pairs = np.empty((horizon := len(values) - 1, operator.size), np.int32)
         if self.answer is not None:
             bound, done = self.answer.bound, len(self.answer.pairs)
-            values[horizon - done :], pairs[horizon - done :] = (
-                self.answer.values,
-                self.answer.pairs,
-            )
+            values[horizon - done :], pairs[horizon - done :] = self.answer[:2]
         for stage in reversed(range(horizon - done)):
             rounding = operator.backup(values[stage + 1], values[stage], pairs[stage]).rounding
             # A backup passes on the error that it is given, discounted, and adds its own.

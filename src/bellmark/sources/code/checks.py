@@ -1,5 +1,6 @@
 """Catching code that draws at random where it should give every possibility."""
 
+import inspect
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +12,17 @@ from bellmark.base.errors import ModelError, brief
 # These catch a function that departs from its usual answer in 10% and in 1% of calls.
 _LEAST_ASKED, _MOST_ASKED = 40, 500
 _SHARE, _PATIENCE = 0.03, 0.05  # of the job's time; and the seconds that the least may take
+
+
+def takes(function: Any, count: int) -> bool:
+    """Whether `function` can be called with so many arguments."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # some built-in functions do not say what they take
+        pass
+    return True
 
 
 def spread(count: int, most: int = 200) -> Sequence[int]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark._jit import lean_kernel, prefetch, record, wide
+from bellmark._jit import lean_kernel, prefetch, wide
 from bellmark.compiling.calling import call_native
 from bellmark.compiling.native import Native
 from bellmark.compiling.obstacles import TOO_OFTEN, Unsupported
@@ -17,12 +17,13 @@ from bellmark.model.transitions import Transitions
 from bellmark.sources.code.checks import spread, write_amounts
 from bellmark.sources.code.listing import MAX_TRANSITIONS, Listing, check_size, refuse_repeats
 from bellmark.states.labels import Labels
+from bellmark.states.numbering import Numbering, numbered
 
 _ROOM = 4_000_000  # numbers, for all the outcomes of one state
 _SLICE = 2_000_000  # outcomes between looks at progress, limits and Ctrl-C
 _MOST_TRIES = 4
 _CHECKED_OUTCOMES = 5_000
-_MIX, _HALF, _ONE, _TWO = map(np.uint64, (0x9E3779B97F4A7C15, 32, 1, 2))
+_ONE, _TWO = np.uint64(1), np.uint64(2)
 _EXPLORED, _NUMBERED, _PAIRS, _OUTCOMES, _WAITING = range(5)
 _DONE, _FULL, _DECLINED = range(3)
 
@@ -38,69 +39,14 @@ def compiled_table(
         search = _CompiledListing(listing, Packing.of(states), Packing.of(actions or [0]))
         try:
             return search.run(roots, report)
-        except (
-            Unpackable
-        ) as misfit:  # only Python could make it, so the tracer had not seen its like
+        except Unpackable as misfit:  # only Python could make it, so the tracer had not seen it
             (states if misfit.packing is search.states else actions).append(misfit.value)
     raise Unsupported("makes states of ever new kinds")
 
 
-@record
-class RowNumbers(NamedTuple):
-    """A hash table that numbers rows of numbers as they come."""
-
-    bits: np.ndarray
-    slots: np.ndarray
-    """One more than a row's number, or 0. There are at least twice as many as rows, and the bits
-    to spare are those of the row's hash, so that few other rows are fetched to be compared."""
-    used: np.ndarray
-
-    def hash(self, words: np.ndarray, at: Any) -> Any:
-        key, end = np.uint64(0), at + np.uint64(self.bits.shape[1])
-        while at < end:
-            key, at = (key ^ words[at] ^ (words[at] >> _HALF)) * _MIX, at + _ONE
-        return key >> _HALF
-
-    def find(self, words: np.ndarray, at: Any, key: Any, may_add: bool) -> int:
-        width, mask = np.uint64(self.bits.shape[1]), np.uint64(len(self.slots) - 1)
-        slot, mark = key & mask, key & ~mask
-        while self.slots[slot]:
-            row, column = (self.slots[slot] ^ mark) - _ONE, np.uint64(0)
-            while row < mask and column < width and self.bits[row, column] == words[at + column]:
-                column += _ONE
-            if row < mask and column == width:
-                return wide(row)
-            slot = (slot + _ONE) & mask
-        if not may_add:
-            return -1
-        row = np.uint64(self.used[0])
-        for entry in range(width):
-            self.bits[row, entry] = words[at + entry]
-        self.slots[slot], self.used[0] = mark | (row + _ONE), row + _ONE
-        return wide(row)
-
-
-def _with_room(rows: RowNumbers, more: int) -> RowNumbers:
-    if (count := int(rows.used[0])) + more <= len(rows.bits):
-        return rows
-    size = 1 << (2 * count + more).bit_length()
-    bits = np.empty((size, rows.bits.shape[1]), np.uint64)
-    grown = RowNumbers(bits, np.zeros(2 * size, np.uint32), np.zeros(1, np.int64))
-    _add_all(grown, rows.bits.ravel(), count)
-    return grown
-
-
-@lean_kernel
-def _add_all(rows: RowNumbers, words: np.ndarray, count: int) -> None:
-    for row in range(count):
-        at = np.uint64(row * rows.bits.shape[1])
-        rows.find(words, at, rows.hash(words, at), True)
-
-
-def _no_rows(width: int) -> RowNumbers:
-    return RowNumbers(
-        np.empty((0, width), np.uint64), np.zeros(1, np.uint32), np.zeros(1, np.int64)
-    )
+def _with_room(rows: Numbering, more: int) -> Numbering:
+    needed = int(rows.size[0]) + more
+    return rows if needed < len(rows.rows) else numbered(rows.known, 4 * needed)[0]
 
 
 class Discovered(NamedTuple):
@@ -150,8 +96,7 @@ class _CompiledListing:
         listing, packing = self.listing, self.states
         vectors = packing.encode_all(listing.states[:roots])
         self._check(vectors[spread(roots, 2)])
-        states, actions = _with_room(_no_rows(packing.width), roots), _no_rows(self.actions.width)
-        _add_all(states, vectors.view(np.uint64).ravel(), roots)
+        states, actions = numbered(vectors)[0], numbered(np.zeros((0, self.actions.width)))[0]
         raw = Transitions(
             np.zeros(1, np.int64), *map(np.empty, [0] * 4, (np.int32, float, float, bool))
         )
@@ -166,23 +111,13 @@ class _CompiledListing:
                 in_python += 1
                 if in_python > 100 + tally[_EXPLORED] // 5:
                     raise Unsupported(TOO_OFTEN)
-                tally[_WAITING] = self._in_python(states.bits[found.row[tally[_EXPLORED]]], out)
+                tally[_WAITING] = self._in_python(states.rows[found.row[tally[_EXPLORED]]], out)
             more = int(max(tally[_WAITING], 0)) + 1
             states, actions = _with_room(states, more), _with_room(actions, more)
-            found = _with_room_for(found, len(states.bits), more, amounts)
-            bits = states.bits
-            status = _explore(
-                self.native.address,
-                bits.view(float),
-                states,
-                actions,
-                found,
-                out,
-                out.view(np.uint64),
-                listing.forbidden,
-                amounts,
-            )
-            latest = packing.read(bits[states.used[0] - 1].view(float))
+            found = _with_room_for(found, len(states.rows), more, amounts)
+            address, forbidden = self.native.address, listing.forbidden
+            status = _explore(address, states, actions, found, out, forbidden, amounts)
+            latest = packing.read(states.known[-1])
             check_size(tally[_NUMBERED], tally[_OUTCOMES], listing.max_states, latest)
             report(tally[_EXPLORED])
         return self._table(states, actions, found)
@@ -192,34 +127,33 @@ class _CompiledListing:
             ((vector, 0) for vector in vectors), most=_CHECKED_OUTCOMES * (3 + self.states.width)
         )
 
-    def _in_python(self, bits: np.ndarray, out: np.ndarray) -> int:
+    def _in_python(self, vector: np.ndarray, out: np.ndarray) -> int:
         try:
-            return self.native.routine(bits.view(float), 0, out, None)
+            return self.native.routine(vector, 0, out, None)
         except Unpackable:
             raise
         except Exception as error:  # the listing in Python will come to this, and report it
             raise Unsupported(f"raises {type(error).__name__}") from None
 
     def _table(
-        self, states: RowNumbers, actions: RowNumbers, found: Discovered
+        self, states: Numbering, actions: Numbering, found: Discovered
     ) -> tuple[Choices, Transitions]:
-        _, numbered, pairs, outcomes, _ = found.tally.tolist()
-        number, raw = found.number[: states.used[0]] - 1, found.raw
-        rows = np.append(found.row[:numbered], endings := np.flatnonzero(number < 0))
-        vectors = states.bits[rows].view(float)
-        self._check(vectors[spread(numbered)])
+        _, count, pairs, outcomes, _ = found.tally.tolist()
+        number, raw = found.number[: states.size[0]] - 1, found.raw
+        rows = np.append(found.row[:count], endings := np.flatnonzero(number < 0))
+        vectors = states.rows[rows]
+        self._check(vectors[spread(count)])
         measures = len(self.listing.measures)
         sizes = pairs, pairs + 1, outcomes, outcomes, outcomes * (1 + measures), outcomes
         for array, size in zip((found.pair_action, *raw[:5]), sizes, strict=True):
             array.resize(size, refcheck=False)
-        number[endings] = np.arange(numbered, len(rows))
+        number[endings] = np.arange(count, len(rows))
         if (number != np.arange(len(number))).any():
             np.take(number, raw.next_state, out=raw.next_state)
-        taken = actions.bits[: actions.used[0]].view(float)
         choices = Choices(
             _labels(self.states, vectors),
-            Labels(map(self.actions.decode, taken.tolist())),
-            offsets(np.pad(found.counts[:numbered], (0, len(endings)))),
+            Labels(map(self.actions.decode, actions.known.tolist())),
+            offsets(np.pad(found.counts[:count], (0, len(endings)))),
             found.pair_action,
         )
         refuse_repeats(choices)
@@ -251,48 +185,48 @@ def _with_room_for(found: Discovered, states: int, more: int, amounts: int) -> D
 @lean_kernel
 def _explore(
     address: int,
-    vectors: np.ndarray,
-    states: RowNumbers,
-    actions: RowNumbers,
+    states: Numbering,
+    actions: Numbering,
     found: Discovered,
     out: np.ndarray,
-    words: np.ndarray,
     forbidden: float,
     amounts: int,
 ) -> int:
-    """Go on with the search. `words` is `out` as bits, and may hold a state's outcomes already."""
+    """Go on with the search. `out` may hold a state's outcomes already."""
     tally, raw, head = found.tally, found.raw, np.uint64(2 + amounts)
-    stride, named = head + np.uint64(vectors.shape[1]), np.uint64(1 + actions.bits.shape[1])
+    stride, named = head + np.uint64(states.rows.shape[1]), np.uint64(1 + actions.rows.shape[1])
     room, stop = min(len(raw.probability), len(raw.reward) // amounts), tally[_OUTCOMES] + _SLICE
     pair, written = tally[_PAIRS], np.uint64(tally[_OUTCOMES])
     while tally[_EXPLORED] < tally[_NUMBERED]:
         size = tally[_WAITING]
         if size < 0:
-            size = call_native(address, vectors[found.row[tally[_EXPLORED]]], 0, out, 0)
+            size = call_native(address, states.rows[found.row[tally[_EXPLORED]]], 0, out, 0)
             if size < 0:
                 return _DECLINED
         tally[_WAITING] = size
-        spare = min(len(vectors) - states.used[0], len(actions.bits) - actions.used[0])
+        spare = min(len(states.rows) - states.size[0], len(actions.rows) - actions.size[0])
         spare = min(spare, room - wide(written), min(len(raw.first), len(found.pair_action)) - pair)
         if size >= spare or wide(written) > stop:
             return _FULL
         at = np.uint64(0)
-        while at < size:  # each hash joins the flag for an ending, and its slot is fetched ahead
+        while at < size:  # each hash joins the flag for an ending, and its bucket is fetched ahead
             end, at = np.uint64(out[at]), at + named
             while at < end:
-                key = states.hash(words, at + head)
-                prefetch(states.slots, wide(key) & (len(states.slots) - 1))
-                words[at + _ONE], at = key << _ONE | np.uint64(out[at + _ONE] != 0), at + stride
+                states.ask(out, at + head)
+                code = states.code(states.size[0])
+                prefetch(states.buckets, code & (len(states.buckets) - 1))
+                out[at + _ONE], at = out[at + _ONE] + 2 * code, at + stride
         at = np.uint64(0)
         while at < size:
-            key = actions.hash(words, at + _ONE)
-            found.pair_action[pair] = actions.find(words, at + _ONE, key, True)
+            actions.ask(out, at + _ONE)
+            found.pair_action[pair] = actions.add()
             end, at = np.uint64(out[at]), at + named
             while at < end:
-                probability, reward, ends = out[at], out[at + _TWO], words[at + _ONE] & _ONE != 0
+                probability, marks, reward = out[at], wide(out[at + _ONE]), out[at + _TWO]
+                ends = marks & 1 != 0
                 leads_on = not ends and probability != 0 and reward != forbidden
-                found_at = states.find(words, at + head, words[at + _ONE] >> _ONE, ends or leads_on)
-                row = np.uint64(max(found_at, 0))
+                states.ask(out, at + head)
+                row = np.uint64(states.add_by(marks >> 1) if ends or leads_on else 0)
                 if leads_on and found.number[row] == 0:
                     found.row[tally[_NUMBERED]] = row
                     tally[_NUMBERED] += 1

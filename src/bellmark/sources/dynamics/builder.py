@@ -1,6 +1,5 @@
 """`from_dynamics`."""
 
-import inspect
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Unpack
@@ -16,7 +15,7 @@ from bellmark.model.choices import Choices
 from bellmark.model.mdp import MDP, final_value_array, start_probabilities
 from bellmark.model.objective import Objective, Settings, time_limit
 from bellmark.model.terms.staging import goes_by_stage, stage_parameter
-from bellmark.sources.code.checks import refuse_number_as_ending, spread
+from bellmark.sources.code.checks import refuse_number_as_ending, spread, takes
 from bellmark.sources.code.endings import Terminal
 from bellmark.sources.code.listing import MAX_TRANSITIONS
 from bellmark.sources.dynamics.blocks import listed
@@ -32,14 +31,12 @@ from bellmark.sources.function import check_actions
 
 MAX_PAIRS = 2**31 - 1
 _WORTH_COMPILING = 20_000  # transitions
-_FEW_OUTCOMES = (
-    8  # rows this short gain little from a short form, and much from the table's solvers
-)
+_FEW_OUTCOMES = 8  # rows this short gain little from a short form, and much from a table
 _STATE_BYTES, _PAIR_BYTES = 200, 6  # the least that solving takes
 
 
 def from_dynamics(
-    step: Callable[[Any, Any, Any], tuple[Any, ...]],
+    step: Callable[..., tuple[Any, ...]],
     *,
     states: Mapping[str, Iterable[Hashable]] | Iterable[Hashable],
     actions: Actions,
@@ -55,16 +52,17 @@ def from_dynamics(
     `states` gives the values of each part of the state, which `step` gets as a named tuple. The
     model has every combination or, with `start`, those that can be reached. `actions` is a list or
     a function of the state. `noise` is a mapping from values to probabilities, a discrete SciPy
-    distribution, or a list of independent ones; or a list of values, whose probabilities are given
-    by `chance(state, action, noise)`. `terminal` is as in `from_function`. `store` overrules the
-    choice of whether to hold the table, and `compile` that of whether to compile the code.
+    distribution, or independent ones in a list or by name; or a list of values, whose probabilities
+    are given by `chance(state, action, noise)`. `terminal` is as in `from_function`. `store`
+    overrules the choice of whether to hold the table, and `compile` that of whether to compile.
 
-        def step(state, order, demand):
-            left = max(state.stock + order - demand, 0)
-            return (min(left, 9),), 3 * min(state.stock + order, demand) - order - 0.1 * left
-
-        from_dynamics(step, states={"stock": range(10)}, actions=range(5),
-                      noise={0: 0.3, 1: 0.4, 2: 0.3}, discount=0.9)
+    >>> def step(state, order, demand):
+    ...     left = max(state.stock + order - demand, 0)
+    ...     return (min(left, 9),), 3 * min(state.stock + order, demand) - order - 0.1 * left
+    >>> stock, demand = {"stock": range(10)}, {0: 0.3, 1: 0.4, 2: 0.3}
+    >>> shop = bm.from_dynamics(step, states=stock, actions=range(5), noise=demand, discount=0.9)
+    >>> bm.solve(shop).action({"stock": 0})
+    2
     """
     objective, began = Objective.of(settings), time.perf_counter()
     staged = goes_by_stage(objective.horizon, (step, 3), (chance, 3), (actions, 1))
@@ -224,13 +222,8 @@ def _unstored(rows: BlockRows, objective: Objective, settings: Settings, size: i
 
 def _check_arguments(step: Any, chance: Any, store: Any) -> None:
     for name, function in {"step": step, "chance": chance or step}.items():
-        try:
-            if not stage_parameter(function, 3):
-                inspect.signature(function).bind(*range(3))
-        except TypeError:
-            raise ModelError(f"Give a function {name}(state, action, noise).") from None
-        except ValueError:  # some built-in functions do not say what they take
-            pass
+        if not (takes(function, 3) or stage_parameter(function, 3)):
+            raise ModelError(f"Give a function {name}(state, action, noise).")
     if store not in (None, False, True):
         raise ModelError(Remedy("Give {store} as True or False, or leave it out.", store=...))
 

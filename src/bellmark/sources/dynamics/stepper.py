@@ -11,7 +11,7 @@ from bellmark._jit import call_python, record
 from bellmark.base.errors import BellmarkError, ModelError, brief
 from bellmark.base.messages import Message
 from bellmark.compiling.calling import call_native
-from bellmark.compiling.obstacles import LONG_JOB, Unsupported
+from bellmark.compiling.obstacles import LONG_JOB, TOO_OFTEN, Unsupported
 from bellmark.compiling.offers import counter, quickest
 from bellmark.model.terms.measures import reward_advice
 from bellmark.sources.code.checks import refuse_drawing, write_amounts
@@ -76,7 +76,7 @@ class Stepper:
         self.actions, self.room = actions, self.words * len(noise.values)
         self.native: Any = None
         self.obstacle: Unsupported | None = None
-        self._began: float | None = None
+        self._seconds = 0.0
         self.worst = worst
         self._routine = self._make_routine()
 
@@ -130,12 +130,12 @@ class Stepper:
         return calling(self.native, self._noted_call, self.room, self.words)
 
     def _noted_call(self, code: int, action: int, out: np.ndarray) -> int:
-        if self.obstacle is not None:
-            self._began = self._began or time.perf_counter()
-            if time.perf_counter() - self._began > LONG_JOB:
-                obstacle, self.obstacle = self.obstacle, None
-                obstacle.note()
-        return self.in_python(code, action, out)
+        began, count = time.perf_counter(), self.in_python(code, action, out)
+        self._seconds += time.perf_counter() - began
+        if self._seconds > LONG_JOB and (self.obstacle or self.native):
+            self._seconds = -np.inf
+            (self.obstacle or Unsupported(TOO_OFTEN)).note()
+        return count
 
     def in_python(self, code: int, action: int, out: np.ndarray) -> int:
         try:

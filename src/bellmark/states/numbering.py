@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import inline, lean_kernel, prefetch, record, struct, wide
-from bellmark.environments.protocol import NONE
 
 _MIXER, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 _BUCKET = struct(place=np.uint32, code=np.uint32)  # a row's number plus 1, or 0; and its hash
@@ -39,6 +38,11 @@ class Numbering(NamedTuple):
             code = mixed(code, self.bits(number, entry))
         return wide(code * _MIXER >> _HALF)
 
+    def ask(self, source: np.ndarray, at: np.uint64) -> None:
+        """Make the row that begins at `source[at]` the one in question."""
+        for entry in range(np.uint64(self.rows.shape[1])):
+            self.rows[np.uint64(self.size[0]), entry] = source[at + entry]
+
     def bucket(self, code: int) -> int:
         """The one that holds the row in question, or else would."""
         buckets, asked = self.buckets, self.size[0]
@@ -53,12 +57,14 @@ class Numbering(NamedTuple):
         return bucket
 
     def find(self) -> int:
-        """The number of the row in question, or NONE."""
-        return wide(self.buckets[self.bucket(self.code(self.size[0]))].place) + NONE
+        """The number of the row in question, or -1."""
+        return wide(self.buckets[self.bucket(self.code(self.size[0]))].place) - 1
 
     def add(self) -> int:
         """The number of the row in question, which is new if it must be. There must be room."""
-        code = self.code(self.size[0])
+        return self.add_by(self.code(self.size[0]))
+
+    def add_by(self, code: int) -> int:
         bucket = self.buckets[self.bucket(code)]
         if not bucket.place:
             self.size[0] += 1
