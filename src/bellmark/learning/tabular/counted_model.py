@@ -14,6 +14,7 @@ from bellmark.learning.tabular.counts import Counts
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.mdp import Transitions
+from bellmark.planning.linalg.rows import Rows, frozen
 from bellmark.planning.methods import Automatic
 from bellmark.planning.optimum import optimum
 from bellmark.planning.penalties import setting_penalties_apart
@@ -121,12 +122,15 @@ class CountedModel:
 
     @cached_property
     def curiosity(self) -> Plan:
-        """The most surprises that a policy can expect, looking ten times as far as values do."""
+        """The most surprises to expect in one episode after another, over ten times as many steps
+        as values look ahead.
+        """
         choices, discount = self.mdp.choices, self.mdp.discount**self.mean_duration
         untried = (choices.counts < self.offered)[choices.pair_state]
         surprises = np.max([surprise(self.tries * 1.0), untried, self._unknown], axis=0)
         view = max(200, 10 / (1 - discount)) if discount < 1 else 1000
         table = self.table._replace(discount=1 - 1 / view).paying(surprises)
+        table = _starting_over(table, self.mdp.start) if table.ends else table
         return Plan(table, best_values(table, 0.05 * surprises.max()))
 
     @property
@@ -137,9 +141,22 @@ class CountedModel:
 
     @property
     def is_covered(self) -> bool:
-        """Whether a policy that sought surprises, in one episode after another, would meet few."""
-        table, values = self.curiosity
-        return self.mdp.start @ values[:-1] * max(self.ending / (1 - table.discount), 1) < 0.5
+        """Whether a policy that sought surprises would meet few."""
+        return self.mdp.start @ self.curiosity.values[: len(self.known)] < 0.5
+
+
+def _starting_over(table: ModelTable, start: np.ndarray) -> ModelTable:
+    """The sink gains one pair, which leads to the `start`, and a new sink is never reached."""
+    rows, origins, pairs = table.rows, np.flatnonzero(start), len(table.reward) + 1
+    rows = Rows.of(
+        np.append(rows.first, rows.cost + len(origins)),
+        np.append(rows.target, origins.astype(np.uint32)),
+        np.append(rows.probability, start[origins]),
+    )
+    first_pair = frozen(np.append(table.first_pair[:-1], [pairs, pairs]), np.int64)
+    longest = max(table.longest, len(origins))
+    table = table._replace(first_pair=first_pair, rows=rows, ends=False, longest=longest)
+    return table.paying(np.append(table.reward, 0.0))
 
 
 def _durations(links: np.ndarray, discount: float) -> np.ndarray:

@@ -32,6 +32,7 @@ _ROUND = struct(
     discount=np.float64,
     charge=np.float64,  # for each unit of time, where steps are timed
     ceiling=np.float64,  # what a new state is hoped to be worth
+    at_start=np.float64,  # the mean hope there
     bonus=np.float64,  # the usual one, at a single try
 )
 _OUTSET = struct(patience=np.int64, value=np.float64)
@@ -56,6 +57,7 @@ class Counting(NamedTuple):
         roomy = self.counts.remember(step)
         if agent.clock[0].age == 1:
             self.starts[step.state] += 1
+            self.round[0].at_start += 0.1 * (agent.values.best(step.state) - self.round[0].at_start)
         tries = self.counts.trials[step.pair].count
         if tries == 1 or step.reward < self.rewards[step.pair, 0]:
             self.rewards[step.pair, 0] = step.reward
@@ -68,11 +70,12 @@ class Counting(NamedTuple):
     def back_up(self, agent: Any, state: int, pair: int, tries: int) -> None:
         """So that a hope fades as it is tried, and not only at the next plan."""
         hopes, now = agent.values, self.round[0]
+        afterward = now.ceiling + now.at_start if now.curious else 0.0
         total, links, number = 0.0, 0, self.counts.trials[pair].first_link
         while number != END:
             link = self.counts.links[number]
             reward = 0.0 if now.curious else link.reward - now.charge * link.duration
-            later = 0.0 if link.terminated else now.ceiling + hopes.best(link.next_state)
+            later = afterward if link.terminated else now.ceiling + hopes.best(link.next_state)
             total += link.count * (reward + now.discount * later)
             links, number = links + 1, link.sibling
         # The cell's count says when the next is due, so that a step reads half a link or so.
@@ -145,7 +148,7 @@ class RoundSession(LoopSession):
         else:
             plan, bonuses, usual = self._hopeful_plan(model, steps)
             patience = max(4, int(0.25 / (1 - plan.table.discount)))  # values count from the start
-        q, values = plan.table.backup(plan.values), plan.values[:-1]
+        q, values = plan.table.backup(plan.values)[: len(bonuses)], plan.values[: len(model.known)]
         ceiling, known = q.max() + usual, model.known.sum()
         untried = np.where(model.known, values + usual - ceiling, 0.0).repeat(model.offered)
         hopes: Any = self.agent.values
@@ -157,8 +160,8 @@ class RoundSession(LoopSession):
         now["grew"] = steps if known > 1.01 * now["known"] else now["grew"]
         now["curious"], now["known"], now["discount"] = curiosity > 0, known, plan.table.discount
         now["ceiling"], now["bonus"] = ceiling, usual
-        at_start = model.mdp.start @ values - ceiling if curiosity else np.inf
-        self.agent.explorer.outset[0] = patience, at_start
+        now["at_start"] = model.mdp.start @ values - ceiling
+        self.agent.explorer.outset[0] = patience, now["at_start"] if curiosity else np.inf
 
     def _curiosity(self, model: CountedModel, steps: int) -> float:
         """How much of a round to give it now. It gets every other one while much is unknown."""
