@@ -49,8 +49,9 @@ def from_arrays(
     arrays in any form that `R` may have. With a `horizon`, any of the arrays may be given by a
     function of `stage`.
 
-        P = {"run": [[0.9, 0.1], [0, 1]], "fix": [[1, 0], [1, 0]]}
-        from_arrays(P, [[5, -3], [1, -3]], states=["new", "worn"], discount=0.9)
+    >>> P = {"run": [[0.9, 0.1], [0, 1]], "fix": [[1, 0], [1, 0]]}
+    >>> bm.from_arrays(P, [[5, -3], [1, -3]], states=["new", "worn"], discount=0.9)
+    MDP(2 states, 2 actions, 5 transitions, discount 0.9)
     """
     if action_axis not in (None, *_FORMS):
         forms = ", ".join(f"{axis} for {form}" for axis, form in _FORMS.items())

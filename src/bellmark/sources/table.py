@@ -66,7 +66,11 @@ def from_table(
     A state with no rows of its own is terminal, but one that looks like a slip for
     another must be listed in `terminal`.
 
-        from_table("machine.csv", columns={"state": "wear", "reward": "profit"}, discount=0.95)
+    `measures` and `duration` name further columns. A `rate` column in place of the probability
+    makes time continuous, and a `stage` column gives each stage its own rows.
+
+    >>> bm.from_table("examples/machine.csv", discount=0.95).actions("worn")
+    ('run', 'repair', 'replace')
     """
     reading, findings = Reading(columns, sheet, encoding, decimal), Findings()
     cells = open_source(source, [TABLE, RATES], reading)

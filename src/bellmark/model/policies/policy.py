@@ -36,7 +36,7 @@ class Policy(Result):
     probabilities. A function with a parameter called `stage` is given it. Subclasses override
     `probabilities`.
 
-    >>> Policy({"good": "run", "worn": {"run": 0.2, "fix": 0.8}}).actions(["good", "worn"])
+    >>> bm.Policy({"good": "run", "worn": {"run": 0.2, "fix": 0.8}}).actions(["good", "worn"])
     ['run', 'fix']
     """
 

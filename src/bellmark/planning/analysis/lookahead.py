@@ -65,7 +65,11 @@ def lookahead(
 
     `problem` is a model, or an `outcomes` function with `actions`, as for `from_function`. Then
     only the states within `depth` steps are listed, each once, and the discount defaults to 1.
-    `leaf`, a function or mapping, says what a state is worth where the search stops.
+    `leaf`, a function or mapping, says what a state is worth where the search stops. At most
+    `max_states` are listed. A problem that depends on the stage is searched from stage 0.
+
+    >>> bm.lookahead(bm.problems.grid_4x3(), (3, 3), depth=2).action
+    'east'
     """
     depth = check_count("depth", depth, 1, MAX_DEPTH)
     if callable(problem):

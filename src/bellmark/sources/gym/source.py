@@ -36,7 +36,9 @@ def from_gymnasium(
     `gymnasium.make` or to that function. The time limit becomes `max_steps`, unless a horizon
     takes its place.
 
-        lake = from_gymnasium("FrozenLake-v1", options={"map_name": "8x8"}, discount=0.99)
+    >>> lake = bm.from_gymnasium("FrozenLake-v1", options={"map_name": "8x8"}, discount=0.99)
+    >>> round(bm.solve(lake).start_value, 4)
+    0.4146
     """
     if unknown := settings.keys() - Settings.__annotations__.keys():
         raise ModelError(

@@ -80,9 +80,11 @@ def from_log(
     those that led to its state; with `"reward-after"` only the reward is. `reset_rows` says that
     the row after an episode's last is only a vector environment's reset. Labels that differ only
     in case are refused as slips unless `exact_labels` is true. Where the rows go against a
-    default, the error asks for one of these.
+    default, the error asks for one of these. `measures` and `duration` name further columns.
 
-        from_log("care.csv", columns={"state": ["risk", "age"], "episode": "patient"}, discount=0.9)
+    >>> rows = {"state": ["new", "worn"], "action": ["run", "fix"], "reward": [5, -3]}
+    >>> bm.from_log(rows | {"days": [9, 2]}, duration="days", discount=0.99).durations
+    array([9., 2.])
     """
     meaning = Meaning(bins, ends, terminal, timing, reset_rows, exact_labels, rewards)
     reading, findings = Reading(columns, sheet, encoding, decimal, day_first), Findings()
