@@ -99,3 +99,19 @@ def test_faults_in_a_logs_measures_are_named(changes, said):
 def test_a_log_with_a_column_called_rate_is_still_a_log():
     log = bm.simulate(bm.problems.forest(), steps=100).to_frame()
     assert bm.check(log.drop("episode").with_columns(rate=0.5)).kind == "log"
+
+
+def test_durations_beside_the_rewards_are_asked_about_too():
+    with pytest.raises(bm.ModelError, match="If so, move it to"):
+        bm.from_table(
+            jobs().drop("reward", "duration"),
+            rewards=jobs()["action", "reward", "duration"],
+            average=True,
+        )
+
+
+def test_yes_and_no_are_a_measure_and_lengths_of_time_need_a_unit():
+    rows = visits(late=["yes", "no", "No", "TRUE", "no"]).drop("time")
+    assert bm.from_log(rows, measures="late", discount=0.9).measures["late"].sum() == 2
+    with pytest.raises(bm.ModelError, match="lengths of time"):
+        bm.from_log(rows.with_columns(wait=pl.duration(days=1)), duration="wait", discount=0.9)

@@ -34,7 +34,7 @@ def test_all_stock_must_be_sold_by_the_horizon(store):
 
 
 @pytest.mark.parametrize("compile", [False, True])
-def test_a_simulators_infeasible_action_is_avoided(compile):
+def test_a_simulators_infeasible_action_is_avoided(compile, caplog):
     def step(stock, sold, rng):
         return (stock, -np.inf, False) if sold > stock else (stock - sold, -(sold**2), False)
 
@@ -43,5 +43,7 @@ def test_a_simulators_infeasible_action_is_avoided(compile):
     assert bm.evaluate(shop, bm.learn(shop, bm.QLearning(), steps=5000)).start_value == -6
     for policy in (lambda stock: 2), (lambda stock: 0):
         assert bm.evaluate(shop, policy).interval == bm.Interval(-np.inf, -np.inf, -np.inf)
-        with pytest.raises(bm.ModelError, match="infeasible"):
-            bm.simulate(shop, policy, episodes=1)
+        log = bm.simulate(shop, policy, episodes=1)
+        assert log.truncated.tolist() == [False, True]  # it stops before the third step
+    assert "leaves out the policy's 1 infeasible step" in caplog.text
+    assert bm.simulate(shop, episodes=50).reward.min() == -4

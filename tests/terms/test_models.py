@@ -97,6 +97,14 @@ def test_outcomes_that_differ_only_in_a_measure_stay_apart():
     assert model.to_frame().select("probability", "x").rows() == [(0.5, 0), (0.5, 4)]
 
 
+def test_the_reward_and_measures_may_come_as_an_array():
+    def outcomes(state, action):
+        return [(1, 0, np.array([1.0, 2]))]
+
+    model = bm.from_function(outcomes, actions=[0], start=0, measures=["x"], discount=0.5)
+    assert all_of(bm.solve(model)) == pytest.approx([2, 4])
+
+
 def test_arrays_take_a_measure_in_any_form_of_the_reward():
     P = np.array([[[0.5, 0.5, 0], [0, 0.5, 0.5], [1, 0, 0]], np.eye(3)[[1, 2, 0]]])
     R, per_state = np.array([[1, -np.inf], [1, -np.inf], [1, -np.inf]]), np.array([1.0, 2, 4])

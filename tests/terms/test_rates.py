@@ -138,6 +138,14 @@ def test_faults_in_events_are_named(event, said):
         bm.from_rates(lambda state, action: [event], actions=[0], start=0, average=True)
 
 
+@pytest.mark.parametrize(
+    ("events", "said"), [(lambda s, a: None, "gave None"), (lambda s, a, stage: [], "no stages")]
+)
+def test_events_that_are_no_list_or_take_a_stage_are_refused(events, said):
+    with pytest.raises(bm.ModelError, match=said):
+        bm.from_rates(events, actions=[0], start=0, average=True)
+
+
 def test_a_simulated_queue_has_exponential_waits_and_the_right_means():
     best = bm.solve(naor(average=True))
     log = bm.simulate(best.mdp, best, steps=100_000)

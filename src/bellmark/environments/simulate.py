@@ -1,12 +1,13 @@
 """`simulate`: a log of a policy at work."""
 
 import dataclasses
+import logging
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from bellmark._jit import record, struct
-from bellmark.base.errors import ModelError, brief, check_count
+from bellmark.base.errors import ModelError, brief, check_count, counted
 from bellmark.base.messages import Remedy
 from bellmark.base.progress import progress
 from bellmark.base.random import seeded
@@ -113,10 +114,14 @@ def simulate(
     chooser = chooser_for(None if policy is None else as_policy(policy, problem), adapter)
     trajectory = Trajectory(adapter, chooser, adapter.time_limit, rng)
     rows, amounts, identities = _logged(trajectory, steps, episodes)
-    if adapter.choices is None and rows["reward"].min() < INFEASIBLE / 1000:
-        raise ModelError(
-            "The policy did something infeasible, which no log can record. Give one that does not."
-        )
+    if adapter.choices is None and (barred := rows["reward"] < INFEASIBLE / 1000).any():
+        if barred.all():
+            raise ModelError("Every step that the policy took was infeasible. Give another.")
+        if policy is not None:
+            count = counted(int(barred.sum()), "infeasible step")
+            logging.getLogger("bellmark").warning(f"The log leaves out the policy's {count}.")
+        rows["last"] |= np.roll(barred, -1)
+        rows, amounts = rows[~barred], amounts[~barred]
     states = adapter.choices.states if adapter.choices else adapter.labels_of(identities)
     if not (adapter.compiled or states.names):  # NumPy's numbers become Python's
         states = Labels(map(hashable, states))

@@ -9,6 +9,7 @@ from bellmark.base.errors import ModelError, brief
 from bellmark.model.actions import Actions
 from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings
+from bellmark.model.terms.staging import goes_by_stage
 from bellmark.model.terms.timing import check_rates, for_rates, timed_by_rates
 from bellmark.sources.code.listing import MAX_STATES, Outcomes
 from bellmark.sources.code.search import StateSearch
@@ -47,6 +48,8 @@ def from_rates(
             "any reward_rate as a function of the state and the action."
         )
     check_actions(actions)
+    if goes_by_stage(1, (events, 2), (reward_rate, 2), (actions, 1)):
+        raise ModelError("Continuous time has no stages. Make the stage a part of the state.")
     timed = for_rates(settings)
     check_rates(Objective.of(timed))
     own: Any = timed["measures"]
@@ -55,7 +58,9 @@ def from_rates(
     def outcomes(state: Any, action: Any) -> Iterator[tuple[Any, ...]]:
         """What accrues comes first, as an event that never happens."""
         yield 0.0, state, nothing if reward_rate is None else reward_rate(state, action)
-        yield from events(state, action)
+        if (listed := events(state, action)) is None:
+            raise ModelError(f"In state {brief(state)}, events gave None. Give a list, or yield.")
+        yield from listed
 
     untimed: Settings = {**timed, "duration": None}
     search = StateSearch(outcomes, actions, states, terminal, max_states, compile, untimed, "rate")

@@ -27,7 +27,7 @@ from bellmark.sources.reader.loading import read_sheet
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet
 from bellmark.sources.reader.spelling import match_labels
 from bellmark.sources.reader.states import read_labels, read_states
-from bellmark.sources.reader.terms import ask_about_durations, with_measures
+from bellmark.sources.reader.terms import ask_about_durations, durations_matter, with_measures
 from bellmark.sources.reader.values import numbers, spread
 from bellmark.states.labels import Labels
 
@@ -49,9 +49,10 @@ def open_beside(
         if "reward" in kind.required:
             kind = replace(kind, required=kind.required[:-1], optional=("reward", *kind.optional))
     sheet = read_sheet(cells, kind, replace(reading, columns=columns), findings)
-    sheet = replace(sheet, reading=reading)
-    if "rate" not in sheet.roles:
-        ask_about_durations(sheet, settings)
+    untimed = "rate" not in sheet.roles and durations_matter(settings, reading.columns or {})
+    sheet = replace(sheet, reading=reading, untimed=untimed)
+    if untimed:
+        ask_about_durations(sheet)
     return sheet
 
 
@@ -68,6 +69,8 @@ def read_rewards(
     """From a second source: the reward of each of `rows`, each state's own, and what they go by."""
     sheet = _open(_listed(source, states, actions), table, states, actions)
     sheet.check_costs(minimize)
+    if table.untimed:
+        ask_about_durations(sheet, f"move it to {table.name} and ")
     roles: list[str] = [role for role in ("state", "action", "next_state") if role in sheet.roles]
     if not roles:
         remedy = "Add a column for the state, the action or the next state."

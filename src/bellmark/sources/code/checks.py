@@ -44,7 +44,11 @@ def refuse_drawing(
     for turn in range(_MOST_ASKED if states else 0):
         state = states[turn % len(states)]
         first, second = answer(state), answer(state)
-        if first != second and repr(first) != repr(second):  # NaN is not equal to itself
+        try:
+            equal = first == second
+        except ValueError:  # a reward and its measures may come as an array
+            equal = False
+        if not equal and repr(first) != repr(second):  # NaN is not equal to itself
             raise ModelError(
                 f"Asked twice about state {brief(state)}, the code gave two answers, so it draws "
                 f"at random or keeps a count. {remedy}"

@@ -244,7 +244,7 @@ def _measures(sheet: Sheet, rows: LogRows, objective: Objective) -> np.ndarray:
             if not blank.all():
                 column[blank & (rows.terminated | (rows.next_state < 0))] = column[~blank].mean()
         sheet.fault(source[~np.isfinite(column)], f"the {sheet.header(role)} needs a number.")
-    return amounts if not sheet.findings.faults else np.abs(np.nan_to_num(amounts))
+    return np.ones_like(amounts) if sheet.findings.faults else amounts
 
 
 def _bin_states(

@@ -77,6 +77,8 @@ class Sheet:
     findings: Findings
     kept: np.ndarray | None = None
     """Where each row was among the source's rows, if any were left out."""
+    untimed: bool = False
+    """Whether its steps have no durations, though those would change the answer."""
 
     @property
     def name(self) -> str:

@@ -19,8 +19,8 @@ from bellmark.sources.reader.columns import (
     header_for,
     plain,
 )
-from bellmark.sources.reader.sheet import Sheet
-from bellmark.sources.reader.values import distinct, numbers
+from bellmark.sources.reader.sheet import Sheet, is_blank
+from bellmark.sources.reader.values import are_flags, distinct, flags, numbers
 
 
 def names_in(kind: FileKind, settings: Settings) -> tuple[str, ...]:
@@ -49,28 +49,36 @@ def read_amounts(sheet: Sheet, roles: Sequence[str]) -> np.ndarray:
     """A column of numbers for each role: NaN where a cell is blank, and 0 if there is no column."""
     amounts = np.zeros((len(sheet), len(roles)))
     for column, role in zip(amounts.T, roles, strict=True):
-        if role in sheet.roles:
-            values, reported = numbers(sheet, sheet.roles[role][0])
+        if role not in sheet.roles:
+            continue
+        if are_flags(cells := sheet.column(at := sheet.roles[role][0])):  # as in a column `late`
+            column[:] = np.where(is_blank(cells), np.nan, flags(sheet, role))
+        else:
+            values, reported = numbers(sheet, at)
             column[:] = np.where(reported, 0, values)
     return amounts
 
 
-def ask_about_durations(sheet: Sheet, settings: Settings) -> None:
-    """A column headed `duration` changes the answer if it is the time that steps take."""
-    discount = settings.get("discount")
-    matters = settings.get("average") or (discount not in (None, 0, 1))
-    settled = settings.get("duration") or DURATION in (sheet.reading.columns or {})
-    if matters and not settled and settings.get("horizon") != 1:
-        for header in [name for name in sheet.spare.values() if DURATION in plain(name)][:1]:
-            sheet.refuse(
-                f"the column {header!r} may be the time that each step takes.",
-                Remedy(
-                    "If so, give {duration}, and results are per unit of time. If every step is to "
-                    "count alike, give {columns}.",
-                    duration=header,
-                    columns={DURATION: None},
-                ),
-            )
+def durations_matter(settings: Settings, columns: Columns) -> bool:
+    """Whether the time that steps take would change the answer, and the user has not said."""
+    fades = settings.get("discount") not in (None, 0, 1) and settings.get("horizon") != 1
+    return bool(fades or settings.get("average")) and not (
+        settings.get("duration") or DURATION in columns
+    )
+
+
+def ask_about_durations(sheet: Sheet, where: str = "") -> None:
+    for header in [name for name in sheet.spare.values() if DURATION in plain(name)][:1]:
+        sheet.refuse(
+            f"the column {header!r} may be the time that each step takes.",
+            Remedy(
+                "If so, {}give {duration}, and results are per unit of time. If every step is to "
+                "count alike, give {columns}.",
+                where,
+                duration=header,
+                columns={DURATION: None},
+            ),
+        )
 
 
 def read_stages(sheet: Sheet, state: np.ndarray, settings: Settings) -> tuple[Any, int]:

@@ -20,6 +20,9 @@ def numbers(sheet: Sheet, position: int) -> tuple[np.ndarray, np.ndarray]:
     column, header = sheet.column(position), sheet.headers[position]
     if has_numbers(column):
         return column.cast(pl.Float64).to_numpy(), np.zeros(len(column), np.bool_)
+    if isinstance(column.dtype, pl.Duration):
+        sheet.refuse(f"the column {header!r} has lengths of time. Give numbers of days or hours.")
+        return np.zeros(len(column)), np.ones(len(column), np.bool_)
     codes, texts = distinct(column)
     text, point, comma = readings(texts).get_columns()
     unclear, mark = (point != comma).fill_null(False), sheet.reading.decimal
@@ -68,6 +71,12 @@ def are_numbers(sheet: Sheet, positions: tuple[int, ...], named: bool) -> bool:
     elif decimals and sheet.kind.measured and is_text(columns[0]):
         return bool(number.sum() > 0.9 * len(number))  # the rest are refused by row
     return bool(len(number) and number.all() and not text.str.contains(r"^-?\d+$").all())
+
+
+def are_flags(column: pl.Series) -> bool:
+    """Whether a column of text holds only words for true and false."""
+    words = [word for word in TRUE + _FALSE if not word[:1].isdigit()]
+    return is_text(column) and lowered(column.unique().drop_nulls()).is_in(words).all()
 
 
 def flags(sheet: Sheet, role: str) -> np.ndarray:
