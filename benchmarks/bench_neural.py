@@ -12,6 +12,9 @@ import tempfile
 import time
 from statistics import median
 
+import gymnasium as gym
+import numpy as np
+
 import bellmark as bm
 from benchmarks import neural_runs
 from benchmarks.harness import show_table, show_versions, verdict
@@ -21,8 +24,8 @@ SEEDS = range(7000, 7010)
 """None of these was used in choosing the defaults."""
 
 
-def scores(learner, problem, env_id, steps):
-    runs = (bm.learn(problem, learner, steps=steps, seed=seed) for seed in SEEDS)
+def scores(learner, problem, env_id, steps, seeds=SEEDS):
+    runs = (bm.learn(problem, learner, steps=steps, seed=seed) for seed in seeds)
     return sorted(neural_runs.gymnasium_score(env_id, run.action, 100) for run in runs)
 
 
@@ -39,6 +42,53 @@ def score_rows():
         got = scores(bm.PQN(), problem, env_id, 1_000_000)
         result = f"median {median(got):.1f}", needed, verdict(median(got) >= needed)
         yield bm.PQN(), env_id, "1,000,000", f"{got[0]:.0f} to {got[-1]:.0f}", *result
+
+
+def game_rows():
+    """They need the packages `gymnasium[box2d]` and `minatar`."""
+    import minatar.gym
+
+    minatar.gym.register_envs()
+    for env_id, steps, needed, seeds in (
+        ("LunarLander-v3", 500_000, 200, SEEDS[:5]),
+        ("MinAtar/Breakout-v1", 2_000_000, 34, SEEDS[:3]),
+    ):
+        problem = bm.from_gymnasium(env_id, discount=0.99)
+        got = scores(bm.PQN(), problem, env_id, steps, seeds)
+        passed = sum(score >= needed for score in got)
+        target = f"{needed} on {len(seeds) - 1} of {len(seeds)}", verdict(passed >= len(seeds) - 1)
+        yield env_id, f"{steps:,}", ", ".join(f"{score:.0f}" for score in got), *target
+
+
+class Flicker(gym.Env):
+    """Its steps cost next to nothing, so what is timed is reading them."""
+
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, shape, dtype):
+        self.observation_space = gym.spaces.Box(0, 1, shape, dtype)
+        self.images = (np.random.default_rng(0).random((64, *shape)) < 0.2).astype(dtype)
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return self.images[0], {}
+
+    def step(self, action):
+        self.age += 1
+        return self.images[self.age], float(action), self.age == 63, False, {}
+
+
+def flag_rows():
+    def seconds(shape, dtype):
+        problem = bm.from_gymnasium(lambda: Flicker(shape, dtype), discount=0.9)
+        run = bm.learn(problem, bm.PQN(), steps=2_000)
+        began = time.process_time()
+        bm.learn(problem, run, steps=20_000)
+        return time.process_time() - began
+
+    for shape in (400,), (10, 10, 4):
+        flags, floats = seconds(shape, bool), seconds(shape, np.float32)
+        yield row(str(shape), flags, floats, floats / flags, 0.9)
 
 
 def process(name, *numbers, **environment):
@@ -97,6 +147,16 @@ PARTS = {
         "Final policies, each over 100 Gymnasium episodes, on 10 seeds",
         ["learner", "problem", "steps", "range", "result", "target", ""],
         score_rows,
+    ),
+    "games": (
+        "PQN's final policies, each over 100 Gymnasium episodes",
+        ["problem", "steps", "scores", "target", ""],
+        game_rows,
+    ),
+    "flags": (
+        "PQN on Boolean observations and on the same as floats, seconds for 20,000 steps",
+        ["shape", "flags", "floats", "ratio", "target", ""],
+        flag_rows,
     ),
     "pqn": (
         "PQN on CartPole, 150,000 steps",

@@ -195,6 +195,7 @@ def network(problem, **design):
     inputs, horizon = inputs_for(adapt(problem, generalising=True)), problem.objective.horizon
     sizes = {"codes": inputs.codes, "levels": inputs.levels, "actions": len(inputs.actions)}
     design = {"hidden": (16, 8), "dueling": False, "action_input": False} | design
+    sizes["image"] = inputs.image
     shape, rng = (
         Shape(reals=inputs.reals + bool(horizon), **sizes, **design),
         np.random.default_rng(3),
@@ -227,6 +228,19 @@ def test_features_and_networks_act_the_same(make, settings, exported):
     for stage in range(policy.stages):
         assert module["actions"](states, stage) == policy.actions(states, stage)
     assert len(set(module["actions"](states))) == 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings", "design"),
+    [((6, 5), {"horizon": 3}, {"action_input": True}), ((2, 27, 14), {"discount": 1}, {})],
+)
+def test_convolutional_networks_act_the_same(shape, settings, design, tmp_path):
+    problem = bm.from_simulator(
+        lambda rng: np.zeros(shape), lambda s, *_: (s, 0, True), range(4), **settings
+    )
+    policy, images = network(problem, **design), np.random.default_rng(0).normal(size=(40, *shape))
+    assert alone(policy, [(image,) for image in images], tmp_path) == policy.actions(images)
+    assert len(set(policy.actions(images))) > 1
 
 
 def test_features_and_networks_need_only_numpy(tmp_path):

@@ -40,4 +40,5 @@ class Learning(NamedTuple):
     def observe(self, environment: Environment, step: Step, age: int) -> bool:
         self.agent.penalties.note(step)
         self.agent.explorer.observe(self.agent, step, age)
-        return self.rule.learn(self.agent, step) & self.watch.remember(step)
+        counted = self.agent.penalties.counted(self.agent, step)
+        return self.rule.learn(self.agent, counted) & self.watch.remember(step)

@@ -101,6 +101,8 @@ class LoopLearner(Learner):
     def penalties(self, space: Space) -> Any:
         if self.alpha is None and isinstance(space, TableSpace):
             return new_penalties(self.seeks_optimum(space))
+        if isinstance(space, LinearSpace) and self.seeks_optimum(space):
+            return space.safeguards()
         return NoPenalties()
 
     def seeks_optimum(self, space: Space) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellmark._jit import record, struct
+from bellmark._jit import record, record_like, struct
 from bellmark.environments.model import FORBIDDING
 from bellmark.environments.protocol import Step
 
@@ -30,6 +30,10 @@ class NoPenalties(NamedTuple):
     def note(self, step: Step) -> None:
         pass
 
+    def counted(self, agent: Any, step: Step) -> Step:
+        """`step` as the rule is to learn from it."""
+        return step
+
     def exist(self) -> bool:
         return False
 
@@ -46,7 +50,7 @@ class NoPenalties(NamedTuple):
         return False
 
 
-@record
+@record_like(NoPenalties)
 class Penalties(NamedTuple):
     sizes: np.ndarray
     avoided: bool

@@ -68,6 +68,11 @@ class Run(Judged):
         return self.estimates.weights
 
     @property
+    def parameters(self) -> Any:
+        """A network's: as your own takes them, or each built-in layer's `kernel` and `bias`."""
+        return getattr(self.estimates, "parameters", None)
+
+    @property
     def gain(self) -> float | None:
         """The learned reward per step, under the average objective."""
         return getattr(self.estimates, "gain", None)

@@ -17,6 +17,7 @@ from bellmark.model.result import Description, Result
 from bellmark.model.terms.measures import checked_amounts, reward_advice
 from bellmark.model.terms.staging import goes_by_stage, with_stage
 from bellmark.states.labels import as_label, detached
+from bellmark.states.layout import Layout
 from bellmark.states.space import StateSpace, checked_names
 
 Reset = Callable[[np.random.Generator], Any]
@@ -87,6 +88,10 @@ class Simulator(Result):
     def first_state(self) -> Any:
         """Some state that an episode may begin in."""
         return self.fork().reset(np.random.default_rng(0))
+
+    def own_layout(self) -> Layout:
+        """How the user's own code lays a state out, which may say more than its label does."""
+        return self.state_space.layout
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The least and greatest of each number in a state, where that is stated."""

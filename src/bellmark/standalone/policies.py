@@ -2,18 +2,18 @@
 
 import functools
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from bellmark.base.errors import ModelError
+from bellmark.learning.approximation.numbers import is_number
 from bellmark.learning.linear import bases
 from bellmark.learning.linear.estimates import GreedyPolicy, SetEstimates
 from bellmark.learning.neural.estimates import NetworkPolicy
+from bellmark.learning.neural.images import convolutions, pixels_by_place
 from bellmark.learning.neural.inputs import NumericInputs
 from bellmark.learning.neural.network import NORM_FLOOR
-from bellmark.learning.numbers import is_number
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.policies.policy import ConstantPolicy, FallbackPolicy, Policy
 from bellmark.model.policies.table import TablePolicy
@@ -26,6 +26,7 @@ from bellmark.standalone.runtime.network import Network
 from bellmark.standalone.runtime.rule import Cases, If, Sum, Want
 from bellmark.standalone.runtime.table import Constant, Fallback, Table
 from bellmark.states.labels import Labels
+from bellmark.states.layout import Layout
 from bellmark.states.parts import Part
 from bellmark.states.space import StateSpace
 
@@ -135,9 +136,8 @@ def _network(policy: NetworkPolicy) -> Greedy | Table:
         scores = policy.pair_scores(policy.stages)
         return _table(TablePolicy(policy.choices, policy.choices.best_pairs(scores), False, scores))
     if shape.network is not None or not isinstance(inputs, NumericInputs):
-        raise _cannot("A network of your own")
-    ends = np.cumsum([(before + 1) * after for before, after in pairwise(shape.sizes)])
-    pieces = zip(np.split(np.asarray(weights), ends[:-1]), shape.sizes[1:], strict=True)
+        raise _cannot("A network or inputs of your own")
+    matrices, dense = shape.matrices(weights), -1 - len(shape.hidden)
     low, high = ((centre + side * _SPREADS * spread)[-inputs.reals :] for side in (-1, 1))
     space, numeric = _inputs(inputs.space, inputs.reals, low, high)
     network = Network(
@@ -146,10 +146,15 @@ def _network(policy: NetworkPolicy) -> Greedy | Table:
         policy.horizon or 0,
         np.asarray(centre),
         np.asarray(spread),
-        tuple(piece.reshape(-1, width) for piece, width in pieces),
+        tuple(matrices[dense:]),
         NORM_FLOOR,
         shape.actions * shape.action_input,
     )
+    if shape.image:
+        windows = (layer.windows for layer in convolutions(shape.image))
+        stack = tuple(zip(windows, matrices, strict=False))
+        network = network._replace(pixels=pixels_by_place(shape.image), convolutions=stack)
+        space = StateSpace(space.parts, Layout("array", shape=shape.image))
     offers = offers_of(inputs.available, space)
     return Greedy(network, reader_of(space), tuple(inputs.actions), offers, policy.stages)
 

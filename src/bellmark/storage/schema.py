@@ -18,15 +18,15 @@ class Saved(NamedTuple):
 
 _ACTIVE = "alpha initial exploration epsilon"
 _NEURAL = (
-    "hidden network action_input dueling alpha epsilon hold worlds fit_every batch validation "
-    "max_actions"
+    "hidden network inputs action_input dueling alpha epsilon hold worlds fit_every batch "
+    "validation max_actions"
 )
 _EVALUATION = (
     "interval success_rate episodes capped mdp values gains stage_values never_ends trace "
     "measures baseline improvement"
 )
-_LINEAR = "vector sign available per_state followed stages features"
-_INPUTS = "actions available reals codes levels space"
+_LINEAR = "vector sign available per_state followed stages features ranking"
+_INPUTS = "actions available reals codes levels space image"
 _REMADE = "objective max_steps final_values name given_names"
 
 SCHEMA = {
@@ -153,17 +153,18 @@ SCHEMA = {
     ),
     "GapBound": Saved("learning.running.gap_bound:GapBound", "most likely stake"),
     "FunctionEstimates": Saved(
-        "learning.linear.estimates:FunctionEstimates", f"{_LINEAR} names takes_tuples"
+        "learning.linear.estimates:FunctionEstimates", f"{_LINEAR} names takes_tuples layout forms"
     ),
     "GreedyPolicy": Saved("learning.linear.estimates:GreedyPolicy", "estimates"),
     "Job": Saved("learning.learner:Job", "seed steps episodes policy explain"),
     "ListedInputs": Saved("learning.neural.inputs:ListedInputs", f"{_INPUTS} rows"),
-    "NetworkEstimates": Saved("learning.neural.estimates:NetworkEstimates", "network sign"),
+    "NetworkEstimates": Saved("learning.neural.estimates:NetworkEstimates", "network sign valuer"),
     "NetworkPolicy": Saved(
         "learning.neural.estimates:NetworkPolicy", "inputs shape numbers horizon"
     ),
     "Numbers": Saved("learning.neural.network:Numbers", "weights centre spread scale"),
     "NumericInputs": Saved("learning.neural.inputs:NumericInputs", f"{_INPUTS} ranges"),
+    "OwnInputs": Saved("learning.neural.inputs:OwnInputs", f"{_INPUTS} inputs shape layout"),
     "Run": Saved(
         "learning.run:Run",
         "problem learner job estimates curve trace snapshot choice stopped findings",
@@ -171,7 +172,7 @@ SCHEMA = {
     "SetEstimates": Saved("learning.linear.estimates:SetEstimates", f"{_LINEAR} actions space"),
     "Shape": Saved(
         "learning.neural.network:Shape",
-        "reals codes levels actions hidden dueling action_input network",
+        "reals codes levels actions hidden dueling action_input network image copies",
     ),
     "TableEstimates": Saved(
         "learning.estimates:TableEstimates",

@@ -1,5 +1,6 @@
 """Built-in and compiled features."""
 
+import collections
 import math
 
 import gymnasium as gym
@@ -90,3 +91,43 @@ def test_tile_coded_sarsa_solves_mountain_car_in_gymnasium_itself(tmp_path):
     assert loaded.value(observation) == run.value(observation)
     more = [bm.learn(each.problem, each, steps=500).weights for each in (run, loaded)]
     assert more[0] == more[1]
+
+
+def test_a_feature_function_is_given_only_states():
+    def features(state, action):
+        assert type(state.stock) is int
+        assert type(state.day) is str
+        return {state.day: state.stock}
+
+    def step(state, action, rng):
+        return Shop(state.stock + 1, "late"), 1.0, state.stock == 3
+
+    Shop = collections.namedtuple("Shop", "stock day")
+    shop = bm.from_simulator(lambda rng: Shop(0, "early"), step, [0], discount=0.9)
+    model = bm.from_function(
+        lambda s, a: [(1, *step(s, a, None))], start=Shop(0, "early"), actions=[0], discount=0.9
+    )
+    for problem in shop, model:
+        run = bm.learn(problem, bm.QLearning(features=features), steps=50)
+        forms = (2, "late"), [2, "late"], {"day": "late", "stock": 2}
+        assert [run.value(form) for form in forms] == [run.value(Shop(2, "late"))] * 3
+        for junk in None, "late", 2, (2,), ("late", 2), (2, 2), (None, "late"), {"stock": 2}:
+            with pytest.raises(bm.ModelError):
+                run.action(junk)
+
+
+def test_states_of_many_lengths_are_all_states():
+    hands = bm.from_simulator(
+        lambda rng: (), lambda hand, card, rng: ((*hand, card), 1, len(hand) == 2), [1], discount=1
+    )
+    run = bm.learn(hands, bm.QLearning(features=lambda hand: [1, len(hand)]), steps=3_000)
+    assert run.value((1,) * 5) == pytest.approx(-2, abs=0.1)
+    with pytest.raises(bm.ModelError, match="not a state"):
+        run.value("11")
+
+
+def test_functions_on_cart_pole_get_named_states():
+    pole = bm.problems.cart_pole()
+    assert bm.evaluate(pole, lambda s: int(s.angle + s.spin > 0), episodes=2).score.estimate > 100
+    run = bm.learn(pole, bm.Sarsa(features=lambda s: {"angle": s.angle}), steps=100)
+    assert run.value(np.array([0, 0, 0.5, 0])) == run.value((0, 0, 0.5, 0)) != 0

@@ -183,11 +183,11 @@ def test_a_budget_of_episodes_is_met_exactly():
 
 
 class Ruinous(bm.Constant):
-    """A step size that is sound at first and later wrecks the network."""
+    """A step size that is sound at first, and later climbs the loss."""
 
     def formula(self):
         return SimpleNamespace(
-            per=0, start=0, end=1, at=lambda totals, _: self.value if totals.steps < 80_000 else 1
+            per=0, start=0, end=1, at=lambda totals, _: self.value * np.sign(80_000 - totals.steps)
         )
 
 

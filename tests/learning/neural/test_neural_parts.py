@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bellmark.learning.neural.fitting import predict
+from bellmark.learning.neural.forward import predict
 from bellmark.learning.neural.inputs import ListedInputs
 from bellmark.learning.neural.network import Numbers, Shape, action_values
 from bellmark.learning.neural.replay import Priorities, Tape, look_ahead
@@ -39,7 +39,11 @@ def random_tape(length, rng):
 def test_looking_ahead_matches_a_walk_along_each_world(written):
     length, worlds, n = 60, 3, 4
     tape, times = random_tape(length, np.random.default_rng(written)), range(written)[-length:]
-    merged = look_ahead(tape, np.array(times) % length, n, worlds, written)
+
+    def terms(steps):
+        return tape.rewards[steps], tape.discounts[steps]
+
+    merged = look_ahead(tape, terms, np.array(times) % length, n, worlds, written)
     for row, time in enumerate(times):
         total, discount = 0.0, 1.0
         for later in range(time, written, worlds)[:n]:

@@ -56,6 +56,11 @@ class Tiles(Basis):
 
     Both follow the number of dimensions by default, and are 8 for one or two. If there are more
     than `size` tiles in all, they share `size` weights by hashing.
+    `low` and `high` bound the state. By default they are the problem's, or follow the states met.
+
+    >>> learner = bm.Sarsa(features=bm.features.Tiles(4, 3))
+    >>> len(bm.learn(bm.problems.mountain_car(), learner, steps=100).weights)
+    192
     """
 
     tilings: int | None = None
@@ -120,6 +125,11 @@ class Fourier(Basis):
 
     A wave varies along at most `coupling` axes: by default all, or 2 if there are over four.
     `order` is by default 5 for one or two dimensions, and 3 for more.
+    `low` and `high` bound the state. By default they are the problem's, or follow the states met.
+
+    >>> learner = bm.Sarsa(features=bm.features.Fourier(2))
+    >>> len(bm.learn(bm.problems.mountain_car(), learner, steps=100).weights)
+    27
     """
 
     order: int | None = None
@@ -176,6 +186,11 @@ class BumpEncoder(NamedTuple):
 class Radial(Basis):
     """Gaussian bumps on a grid with `centres` along each axis: by default up to 10, as keeps the
     total under about 700. Their standard deviation is `width` times the grid's spacing.
+    `low` and `high` bound the state. By default they are the problem's, or follow the states met.
+
+    >>> learner = bm.Sarsa(features=bm.features.Radial(4))
+    >>> len(bm.learn(bm.problems.mountain_car(), learner, steps=100).weights)
+    48
     """
 
     centres: int | None = None
@@ -222,7 +237,14 @@ class PowerEncoder(NamedTuple):
 
 @dataclass(frozen=True)
 class Polynomial(Basis):
-    """Every product of up to `degree` of the state's numbers, each scaled to run from −1 to 1."""
+    """Every product of up to `degree` of the state's numbers, each scaled to run from −1 to 1.
+
+    `low` and `high` bound the state. By default they are the problem's, or follow the states met.
+
+    >>> learner = bm.Sarsa(features=bm.features.Polynomial(2))
+    >>> len(bm.learn(bm.problems.mountain_car(), learner, steps=100).weights)
+    18
+    """
 
     degree: int = 3
 

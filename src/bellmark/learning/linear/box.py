@@ -12,9 +12,9 @@ import numpy as np
 from bellmark._jit import record
 from bellmark.base.errors import ModelError, check_number
 from bellmark.environments.protocol import Adapter
+from bellmark.learning.approximation.numbers import is_number, numbers_in
 from bellmark.learning.linear.feature_set import FeatureSet, active_features
 from bellmark.learning.linear.slots import Slots
-from bellmark.learning.numbers import is_number, numbers_in
 
 _TRIAL_STEPS, _UNBOUNDED = 3_000, 1e30
 Bound = float | Sequence[float] | np.ndarray | None

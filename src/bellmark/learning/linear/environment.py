@@ -6,7 +6,7 @@ from bellmark._jit import call_python, record
 from bellmark.base.random import Random
 from bellmark.environments.protocol import NONE, Environment, Pause, Step
 from bellmark.learning.linear.coverage import Coverage
-from bellmark.learning.linear.slots import Encoder
+from bellmark.learning.linear.slots import FeatureEncoder
 from bellmark.learning.linear.weights import LinearValues
 
 
@@ -15,7 +15,7 @@ class Featured(NamedTuple):
     """Its states are slots, and a pair is a position among the state's actions."""
 
     inner: Environment
-    encoder: Encoder
+    encoder: FeatureEncoder
     values: LinearValues
     coverage: Coverage
     stages: int

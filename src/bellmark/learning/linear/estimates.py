@@ -1,8 +1,9 @@
 """Learned weights, and the values and policy that they give."""
 
+import contextlib
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -10,16 +11,17 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.environments.policies import Chooser, asked, compiled_chooser
+from bellmark.learning.approximation.numbers import ScoringPolicy, laid_out, offered_in
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.linear.feature_set import FeatureSet, Scorer
-from bellmark.learning.linear.function import FeatureFunction
+from bellmark.learning.linear.function import FeatureFunction, form_of, is_among
 from bellmark.learning.linear.greedy import greedy_on_function, greedy_on_set
-from bellmark.learning.numbers import ScoringPolicy, offered_in
 from bellmark.model.actions import Actions
 from bellmark.model.choices import Choices
-from bellmark.model.policies.policy import Policy, stage_row
+from bellmark.model.policies.policy import NeverMet, Policy, stage_row
 from bellmark.model.result import ResultTable
 from bellmark.states.labels import Labels, hashable, is_hashable
+from bellmark.states.layout import VALUE, Layout, Misfit
 from bellmark.states.space import StateSpace
 
 
@@ -34,6 +36,8 @@ class LinearEstimates(Estimates):
     followed: Policy | None = None
     """The policy whose values these are, if `per_state`."""
     stages: int = 1
+    ranking: np.ndarray | None = None
+    """The weights that choose the actions, if they are not those that give the values."""
 
     @abstractmethod
     def rate(self, state: Any, actions: Sequence[Any], stage: int) -> list[float]:
@@ -56,9 +60,13 @@ class LinearEstimates(Estimates):
 
     @cached_property
     def policy(self) -> Policy:
+        if self.ranking is not None:
+            return GreedyPolicy(replace(self, vector=self.ranking, ranking=None))
         return GreedyPolicy(self) if self.followed is None else self.followed
 
     def value(self, state: Any, stage: int = 0) -> float:
+        if self.ranking is not None and (action := self.policy.probabilities(state, stage)):
+            return self.q(state, next(iter(action)), stage)
         best = max(self.scores(state, stage).values(), default=0.0)
         return np.nan if best == -np.inf else self.sign * best + 0.0
 
@@ -147,6 +155,9 @@ class FunctionEstimates(LinearEstimates):
     names: Labels
     takes_tuples: bool = False
     """Whether the function was given tuples, so that arrays and dicts must become them."""
+    layout: Layout = VALUE
+    forms: tuple[Any, ...] = ()
+    """Those of the states met in learning. The function is given nothing unlike them."""
 
     @cached_property
     def function(self) -> FeatureFunction:
@@ -158,12 +169,27 @@ class FunctionEstimates(LinearEstimates):
 
     def rate(self, state: Any, actions: Sequence[Any], stage: int) -> list[float]:
         weights, stage = self._by_name, stage_row(stage, self.stages)
-        if self.takes_tuples and not is_hashable(state):
-            state = hashable(state.ravel() if hasattr(state, "ravel") else state)
+        state = self._as_in_learning(state)
         return [
             float(sum(weights[name][stage] * amount for name, amount in row if name in weights))
             for row in self.function.rows(state, actions)
         ]
+
+    def _as_in_learning(self, given: Any) -> Any:
+        state, listed = given, self.available
+        if isinstance(listed, Choices) and (at := listed.states.find(state)) is not None:
+            return listed.states[at]
+        with contextlib.suppress(Misfit):
+            state = laid_out(state, self.layout)
+        if self.takes_tuples and not is_hashable(state):
+            state = hashable(state.ravel() if hasattr(state, "ravel") else state)
+        if self.forms and not is_among(form := form_of(state), self.forms):
+            may_be_rare = type(form) is tuple and tuple in map(type, self.forms)
+            raise (NeverMet if may_be_rare else ModelError)(
+                f"{brief(given)} is not a state. Those met in learning are like "
+                f"{str(self.forms[0]).replace(chr(39), '')[:200]}."
+            )
+        return state
 
     def weight_names(self) -> Labels:
         return self.names

@@ -23,9 +23,9 @@ from bellmark.learning.linear.estimates import (
     weight_names,
 )
 from bellmark.learning.linear.feature_set import FeatureSet
-from bellmark.learning.linear.function import FeatureFunction, Row
+from bellmark.learning.linear.function import FeatureFunction, Row, form_of, is_among
 from bellmark.learning.linear.native import CalledRows, compiled_features
-from bellmark.learning.linear.slots import Encoder, Slots
+from bellmark.learning.linear.slots import FeatureEncoder, Slots
 from bellmark.learning.linear.weights import PATIENCE
 from bellmark.model.choices import Choices, offsets
 from bellmark.states.labels import Labels, is_hashable
@@ -44,7 +44,7 @@ class FeatureMap(ABC):
     coverage: Coverage
 
     @abstractmethod
-    def encoder(self, slots: Slots) -> Encoder: ...
+    def encoder(self, slots: Slots) -> FeatureEncoder: ...
 
     @abstractmethod
     def names(self) -> list[Any]:
@@ -94,7 +94,7 @@ class SetMap(FeatureMap):
         adapter.observe_through(partial(features.vectors, space=self.space), features.dimensions)
         self.make_room()
 
-    def encoder(self, slots: Slots) -> Encoder:
+    def encoder(self, slots: Slots) -> FeatureEncoder:
         return self.features.row_encoder(self.per_state)
 
     def names(self) -> list[Any]:
@@ -133,6 +133,12 @@ class FunctionMap(FeatureMap):
     def __init__(self, function: FeatureFunction, adapter: Adapter) -> None:
         self.function, self.adapter, self.numbers = function, adapter, dict[Any, int]()
         self.example, self.coverage = adapter.sample(1)[0], coverage_of(None, None)
+        self.layout, self.forms = adapter.space().layout, [form_of(self.example)]
+
+    def rows(self, state: Any, actions: Sequence[Any]) -> list[Row]:
+        if not is_among(form := form_of(state), self.forms):
+            self.forms.append(form)
+        return self.function.rows(state, actions)
 
     def numbered(self, row: Row) -> list[tuple[int, float]]:
         numbers = self.numbers
@@ -148,6 +154,8 @@ class FunctionMap(FeatureMap):
             features=function,
             names=names,
             vector=weights[: len(names) * common["stages"]].copy(),
+            layout=self.layout,
+            forms=tuple(self.forms),
             takes_tuples=isinstance(self.example, tuple) and is_hashable(self.example),
             **common,
         )
@@ -176,7 +184,7 @@ class ListedMap(FunctionMap):
         counts, features, amounts = [], array("q"), array("d")
         for place in np.flatnonzero(choices.counts).tolist():
             actions = tuple(map(choices.action_of, choices.pairs(place)))
-            for entries in map(self.numbered, function.rows(choices.states[place], actions)):
+            for entries in map(self.numbered, self.rows(choices.states[place], actions)):
                 counts.append(len(entries))
                 features.extend([number for number, _ in entries])
                 amounts.extend([amount for _, amount in entries])
@@ -190,11 +198,11 @@ class ListedMap(FunctionMap):
                     ),
                 )
         first = offsets(np.array(counts))
-        self.rows = ListedRows(choices.first_pair, first, np.array(features), np.array(amounts))
+        self.listed = ListedRows(choices.first_pair, first, np.array(features), np.array(amounts))
         self.size, self.entries = len(self.numbers), int(np.diff(first[choices.first_pair]).max())
 
     def encoder(self, slots: Slots) -> ListedRows:
-        return self.rows
+        return self.listed
 
 
 class CalledMap(FunctionMap):
@@ -225,7 +233,7 @@ class CalledMap(FunctionMap):
         slot, offered = slots.oldest(), adapter.offered(0)
         rows, entries = [], list[tuple[int, float]]()
         actions = adapter.offers[0, : len(offered)].tolist()
-        for action, row in zip(actions, self.function.rows(adapter.label(0), offered), strict=True):
+        for action, row in zip(actions, self.rows(adapter.label(0), offered), strict=True):
             start = len(entries)
             entries += self.numbered(row)
             rows.append((action, start, len(entries), 0))
@@ -264,11 +272,13 @@ class CalledMap(FunctionMap):
             self.size = 2 * len(self.numbers)
 
     def snapshot(self) -> dict[str, Any]:
-        return {"names": self.names(), "room": [self.most, self.entries, self.size]}
+        room = [self.most, self.entries, self.size]
+        return {"names": self.names(), "room": room, "forms": list(self.forms)}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.numbers = {name: number for number, name in enumerate(snapshot["names"])}
         self.most, self.entries, self.size = snapshot["room"]
+        self.forms = list(snapshot.get("forms", self.forms))
 
 
 def _letters(name: Any) -> str:

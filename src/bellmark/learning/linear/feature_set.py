@@ -9,10 +9,10 @@ import numpy as np
 
 from bellmark._jit import lean_kernel
 from bellmark.environments.protocol import Adapter
+from bellmark.learning.approximation.numbers import numbers_in
 from bellmark.learning.learner import Described
-from bellmark.learning.linear.slots import Encoder, Shared, Slots, new_slots
+from bellmark.learning.linear.slots import FeatureEncoder, Shared, Slots, new_slots
 from bellmark.learning.linear.weights import PATIENCE
-from bellmark.learning.numbers import numbers_in
 from bellmark.states.space import StateSpace
 
 
@@ -48,14 +48,14 @@ class FeatureSet(Described, ABC):
         """The size of each feature. A larger one makes the default steps of its weight smaller."""
 
     @abstractmethod
-    def encoder(self) -> Encoder:
+    def encoder(self) -> FeatureEncoder:
         """A new one, with its own scratch space. If `of_state`, it only puts entries."""
 
     def most_entries(self, actions: int) -> int:
         """How many features other than 0 a state with so many `actions` may have."""
         return len(self.scales()) * (1 if self.of_state else actions)
 
-    def row_encoder(self, per_state: bool) -> Encoder:
+    def row_encoder(self, per_state: bool) -> FeatureEncoder:
         if not self.of_state:
             return self.encoder()
         return Shared(self.encoder(), 0 if per_state else len(self.scales()))
@@ -91,7 +91,7 @@ def active_features(features: FeatureSet, state: Any, action: int = 0) -> dict[s
 
 
 def _score_all(
-    encoder: Encoder,
+    encoder: FeatureEncoder,
     slots: Slots,
     weights: np.ndarray,
     vectors: np.ndarray,

@@ -5,14 +5,17 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from bellmark.base.errors import ModelError
+from bellmark.states.labels import hashable
 
 Row = list[tuple[Any, float]]
 """The name of each feature, and its amount."""
+_PLAIN = {int: "number", float: "number", bool: "number", str: "str"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,22 @@ class FeatureFunction:
             f"features({', '.join(map(repr, arguments))}) gave {result!r}. It must give finite "
             "numbers, in a mapping from names or in a list that always has the same length."
         )
+
+
+def form_of(state: Any) -> Any:
+    """The kinds of the values in `state`, nested as they are."""
+    if type(state) in _PLAIN:
+        return _PLAIN[type(state)]
+    if isinstance(state, tuple | list):
+        return tuple([_PLAIN.get(type(part)) or form_of(part) for part in state])
+    if isinstance(state, dict) or hasattr(state, "tolist"):
+        return form_of(hashable(state))
+    return "number" if isinstance(state, Real) else type(state).__name__
+
+
+def is_among(form: Any, forms: Sequence[Any]) -> bool:
+    """Where containers have come in two forms, they may come in any."""
+    return form in forms or (type(form) is tuple and sum(type(f) is tuple for f in forms) > 1)
 
 
 def _second_is_a_setting(signature: inspect.Signature) -> bool:

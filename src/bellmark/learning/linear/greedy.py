@@ -11,13 +11,13 @@ from bellmark.environments.protocol import Environment
 from bellmark.learning.linear.feature_set import FeatureSet
 from bellmark.learning.linear.function import FeatureFunction
 from bellmark.learning.linear.native import CalledRows, compiled_features
-from bellmark.learning.linear.slots import Encoder, Slots, new_slots
+from bellmark.learning.linear.slots import FeatureEncoder, Slots, new_slots
 from bellmark.states.labels import Labels
 
 
 @record
 class GreedyWeights(NamedTuple):
-    encoder: Encoder
+    encoder: FeatureEncoder
     slots: Slots
     weights: np.ndarray
     """As rewards, with a row for each stage."""

@@ -104,7 +104,7 @@ def new_slots(count: int, actions: int, entries: int, dimensions: int) -> Slots:
     )
 
 
-class Encoder(Protocol):
+class FeatureEncoder(Protocol):
     """A `record` that works out features."""
 
     def encode(self, slots: Slots, slot: int) -> None:
@@ -115,7 +115,7 @@ class Encoder(Protocol):
 class Shared(NamedTuple):
     """Features of the state alone. With a `width` of 0 the actions share their weights too."""
 
-    of_state: Encoder
+    of_state: FeatureEncoder
     width: int
 
     def encode(self, slots: Slots, slot: int) -> None:

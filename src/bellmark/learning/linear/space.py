@@ -8,11 +8,14 @@ import numpy as np
 
 from bellmark.base.errors import ConvergenceError, ModelError, check_number
 from bellmark.learning.agent import Agent
+from bellmark.learning.approximation.free_steps import may_circle
+from bellmark.learning.approximation.penalty_cap import penalty_cap
 from bellmark.learning.explain import Update, shown
 from bellmark.learning.learner import Job, Problem
 from bellmark.learning.linear.environment import Featured
 from bellmark.learning.linear.estimates import LinearEstimates, split_stage, staged_names
 from bellmark.learning.linear.feature_maps import feature_map
+from bellmark.learning.linear.safeguards import Safeguards, Undiscounting
 from bellmark.learning.linear.slots import new_slots
 from bellmark.learning.linear.traces import DutchTraces, dutch_traces
 from bellmark.learning.linear.weights import LinearValues, Normalised, linear_values
@@ -21,6 +24,7 @@ from bellmark.states.labels import Labels, detached
 
 MAX_WEIGHTS, MAX_HELD_ENTRIES = 20_000_000, 100_000_000
 _RANDOM_SPREAD, _WEIGHTS_SHOWN = 0.01, 6
+_SWAMPING = 32
 
 
 class LinearSpace(Space):
@@ -45,6 +49,7 @@ class LinearSpace(Space):
         self._shown: dict[int, tuple[Any, int]] = {}
         self._earlier: tuple[int, LinearEstimates] | None = None
         self._on_show = self._note_label
+        self._cap, self._circles = penalty_cap(1), False
         self._given = self._given_weights()
         self._lay_out()
 
@@ -96,6 +101,20 @@ class LinearSpace(Space):
         self._values = linear_values(
             slots, initial, scales, self.objective.discount, self.tuned, features.patience
         )
+        extra = np.zeros(size if may_circle(self.objective) else 0)
+        self._extra = linear_values(slots, extra, scales, 1.0, True, features.patience)
+
+    def safeguards(self) -> Safeguards:
+        """For a learner that is to find the best policy, by whatever means."""
+        self._circles = may_circle(self.objective)
+        return Safeguards(self._cap, self._circles, self._values.steady)
+
+    def watch(self) -> Any:
+        return (
+            Undiscounting(self._values, self._extra, self._cap)
+            if self._circles
+            else super().watch()
+        )
 
     def environment(self) -> Featured:
         features, values = self.features, self._values
@@ -129,7 +148,9 @@ class LinearSpace(Space):
         return self._checked_estimates()
 
     def _checked_estimates(self) -> LinearEstimates:
-        weights = self._values.report()
+        weights, ranking = self._values.report(), None
+        if self._extra.gauge["updates"][0]:
+            weights, ranking = weights + self._extra.report(), self.objective.sign * weights
         estimates = self.features.estimates(
             self.objective.sign * weights + 0.0,
             sign=self.objective.sign,
@@ -138,6 +159,8 @@ class LinearSpace(Space):
             per_state=self.per_state,
             followed=self.followed if self.per_state else None,
         )
+        if ranking is not None:
+            estimates = dataclasses.replace(estimates, ranking=ranking[: len(estimates.vector)])
         finite = np.isfinite(weights).all()
         if finite and not self._values.gauge["diverged"][0]:
             return estimates
@@ -176,6 +199,12 @@ class LinearSpace(Space):
         )
 
     def is_outgrown(self, steps: int) -> bool:
+        cap = self._cap.state[0]
+        if cap["worst"] > _SWAMPING * cap["cap"]:  # penalties came before they were known as such
+            cap["worst"], scales = 0.0, self._values.cells["scale"]
+            self._lay_out()
+            self._values.cells["scale"] = scales  # the state in hand will not be measured again
+            return True
         if not self.features.coverage.counts[1]:
             self.features.coverage.counts[0] = 0
             return False
@@ -199,7 +228,7 @@ class LinearSpace(Space):
         }
         if self._earlier is not None:
             steps, earlier = self._earlier
-            own["earlier"] = [steps, earlier.features, earlier.vector]  # type: ignore[attr-defined]
+            own["earlier"] = [steps, earlier.features, earlier.vector, earlier.ranking]  # type: ignore[attr-defined]
         return super().snapshot() | own
 
     def restore(self, snapshot: dict[str, Any]) -> bool:
@@ -207,7 +236,7 @@ class LinearSpace(Space):
         self.features.restore(snapshot["features"])
         self._lay_out()
         if "earlier" in snapshot:
-            steps, features, vector = snapshot["earlier"]
-            parts: Any = {"features": features, "vector": vector}
+            steps, features, vector, ranking = snapshot["earlier"]
+            parts: Any = {"features": features, "vector": vector, "ranking": ranking}
             self._earlier = steps, dataclasses.replace(self._checked_estimates(), **parts)
         return whole

@@ -40,6 +40,24 @@ _GAUGE = struct(
 
 
 @record
+class AveragedWeights(NamedTuple):
+    """The values under each weight's average, as of its last update."""
+
+    slots: Slots
+    cells: np.ndarray
+
+    def pairs(self, state: int) -> tuple[int, int]:
+        return self.slots.pairs(state)
+
+    def value(self, state: int, pair: int) -> float:
+        total, (start, stop) = 0.0, self.slots.span(state, pair)
+        for position in range(start, stop):
+            number, amount = self.slots.entry(state, pair, position)
+            total += amount * self.cells[number].average
+        return total
+
+
+@record
 class LinearValues(NamedTuple):
     """If `tuned`, each weight moves at a pace of its own, and the result is their recent average.
 
@@ -55,6 +73,8 @@ class LinearValues(NamedTuple):
     """1 / (1 - discount)."""
     tuned: bool
     patience: float
+    steady: np.ndarray
+    """Once set, the averages pick the best pair, so that no maximum is taken over noise."""
     part: int = 0
 
     def pairs(self, state: int) -> tuple[int, int]:
@@ -76,13 +96,25 @@ class LinearValues(NamedTuple):
         return settled + self.gauge[0].owed * traced
 
     def best(self, state: int) -> float:
-        return scan_for_highest(self, state)
+        if self.steady[0] and self.pairs(state)[1]:
+            return self.value(state, self.best_on_average(state))
+        return self.highest(state)
 
     def highest(self, state: int) -> float:
-        return self.best(state)
+        return scan_for_highest(self, state)
 
     def greedy(self, state: int, rng: Random) -> int:
+        if self.steady[0]:
+            averages: Any = AveragedWeights(self.slots, self.cells)
+            return scan_for_best(averages, state, rng)
         return scan_for_best(self, state, rng)
+
+    def best_on_average(self, state: int) -> int:
+        averages, chosen = AveragedWeights(self.slots, self.cells), 0
+        for pair in range(1, self.pairs(state)[1]):
+            if averages.value(state, pair) > averages.value(state, chosen):
+                chosen = pair
+        return chosen
 
     def visits(self, state: int, pair: int) -> int:
         """Those of the pair's least used weight, so one feature for each pair counts as a table."""
@@ -165,7 +197,8 @@ def linear_values(
     cells["pace"] = 1.0
     cells["scale"] = _LEAST_SCALE if scales is None else np.resize(scales, len(cells))
     foresight = math.inf if discount == 1 else 1 / (1 - discount)
-    return LinearValues(slots, cells, np.zeros(1, _GAUGE), foresight, tuned, patience)
+    gauge, steady = np.zeros(1, _GAUGE), np.zeros(1, np.bool_)
+    return LinearValues(slots, cells, gauge, foresight, tuned, patience, steady)
 
 
 @record_like(Scheduled)

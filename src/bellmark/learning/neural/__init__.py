@@ -1,1 +1,1 @@
-"""Q-learning with a network. Only `fitting` imports JAX, and only once a run needs it."""
+"""Q-learning with a network. Only `forward` and `fitting` import JAX, once a run needs it."""

@@ -19,7 +19,22 @@ _USUAL_STEPS, _USUAL_BYTES, _MAX_BYTES = 100_000, 2**30, 2**34
 
 @dataclass(frozen=True, kw_only=True)
 class DQN(NeuralLearner):
-    """Q-learning with a network, from replayed steps and a target network."""
+    """Q-learning with a network, from replayed steps and a target network.
+
+    It keeps `memory` steps, and learns from `replays` old ones for each new one, those with large
+    errors more often if `prioritized`. A target adds up `n` rewards. The target network is renewed
+    after `target_every` steps, and with `double` it values the action that the live one chooses.
+
+    `hidden`, `dueling` and `action_input` shape the built-in network, `network` replaces it, and
+    `inputs` is your own encoding of a state. `max_actions` fixes how many actions it rates.
+    `epsilon` and `hold` set the exploring in each of the `worlds`. After `fit_every` steps, Adam
+    takes steps of size `alpha` on a `batch` at a time. A share `validation` of the steps goes on
+    finding the best policy so far.
+
+    >>> run = bm.learn(bm.problems.forest(discount=0.5), bm.DQN(), steps=20_000)
+    >>> run.action(2)
+    'wait'
+    """
 
     memory: int | None = None
     """How many steps are kept for replay. By default 100,000, or as many as fit in 1 GB."""
@@ -74,7 +89,7 @@ class DQNSession(NeuralSession):
             drawn, shares = self.rng.integers(filled, size=count), np.ones(count, np.float32)
         else:
             drawn, shares = self.priorities.draw(self.latest_round(), filled, count, self.rng)
-        replayed = look_ahead(tape, drawn, learner.n, self.worlds, steps)
+        replayed = look_ahead(tape, self.terms, drawn, learner.n, self.worlds, steps)
         # Straight after an update the two networks are one, and so is their choice.
         double = learner.double and learner.target_every > self.round
         lagging = (self.target, self.numbers.weights) if double else (self.target,)

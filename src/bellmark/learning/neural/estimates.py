@@ -7,11 +7,11 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.environments.policies import Chooser, asked, compiled_chooser
+from bellmark.learning.approximation.numbers import ScoringPolicy, offered_in
 from bellmark.learning.estimates import Estimates
 from bellmark.learning.neural.greedy import greedy_network
-from bellmark.learning.neural.inputs import Inputs, ListedInputs
+from bellmark.learning.neural.inputs import Inputs, ListedInputs, OwnInputs
 from bellmark.learning.neural.network import Numbers, Shape, action_values, runs_compiled
-from bellmark.learning.numbers import ScoringPolicy, offered_in
 from bellmark.model.choices import Choices
 from bellmark.model.policies.policy import Policy, stage_row
 from bellmark.model.policies.table import TablePolicy
@@ -36,6 +36,7 @@ class NetworkPolicy(ScoringPolicy):
         reals = inputs.reals + bool(self.horizon)
         if (
             (shape.reals, shape.codes, shape.levels) != (reals, inputs.codes, inputs.levels)
+            or shape.image != inputs.image
             or (centre.shape, spread.shape, scale.shape) != ((reals,), (reals,), (1,))
             or (shape.network is None and weights.shape != (shape.weight_count,))
         ):
@@ -60,9 +61,34 @@ class NetworkPolicy(ScoringPolicy):
         return self._rate(self.inputs.encode(states), stage)[:, : allowed.shape[1]]
 
     def _rate(self, rows: np.ndarray, stage: int) -> np.ndarray:
+        return action_values(self.shape, self.numbers, self._staged(rows, stage))
+
+    def _staged(self, rows: np.ndarray, stage: int) -> np.ndarray:
         if self.horizon:
             rows = np.insert(rows, 0, self.horizon - stage_row(stage, self.horizon), axis=1)
-        return action_values(self.shape, self.numbers, np.array(rows, np.float32))
+        return np.array(rows, np.float32)
+
+    @property
+    def parameters(self) -> Any:
+        """Those of your own network, as it takes them; or each layer's `kernel` and `bias`."""
+        if self.shape.network is None:
+            layers = self.shape.matrices(self.numbers.weights.copy())
+            return [{"kernel": layer[:-1], "bias": layer[-1]} for layer in layers]
+        from bellmark.learning.neural.forward import unpack
+
+        return unpack(self.shape, self.numbers.weights)[0]
+
+    @property
+    def scale(self) -> float:
+        """A value, as a reward, is this times the network's output."""
+        return float(self.numbers.scale[0])
+
+    def standardised(self, states: Any, stage: int = 0) -> np.ndarray:
+        """Many `states`, as the network gets them."""
+        from bellmark.learning.neural.forward import arranged, standardised
+
+        rows = self._staged(self.inputs.encode(states), stage)
+        return np.asarray(arranged(self.shape, standardised(self.shape, self.numbers, rows)))
 
     @property
     def choices(self) -> Choices | None:
@@ -104,6 +130,8 @@ class NetworkPolicy(ScoringPolicy):
 def _compiled(policy: NetworkPolicy, adapter: Any) -> Chooser | None:
     inputs, width = policy.inputs, adapter.rows.shape[1]
     suited = (inputs.reals, inputs.codes, inputs.actions) == (width, 0, adapter.actions)
+    if isinstance(inputs, OwnInputs):
+        return None
     if not (suited and adapter.engine.plain and runs_compiled(policy.shape)):
         return None
     return greedy_network(policy.shape, policy.numbers, policy.horizon, asked(policy, adapter))
@@ -114,31 +142,43 @@ class NetworkEstimates(Estimates):
     network: NetworkPolicy
     sign: float
     """-1 if the values are costs."""
+    valuer: NetworkPolicy | None = None
+    """The network that gives the values, if it is not the one that chooses."""
+
+    @property
+    def parameters(self) -> Any:
+        return self.network.parameters
 
     @property
     def policy(self) -> Policy:
         return self.network
 
     def value(self, state: Any, stage: int = 0) -> float:
-        best = max(self.network.preferences(state, stage).values(), default=0.0)
-        return self._in_users_terms(best)
+        action = self.network.probabilities(state, stage)
+        return self.q(state, next(iter(action)), stage) if action else 0.0
 
     def q(self, state: Any, action: Any, stage: int = 0) -> float:
-        scores = self.network.preferences(state, stage)
+        scores = (self.valuer or self.network).preferences(state, stage)
         if action not in scores:
             remedy = f"Choose from {Labels(scores)!r}." if scores else "The state is terminal."
             raise ModelError(f"Action {action!r} is not available in state {state!r}. {remedy}")
-        return self._in_users_terms(scores[action])
+        # Nothing is known of an action that was never met.
+        return np.nan if scores[action] == -np.inf else self.sign * scores[action] + 0.0
 
-    def _in_users_terms(self, score: float) -> float:
-        """Nothing is known of an action that was never met."""
-        return np.nan if score == -np.inf else self.sign * score + 0.0
+    def _chosen(self, choices: Choices, stages: int) -> tuple[np.ndarray, np.ndarray]:
+        """On a model, each state's pair and value, stage by stage."""
+        scores = self.network.pair_scores(stages)
+        best = choices.best_pairs(scores)
+        values = np.take_along_axis(
+            self.valuer.pair_scores(stages) if self.valuer else scores, best, 1
+        )
+        return best.ravel(), np.where(best < 0, 0.0, self.sign * values).ravel() + 0.0
 
     def values_at(self, states: Labels) -> np.ndarray:
         choices = self.network.choices
         if choices is None or states != choices.states:
             return super().values_at(states)
-        return self.sign * choices.reduce(np.maximum, self.network.pair_scores(1)[0]) + 0.0
+        return self._chosen(choices, 1)[1]
 
     def tabulate(self) -> ResultTable:
         """On a model, each state's action and value. Otherwise the network's weights."""
@@ -146,11 +186,10 @@ class NetworkEstimates(Estimates):
         if choices is None:
             weights = self.network.numbers.weights
             return ResultTable(position=np.arange(len(weights)), weight=weights)
-        scores, count = self.network.pair_scores(stages), len(choices.states)
-        best = choices.best_pairs(scores).ravel()
+        (best, values), count = self._chosen(choices, stages), len(choices.states)
         return ResultTable(
             **({"stage": np.repeat(np.arange(stages), count)} if stages > 1 else {}),
             state=(choices.states, np.tile(np.arange(count), stages)),
             action=(choices.actions, np.where(best < 0, -1, choices.pair_action[best])),
-            value=self.sign * choices.reduce(np.maximum, scores).ravel() + 0.0,
+            value=values,
         )

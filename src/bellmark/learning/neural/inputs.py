@@ -3,18 +3,23 @@
 A row holds `reals` numbers, then `codes`: the positions of the ones among `levels` one-hot inputs.
 """
 
+import contextlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from bellmark.base.errors import ModelError, brief
+from bellmark.base.messages import Remedy
 from bellmark.environments.protocol import Adapter
-from bellmark.learning.numbers import LARGEST, is_number, numbers_in
+from bellmark.learning.approximation.numbers import LARGEST, is_number, laid_out, numbers_in
+from bellmark.learning.neural.images import is_image
 from bellmark.model.actions import Actions
 from bellmark.model.choices import Choices, offsets
 from bellmark.states.labels import Labels
+from bellmark.states.layout import Layout, Misfit
 from bellmark.states.space import StateSpace
 
 MAX_LEVELS = 512
@@ -30,14 +35,26 @@ class Inputs(ABC):
     codes: int = 0
     levels: int = 0
     space: StateSpace | None = None
+    image: tuple[int, ...] = ()
+    """The shape that the numbers have, if they are an image."""
 
     @abstractmethod
     def encode(self, states: Any) -> np.ndarray:
         """A row for each of `states`."""
 
 
-def inputs_for(adapter: Adapter) -> Inputs:
-    return ListedInputs.of(adapter.choices) if adapter.choices else NumericInputs.of(adapter)
+def inputs_for(adapter: Adapter, function: Callable[[Any], Any] | None = None) -> Inputs:
+    """`function` is the user's own encoding."""
+    if function is None:
+        return ListedInputs.of(adapter.choices) if adapter.choices else NumericInputs.of(adapter)
+    own = OwnInputs.of(adapter, function)
+    if (choices := adapter.choices) is None:
+        return own
+    rows = np.zeros((len(choices.states), own.reals), np.float32)
+    acting = np.flatnonzero(choices.counts)
+    rows[acting] = own.encode(choices.states.take(acting))
+    sizes: Any = {"reals": own.reals, "image": own.image}
+    return ListedInputs(actions=choices.actions, available=choices, rows=rows, **sizes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,7 +69,7 @@ class ListedInputs(Inputs):
     def __post_init__(self) -> None:
         codes, size = self.rows[:, self.reals :], self.reals + self.codes
         sized = self.rows.shape == (len(self.available.states), size)
-        if not (sized and 0 <= codes.min() <= codes.max() < self.levels):
+        if not (sized and ((codes >= 0) & (codes < self.levels)).all()):
             raise ModelError("The rows of these inputs do not fit their states.")
 
     @classmethod
@@ -92,10 +109,12 @@ class NumericInputs(Inputs):
         space, ranges, more = adapter.space(), adapter.problem.levels(), dict[str, Any]()
         if not (reals := sum(map(is_number, space.parts))):
             raise ModelError(
-                f"A network reads numbers, and the state {brief(adapter.sample(1)[0])} has none. "
-                "Number the states, or learn with a table, as QLearning does."
+                f"A network reads numbers, and the state {brief(adapter.sample(1)[0])} has none.",
+                Remedy("Give {inputs} a function that turns a state into numbers.", inputs=...),
             )
-        if ranges is not None and ranges[1].max() <= MAX_LEVELS:
+        if is_image(shape := _layout(adapter).shape, adapter.problem.bounds()):
+            more = {"image": shape}
+        elif ranges is not None and ranges[1].max() <= MAX_LEVELS:
             more = {"ranges": np.array(ranges), "codes": reals, "levels": int(ranges[1].sum())}
         actions = Labels(adapter.actions)
         return cls(actions=actions, available=adapter.available, reals=reals, space=space, **more)
@@ -109,3 +128,56 @@ class NumericInputs(Inputs):
             state = brief(numbers[outside.any(axis=1)][0].tolist())
             raise ModelError(f"The state {state} is outside the observation space.")
         return np.hstack([numbers, offsets(counts)[:-1] + ranks])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OwnInputs(Inputs):
+    """Whatever numbers the user's function `inputs` gives for a state."""
+
+    inputs: Callable[[Any], Any]
+    shape: tuple[int, ...]
+    layout: Layout
+    """How the function gets a state."""
+
+    @classmethod
+    def of(cls, adapter: Adapter, function: Callable[[Any], Any]) -> Self:
+        layout = _layout(adapter)
+        shape = _numbers(function, layout, adapter.sample(1)[0]).shape
+        return cls(
+            actions=Labels(adapter.actions),
+            available=adapter.available,
+            reals=int(np.prod(shape)),
+            image=shape if is_image(shape, None) else (),
+            space=adapter.space(),
+            inputs=function,
+            shape=shape,
+            layout=layout,
+        )
+
+    def encode(self, states: Any) -> np.ndarray:
+        states = self.space.each(states) if self.space else states
+        rows = [_numbers(self.inputs, self.layout, state, self.shape) for state in states]
+        return np.reshape(rows, (-1, self.reals))
+
+
+def _layout(adapter: Adapter) -> Layout:
+    return adapter.space().layout if adapter.choices else adapter.problem.own_layout()
+
+
+def _numbers(
+    function: Callable[[Any], Any], layout: Layout, state: Any, shape: Sequence[int] | None = None
+) -> np.ndarray:
+    with contextlib.suppress(Misfit):  # states need not all be alike
+        state = laid_out(state, layout)
+    given = function(state)
+    try:
+        numbers = np.asarray(given)
+        usable = numbers.dtype.kind in "biuf" and shape in (None, numbers.shape)
+        if usable and np.abs(numbers).max() < LARGEST:
+            return numbers
+    except ValueError:  # ragged or empty
+        pass
+    raise ModelError(
+        f"inputs({brief(state)}) gave {brief(given)}. It must give finite numbers, in a list or an "
+        "array that always has the same shape."
+    )

@@ -3,11 +3,14 @@
 import functools
 import gc
 import importlib.util
+import sys
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from bellmark.base.errors import BellmarkError, ModelError, check_count, check_number
+from bellmark.base.errors import BellmarkError, ModelError, brief, check_count, check_number
+from bellmark.base.messages import Remedy
 from bellmark.learning.learner import Job, Learner, Problem, Session
 from bellmark.learning.schedules import PER_VISIT, Schedule, as_formula
 from bellmark.model.mdp import MDP
@@ -22,10 +25,14 @@ MAX_ACTIONS = 10_000
 class NeuralLearner(Learner):
     """A learner that plays a round of steps in parallel worlds, then fits a network."""
 
-    hidden: tuple[int, ...] = (64, 64)
-    """The widths of the built-in network's hidden layers."""
+    hidden: tuple[int, ...] | None = None
+    """The widths of the built-in network's hidden layers. By default (64, 64), or (128,) after
+    convolutions."""
     network: Any = None
-    """Your own network: anything with `init(key, inputs)` and `apply(parameters, inputs)`."""
+    """Your own: a Flax module, or anything with `init(key, inputs)` and
+    `apply(parameters, inputs)`."""
+    inputs: Callable[[Any], Any] | None = None
+    """Your own encoding: a function from a state to the numbers that the network reads."""
     action_input: bool = False
     """Give the network a state and an action, for one value, in place of a value per action."""
     dueling: bool = False
@@ -51,10 +58,11 @@ class NeuralLearner(Learner):
     built-in network grows if this is left out."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.hidden, tuple | list):
+        if not isinstance(self.hidden, tuple | list | None):
             raise ModelError(f"hidden is a tuple of widths such as (64, 64), not {self.hidden!r}.")
-        widths = tuple(check_count("A hidden width", width, 3, 100_000) for width in self.hidden)
-        object.__setattr__(self, "hidden", widths)
+        if self.hidden is not None:
+            widths = tuple(check_count("A hidden width", each, 3, 100_000) for each in self.hidden)
+            object.__setattr__(self, "hidden", widths)
         self._whole("hold", 100_000)
         self._whole("batch", MAX_ROUND)
         limits = {"worlds": MAX_WORLDS, "fit_every": MAX_ROUND, "max_actions": MAX_ACTIONS}
@@ -66,14 +74,23 @@ class NeuralLearner(Learner):
             given = getattr(self, name)
             if given is not None and as_formula(name, given, 1).per == PER_VISIT:
                 raise ModelError(f"A network counts no visits. Give {name} a schedule per='step'.")
-        parts = (getattr(self.network, name, None) for name in ("init", "apply"))
-        if self.network is not None and not all(map(callable, parts)):
+        self._check_network()
+        if not (self.inputs is None or callable(self.inputs)):
             raise ModelError(
-                "network needs init(key, inputs) and apply(parameters, inputs), as a Flax module "
-                f"has, unlike {self.network!r}."
+                Remedy("{inputs} is a function of a state, not {}.", brief(self.inputs), inputs=...)
             )
         if self.dueling and (self.action_input or self.network is not None):
             raise ModelError("dueling needs the built-in network, with a value per action.")
+
+    def _check_network(self) -> None:
+        network, nnx = self.network, sys.modules.get("flax.nnx")
+        has_parts = all(callable(getattr(network, name, None)) for name in ("init", "apply"))
+        usable = has_parts or (nnx and isinstance(network, nnx.Module))
+        if network is not None and (isinstance(network, type) or not usable):
+            raise ModelError(
+                f"The network cannot be {brief(network)}. Give an instance of a Flax module, linen "
+                "or NNX, or of anything with init(key, inputs) and apply(parameters, inputs)."
+            )
 
     def _whole(self, name: str, high: int) -> None:
         object.__setattr__(self, name, check_count(name, getattr(self, name), 1, high))

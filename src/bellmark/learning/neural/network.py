@@ -1,7 +1,7 @@
 """A Q-network: its shape, its numbers, and the built-in one as compiled code.
 
 JAX trains a network, but a call into JAX costs as much as dozens of steps of a small one. So the
-built-in network also runs here, inside the loop that plays, and a policy needs no JAX at all.
+built-in perceptron also runs here, inside the loop that plays, and its policy needs no JAX at all.
 """
 
 import math
@@ -13,6 +13,7 @@ import numpy as np
 
 from bellmark._jit import call_python, inline, lean_kernel, record
 from bellmark.base.errors import ModelError
+from bellmark.learning.neural.images import convolutions
 
 MAX_WEIGHTS = 50_000_000
 NORM_FLOOR = 1e-5
@@ -23,7 +24,7 @@ _COMPILED_WEIGHTS = 300_000
 
 @dataclass(frozen=True, kw_only=True)
 class Shape:
-    """All that decides what JAX compiles. `reals`, `codes` and `levels` are its `Inputs`'."""
+    """All that decides what JAX compiles. The sizes of a row are its `Inputs`'."""
 
     reals: int
     codes: int
@@ -34,6 +35,9 @@ class Shape:
     action_input: bool
     network: Any = field(default=None, hash=False)
     """The user's own, in place of the built-in one."""
+    image: tuple[int, ...] = ()
+    copies: int = 1
+    """2 while a second set of weights, after the first, learns what the first's policy earns."""
 
     @property
     def inputs(self) -> int:
@@ -44,34 +48,66 @@ class Shape:
         return 1 if self.action_input else self.actions + self.dueling
 
     @property
-    def sizes(self) -> tuple[int, ...]:
-        return self.inputs, *self.hidden, self.outputs
+    def convolves(self) -> bool:
+        return self.network is None and bool(self.image)
+
+    @property
+    def layers(self) -> list[tuple[int, int]]:
+        """The inputs and outputs of each of the built-in network's. Its weights are a row for each
+        input, then a row of biases.
+        """
+        layers, inputs = [], self.inputs
+        if self.image:
+            *_, last = stack = convolutions(self.image)
+            layers = [(each.windows.shape[1] * each.channels, each.filters) for each in stack]
+            inputs += len(last.windows) * last.filters - math.prod(self.image)
+        return [*layers, *pairwise((inputs, *self.hidden, self.outputs))]
 
     @property
     def weight_count(self) -> int:
-        """Each layer of the built-in network has a row for each input, then a row of biases."""
-        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
+        return sum((inputs + 1) * outputs for inputs, outputs in self.layers)
+
+    @property
+    def paces(self) -> np.ndarray:
+        """With convolutions, each weight's share of the step size. Adam moves all weights about
+        equally far, so a layer that reads a whole image would otherwise outrun the rest.
+        """
+        inputs, outputs = np.array(self.layers * self.copies).T
+        return np.repeat(np.float32(np.minimum(1, 8 / np.sqrt(inputs))), (inputs + 1) * outputs)
+
+    def matrices(self, weights: np.ndarray) -> list[np.ndarray]:
+        """The built-in network's `weights`, layer by layer."""
+        ends = np.cumsum([(inputs + 1) * outputs for inputs, outputs in self.layers])
+        pieces = zip(np.split(np.asarray(weights), ends), self.layers, strict=False)
+        return [piece.reshape(-1, outputs) for piece, (_, outputs) in pieces]
 
     def widened(self, weights: np.ndarray, actions: int) -> np.ndarray:
         """The built-in network's `weights`, with zeros for more `actions`."""
-        more, sizes = actions - self.actions, self.sizes
+        if len(weights) > self.weight_count:
+            return np.hstack([self.widened(each, actions) for each in np.split(weights, 2)])
+        matrices, more = self.matrices(weights), actions - self.actions
         if self.action_input:
-            return np.insert(weights, self.inputs * sizes[1], np.zeros(more * sizes[1]))
-        rows = len(weights) - self.outputs * np.arange(1, sizes[-2] + 2)
-        return np.insert(weights, np.repeat(rows + self.actions, more), 0)
+            first = -1 - len(self.hidden)
+            matrices[first] = np.insert(matrices[first], [-1] * more, 0, axis=0)
+        else:
+            matrices[-1] = np.insert(matrices[-1], [self.actions] * more, 0, axis=1)
+        return np.concatenate(matrices, axis=None)
 
     def first_weights(self, rng: np.random.Generator) -> np.ndarray:
         if self.weight_count > MAX_WEIGHTS:
             raise ModelError(
-                f"A network of sizes {self.sizes} has over {MAX_WEIGHTS:,} weights. "
+                f"A network with layers of {self.layers} has over {MAX_WEIGHTS:,} weights. "
                 "Use smaller hidden layers, or a network of your own."
             )
-        layers, active = [], self.reals + self.codes + self.action_input
-        for inputs, outputs in pairwise(self.sizes[:-1]):
+        (*hidden, last), layers = self.layers, list[np.ndarray]()
+        for inputs, outputs in hidden:
+            sparse = not layers and not self.image
+            active = self.reals + self.codes + self.action_input if sparse else inputs
             # Biases are random too: without them, layer norm would hide the size of the input.
             layers.append(rng.normal(0, 1 / math.sqrt(active + 1), (inputs + 1) * outputs))
-            active = outputs
-        layers.append(np.zeros((self.sizes[-2] + 1) * self.outputs))
+            if self.image and len(layers) == 1:
+                layers[0][-outputs:] = 0  # so that an empty window excites nothing
+        layers.append(np.zeros((last[0] + 1) * last[1]))
         return np.concatenate(layers, dtype=np.float32)
 
 
@@ -194,20 +230,21 @@ class Delegate(NamedTuple):
 
 
 def runs_compiled(shape: Shape) -> bool:
-    return shape.network is None and shape.weight_count <= _COMPILED_WEIGHTS
+    return shape.network is None and not shape.image and shape.weight_count <= _COMPILED_WEIGHTS
 
 
 def perceptron(shape: Shape, numbers: Numbers) -> Perceptron:
     # Copies that JAX or a file gave may be read-only, which would compile everything again.
     numbers = Numbers(*(np.require(each, np.float32, "W") for each in numbers))
-    scratch = np.empty((len(shape.sizes), max(shape.reals, *shape.sizes[1:])), np.float32)
-    return Perceptron(numbers, np.array(shape.sizes), shape.dueling, shape.action_input, scratch)
+    sizes = shape.inputs, *shape.hidden, shape.outputs
+    scratch = np.empty((len(sizes), max(shape.reals, *sizes[1:])), np.float32)
+    return Perceptron(numbers, np.array(sizes), shape.dueling, shape.action_input, scratch)
 
 
 def action_values(shape: Shape, numbers: Numbers, rows: np.ndarray) -> np.ndarray:
     """The value of every action, for each of `rows`."""
-    if shape.network is not None:
-        from bellmark.learning.neural.fitting import predict
+    if shape.network is not None or shape.image:
+        from bellmark.learning.neural.forward import predict
 
         return np.asarray(predict(shape, numbers, rows))
     values = np.empty((len(rows), shape.actions), np.float32)

@@ -9,6 +9,7 @@ from bellmark.base.random import Random, seeded
 from bellmark.environments.protocol import NONE, UNLIMITED, Adapter, Environment, Step
 from bellmark.environments.rollout import new_clocks, play
 from bellmark.environments.wrappers import limited
+from bellmark.learning.approximation.penalty_cap import PenaltyCap
 from bellmark.learning.neural.greedy import best_allowed, look, pair_of
 from bellmark.learning.neural.network import (
     Delegate,
@@ -20,7 +21,7 @@ from bellmark.learning.neural.network import (
 from bellmark.learning.neural.replay import Tape
 
 _SEAT = struct(
-    number=np.int64,  # odd and even by turns, from one episode to the next
+    number=np.int64,  # one more for each episode
     held=np.int64,  # an exploring action,
     hold=np.int64,  # and how many more times to take it
     worth=np.float64,  # the discounted return so far
@@ -44,14 +45,18 @@ class Rules(NamedTuple):
     """0 if there is none. If there is, the first number of a row is the steps that are left."""
     time_limit: int
     epsilon: float = 0.0
+    odd_epsilon: float = 0.0
+    """That of every other episode."""
     longest_hold: int = 1
     hold_chance: float = 0.0
+    hold_every: int = 2
+    """One episode in so many holds its random actions."""
 
-    def exploring(self, epsilon: float, longest_hold: int) -> "Rules":
+    def exploring(self, epsilon: float, odd: float, longest_hold: int, every: int) -> "Rules":
         """Holds begin just often enough to fill `epsilon` of the steps."""
         mean_hold = float(np.sum(1 / np.arange(1, longest_hold + 1)))
         chance = epsilon / (epsilon + mean_hold * (1 - epsilon))
-        return self._replace(epsilon=epsilon, longest_hold=longest_hold, hold_chance=chance)
+        return Rules(*self[:4], epsilon, odd, longest_hold, chance, every)
 
 
 class Seats(NamedTuple):
@@ -73,8 +78,9 @@ class Players:
     """Some of an adapter's `copies`, played by one network."""
 
     def __init__(
-        self, adapter: Adapter, copies: range, shape: Shape, length: int, seed: int
+        self, adapter: Adapter, copies: range, shape: Shape, length: int, seed: int, cap: PenaltyCap
     ) -> None:
+        self.cap = cap
         self.adapter, self.shape, self.tape = adapter, shape, Tape.blank(length, shape)
         count = len(copies)
         self.seats = Seats(
@@ -101,16 +107,19 @@ class Players:
 
     def play(self, numbers: Numbers, rules: Rules, steps: int, episodes: int) -> None:
         """Take up to so many more steps, or finish so many more episodes."""
-        values = np.empty(self.seats.allowed.shape, np.float32)
+        network: Any
+        if runs_compiled(self.shape):
+            network = perceptron(self.shape, numbers)
+        else:
+            from bellmark.learning.neural.forward import jax, predict
 
-        def prepare() -> None:
-            from bellmark.learning.neural.fitting import predict
+            values, placed = np.empty(self.seats.allowed.shape, np.float32), jax.device_put(numbers)
 
-            values[:] = predict(self.shape, numbers, self.seats.rows)
+            def prepare() -> None:
+                values[:] = predict(self.shape, placed, self.seats.rows)
 
-        compiled = runs_compiled(self.shape)
-        network = perceptron(self.shape, numbers) if compiled else Delegate(id(prepare), values)
-        player = Player(network, self.seats, self.tape, rules)
+            network = Delegate(id(prepare), values)
+        player = Player(network, self.seats, self.tape, rules, self.cap)
         until = self.steps + steps, self.episodes + episodes
         _take_turns(limited(self.adapter, rules.time_limit), player, *until)
 
@@ -120,7 +129,7 @@ class Players:
         clocks["state"], clocks["promised"], clocks["earned"] = NONE, NONE, 0.0
         self.tape.ended[(self.steps - 1 - np.arange(len(clocks))) % len(self.tape.ended)] = True
 
-    def widen(self, shape: Shape) -> None:
+    def reshape(self, shape: Shape) -> None:
         """Make room for the actions of `shape`."""
         more, self.shape = ((0, 0), (0, shape.actions - self.shape.actions)), shape
         self.tape = self.tape._replace(next_allowed=np.pad(self.tape.next_allowed, more))
@@ -153,6 +162,7 @@ class Player(NamedTuple):
     seats: Seats
     tape: Tape
     rules: Rules
+    cap: PenaltyCap
 
     def seat(self) -> int:
         return self.seats.tally[0].steps % len(self.seats.places)
@@ -183,6 +193,7 @@ class Player(NamedTuple):
         _copy(seats.allowed[seat], tape.next_allowed[at])
         tape.rewards[at], tape.discounts[at] = step.reward, step.discount
         tape.ended[at] = step.terminated or step.truncated
+        self.cap.note(seats.first + seat, step.reward, tape.explored[at], tape.ended[at])
         place.worth += place.weight * step.reward
         place.weight *= step.discount
         tally.steps += 1
@@ -216,16 +227,17 @@ def _take_turns(environment: Environment, player: Player, steps: int, episodes: 
 def _choose(network: Any, seats: Seats, seat: int, rules: Rules) -> tuple[int, bool]:
     """The action, and whether it is other than the greedy one.
 
-    Even episodes are εz-greedy (Dabney, Ostrovski and Barreto, 2021): they hold a random action for
-    n steps or more with probability 1 / n, which goes far. Odd ones are plain ε-greedy, which
+    Some episodes are εz-greedy (Dabney, Ostrovski and Barreto, 2021): they hold a random action for
+    n steps or more with probability 1 / n, which goes far. The others are plain ε-greedy, which
     finds what takes an exact sequence of actions.
     """
     place, allowed = seats.places[seat], seats.allowed[seat]
     network.rate(seat, seats.rows[seat], allowed, seats.values)
     best, count = best_allowed(seats.values, allowed)
     if place.hold == 0 or not allowed[place.held]:
-        place.hold, holds = 0, place.number % 2 == 0
-        if seats.dice.uniform() >= (rules.hold_chance if holds else rules.epsilon):
+        place.hold, holds = 0, place.number % rules.hold_every == 0
+        epsilon = rules.odd_epsilon if place.number % 2 else rules.epsilon
+        if seats.dice.uniform() >= (rules.hold_chance if holds else epsilon):
             return best, False
         place.hold = int(min(1 / (1 - seats.dice.uniform()), rules.longest_hold)) if holds else 1
         place.held, skipped = -1, seats.dice.below(count)

@@ -1,5 +1,6 @@
 """The tape of steps, and drawing old ones from it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,20 +34,27 @@ class Tape(NamedTuple):
         return cls(rows, actions, rewards, discounts, next_rows, allowed, ended, explored)
 
 
-def look_ahead(tape: Tape, drawn: np.ndarray, n: int, worlds: int, written: int) -> Tape:
+Terms = Callable[[np.ndarray | slice], tuple[np.ndarray, np.ndarray]]
+"""The rewards and discounts that count for some steps, with a row for each copy of the network."""
+
+
+def look_ahead(
+    tape: Tape, terms: Terms, drawn: np.ndarray, n: int, worlds: int, written: int
+) -> Tape:
     """The steps at `drawn`, each merged with up to `n - 1` that followed it in its world.
 
     Merging stops at the end of an episode, at the newest step, and before an exploring action,
     whose rewards say nothing of the greedy policy.
     """
     length, last = len(tape.actions), drawn
-    rewards, discounts = tape.rewards[drawn], tape.discounts[drawn]
+    rewards, discounts = terms(drawn)
     for _ in range(n - 1):
         following = (last + worlds) % length
         recorded = (written - 1 - last) % length >= worlds
         going = recorded & ~tape.ended[last] & ~tape.explored[following]
-        rewards = np.where(going, rewards + discounts * tape.rewards[following], rewards)
-        discounts = np.where(going, discounts * tape.discounts[following], discounts)
+        reward, discount = terms(following)
+        rewards = np.where(going, rewards + discounts * reward, rewards)
+        discounts = np.where(going, discounts * discount, discounts)
         last = np.where(going, following, last)
     first = tape.rows.take(drawn, axis=0), tape.actions[drawn]
     arrival = tape.next_rows.take(last, axis=0), tape.next_allowed.take(last, axis=0)

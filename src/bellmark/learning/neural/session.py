@@ -13,6 +13,9 @@ from bellmark.base.errors import ConvergenceError, ModelError
 from bellmark.base.messages import Remedy
 from bellmark.environments.adapt import Problem, adapt, runs_side_by_side
 from bellmark.environments.protocol import Pause
+from bellmark.environments.python import PythonAdapter
+from bellmark.learning.approximation.free_steps import NEGLIGIBLE, free_discount, may_circle
+from bellmark.learning.approximation.penalty_cap import REVIEW, penalty_cap
 from bellmark.learning.learner import Session, Totals
 from bellmark.learning.neural.estimates import NetworkEstimates, NetworkPolicy
 from bellmark.learning.neural.inputs import Inputs, inputs_for
@@ -46,20 +49,24 @@ class NeuralSession(Session):
         turns = math.ceil((learner.fit_every or self.usual_round) / self.worlds)
         self.round = self.first_round = turns * self.worlds
         copies = range(self.worlds + 1)
-        self.adapter = adapter = adapt(problem, [seed, 1], copies=len(copies), generalising=True)
+        adapter = adapt(problem, [seed, 1], copies=len(copies), generalising=True)
+        if learner.inputs and adapter.compiled and not adapter.choices:  # its vectors will not do
+            adapter = PythonAdapter(adapter.problem, [seed, 1], len(copies))
+        self.adapter = adapter
         if adapter.dictates:
             name = type(learner).__name__
             raise ModelError(f"{name} must choose its own actions. On a log, use recommend.")
-        self._read_through(inputs_for(adapter))
+        self._read_through(inputs_for(adapter, learner.inputs))
         if callable(adapter.available):
             first = len(problem.actions(adapter.sample(1)[0]))
             adapter.reserve_actions(learner.max_actions or max(_SPARE_ACTIONS, 2 * first))
         self.shape = shape = self._shape()
+        self.cap = penalty_cap(len(copies))
         # Each copy takes few steps, so one that is stuck would stay so for the whole run.
         horizon, limit = problem.objective.horizon or 0, restart_after(adapter, surely=True)
         self.rules = Rules(problem.discount, self.objective.sign, horizon, limit)
-        self.players = Players(adapter, copies[:-1], shape, self.tape_length(), seed)
-        judges = Players(adapter, copies[-1:], shape, 1, seed)
+        self.players = Players(adapter, copies[:-1], shape, self.tape_length(), seed, self.cap)
+        judges = Players(adapter, copies[-1:], shape, 1, seed, self.cap)
         self.validator = Validator(judges, self.rules, learner.validation)
         self.scaler = Scaler(shape.reals)
         weights, ones = self._first_weights(), np.ones(shape.reals, np.float32)
@@ -85,25 +92,28 @@ class NeuralSession(Session):
         self.inputs = inputs
         self.adapter.observe_through(inputs.encode, inputs.reals + inputs.codes)
 
-    def _shape(self) -> Shape:
+    def _shape(self, copies: int = 1) -> Shape:
         learner, inputs = self.learner, self.inputs
         if len(self.adapter.actions) > MAX_ACTIONS:
             raise ModelError(f"A network rates up to {MAX_ACTIONS:,} actions. Offer fewer.")
+        usual = (128,) if inputs.image else (64, 64)
         return Shape(
             reals=inputs.reals + bool(self.objective.horizon),
             codes=inputs.codes,
             levels=inputs.levels,
             actions=self.adapter.action_room,
-            hidden=learner.hidden,
+            hidden=usual if learner.hidden is None else learner.hidden,
             dueling=bool(learner.dueling),
             action_input=bool(learner.action_input),
             network=learner.network,
+            image=inputs.image,
+            copies=copies,
         )
 
     def _first_weights(self) -> np.ndarray:
         if self.shape.network is None:
             return self.shape.first_weights(self.rng)
-        from bellmark.learning.neural.fitting import first_custom_weights
+        from bellmark.learning.neural.forward import first_custom_weights
 
         return first_custom_weights(self.shape, int(self.rng.integers(2**31)))
 
@@ -120,7 +130,7 @@ class NeuralSession(Session):
         players, validator = self.players, self.validator
         if validator.candidate is not None:
             return validator.play(steps, episodes)
-        rules = self.rules.exploring(self.epsilon, self.learner.hold)
+        rules = self._exploring()
         in_round = min(steps, self.round - players.steps % self.round)
         players.play(self.numbers, rules, in_round, episodes)
         if players.steps % self.round == 0:
@@ -131,7 +141,7 @@ class NeuralSession(Session):
 
     def _widen(self) -> None:
         """Give the network an output for each action that the adapter has room for."""
-        narrow, shape, validator = self.shape, self._shape(), self.validator
+        narrow, shape = self.shape, self._shape(self.shape.copies)
         if shape.actions == narrow.actions:
             return
         if self.learner.max_actions or shape.network is not None:
@@ -139,10 +149,13 @@ class NeuralSession(Session):
                 f"The network has room for {narrow.actions} actions, and more have turned up.",
                 Remedy("Give {max_actions} the number in all states together.", max_actions=...),
             )
+        self._reshape(shape, lambda weights: narrow.widened(weights, shape.actions))
+
+    def _reshape(self, shape: Shape, change: Callable[[np.ndarray], np.ndarray]) -> None:
         self.shape = shape
-        self.rearrange(lambda weights: narrow.widened(weights, shape.actions))
-        self.players.widen(shape)
-        validator.players.widen(shape)
+        self.rearrange(change)
+        self.players.reshape(shape)
+        self.validator.players.reshape(shape)
 
     def rearrange(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
         """Apply `change` to every array that is laid out as the weights are."""
@@ -163,15 +176,37 @@ class NeuralSession(Session):
         first = (self.players.steps - self.round) % len(self.players.tape.actions)
         return slice(first, first + self.round)
 
+    def terms(self, steps: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """As `replay.Terms`."""
+        tape = self.players.tape
+        rewards = np.maximum(tape.rewards[steps], -float(self.cap.state["cap"][0]))[None]
+        discounts = tape.discounts[steps]
+        if self.shape.copies == 1:
+            return rewards, discounts[None]
+        most = np.where(self._are_free(steps), free_discount(self.players.steps), 1)
+        return rewards, np.array([np.minimum(discounts, most), discounts], np.float32)
+
+    def _are_free(self, steps: np.ndarray | slice) -> np.ndarray:
+        tape, negligible = self.players.tape, NEGLIGIBLE * self.cap.state["gain"][0]
+        return (np.abs(tape.rewards[steps]) <= negligible) & (tape.discounts[steps] > 0)
+
     def _learn(self) -> None:
         tape, latest, steps = self.players.tape, self.latest_round(), self.players.steps
-        if not np.abs(tape.rewards[latest]).max() < _LARGEST_REWARD:
+        if steps % REVIEW < self.round:
+            self.cap.review(steps)
+        if not np.abs(self.terms(latest)[0]).max() < _LARGEST_REWARD:
             raise ModelError(f"A network takes rewards of up to {_LARGEST_REWARD:g}. Rescale them.")
-        self.scaler.add(tape, latest)
-        self.numbers = Numbers(self.numbers.weights, *self.scaler.units())
-        alpha = self._scheduled(
-            self.learner.alpha, _FIRST_ALPHA / math.sqrt(1 + steps / _ALPHA_PACE)
+        if self.shape.copies == 1 and may_circle(self.objective) and self._are_free(latest).any():
+            self._reshape(self._shape(2), lambda weights: np.tile(weights, 2))
+        # The unit of values is that of the greedy policy, whatever the others would cost.
+        cap = self.cap.state[0]
+        self.scaler.add(tape, latest, float(max(cap["ordinary"], cap["borne"])))
+        self.numbers = Numbers(self.numbers.weights, *self.scaler.units(self.shape.image))
+        # Weight decay keeps large steps sound. The cost of a wasted free step needs small ones.
+        first = (
+            _FIRST_ALPHA * (3 if self.shape.convolves else 1) / (3 if self.shape.copies > 1 else 1)
         )
+        alpha = self._scheduled(self.learner.alpha, first / math.sqrt(1 + steps / _ALPHA_PACE))
         weights, self.moments, errors = self.fit(np.array(alpha, np.float32))
         self._check(weights, errors)
         self.numbers = self.numbers._replace(weights=weights)
@@ -195,8 +230,17 @@ class NeuralSession(Session):
 
     def _epsilon(self) -> float:
         """Until outcomes differ there is nothing to be greedy for, so ε waits."""
-        falling = max(_LEAST_EPSILON, 1 / (1 + self.informed_steps / _EPSILON_PACE))
-        return self._scheduled(self.learner.epsilon, falling)
+        return self._scheduled(self.learner.epsilon, 1 / (1 + self.informed_steps / _EPSILON_PACE))
+
+    def _exploring(self) -> Rules:
+        """Where one slip ends an episode, only nearly greedy play reaches its later states. So the
+        default ε has a floor in every other episode only. Held actions find distant rewards but
+        hinder fine control, so they grow rare too.
+        """
+        floor = _LEAST_EPSILON if self.learner.epsilon is None else 0.0
+        every = max(2, 1 + self.informed_steps // _EPSILON_PACE)
+        epsilon = self.epsilon
+        return self.rules.exploring(max(epsilon, floor), epsilon, self.learner.hold, every)
 
     def _scheduled(self, given: float | Schedule | None, default: float) -> float:
         return default if given is None else as_formula("", given).at(self._totals(), 0)
@@ -207,8 +251,13 @@ class NeuralSession(Session):
     def estimates(self) -> NetworkEstimates:
         numbers = self.validator.best(self._averaged(), self.players.steps)
         inputs = dataclasses.replace(self.inputs, actions=Labels(self.adapter.actions))
-        policy = NetworkPolicy(inputs, self.shape, numbers, self.objective.horizon)
-        return NetworkEstimates(policy, self.objective.sign)
+        policy, *valuer = (
+            NetworkPolicy(
+                inputs, self._shape(), numbers._replace(weights=each), self.objective.horizon
+            )
+            for each in np.split(numbers.weights, self.shape.copies)
+        )
+        return NetworkEstimates(policy, self.objective.sign, *valuer)
 
     def snapshot(self) -> dict[str, Any]:
         return {
@@ -219,15 +268,22 @@ class NeuralSession(Session):
             "network": [list(self.numbers), list(self.moments), self.average],
             "scaler": [self.scaler.count, self.scaler.moments],
             "exploration": [self.epsilon, self.informed_steps],
+            "cap": list(self.cap),
+            "design": [self.shape.copies, bool(self.shape.image)],
             "draw": self.rng.bit_generator.state,
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         if snapshot["inputs"] is not None:
             self._read_through(snapshot["inputs"])
+        copies, is_image = snapshot["design"]
+        if not is_image:
+            self.inputs = dataclasses.replace(self.inputs, image=())
+        for array, saved in zip(self.cap, snapshot["cap"], strict=False):
+            array[:] = saved
         self.adapter.reserve_actions(snapshot["players"]["allowed"].shape[1])
         whole = self.adapter.restore(snapshot["adapter"])
-        self._widen()
+        self._reshape(self._shape(copies), np.copy)
         self.players.restore(snapshot["players"])
         self.validator.restore(snapshot["validator"])
         if not whole:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, Unpack
@@ -16,6 +17,7 @@ from bellmark.model.objective import Objective, Settings
 from bellmark.model.simulator import Simulator
 from bellmark.sources.gym.driver import STOCK_PACKAGES, Driver, Environment
 from bellmark.sources.gym.spaces import actions_of, parts_of
+from bellmark.states.layout import Layout
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -90,6 +92,12 @@ class GymSimulator(Simulator):
             stale = space is self.env.unwrapped.observation_space
             return not stale or _holds_floats(self.first_state())
         return reals
+
+    def own_layout(self) -> Layout:
+        """An array's label is flat."""
+        flat, shape = super().own_layout(), self.env.observation_space.shape
+        fits = flat.is_flat and flat.size == math.prod(shape or ())
+        return Layout("array", shape=shape) if shape and fits else flat
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
         space = self.env.observation_space

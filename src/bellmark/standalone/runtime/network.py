@@ -1,4 +1,4 @@
-"""A Q-network. Each hidden layer is linear, then layer norm, then ReLU."""
+"""A Q-network. A hidden layer is linear, then layer norm, then ReLU. Convolutions have no norm."""
 
 from typing import Any, NamedTuple
 
@@ -20,13 +20,24 @@ class Network(NamedTuple):
     floor: float
     action_inputs: int
     """How many of the inputs, at the end, say which action is rated."""
+    pixels: Any = None
+    """If the numbers are an image: where each lies among them, by place and channel."""
+    convolutions: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
+    """For each, the places in every window, and its weights."""
 
     def scores(self, row: np.ndarray, stage: int) -> np.ndarray:
         """A dueling network's last output adds the same to every action, so it is left aside."""
         numbers, first = finite_numbers(row, self.numeric), self.layers[0]
         reals = np.array([self.horizon - stage, *numbers] if self.horizon else numbers, np.float32)
         reals = (reals - self.centre) / self.spread
-        units = first[-1] + reals @ first[: len(self.centre)]
+        if self.convolutions:
+            left, image = np.split(reals, [bool(self.horizon)])
+            image = image[self.pixels]
+            for windows, layer in self.convolutions:
+                image = image[windows].reshape(len(windows), -1)
+                image = np.maximum(layer[-1] + image @ layer[:-1], 0)
+            reals = np.append(left, image)
+        units = first[-1] + reals @ first[: len(reals)]
         if self.ranges is not None:
             ranks, counts = numbers - self.ranges[0], self.ranges[1]
             if ((ranks < 0) | (ranks >= counts) | (ranks % 1 != 0)).any():

@@ -49,6 +49,7 @@ def move_to_one_environment(run: Record) -> None:
     if "validator" in snapshot and "venue" in snapshot:
         inputs = run["estimates"]["network"]["inputs"]
         snapshot["inputs"] = inputs if inputs.tag == "ListedInputs" else None
+        snapshot["cap"], snapshot["design"] = [], [1, False]  # images were read flat
         snapshot["adapter"] = {"actions": snapshot.pop("venue").get("actions", []), "copies": []}
         for players in snapshot["players"], snapshot["validator"]["players"]:
             del players["places"]

@@ -1,5 +1,8 @@
 """States as features and networks read them, and the policy that goes by their scores."""
 
+import contextlib
+import math
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import compress
@@ -13,10 +16,12 @@ from bellmark.model.actions import Actions, actions_in
 from bellmark.model.choices import Choices
 from bellmark.model.policies.policy import Policy
 from bellmark.states.labels import Labels
+from bellmark.states.layout import Layout, Misfit, field_names
 from bellmark.states.parts import Part
 from bellmark.states.space import StateSpace
 
 LARGEST = 1e30
+_CONTAINERS: dict[str, Any] = {"value": object, "tuple": tuple | list, "dict": Mapping}
 
 
 def is_number(part: Part) -> bool:
@@ -29,8 +34,13 @@ def numbers_in(states: Any, space: StateSpace | None, count: int | None = None) 
     With no `space`, the states themselves say how they are laid out.
     """
     space = space or StateSpace.of(states[:1])
-    lone = type(states) is tuple and len(states) == 1
-    matrix, readable = space.row(states[0])[None] if lone else space.encode(states), True
+    lone, readable = type(states) is tuple and len(states) == 1, True
+    if count == len(space.parts):  # all are numbers or flags, so they need no codes
+        with contextlib.suppress(Misfit, struct.error):
+            matrix = _packed(states[0], space) if lone else _stacked(states, space)
+            if np.vdot(matrix, matrix) < LARGEST**2:
+                return matrix
+    matrix = space.row(states[0])[None] if lone else space.encode(states)
     if not space.is_numeric:
         numeric = np.array(list(map(is_number, space.parts)))
         matrix, readable = matrix[:, numeric], not matrix[:, ~numeric].any()
@@ -44,6 +54,40 @@ def numbers_in(states: Any, space: StateSpace | None, count: int | None = None) 
         f"{brief(space.each(states)[0])}.",
         Remedy("For others, use a table, or give {features} a function.", features=...),
     )
+
+
+def _packed(state: Any, space: StateSpace) -> np.ndarray:
+    """A simulator's every step comes this way."""
+    if type(state) is np.ndarray:
+        return _stacked(state[None], space)
+    size = len(space.parts)
+    values = state if space.layout.is_flat and type(state) is tuple else space.values_in(state)
+    if space.parts[0].kind == "category":  # flags are slow to turn into floats one by one
+        with contextlib.suppress(TypeError, ValueError):
+            return np.frombuffer(bytearray(values), np.uint8).reshape(1, size).astype(np.float64)
+    return np.frombuffer(struct.pack(f"{size}d", *values))[None]
+
+
+def _stacked(states: Any, space: StateSpace) -> np.ndarray:
+    if type(states) is not np.ndarray or states.dtype.kind not in "biuf":
+        raise Misfit
+    shape, size = states.shape[1:], len(space.parts)
+    if shape != space.shape and not (space.layout.is_flat and math.prod(shape) == size):
+        raise Misfit
+    return states.reshape(len(states), size).astype(np.float64)
+
+
+def laid_out(state: Any, layout: Layout) -> Any:
+    """`state` for a user's function, in the container that the function expects.
+
+    Raises `Misfit` if it lacks the parts.
+    """
+    if layout.form == "array":
+        return layout.numbers(state).reshape(layout.shape)
+    alike = layout.form != "tuple" or field_names(state) == layout.keys
+    if alike and isinstance(state, _CONTAINERS[layout.form]):
+        return state
+    return layout.build(iter(layout.parts(state)))
 
 
 def offered_in(available: Actions | Choices, state: Any) -> tuple[Any, ...]:

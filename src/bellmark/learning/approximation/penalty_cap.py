@@ -1,0 +1,99 @@
+"""Huge penalties, such as -1e9 for a forbidden action, which would swamp shared weights.
+
+They count only up to a cap. A policy that is best under the cap and pays no such penalty is best
+without it too, and has the same values. So the cap rises for as long as the greedy policy pays.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bellmark._jit import record, struct
+
+REVIEW = 512
+"""The steps from one review to the next."""
+_FIRST_REVIEW = 4 * REVIEW  # before this, the greedy policy has not had time to learn
+_GAP = 6
+"""So many powers of two, with no reward in any, set penalties apart from ordinary rewards."""
+_LEAST_SHARE = 0.01
+"""If fewer rewards than this lie below a gap, they are the odd ones, unless some are gains."""
+_EXCUSED = 16
+"""For so many steps after exploring, a penalty may be exploring's doing."""
+_ORDERS, _UNIT = 512, 256
+
+_STATE = struct(
+    cap=np.float64,
+    ordinary=np.float64,  # a bound on the size of the other rewards
+    gain=np.float64,  # the largest so far
+    paid=np.float64,  # the largest penalty that greedy play has paid since the last review
+    borne=np.float64,  # the largest that it has lately paid although that counted in full
+    worst=np.float64,  # the largest loss that has gone into weights on features
+    rises=np.int64,
+    quiet_since=np.int64,
+)
+
+
+@record
+class PenaltyCap(NamedTuple):
+    state: np.ndarray
+    counts: np.ndarray
+    """Of rewards, by the power of two that is just above their size."""
+    excuses: np.ndarray
+    """For each copy of the environment, how many more steps are excused."""
+
+    def note(self, copy: int, reward: float, explored: bool, ended: bool) -> None:
+        state = self.state[0]
+        state["gain"] = max(state["gain"], reward)
+        if reward != 0.0:
+            order = min(max(math.frexp(reward)[1] + _UNIT, 0), _ORDERS - 1)
+            count = self.counts[order] = self.counts[order] + 1
+            if count & (count - 1) == 0 or reward > state["ordinary"]:
+                self.find_ordinary()
+        excuse = _EXCUSED if explored else self.excuses[copy]
+        if reward < -state["ordinary"]:
+            state["paid"] = state["paid"] if excuse else max(state["paid"], -reward)
+            excuse = excuse and _EXCUSED  # a trap is one mistake, however long it lasts
+        self.excuses[copy] = 0 if ended else max(excuse - 1, 0)
+
+    def find_ordinary(self) -> None:
+        state, total, below, last = self.state[0], 0, 0, 0
+        for count in self.counts:
+            total += count
+        state["ordinary"] = math.inf
+        for order in range(_ORDERS):
+            if self.counts[order] and order - last > _GAP:
+                size = 2.0 ** (last - _UNIT)
+                if (
+                    below
+                    and size > state["gain"]
+                    and (state["gain"] or below >= _LEAST_SHARE * total)
+                ):
+                    state["ordinary"] = min(state["ordinary"], size)
+            if self.counts[order]:
+                below, last = below + self.counts[order], order
+        self.set_cap()
+
+    def review(self, steps: int) -> None:
+        state = self.state[0]
+        if state["paid"] and steps >= _FIRST_REVIEW:
+            state["quiet_since"] = steps
+            if state["paid"] > state["cap"]:
+                state["rises"] += 1
+            else:
+                state["borne"] = max(state["borne"], state["paid"])
+        elif steps >= 2 * state["quiet_since"]:
+            state["rises"] = max(state["rises"] - 1, 0)
+            state["borne"], state["quiet_since"] = 0.0, steps
+        state["paid"] = 0.0
+        self.set_cap()
+
+    def set_cap(self) -> None:
+        """Each rise is larger than the last: a slip costs little, and a real loss soon counts."""
+        state = self.state[0]
+        state["cap"] = state["ordinary"] * 2.0 ** (1 + state["rises"] * (state["rises"] + 1) // 2)
+
+
+def penalty_cap(copies: int) -> PenaltyCap:
+    state = np.array([(np.inf, np.inf, 0.0, 0.0, 0.0, 0.0, 0, 0)], _STATE)
+    return PenaltyCap(state, np.zeros(_ORDERS, np.int64), np.zeros(copies, np.int64))
