@@ -16,7 +16,7 @@ from bellmark.rules.judges.model import ModelJudge
 from bellmark.rules.search.sample import Sample
 from bellmark.rules.tree import Tree
 
-_MARKUPS = (1.0, 1.0, 0.7, 1.4, 2.0, 4.0)
+_MARKUPS = (0.7, 1.0, 1.0, 1.15, 1.4, 2.0, 4.0)
 _FINE = 3.0  # times its price, for going over a limit: enough that it does not pay
 _SOLVE, _CALLS = 60, 3_000_000  # the work in a policy's visits: for each entry, and in Python
 
@@ -27,6 +27,8 @@ class LimitedJudge(ModelJudge):
     A rule that breaks a limit pays a fine, so that the search can pass through it, but is never
     the answer.
     """
+
+    allowance = 2 * ModelJudge.allowance  # samples know less here, so more is left to trial
 
     def __init__(self, best: LimitedSolution) -> None:
         self._lagrangian = Lagrangian(best.mdp, best.limits, Automatic(), None)
