@@ -112,6 +112,19 @@ def test_a_rule_follows_the_stages_and_what_each_offers(tmp_path):
         assert chosen == short.actions(range(9), stage) == [action(x, stage) for x in range(9)]
 
 
+def test_a_rule_from_another_model_takes_what_each_stage_offers():
+    eager = bm.from_function(
+        lambda stock, order: [(1, stock, order)],
+        states=range(9),
+        actions=range(5),
+        state_names=["stock"],
+        discount=0.5,
+    )
+    mdp, short = seasons(), bm.rule(eager)
+    by_hand = lambda state, stage: min(short.action(state), max(mdp.actions(state, stage)))  # noqa: E731
+    assert bm.evaluate(mdp, short).start_value == bm.evaluate(mdp, by_hand).start_value
+
+
 def test_a_rule_keeps_a_limit_over_the_stages():
     mdp, most = seasons(), 0.9 * bm.solve(seasons()).measures["lost"]
     short, best = (

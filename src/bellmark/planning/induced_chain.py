@@ -42,7 +42,7 @@ class StageWeights(Sequence[np.ndarray]):
             mdp.choices.check_offered(self._rows)
 
     def __len__(self) -> int:
-        return self._policy.stages
+        return self._policy.stages if self._rows is None else len(self._rows)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(len(self)))

@@ -191,11 +191,11 @@ class Rule(Policy):
         return Availability.of(self.menu, self.available)
 
     def _offered(self, state: Any, stage: int) -> Sequence[Any] | None:
-        if callable(self.available) and self.offers_vary_by_stage:
-            return checked_actions(with_stage(self.available, 1)(state, stage), state)
-        if not isinstance(self.available, Choices):
-            return None if self.available is None else actions_in(self.available, state)
-        if state not in self.available.states:
+        if callable(self.available):
+            if self.offers_vary_by_stage:
+                return checked_actions(with_stage(self.available, 1)(state, stage), state)
+            return actions_in(self.available, state)
+        if self.available is None or state not in self.available.states:
             return None
         when = stage if self.offers_vary_by_stage else None
         return self.available.available(state, when) or self.available.available(state)
@@ -205,9 +205,8 @@ class Rule(Policy):
         return {}
 
     def _wanted_in(self, state: Any, stage: int) -> float:
-        listed = self.available.states if isinstance(self.available, Choices) else None
-        if listed is not None and (found := listed.find(state)) is not None:
-            row = listed.matrix[found]  # a plain label among tuples has blanks
+        if self.states is not None and (found := self.states.find(state)) is not None:
+            row = self.states.matrix[found]  # a plain label among tuples has blanks
         else:
             row = self._checked(self.state_space.row(state)[None], [state])[0]
         return self.tree.wanted([*map(float, row.tolist()), stage_row(stage, self.stages)])
@@ -239,9 +238,9 @@ class Rule(Policy):
         return super().exported()
 
     def fields(self) -> dict[str, Any]:
-        return self._named(
-            "sentences leaves start_value gap against objective" + " measures" * bool(self.measures)
-        ) | ({"limits": [x._asdict() for x in self.limits]} if self.limits else {})
+        fields = self._named("sentences leaves start_value gap against objective")
+        fields |= {"measures": self.measures} if self.measures else {}
+        return fields | ({"limits": [x._asdict() for x in self.limits]} if self.limits else {})
 
     def describe(self) -> Description:
         def worded(number: float | Interval, digits: int) -> str:

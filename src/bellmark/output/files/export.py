@@ -32,12 +32,14 @@ _SHEET_ROWS, _CELL_CHARACTERS, _CELL_INTEGER = 2**20, 2**15 - 1, 10**15
 
 
 def export(thing: Any, path: PathLike) -> None:
-    """Write a policy, model, log, data frame or result in the format that `path` ends with.
+    """Write `thing`, a policy, model, log, frame or result, in the format that `path` ends with.
 
     The formats are .csv, .tsv, .xlsx, .parquet and .json. `read_policy`, `from_table` and
     `from_log` read them back, labels included, and advice or a solution reads back as its policy.
     Only JSON holds the objective. As .py, a policy is a module with `action(state)` that needs
     only NumPy.
+
+    >>> bm.export(bm.solve(bm.problems.forest()), "policy.csv")
     """
     suffix, table, settings = format_of(path), thing, dict[str, Any]()
     if suffix == ".py":

@@ -37,7 +37,10 @@ class NotebookFigure(Figure):
 
 
 def figure(result: Any, **focus: Any) -> Figure:
-    """The pictures that suit `result`, side by side. `x`, `y` and `where` are as for `values`."""
+    """The pictures that suit `result`, side by side. `x`, `y` and `where` are as for `values`.
+
+    >>> drawn = bm.plot.figure(bm.solve(bm.problems.grid_4x3()))
+    """
     charts = charts_of(result, chosen := Focus(**focus))
     if not (found := panels(charts, chosen)):
         raise ModelError(
@@ -49,7 +52,10 @@ def figure(result: Any, **focus: Any) -> Figure:
 
 
 def save(result: Any, path: PathLike, **focus: Any) -> None:
-    """Write `figure(result)` in the format that `path` ends with: .png, .svg or .pdf."""
+    """Write `figure(result)` in the format that `path` ends with: .png, .svg or .pdf.
+
+    >>> bm.plot.save(bm.solve(bm.problems.grid_4x3()), "grid.png")
+    """
     if (ending := Path(path).suffix.lower()[1:]) not in FORMATS:
         raise ModelError(f"Cannot tell the format of {path}. End it with .png, .svg or .pdf.")
     drawn = figure(result, **focus)

@@ -30,6 +30,10 @@ def graph(model: Any, ax: Axes | None = None) -> Axes:
 
     Given a solution, the actions that it does not take are faint. A terminal state is grey, and one
     with no feasible action is red.
+
+    `model` is a small model, or its solution. It draws on `ax`, or on a new figure.
+
+    >>> ax = bm.plot.graph(bm.problems.forest())
     """
     return draw_graph(as_result(model).view(), ax)
 

@@ -23,6 +23,10 @@ def curves(result: Any, ax: Axes | None = None, measure: str | None = None) -> A
     `result` is a study, a run, or a mapping from names to runs. `measure` is one of
     `study.measures`, or a column of `run.curve`. By default it is the exact result where there is
     a model, and otherwise what was earned while learning.
+
+    It draws on `ax`, or on a new figure.
+
+    >>> ax = bm.plot.curves(bm.learn(bm.problems.cliff(), bm.Sarsa(), steps=1000))
     """
     if not isinstance(result, Mapping) or not result:
         return draw_lines(as_result(result).over_time(measure), canvas.axes(ax))
@@ -37,7 +41,15 @@ def curves(result: Any, ax: Axes | None = None, measure: str | None = None) -> A
 
 
 def settings(study: Any, setting: str, ax: Axes | None = None, measure: str | None = None) -> Axes:
-    """The final measure against one setting, with a line for each choice of the others."""
+    """The final measure against one setting, with a line for each choice of the others.
+
+    `study` is the result of `compare`, `setting` names what its learners vary, and `measure` is one
+    of `study.measures`. It draws on `ax`, or on a new figure.
+
+    >>> learners = bm.variants(bm.Sarsa(), alpha=[0.1, 0.5])
+    >>> study = bm.compare(bm.problems.cliff(), learners, steps=1000, seeds=2)
+    >>> ax = bm.plot.settings(study, "alpha")
+    """
     if not isinstance(study, Study):
         raise ModelError(f"settings draws the result of compare, not {type(study).__name__}.")
     return draw_lines(study.by_setting(setting, measure), canvas.axes(ax))

@@ -51,7 +51,13 @@ def draw_map(view: View, ax: Axes, scale: Scale) -> Axes:
 
 
 def q_values(result: Any, ax: Axes | None = None, stage: int = 0) -> Axes:
-    """The value of each move on a map, as four triangles to a cell. The best is in bold."""
+    """The value of each move on a map, as four triangles to a cell. The best is in bold.
+
+    `result` is a solution or a run, and `stage` serves a horizon. It draws on `ax`, or on a new
+    figure.
+
+    >>> ax = bm.plot.q_values(bm.solve(bm.problems.grid_4x3()))
+    """
     return draw_q_values(as_result(result).view(stage), ax)
 
 

@@ -23,13 +23,22 @@ def evidence(advice: Any, ax: Axes | None = None) -> Axes:
     """What each advised change gains over current practice, give or take two standard errors.
 
     Where nothing is advised, it shows how many visits each state had.
+
+    `advice` is the result of `recommend`. It draws on `ax`, or on a new figure.
+
+    >>> ax = bm.plot.evidence(bm.recommend(bm.from_log("examples/repairs.csv", discount=0.95)))
     """
     chart = _first(advice, Comparison, "evidence draws the result of recommend")
     return draw_comparison(chart, canvas.axes(ax))
 
 
 def sensitivity(result: Any, ax: Axes | None = None) -> Axes:
-    """A bar for each state whose best action changes, coloured by that action, at stage 0."""
+    """A bar for each state whose best action changes, coloured by that action, at stage 0.
+
+    `result` is that of `sensitivity`. It draws on `ax`, or on a new figure.
+
+    >>> ax = bm.plot.sensitivity(bm.sensitivity(lambda x: bm.problems.forest(discount=x), 0.1, 0.9))
+    """
     chart = _first(result, Ranges, "This draws the result of sensitivity")
     return draw_ranges(chart, canvas.axes(ax))
 

@@ -37,7 +37,10 @@ def values(
     With a horizon, `stage` picks one stage, and `"stage"` may be an axis. It is one by default
     where the model depends on the stage.
 
-    >>> values(solve(problems.tandem_queue()), x="second", where={"first": 3})
+    `result` is any that has values. It draws on `ax`, or on a new figure.
+
+    >>> best = bm.solve(bm.problems.tandem_queue())
+    >>> ax = bm.plot.values(best, x="second", where={"first": 3})
     """
     view, focus = focused_view(result, Focus(x, y, where), stage)
     if view.grid is None and np.isnan(view.values).all():
@@ -60,7 +63,10 @@ def policy(
     With a horizon, `stage` picks one stage, and `"stage"` may be an axis. It is one by default
     where the model depends on the stage.
 
-    >>> policy(solve(problems.tandem_queue()), x="second", y="first")
+    `result` is any that has a policy. It draws on `ax`, or on a new figure.
+
+    >>> best = bm.solve(bm.problems.tandem_queue())
+    >>> ax = bm.plot.policy(best, x="second", y="first")
     """
     view, focus = focused_view(result, Focus(x, y, where), stage)
     if view.pairs is None:

@@ -144,11 +144,16 @@ def _solved(
             kept.append(found)
             if found.bound <= allowed:
                 break
+    may_settle = mdp.objective.average or search.lagrangian.is_total
+    if not kept and not may_settle:
+        raise ConvergenceError(
+            "The limits are too near the best that float64 can reach. Loosen one."
+        )
     if not kept:
         raise _needs_lottery(search, None)
     found = min(kept, key=lambda each: each.bound)
     solution = _solution(search, found)
-    if found.bound > allowed:
+    if found.bound > allowed and may_settle:
         raise _needs_lottery(search, solution)
     verdict = Answer(
         solution.values, found.policy.table, found.bound, solution.method, search.at_limit
