@@ -103,6 +103,7 @@ def _working(steps: Any, rows: int) -> Description:
 def summarize(result: Any, rows: int = ROWS) -> Summary:
     """What there is to say of `result`, with at most `rows` rows in each table.
 
-    >>> print(summarize(solve(problems.forest()), rows=5))
+    >>> bm.summarize(bm.solve(bm.problems.forest()), rows=5).facts["Objective"]
+    'discount 0.9'
     """
     return Summary(as_result(result).describe(), rows)
