@@ -1,6 +1,6 @@
 """Models given as a table of outcomes."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -12,17 +12,14 @@ from bellmark.base.errors import ModelError, brief
 from bellmark.model.build import build_mdp, find_faults, group_rows
 from bellmark.model.choices import Choices
 from bellmark.model.endings import slips
-from bellmark.model.log import number_keys
 from bellmark.model.mdp import MDP, ROUNDING, Transitions
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.terms.measures import measure_names
 from bellmark.model.terms.stages import StagedRows, build_staged, check_stage_size
-from bellmark.model.terms.staging import AtStage
 from bellmark.model.terms.timing import for_rates, timed_by_rates
 from bellmark.sources.exits import add_exits
 from bellmark.sources.reader.cells import Cells
 from bellmark.sources.reader.columns import (
-    ACCRUING,
     MEASURE,
     RATES,
     TABLE,
@@ -36,7 +33,13 @@ from bellmark.sources.reader.loading import open_source
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet, settings_for
 from bellmark.sources.reader.spelling import lookalikes, match_labels, named_states
 from bellmark.sources.reader.states import read_labels, read_states
-from bellmark.sources.reader.terms import names_in, read_amounts, read_stages
+from bellmark.sources.reader.terms import (
+    by_stage,
+    names_in,
+    read_accruing,
+    read_amounts,
+    read_stages,
+)
 from bellmark.sources.reader.values import flags, numbers, spread
 from bellmark.sources.rewards import open_beside, read_rewards, refuse_reward_sources
 from bellmark.states.labels import Labels
@@ -195,13 +198,13 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, settings: Settings) -> 
         rows = {name: column[used] for name, column in rows.items()}
     actions, rows = add_exits(actions, rows, own_reward, terminal)
     if stages:
-        actions, rows, origin = _by_stage(actions, rows, stages)
+        actions, rows, origin = by_stage(actions, rows, stages)
     choices, raw, order = group_rows(states, actions, **rows)
     order = origin[order] if stages else order
     source_rows = cache(lambda: np.flatnonzero(used))
     if weight == "rate":
         row = np.pad(source_rows(), (0, len(order) - used.sum()), constant_values=-1)[order]
-        raw = timed_by_rates(raw, _accruing(sheet, names, row, raw.first), choices.pair_state)
+        raw = timed_by_rates(raw, read_accruing(sheet, names, row, raw.first), choices.pair_state)
     else:
         _scale_percentages(raw)
 
@@ -223,20 +226,6 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, settings: Settings) -> 
     return Outcomes(choices, raw, terminal, declared, start, stages)
 
 
-def _by_stage(actions: Labels, rows: dict[str, Any], stages: int) -> tuple[Labels, Any, np.ndarray]:
-    """With an action for each stage, and a row for all stages repeated; and each row's origin."""
-    stage = rows.pop("stage")
-    check_stage_size(stages, every := int(np.sum(stage < 0)))
-    origin = np.append(np.flatnonzero(stage >= 0), np.repeat(np.flatnonzero(stage < 0), stages))
-    rows = {name: column[origin] for name, column in rows.items()}
-    stage = np.append(stage[stage >= 0], np.tile(np.arange(stages), every))
-    keys, rows["action"] = number_keys(stage * len(actions) + rows["action"])
-    labels = Labels(
-        AtStage(actions[key % len(actions)], key // len(actions)) for key in keys.tolist()
-    )
-    return labels, rows, origin
-
-
 def _staged(table: Outcomes, settings: Settings) -> MDP:
     choices, raw, last = table.choices, table.raw, table.stages - 1
     for slip in slips(choices, raw, table.declared):
@@ -253,21 +242,6 @@ def _staged(table: Outcomes, settings: Settings) -> MDP:
     rows = StagedRows(choices.states, actions, stage, choices.pair_state, action, raw)
     model = build_staged(rows, known | (table.terminal & ends), settings)
     return model if settings.get("start") is not None else model.starting(table.start)
-
-
-def _accruing(sheet: Sheet, names: Sequence[str], row: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """Each pair's reward and measures for a unit of time. `row` is that of each outcome, or -1."""
-    roles = ["reward_rate", *(ACCRUING + name for name in names)]
-    given = np.pad(read_amounts(sheet, roles), [(0, 1), (0, 0)])[row]
-    stated = np.fmax.reduceat(given, first[:-1]) if len(given) else given
-    differs = ~np.isnan(given) & (given != np.repeat(stated, np.diff(first), axis=0))
-    for at in np.flatnonzero(differs.any(axis=0) | np.isnan(stated).any(axis=0)):
-        sheet.fault(
-            np.append(row[differs[:, at]], row[first[:-1][np.isnan(stated[:, at])]]),
-            f"the {sheet.header(roles[at])} must be one number for each state and action, since it "
-            "accrues whichever event comes next.",
-        )
-    return np.nan_to_num(stated, posinf=np.inf, neginf=-np.inf)
 
 
 def _scale_percentages(raw: Transitions) -> None:

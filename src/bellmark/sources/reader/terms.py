@@ -8,8 +8,11 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
+from bellmark.model.log import number_keys
 from bellmark.model.objective import Settings, states_objective
 from bellmark.model.terms.measures import DURATION, measure_names
+from bellmark.model.terms.stages import check_stage_size
+from bellmark.model.terms.staging import AtStage
 from bellmark.sources.reader.columns import (
     ACCRUING,
     MEASURE,
@@ -21,6 +24,7 @@ from bellmark.sources.reader.columns import (
 )
 from bellmark.sources.reader.sheet import Sheet, is_blank
 from bellmark.sources.reader.values import are_flags, distinct, flags, numbers
+from bellmark.states.labels import Labels
 
 
 def names_in(kind: FileKind, settings: Settings) -> tuple[str, ...]:
@@ -107,3 +111,34 @@ def read_stages(sheet: Sheet, state: np.ndarray, settings: Settings) -> tuple[An
     ways = "For a model that depends on the stage, give {horizon}. Otherwise give {columns}."
     sheet.refuse(problem, Remedy(ways, horizon=count, columns={"stage": None}))
     return np.where(np.isnan(stage), -1, given.searchsorted(stage)), count
+
+
+def read_accruing(
+    sheet: Sheet, names: Sequence[str], row: np.ndarray, first: np.ndarray
+) -> np.ndarray:
+    """Each pair's reward and measures for a unit of time. `row` is that of each outcome, or -1."""
+    roles = ["reward_rate", *(ACCRUING + name for name in names)]
+    given = np.pad(read_amounts(sheet, roles), [(0, 1), (0, 0)])[row]
+    stated = np.fmax.reduceat(given, first[:-1]) if len(given) else given
+    differs = ~np.isnan(given) & (given != np.repeat(stated, np.diff(first), axis=0))
+    for at in np.flatnonzero(differs.any(axis=0) | np.isnan(stated).any(axis=0)):
+        sheet.fault(
+            np.append(row[differs[:, at]], row[first[:-1][np.isnan(stated[:, at])]]),
+            f"the {sheet.header(roles[at])} must be one number for each state and action, since it "
+            "accrues whichever event comes next.",
+        )
+    return np.nan_to_num(stated, posinf=np.inf, neginf=-np.inf)
+
+
+def by_stage(actions: Labels, rows: dict[str, Any], stages: int) -> tuple[Labels, Any, np.ndarray]:
+    """With an action for each stage, and a row for all stages repeated; and each row's origin."""
+    stage = rows.pop("stage")
+    check_stage_size(stages, every := int(np.sum(stage < 0)))
+    origin = np.append(np.flatnonzero(stage >= 0), np.repeat(np.flatnonzero(stage < 0), stages))
+    rows = {name: column[origin] for name, column in rows.items()}
+    stage = np.append(stage[stage >= 0], np.tile(np.arange(stages), every))
+    keys, rows["action"] = number_keys(stage * len(actions) + rows["action"])
+    labels = Labels(
+        AtStage(actions[key % len(actions)], key // len(actions)) for key in keys.tolist()
+    )
+    return labels, rows, origin
