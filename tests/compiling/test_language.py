@@ -219,8 +219,11 @@ def served(i, n, x, t, s):
     return sum(short * stock[2] for _ in range(n) for short, stock in each_demand())
 
 
+CUBE = np.arange(250.0).reshape(5, 5, 5, 2)
+
 IDIOMS = [
     served,
+    lambda i, n, x, t, s: [sum(CUBE[n, a, b, 1] for a in range(5) for b in range(5)) for _ in t],
     lambda i, n, x, t, s, rng: [rng.binomial(40 * k, p) for k in t for p in (0.1, 0.6, n / 4)],
     changed_while_read,
     shared,

@@ -4,9 +4,16 @@ from typing import Any
 
 from bellmark.compiling.python.rules import methods_of, rule, stands_in
 from bellmark.compiling.python.searching import position
-from bellmark.compiling.python.sequences import append, as_tuple, members, new_list, shorten
+from bellmark.compiling.python.sequences import (
+    UNROLLED,
+    append,
+    as_tuple,
+    members,
+    new_list,
+    shorten,
+)
 from bellmark.compiling.tracing.path import Path
-from bellmark.compiling.tracing.values import Declined, Number, Split
+from bellmark.compiling.tracing.values import Declined, Node, Number, Ref, Split
 
 
 @rule(list)
@@ -81,6 +88,16 @@ def joined(cls: type, first: Any, second: Any) -> Any:
 def extended(items: list[Any], more: Any) -> list[Any]:
     for each in list(more):
         append(items, each)
+    return items
+
+
+@rule(extended)
+def _extended_at_once(path: Path, items: Any, more: Any) -> Any:
+    """With no loop, which deep in others would not be unrolled."""
+    ours, theirs = members(path, items), members(path, more)
+    if ours is None or theirs is None or not isinstance(items, Ref) or len(ours) > 8 * UNROLLED:
+        return NotImplemented
+    path.heap[items.key] = Node(list, ours + theirs)
     return items
 
 
