@@ -108,6 +108,30 @@ def test_numbers_come_back_from_compiled_code_in_the_types_that_python_gave():
     assert bm.evaluate(walk, policy, episodes=5).start_value == 15
 
 
+def mark_first_row(rows, action, rng):
+    rows[0][0] = (rows[0][0] + 1) % 4
+    return rows, rows[1][0], False
+
+
+@pytest.mark.parametrize(
+    ("reset", "step", "actions"),
+    [
+        (lambda rng: [0, 1], lambda s, a, rng: ((s[1], s[0]), 1, False), [0]),
+        (lambda rng: np.array([0, 1]), lambda s, a, rng: ([s[1], s[0]], 1, False), [0]),
+        (lambda rng: np.array([0, 1]), lambda s, a, rng: (1.0 - s, 1, False), [0]),
+        (
+            lambda rng: ([0, 1], 2),
+            lambda s, a, rng: ((s[0][::-1], 2) if a else ((0, 1), 2), 1, False),
+            [0, 1],
+        ),
+        (lambda rng: [[0]] * 2, mark_first_row, [0]),
+        (lambda rng: 0, lambda s, a, rng: (1 - s, len(str(a)), False), lambda s: [s > 0 or 1]),
+    ],
+)
+def test_what_a_vector_would_lose_keeps_a_simulator_in_python(reset, step, actions):
+    assert not bm.from_simulator(reset, step, actions, discount=0.9).compiled
+
+
 def test_a_state_may_be_a_queue_of_any_length():
     def step(queue, serve, rng):
         waiting = list(queue)[serve:] + [int(rng.integers(3))] * (rng.random() < 0.5)

@@ -135,7 +135,9 @@ def _refuse_ambiguity(kind: Any) -> None:
         if isinstance(each, Buffer):
             raise Unsupported("has states or actions that are lists of several lengths")
         if isinstance(each, Variant):
-            sizes = [len(option) for option in each.options if isinstance(option, tuple)]
+            # Lists and arrays count as tuples, and the types of arrays as their numbers do.
+            sizes = [len(o) for o in map(_items, each.options) if o is not None]
+            sizes += [-1 for o in each.options if o in (bool, int, float)]
             odd = [o for o in each.options if isinstance(o, Real) and not is_number(o)]
             if len(set(sizes)) < len(sizes) or (odd and len(odd) < len(each.options)):
                 raise Unsupported("has states or actions that are equal but of different types")
@@ -146,6 +148,12 @@ def _refuse_ambiguity(kind: Any) -> None:
     for label in _labels(kind):
         if not isinstance(label, str | bytes | range | type | Enum | None):
             raise Unsupported(f"has states or actions that hold a {type(label).__name__}")
+
+
+def _items(kind: Any) -> Any:
+    if isinstance(kind, Node) and kind.head is METHODS[np.ndarray]:
+        return parts(kind.parts[1])
+    return parts(kind) if isinstance(kind, tuple) or getattr(kind, "head", None) is list else None
 
 
 def _labels(kind: Any) -> Iterator[Any]:

@@ -106,7 +106,8 @@ def _next(iterator: Any, default: Any = _MISSING) -> Any:
 
 @stands_in(sorted)
 def _sorted(items: Any, key: Any = None, reverse: bool = False) -> list[Any]:
-    listed = list(items._items if isinstance(items, set) and key is None else items)  # type: ignore[attr-defined]
+    is_set = isinstance(items, set)  # whose order would show where keys tie
+    listed = list(items._items if is_set and key in (None, repr) else items)
     listed.sort(key=key, reverse=reverse)
     return listed
 

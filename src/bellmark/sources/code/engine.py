@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,21 +39,28 @@ class CompiledRules:
         self._known, self._numbers = dict[Any, int](), dict[Any, int]()
         self.bound: list[tuple[np.ndarray, Any]] = []
         trial = self._trial()
-        self.example, self.states = trial[0][0], Packing.of(state for state, _ in trial)
+        self.example, self.states = trial[0][0], Packing.of(state for state, *_ in trial)
         if self.varying and (whole := covering_range(list(self._known))):
             self._known = {action: at for at, action in enumerate(whole)}
         self.actions: Any = [] if self.varying else Labels(self._known)
         self._links, self._met = np.zeros((2, MAX_OUTCOMES), np.int32), np.zeros(1, np.int64)
         self._compile(self.states)
-        if self._compare(trial) > MOST_DECLINED:
+        # Python itself must take the same steps when its states have been through a vector.
+        known = {action: action for action in self._known}
+        again = self._walk(lambda state: self.label(self.vector(state)), known)
+        if list(map(as_label, again)) != list(map(as_label, trial)):
+            raise Unsupported(
+                "tells equal states or actions apart, or has one list twice in a state"
+            )
+        if self._compare(step[:2] for step in trial) > MOST_DECLINED:
             raise Unsupported(TOO_OFTEN)
-        self.numeric = self._are_numbers([state for state, _ in trial])
+        self.numeric = self._are_numbers([state for state, *_ in trial])
 
-    def _trial(self) -> list[tuple[Any, Any]]:
+    def _trial(self) -> list[Any]:
         """States and actions from acting at random. No function is run until it is known to have
         no other effect, so that a run is the same whether or not it was tried.
         """
-        simulator, rng, met = self.simulator, np.random.default_rng(0), list[tuple[Any, Any]]()
+        simulator, rng = self.simulator, np.random.default_rng(0)
         self._resets = _is_compilable(lambda vector, _, out, rng: 0 * len([simulator.reset(rng)]))
         starts = [simulator.reset(rng) for _ in range(8)]
         states = Packing.of(starts)
@@ -61,15 +68,25 @@ class CompiledRules:
         for start in starts:
             self._learn(simulator.actions(start))
         try_tracing(_step_routine(simulator, states, self._known), 1000, states)
-        state, stage = starts[0], 0
+        return self._walk(lambda state: state, {})
+
+    def _walk(self, carry: Callable[[Any], Any], forms: dict[Any, Any]) -> list[Any]:
+        """The state, action and reward of each step. `forms` has stand-ins for actions."""
+        simulator, rng, steps = self.simulator, np.random.default_rng(0), []
+        state, stage = simulator.reset(rng), 0
         for _ in range(_TRIAL_STEPS):
-            self._learn(offered := simulator.actions(state))
-            met.append((detached(state), offered[rng.integers(len(offered))] if offered else None))
+            self._learn(offered := simulator.actions(state := carry(state)))
+            before, action, reward, over = detached(state), None, 0.0, True
             if offered:
-                state, _, ended, cut = simulator.take_step(state, met[-1][1], rng, stage)
-            if not offered or ended or cut or (stage := stage + 1) == self._stages:
+                action = offered[rng.integers(len(offered))]
+                state, reward, *ends = simulator.take_step(
+                    state, forms.get(action, action), rng, stage
+                )
+                over = any(ends) or (stage := stage + 1) == self._stages
+            steps.append((before, action, reward))
+            if over:
                 state, stage = simulator.reset(rng), 0
-        return met
+        return steps
 
     def _learn(self, actions: Iterable[Any]) -> None:
         for action in actions:
