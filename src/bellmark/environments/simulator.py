@@ -241,7 +241,7 @@ class CompiledAdapter(SimulatorAdapter):
         return {"actions": list(self.actions), "copies": copies}
 
     def restore(self, snapshot: dict[str, Any]) -> bool:
-        self.engine.meet(snapshot["actions"])
+        self.engine.meet(snapshot.get("actions", ()))
         self.reserve_actions(self.action_room)
         for copy, saved in enumerate(snapshot["copies"]):
             self.generator.bit_generator.state = saved["draw"]
