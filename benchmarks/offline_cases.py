@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -144,12 +145,17 @@ def cases(seed: int, noise: float, sizes: tuple[int, ...] = SIZES) -> Iterator[C
             yield Case(name, kind, size, model, practice, log, value, best.start_value)
 
 
+@lru_cache(1)
+def _counted(log: bm.Log) -> EmpiricalModel:
+    return EmpiricalModel(LoggedSteps.of(log, clustered=False))
+
+
 def spibb(log: bm.Log, threshold: float) -> np.ndarray:
     """Policy iteration on the counted model that leaves alone the probability of each pair seen
     under `threshold` times (Laroche, Trichelair and Tachet des Combes, 2019). At 0 it is plain
     plug-in planning.
     """
-    fit, choices = EmpiricalModel(LoggedSteps.of(log, clustered=False)), log.choices
+    fit, choices = _counted(log), log.choices
     rare = fit.visits < threshold
     free = choices.reduce(np.add, fit.practice * ~rare)[choices.pair_state]
 

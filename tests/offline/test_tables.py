@@ -125,3 +125,11 @@ def test_a_reward_that_comes_only_at_the_last_stage_is_not_spread_over_the_other
     advice = bm.recommend(bm.from_log(rows | {"reward": reward}, horizon=2, ends="terminated"))
     assert [advice.action(1, stage) for stage in (0, 1)] == [0, 1]
     assert 1 in advice.improvement
+
+
+def test_states_that_are_merely_numbered_make_a_table_however_many_rows_there_are():
+    taxi = bm.from_gymnasium("Taxi-v4", discount=0.95, max_steps=25)
+    best = bm.solve(taxi)
+    slips = dict.fromkeys(range(6), 0.02)
+    log = bm.simulate(taxi, lambda s: slips | {best.action(s) or 0: 0.9}, episodes=20_000)
+    assert bm.recommend(log).model == "table"

@@ -18,7 +18,7 @@ _FEW_STATES = 50
 """Curves through so few states guess at the rest, and over many steps their errors compound."""
 _SLIGHT = 0.005
 """The share of a target's variance that is too little to need a table."""
-_MOST_ROWS = 20_000
+_MOST_ROWS, _ENOUGH_STATES = 20_000, 1_000
 _RECURRING = 0.05
 """The least share of rows that must repeat another cluster's pair, for a table to be of use."""
 
@@ -38,7 +38,7 @@ def is_table_sized(steps: LoggedSteps) -> bool:
 def table_adds(steps: LoggedSteps, situations: Situations) -> bool:
     """Whether a regression's errors are foretold by those of other clusters in the same pair.
 
-    It is asked of the reward, and of where steps lead. What the pairs add must be beyond chance,
+    It is asked of the reward, and of how steps move. What the pairs add must be beyond chance,
     and large enough to be worth the noise of a mean for each.
     """
     pair = pairs_of(steps)
@@ -46,13 +46,16 @@ def table_adds(steps: LoggedSteps, situations: Situations) -> bool:
     some_cluster[pair] = steps.cluster
     if np.mean(some_cluster[pair] != steps.cluster) < _RECURRING:
         return False
-    few = steps.state % (1 + len(steps) // _MOST_ROWS) == 0  # whole states, to keep their repeats
+    # Whole states keep their repeats, but curves could pass through every one of too few.
+    few = steps.state % (1 + min(len(steps) // _MOST_ROWS, steps.states // _ENOUGH_STATES)) == 0
     steps = (steps.take(np.flatnonzero(few)) if few.any() else steps).sample(2 * _MOST_ROWS)
-    coding = Coding.of(steps, situations, {})
+    coding = Coding.of(steps, situations, {}, names=False)  # which would be a table already
     cases, dictionary = coding.cases_of(situations), Dictionary(coding.columns)
     shown = steps.take(np.flatnonzero(steps.goes_on & (steps.next_state >= 0)))
-    codes = cases.codes[:, shown.next_state] / [[len(each.shares)] for each in dictionary.columns]
-    probe = np.random.default_rng(0).uniform(1, 2, len(codes)) @ codes
+    matrix, position = situations.labels.matrix, situations.position
+    moves = np.nan_to_num(1.0 * matrix[position[shown.next_state]] - matrix[position[shown.state]])
+    spread = np.sqrt(np.sum(moves**2, axis=0) / max(len(moves), 1))
+    probe = np.round(moves @ ratio(np.random.default_rng(0).uniform(1, 2, len(spread)), spread), 6)
     lasts = steps.discount * ~steps.terminated
     for rows, target in (shown, probe), (steps, steps.reward), (steps, lasts):
         if len(target) < 2 or not np.ptp(target):

@@ -110,7 +110,7 @@ class Estimator:
         cuts = {at: [low for low, *_ in own] for at, own in enumerate(bins) if own}
         # Even where no state recurs to show it, what is on offer may say something of the case.
         stated = self.log.available is not None and situations.offered is not None
-        self.coding = coding = Coding.of(steps, replace(situations, offers_vary=stated), cuts)
+        self.coding = coding = Coding.of(steps, replace(situations, offers_vary=stated), cuts, True)
         self.cases, self.dictionary = coding.cases_of(situations), Dictionary(coding.columns)
         shuffled = np.random.default_rng(0).permutation
         self._peers = {

@@ -23,9 +23,9 @@ class Coding:
 
     @classmethod
     def of(
-        cls, steps: LoggedSteps, situations: Situations, cuts: dict[int, list[float]]
+        cls, steps: LoggedSteps, situations: Situations, cuts: dict[int, list[float]], names: bool
     ) -> "Coding":
-        """`cuts` are the edges of the bins of some parts."""
+        """`cuts` are the edges of some parts' bins. With `names`, numbers may be levels too."""
         parts, rows = situations.labels.space.parts, steps.sample(_MOST_ROWS)
         coding = cls((), len(parts), situations.stages, situations.offers_vary)
         common = np.argsort(-np.bincount(rows.action))[:2, None]
@@ -34,7 +34,8 @@ class Coding:
         for at, values in enumerate(coding._inputs(*_known(situations, rows.state))):
             is_category = at < len(parts) and parts[at].kind == "category"
             own, action = None if is_category else cuts.get(at, []), rows.action
-            named = is_category or (at < len(parts) and is_a_name(values, rows.cluster, targets))
+            may_name = names and at < len(parts)
+            named = is_category or (may_name and is_a_name(values, rows.cluster, targets))
             if named and len(np.unique(values)) > MOST_LEVELS:  # grouping them takes every row
                 values = situations.labels.matrix[situations.position[steps.state], at]
                 action = steps.action

@@ -27,7 +27,7 @@ _TOGETHER = 2.0
 _UPDATES, _DWINDLED = 6, 0.15
 _SIGNALS = np.geomspace(0.1, 1e7, 25)
 """The prior variances that are tried, as multiples of a coefficient's sampling variance."""
-_FLAT, _MOST_FEATURES = 1e-6, 250
+_FLAT, _MOST_FEATURES, _WIDEST = 1e-6, 250, 130
 _EXACT = 1e-5
 """A fit that leaves this share of the variance is as good as exact."""
 
@@ -146,6 +146,8 @@ def select(
     uses, unused = np.zeros((len(terms), columns)), np.ones(columns)
     for at, term in enumerate(terms):
         uses[at, list(term.columns)] = 1
+    # Trees can still tell such a term's levels apart, in a few groups.
+    too_wide = [t.width > max(_WIDEST / max(len(moments.contrasts) - 1, 1), 8) for t in terms]
     earned, promise = list[int](), np.zeros(len(terms))
     while True:
         gains, variances = search.evidence()
@@ -155,6 +157,7 @@ def select(
         net = gain - (costs + new_costs * (uses @ unused))[:, None]
         # A difference between actions brings the shared effect in with it.
         net[:, 1] += (gain[:, 1] > 0) * np.maximum(gain[:, 0] - np.minimum(costs, _BOTH), 0)
+        net[too_wide, 1] = -np.inf
         best, differs = divmod(int(net.argmax()), 2)
         if net[best, differs] > 0 and search.has_room:
             earned += {best} - set(earned)
