@@ -164,3 +164,18 @@ def test_on_a_simulator_a_rule_takes_only_what_the_stage_offers():
     market = bm.from_simulator(lambda rng: 0, step, amounts, horizon=3, compile=False)
     short = bm.rule(market, lambda state, stage: 1 + stage, leaves=1)
     assert [short.action(0, stage) for stage in range(3)] == [1, 2, 3]
+
+
+@pytest.mark.exhaustive
+def test_on_a_simulator_a_rule_keeps_away_from_infeasible_actions():
+    def step(stock, sold, rng):
+        return (
+            min(stock - sold + int(rng.integers(3)), 3),
+            sold if sold <= stock else -np.inf,
+            False,
+        )
+
+    stall = bm.from_simulator(lambda rng: 1, step, range(4), horizon=5, compile=False)
+    short = bm.rule(stall, lambda stock: stock, leaves=4)
+    assert all(short.action(stock, stage) <= stock for stock in range(3) for stage in range(1, 5))
+    assert short.start_value.low > 0

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bellmark.base.errors import ModelError
 from bellmark.base.interval import Interval
 from bellmark.base.random import seeded
 from bellmark.environments.adapt import adapt
@@ -13,6 +14,7 @@ from bellmark.environments.policies import Asked, chooser_for
 from bellmark.environments.protocol import Adapter
 from bellmark.environments.returns import SUMS, play_episodes
 from bellmark.environments.simulate import simulate
+from bellmark.environments.simulator import INFEASIBLE
 from bellmark.model.policies.policy import Policy
 from bellmark.model.simulator import Simulator
 from bellmark.planning.analysis.rollouts import paired, reward_rates, step_cap, widened
@@ -74,6 +76,11 @@ class Episodes:
         """The `start_value` and `measures` of `policy`, and its `gap` to `other`."""
         objective, played = self.problem.objective, self._play(policy, count)
         (own, cut), (theirs, theirs_cut) = map(self._worths, (played, self._play(other, count)))
+        if is_infeasible(own):
+            raise ModelError(
+                "Every rule that was found takes an infeasible action at times. Leave those out of "
+                "the simulator's actions, and a rule will take the nearest that is left."
+            )
         # The two may part in episodes too rare to have come up. Each end allows for one of them.
         rare = max(own.std(), theirs.std()) or abs(theirs.mean())
         found = {
@@ -108,6 +115,10 @@ class Episodes:
         played = play_episodes(trajectory, count, warm_up=cap // 10, common=True)
         self.work += _CALL + self._reset * count + self.step(policy) * trajectory.steps
         return played
+
+
+def is_infeasible(values: np.ndarray) -> bool:
+    return bool(values.min() < INFEASIBLE / 1000)
 
 
 def _open_if(is_cut: bool, interval: Interval) -> Interval:

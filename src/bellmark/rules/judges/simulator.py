@@ -15,7 +15,7 @@ from bellmark.model.log import Log
 from bellmark.model.policies.forms import as_policy
 from bellmark.model.policies.policy import Policy
 from bellmark.model.simulator import Simulator
-from bellmark.rules.judges.episodes import Episodes, Purpose
+from bellmark.rules.judges.episodes import Episodes, Purpose, is_infeasible
 from bellmark.rules.offers import MOST_CODES, Availability, Menu
 from bellmark.rules.rule import Rule
 from bellmark.rules.search.rounds import Judge, best_tree
@@ -99,6 +99,7 @@ class SimulatorJudge(Judge):
         self._episodes = max(self._played.affordable(teacher, _PLAY, player), _FEWEST)
         self._values: dict[Tree, np.ndarray] = {}
         self._leader: Tree | None = None
+        self._infeasible: set[Tree] = set()
         self.met = lru_cache(8)(self._meet)
         self._asked(logs[1])
         self._usual = self._asked(logs[0])
@@ -162,9 +163,11 @@ class SimulatorJudge(Judge):
     def _mean_loss(self, tree: Tree) -> float:
         return float(-self._values[tree].mean())
 
-    def _values_of(self, policy: Policy, episodes: int) -> np.ndarray:
+    def _values_of(self, rule: Rule, episodes: int) -> np.ndarray:
         before = self._played.work
-        values = self._played.values(policy, episodes)
+        values = self._played.values(rule, episodes)
+        if is_infeasible(values):
+            self._infeasible.add(rule.tree)
         self.work += self._played.work - before
         return values
 
@@ -174,7 +177,10 @@ class SimulatorJudge(Judge):
         return simulate(self._problem, policy, steps=steps, seed=int(self._rng.integers(2**62)))
 
     def _meet(self, tree: Tree) -> Met:
-        return self._asked(self._watch(self.rule(tree)))
+        """A log has no rows for infeasible steps, so it would not show where they are taken."""
+        return (
+            self._usual if tree in self._infeasible else self._asked(self._watch(self.rule(tree)))
+        )
 
     def _asked(self, log: Log) -> Met:
         """What the teacher thinks of each action, in some of the states in `log`."""
