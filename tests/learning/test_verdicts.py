@@ -226,3 +226,20 @@ def test_counts_allow_for_the_time_that_steps_take(settings):
     assert (run.action(0), run.gap_bound < 0.02 * best.start_value) == ("short", True)
     worth = run.gain or run.q(0, "long")
     assert worth == pytest.approx(best.gain or best.q(0, "long"), rel=0.02)
+
+
+@pytest.mark.parametrize("discount", [1, 0.99])
+def test_the_last_step_before_a_time_limit_does_not_count_for_ever(discount):
+    def step(state, action, rng):
+        day, saved = state  # saving costs 1 a day, and the whole term pays back 0.5
+        return (day + 1, saved + action), 2 - action + 0.5 * saved * (day == 3), False, day == 3
+
+    term = bm.from_simulator(lambda rng: (0, 0), step, [0, 1], discount=discount, compile=False)
+    run = bm.learn(term, steps=40_000)
+    assert (run.action((0, 0)), run.settled) == (0, True)
+    assert run.value((0, 0)) == pytest.approx(run.earned.estimate)
+
+
+def test_a_forbidden_action_does_not_stop_the_choice_of_a_learner():
+    run = bm.learn(bandit([0, 1, -np.inf], compile=False), steps=3000)
+    assert (run.action(0), run.settled) == (1, True)

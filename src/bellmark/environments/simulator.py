@@ -160,12 +160,12 @@ class SimulatorAdapter(Adapter):
             value = self.objective.sign * INFEASIBLE
         self._final_values[copy] = check_number("A final value", value)
 
-    def sample(self, count: int) -> list[Any]:
+    def sample(self, count: int, longest: int = UNLIMITED) -> list[Any]:
         """Met by acting at random, with draws that have nothing to do with the run's own."""
         simulator, rng, states = self.problem.fork(), np.random.default_rng(0), list[Any]()
         for _ in range(_MOST_EMPTY_STARTS):
             state, staged = simulator.reset(rng), simulator.staged
-            for stage in range((staged and self.objective.horizon) or UNLIMITED):
+            for stage in range((staged and self.objective.horizon) or longest):
                 if not (offered := allowed(simulator.actions(state, stage), simulator.mask())):
                     break
                 states.append(detached(state))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.environments.simulate import simulate
+from bellmark.environments.adapt import adapt
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem
 from bellmark.learning.learners.model_based import ModelBased
 from bellmark.learning.learners.q_learning import QLearning
@@ -13,6 +13,7 @@ from bellmark.learning.learners.sarsa import Sarsa
 from bellmark.learning.linear.bases import Tiles
 from bellmark.learning.tabular.growing import unrounded_numbers
 from bellmark.model.simulator import Simulator
+from bellmark.states.labels import Labels, as_label, hashable
 
 _PROBES = 200, 4_000, 20_000  # steps
 _MANY_PARTS = 64
@@ -56,14 +57,13 @@ def _masks_vary(problem: Any) -> bool:
 
 def _states_recur(simulator: Any, budget: int) -> tuple[bool, str]:
     """Whether a table will do, and why."""
-    if not simulator.longest_episode:  # so that a trap does not pass for the whole problem
-        simulator = simulator.replace(max_steps=1000)
-    spent = 0
+    adapter: Any = adapt(simulator)
+    spent, longest = 0, simulator.longest_episode or 1000  # a trap must not pass for the whole
     for steps in [each for each in _PROBES if each <= max(budget, _PROBES[0])]:
-        log, spent = simulate(simulator, steps=steps), spent + steps
-        firsts = np.unique(log.choices.pair_state[log.pair], return_index=True)[1]
-        new = np.count_nonzero(firsts >= steps // 2) / (steps // 2)
-        parts, reals = len(log.states.space.parts), unrounded_numbers(log.states)
+        met, spent = [as_label(hashable(x)) for x in adapter.sample(steps, longest)], spent + steps
+        states = Labels(dict.fromkeys(met))
+        new = (len(states) - len(set(met[: len(met) // 2]))) / (len(met) / 2)
+        parts, reals = len(states.space.parts), unrounded_numbers(states)
         seen = f"in {spent:,} steps of random play"
         if new < 0.1 and reals < steps / 8:
             return True, f"states recurred {seen}"

@@ -109,7 +109,8 @@ class Judged(Result):
         value, verb = earned.evaluation.interval, "costs" if objective.minimize else "earns"
         figure = _figure(words.tidied(value.estimate, np.array([earned.claim])))
         clauses = [
-            f"the policy {verb} {figure}" + f" per {objective.time_unit}" * objective.average
+            f"the policy {verb} {'about ' * (value.low < value.high)}{figure}"
+            + f" per {objective.time_unit}" * objective.average
         ]
         if self.estimates.per_state:
             error = max(abs(earned.claim - value.low), abs(earned.claim - value.high))

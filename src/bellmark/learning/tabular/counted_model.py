@@ -10,6 +10,7 @@ import numpy as np
 
 from bellmark._jit import inline, lean_kernel
 from bellmark.base.errors import BellmarkError
+from bellmark.environments.protocol import NONE
 from bellmark.learning.tabular.counts import Counts
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices, offsets
@@ -60,9 +61,15 @@ class CountedModel:
         sizes = np.bincount(links["pair"], minlength=len(trials))
         columns = (np.empty(len(links), kind) for kind in (np.int32, float, float, np.bool_))
         raw, notes = Transitions(offsets(sizes[self.pairs]), *columns), np.zeros((2, len(trials)))
+        self.is_total = objective.discount == 1 and not objective.average
+        self.beyond = ~self.known & (more.limits[:size] if more else False)
+        """The states that lie past a time limit. As in `evaluate`, that is the end of a total, and
+        otherwise things go on as they began."""
         # A log with no column for endings shows one only as a state that is never acted in.
-        ends = space.adapter.dictates and not objective.average
-        _lay_out(counts, offsets(sizes), self.known, ends, raw, notes)
+        ends = (self.beyond & self.is_total) | (space.adapter.dictates and not objective.average)
+        leads_to = np.where(self.known, np.arange(size), NONE)
+        leads_to[self.beyond] = more.starts.argmax() if more and more.starts.any() else NONE
+        _lay_out(counts, offsets(sizes), leads_to, ends & ~self.known, self.is_total, raw, notes)
         self._scatter, self._unknown = notes[:, self.pairs] / self.tries
         settings: Any = {"discount": objective.discount, "average": objective.average}
         if objective.duration and (objective.average or 0 < objective.discount < 1):
@@ -181,12 +188,14 @@ def best_values(table: ModelTable, aim: float, guess: np.ndarray | None = None) 
 def _lay_out(
     counts: Counts,
     places: np.ndarray,
-    known: np.ndarray,
-    unknown_ends: bool,
+    leads_to: np.ndarray,
+    ends: np.ndarray,
+    is_total: bool,
     raw: Transitions,
     notes: np.ndarray,
 ) -> None:
-    """A move to a state that was never acted in must not pass for an ending, so it stays put.
+    """A move to a state that was never acted in must not pass for an ending, so it stays put,
+    unless that would pay for ever.
 
     `notes` sums each pair's scatter of rewards, and its tries that led to such a state.
     """
@@ -194,10 +203,11 @@ def _lay_out(
         link = counts.links[number]
         trial, at = counts.trials[link.pair], places[link.pair]
         places[link.pair] += 1
-        unknown = not (link.terminated or known[link.next_state])
-        raw.next_state[at] = link.next_state if known[link.next_state] else trial.state
+        to, ended = leads_to[link.next_state], link.terminated or ends[link.next_state]
+        unknown = to == NONE and not ended
+        raw.next_state[at] = trial.state if to == NONE else to
         raw.probability[at], raw.reward[at] = link.count / trial.count, link.reward
-        raw.terminated[at] = link.terminated or (unknown and unknown_ends)
+        raw.terminated[at] = ended or (unknown and is_total and link.reward > 0.0)
         notes[0, link.pair] += link.scatter
         notes[1, link.pair] += link.count * unknown
 

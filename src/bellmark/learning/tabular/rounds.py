@@ -47,6 +47,8 @@ class Counting(NamedTuple):
     """The least and greatest of each pair."""
     starts: np.ndarray
     """How many episodes began in each state."""
+    limits: np.ndarray
+    """Whether a time limit has cut an episode on reaching each state."""
     values: np.ndarray
     """Each state's in the last plan, with no optimism."""
     round: np.ndarray
@@ -55,7 +57,10 @@ class Counting(NamedTuple):
 
     def learn(self, agent: Any, step: Step) -> bool:
         roomy = self.counts.remember(step)
-        if agent.clock[0].age == 1:
+        age = agent.clock[0].age
+        if step.truncated and not agent.explorer.gives_up(agent, step.state, age):
+            self.limits[step.next_state] = True
+        if age == 1:
             self.starts[step.state] += 1
             self.round[0].at_start += 0.1 * (agent.values.best(step.state) - self.round[0].at_start)
         tries = self.counts.trials[step.pair].count
@@ -88,7 +93,9 @@ class Counting(NamedTuple):
 def new_counting(space: Any) -> Counting:
     states, pairs = space.state_room, space.pair_room
     tallies = new_counts(space), np.zeros((pairs, 2)), np.zeros(states, np.int64)
-    return Counting(*tallies, np.zeros(states), np.zeros(1, _ROUND), np.zeros(pairs))
+    return Counting(
+        *tallies, np.zeros(states, np.bool_), np.zeros(states), np.zeros(1, _ROUND), np.zeros(pairs)
+    )
 
 
 @record
@@ -150,7 +157,11 @@ class RoundSession(LoopSession):
             patience = max(4, int(0.25 / (1 - plan.table.discount)))  # values count from the start
         q, values = plan.table.backup(plan.values)[: len(bonuses)], plan.values[: len(model.known)]
         ceiling, known = q.max() + usual, model.known.sum()
-        untried = np.where(model.known, values + usual - ceiling, 0.0).repeat(model.offered)
+        at_start = model.mdp.start @ values - ceiling
+        beyond = -ceiling if model.is_total and not curiosity else at_start
+        untried = np.select([model.known, model.beyond], [values + usual - ceiling, beyond]).repeat(
+            model.offered
+        )
         hopes: Any = self.agent.values
         hopes.cells["value"][: len(untried)] = untried
         hopes.cells["value"][model.pairs] = q - ceiling
@@ -160,8 +171,8 @@ class RoundSession(LoopSession):
         now["grew"] = steps if known > 1.01 * now["known"] else now["grew"]
         now["curious"], now["known"], now["discount"] = curiosity > 0, known, plan.table.discount
         now["ceiling"], now["bonus"] = ceiling, usual
-        now["at_start"] = model.mdp.start @ values - ceiling
-        self.agent.explorer.outset[0] = patience, now["at_start"] if curiosity else np.inf
+        now["at_start"] = at_start
+        self.agent.explorer.outset[0] = patience, at_start if curiosity else np.inf
 
     def _curiosity(self, model: CountedModel, steps: int) -> float:
         """How much of a round to give it now. It gets every other one while much is unknown."""
