@@ -57,7 +57,7 @@ def solve(
     Args:
         method: Such as value-iteration. By default one is chosen to suit the model.
         tol: The error to allow in the values. By default 1e-6.
-        explain: Show the sweeps of value iteration.
+        explain: Show the sweeps of value iteration, or the rounds of policy-iteration.
         checkpoint: For a model too large to store, a file to keep the work in and take it up from.
         cluster: For such a model, the address of a Dask scheduler.
     """
@@ -110,6 +110,7 @@ def lookahead(
     state: Label = None,
     leaf: str | None = None,
     actions: str | None = None,
+    explain: bool = False,
     source: Source = AS_GIVEN,
     output: Output = PRINT,
     **more: More,
@@ -122,6 +123,7 @@ def lookahead(
         leaf: file.py:name, a function that values the states where the search stops.
         actions: file.py:name, or a list such as left,right. The problem is then an outcomes
             function, of which only the states within reach are listed.
+        explain: Show the top of the expectimax tree.
     """
     check_paths(output, problem, source.rewards)
     check_outputs(output, bm.Lookahead, None)
@@ -139,12 +141,14 @@ def lookahead(
             settings["state_names"] = split(source.state_names, calls=False)
         if source.final_values is not None:
             settings["final_values"] = final_values_named(source.final_values)
-        found = bm.lookahead(outcomes, here, depth, leaf=guess, actions=offered, **settings)
+        found = bm.lookahead(
+            outcomes, here, depth, leaf=guess, actions=offered, explain=explain, **settings
+        )
     else:
         given = more if actions is None else more | {"actions": [actions]}
         opened = open_problem(problem, source, Flags(given))
         here = _only_start(opened) if state is None else state_named(state, opened)
-        found = bm.lookahead(opened, here, depth, leaf=guess)
+        found = bm.lookahead(opened, here, depth, leaf=guess, explain=explain)
     emit(found, output, problem, more_fields={"state": here})
 
 

@@ -93,10 +93,11 @@ class Summary:
 
 def _working(steps: Any, rows: int) -> Description:
     if isinstance(steps, ResultTable):
-        return Description("", tables={"Sweeps from V = 0": steps})
+        title = "Sweeps from V = 0" if "sweep" in steps else "Rounds of policy iteration"
+        return Description("", tables={title: steps})
     if isinstance(steps[0], str):
         return Description("", notes=steps)
-    notes = [f"The first {rows} of {len(steps)} sweeps are shown."] * (len(steps) > rows)
+    notes = [f"The first {rows} of {len(steps)} are shown."] * (len(steps) > rows)
     return Description("", notes=notes, views=steps[:rows])
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,10 +90,13 @@ class Answer(NamedTuple):
     """Whether only rounding keeps the bound from being smaller."""
     gains: np.ndarray | None = None
     """Under the average objective the bound is on these, and `values` is the bias."""
+    rounds: tuple[Any, ...] = ()
+    """The `Answer` of each round of policy iteration, if they were asked for."""
 
     def among(self, kept: np.ndarray) -> "Answer":
         """This answer for `table.only(kept)`, in the numbering of the whole table."""
-        return self._replace(pairs=np.append(np.flatnonzero(kept), -1)[self.pairs])
+        pairs = np.append(np.flatnonzero(kept), -1)[self.pairs]
+        return self._replace(pairs=pairs, rounds=tuple(each.among(kept) for each in self.rounds))
 
     def after(self, work: str) -> "Answer":
         return self._replace(work=f"{work}; then {self.work}")

@@ -17,7 +17,7 @@ from bellmark.model.policies.forms import PolicyLike, as_policy
 from bellmark.model.policies.policy import Policy
 from bellmark.model.result import Chart, Description, Result, ResultTable, View
 from bellmark.model.terms.measures import measure_facts
-from bellmark.planning.explain import Sweep, sweeps
+from bellmark.planning.explain import Sweeps, sweeps
 from bellmark.planning.induced_chain import (
     StageWeights,
     exact_measures,
@@ -54,7 +54,7 @@ class Evaluation(Result):
     stage_values: np.ndarray | None = None
     never_ends: tuple[Any, ...] = ()
     """At discount 1, the states from which the episode may go on for ever."""
-    trace: tuple[Sweep, ...] = ()
+    trace: Sweeps = field(default_factory=Sweeps)
     """With `explain`, the sweeps of iterative policy evaluation from V = 0."""
     measures: dict[str, Any] = field(default_factory=dict)
     """Each measure, summed or averaged as the reward is: a number if exact, or an `Interval`."""
@@ -214,7 +214,7 @@ def evaluate_exactly(mdp: MDP, policy: PolicyLike, explain: bool = False) -> Eva
         gains=gains,
         stage_values=staged,
         never_ends=tuple(never_ends),
-        trace=sweeps(mdp, DEFAULT_AIM, weights) if explain else (),
+        trace=sweeps(mdp, DEFAULT_AIM, weights) if explain else Sweeps(),
         measures=exact_measures(mdp, policy),
     )
 

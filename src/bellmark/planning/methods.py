@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -91,11 +92,19 @@ class PolicyIteration(Method):
     ('wait', 26.244)
     """
 
+    keep: ClassVar[int] = 0
+
     def best_values(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
-        return policy_iteration(table, aim, _greedy(table, guess))
+        return policy_iteration(table, aim, _greedy(table, guess), self.keep)
 
     def best_gain(self, table: ModelTable, aim: float, guess: Guess = None) -> Answer:
-        return best_gain(table, table.greedy(_or_zero(table, guess)), aim)
+        return best_gain(table, table.greedy(_or_zero(table, guess)), aim, keep=self.keep)
+
+
+@dataclass(frozen=True)
+class ExplainedPolicyIteration(PolicyIteration):
+    keep: int  # type: ignore[misc]
+    """How many rounds to keep."""
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from bellmark.model.mdp import MDP, per_state
 from bellmark.model.policies.table import TablePolicy
 from bellmark.model.simulator import Simulator
 from bellmark.planning.bellman import Answer
-from bellmark.planning.explain import sweeps
-from bellmark.planning.methods import Automatic, Method
+from bellmark.planning.explain import Sweeps, most_kept, rounds, sweeps
+from bellmark.planning.methods import Automatic, ExplainedPolicyIteration, Method, PolicyIteration
 from bellmark.planning.objectives.horizon import backward_induction, stage_table
 from bellmark.planning.objectives.total import best_total, refuse_trapped_start
 from bellmark.planning.penalties import setting_penalties_apart
@@ -54,9 +54,12 @@ def optimum(
                 partial=_solution(mdp, answer, ()),
             )
     table = table_of(mdp.at(0))
+    if by_rounds := explain and isinstance(method, PolicyIteration) and not objective.horizon:
+        method = ExplainedPolicyIteration(most_kept(mdp))
     with np.errstate(over="ignore", invalid="ignore"):  # overflow shows as a bound that fails
         answer = _within_range(_answer(mdp, table, method, aim, guess), table)
-        solution = _solution(mdp, answer, sweeps(mdp, aim) if explain else ())
+        trace = rounds(mdp, answer) if by_rounds else sweeps(mdp, aim) if explain else ()
+        solution = _solution(mdp, answer, trace)
     return accepted(answer, aim, tol, solution, None if answer.gains is None else table.reward)
 
 
@@ -170,7 +173,7 @@ def _solution(mdp: MDP, answer: Answer, trace: Any) -> Solution:
         answer.work,
         None if answer.gains is None else for_user(mdp, answer.gains),
         None if values.ndim == 1 else values,
-        trace,
+        Sweeps(trace),
     )
 
 

@@ -35,7 +35,7 @@ def solve(
         method: By default one is chosen from the model's structure and from how the work goes.
         tol: The error to allow. By default it is 1e-6, or what float64 allows if that is larger.
             Missing it raises `ConvergenceError`.
-        explain: Keep the sweeps of value iteration in `trace`.
+        explain: Keep the sweeps of value iteration in `trace`, or the rounds of `PolicyIteration`.
         at_most: The most that each named measure may come to, from the start. The policy then
             draws lots where it must, and the solution has the `prices` of the limits.
         at_least: The least, likewise.

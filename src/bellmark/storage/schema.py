@@ -93,7 +93,13 @@ SCHEMA = {
         "mdp policy values error_bound method gains stage_values trace limits limit_prices",
     ),
     "LinearProgram": Saved("planning.methods:LinearProgram", ""),
-    "Lookahead": Saved("planning.analysis.lookahead:Lookahead", "action value action_values depth"),
+    "Lookahead": Saved(
+        "planning.analysis.lookahead:Lookahead", "action value action_values depth trace"
+    ),
+    "ExpectimaxTree": Saved("planning.analysis.tree:ExpectimaxTree", "*"),
+    "TreeNode": Saved(
+        "planning.analysis.tree:TreeNode", "level state action probability reward value best"
+    ),
     "ModifiedPolicyIteration": Saved(
         "planning.methods:ModifiedPolicyIteration", "evaluations max_sweeps"
     ),
@@ -105,7 +111,8 @@ SCHEMA = {
         "planning.solution:Solution",
         "mdp policy values error_bound method gains stage_values trace",
     ),
-    "Sweep": Saved("planning.explain:Sweep", "number values change policy"),
+    "Sweep": Saved("planning.explain:Sweep", "number values change policy states kind"),
+    "Sweeps": Saved("planning.explain:Sweeps", "*"),
     "Tradeoff": Saved(
         "planning.limits.tradeoff:Tradeoff", "measure at_most objective levels values error_bound"
     ),

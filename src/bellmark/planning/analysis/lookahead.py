@@ -1,7 +1,8 @@
 """Plan from one state, to a fixed depth."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,6 +16,7 @@ from bellmark.model.mdp import MDP, per_state
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.result import Description, Result, ResultTable, labelled
 from bellmark.model.terms.staging import goes_by_stage
+from bellmark.planning.analysis.tree import MAX_DECISIONS, ExpectimaxTree, expectimax_tree
 from bellmark.planning.implicit.operator import BlockOperator
 from bellmark.planning.optimum import require_model
 from bellmark.planning.table_operator import stage_operators
@@ -32,6 +34,7 @@ class Lookahead(Result):
     value: float
     action_values: dict[Any, float]
     depth: int
+    trace: ExpectimaxTree = field(default_factory=ExpectimaxTree)
 
     def tabulate(self) -> ResultTable:
         """A row for each first action: `action, value`."""
@@ -39,13 +42,15 @@ class Lookahead(Result):
         return ResultTable(action=labelled(self.action_values), value=values)
 
     def fields(self) -> dict[str, Any]:
-        return self._named("action value depth") | {"action_values": self.tabulate()}
+        fields = self._named("action value depth") | {"action_values": self.tabulate()}
+        return fields | ({"trace": list(self.trace)} if self.trace else {})
 
     def describe(self) -> Description:
         why = "none is feasible" if np.isinf(self.value) else "none: the state is terminal"
         best = why if self.action is None else words.label(self.action)
         facts = {"Best action": best, "Value": words.number(self.value, 7)}
-        return Description("Lookahead", facts | {"Depth": f"{self.depth:,}"}, {"": self.tabulate()})
+        facts["Depth"], tree = f"{self.depth:,}", list(map(str, self.trace))
+        return Description("Lookahead", facts, {"": self.tabulate()}, working=tree)
 
     def __repr__(self) -> str:
         return f"Lookahead(action {self.action!r}, value {self.value:.7g}, depth {self.depth:,})"
@@ -59,6 +64,7 @@ def lookahead(
     leaf: Any = None,
     actions: Actions | None = None,
     max_states: int = MAX_STATES,
+    explain: bool = False,
     **settings: Unpack[Settings],
 ) -> Lookahead:
     """Expectimax: the best action in `state`, looking `depth` decisions ahead.
@@ -67,6 +73,7 @@ def lookahead(
     only the states within `depth` steps are listed, each once, and the discount defaults to 1.
     `leaf`, a function or mapping, says what a state is worth where the search stops. At most
     `max_states` are listed. A problem that depends on the stage is searched from stage 0.
+    `explain` keeps the top of the tree in `trace`.
 
     >>> bm.lookahead(bm.problems.grid_4x3(), (3, 3), depth=2).action
     'east'
@@ -91,7 +98,7 @@ def lookahead(
         if actions is not None:
             raise ModelError("A model has its own actions. Give actions only with a function.")
         mdp = problem.replace(**settings)
-    return _search(mdp, state, min(depth, mdp.objective.horizon or depth), leaf)
+    return _search(mdp, state, min(depth, mdp.objective.horizon or depth), leaf, explain)
 
 
 def _surroundings(
@@ -117,7 +124,7 @@ def _surroundings(
     return build_mdp(*listing.table(), settings, derived=True)
 
 
-def _search(mdp: MDP, state: Any, depth: int, leaf: Any) -> Lookahead:
+def _search(mdp: MDP, state: Any, depth: int, leaf: Any, explain: bool) -> Lookahead:
     choices, sign = mdp.choices, mdp.objective.sign
     own = np.array(choices.pairs_of(state, 0), np.int64)
     final = mdp.final_values if leaf is None and depth == mdp.objective.horizon else leaf
@@ -128,8 +135,11 @@ def _search(mdp: MDP, state: Any, depth: int, leaf: Any) -> Lookahead:
     unstored = None if mdp.stored else BlockOperator(mdp)  # type: ignore[arg-type]
     operators = stage_operators(mdp, values) if unstored is None else lambda stage: unstored
     pairs = np.empty(len(values), np.int32)
+    ahead = deque[np.ndarray](maxlen=MAX_DECISIONS - 1)
     with progress("Looking ahead", depth) as report:
         for done in range(1, depth):
+            if explain:
+                ahead.appendleft(sign * values)
             operators(depth - done).backup(values, spare, pairs)
             values, spare = spare, values
             report(done)
@@ -140,4 +150,5 @@ def _search(mdp: MDP, state: Any, depth: int, leaf: Any) -> Lookahead:
         stuck = mdp.infeasible[mdp.states.position(state)]
         return Lookahead(None, -sign * np.inf if stuck else 0.0, worth, depth)
     best = choices.action_of(own[scores.argmax()])
-    return Lookahead(best, worth[best], worth, depth)
+    tree = expectimax_tree(mdp, state, worth[best], [sign * values, *ahead]) if explain else ()
+    return Lookahead(best, worth[best], worth, depth, ExpectimaxTree(tree))

@@ -19,11 +19,11 @@ _NOISE = 1e-13
 
 
 def best_gain(
-    table: ModelTable, pairs: np.ndarray, aim: float, bias: np.ndarray | None = None
+    table: ModelTable, pairs: np.ndarray, aim: float, bias: np.ndarray | None = None, keep: int = 0
 ) -> Answer:
-    """Improve on `pairs`. `bias` is a guess at theirs."""
+    """Improve on `pairs`. `bias` is a guess at theirs. The answer has the first `keep` rounds."""
     try:
-        answer = _policy_iteration(table, pairs.astype(np.int64), aim, bias)
+        answer = _policy_iteration(table, pairs.astype(np.int64), aim, bias, keep)
     except ConvergenceError:
         return by_components(table, aim)
     if answer.bound <= aim:
@@ -38,15 +38,16 @@ def best_gain(
 
 
 def _policy_iteration(
-    table: ModelTable, pairs: np.ndarray, aim: float, bias: np.ndarray | None
+    table: ModelTable, pairs: np.ndarray, aim: float, bias: np.ndarray | None, keep: int
 ) -> Answer:
     """Howard's multichain method: raise the gain if possible, or else the bias."""
-    unpaid, seen = table.paying(np.zeros(len(table.reward))), set()
+    unpaid, seen, kept = table.paying(np.zeros(len(table.reward))), set(), []
     enough = aim / 4 * min(np.ptp(table.reward), 1.0) * (table.size > SMALL)
     with progress("Improving the policy") as report:
         for rounds in range(1, _MAX_ROUNDS + 1):
             seen.add(hash(pairs.tobytes()))
             gain, bias = gain_and_bias(table.rows.take(pairs), chosen(table.reward, pairs), bias)
+            kept += [Answer(bias, pairs, np.inf)] * (rounds <= keep)
             advantage, error = table.advantages(bias)
             rise, doubt = unpaid.advantages(gain)
             doubt *= _NOISE / UNIT
@@ -71,7 +72,8 @@ def _policy_iteration(
         bound = min(bound, max(above.max(), below.max()))
     work = f"multichain policy iteration, {counted(rounds, 'round')}"
     assert bias is not None
-    return Answer(bias, pairs, bound + 4 * UNIT * np.abs(gain).max(), work, settled, gain)
+    bound += 4 * UNIT * np.abs(gain).max()
+    return Answer(bias, pairs, bound, work, settled, gain, tuple(kept))
 
 
 def _improve(

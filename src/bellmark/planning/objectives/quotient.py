@@ -46,4 +46,5 @@ class Quotient:
         pairs[original.owner[taken]] = taken
         pairs = np.where(pairs >= 0, pairs, route(original, pairs >= 0, inside))
         pairs = np.where(pairs >= 0, pairs, original.best(inside))
-        return answer._replace(values=answer.values[self.merged], pairs=pairs)
+        rounds = tuple(map(self.expand, answer.rounds))
+        return answer._replace(values=answer.values[self.merged], pairs=pairs, rounds=rounds)

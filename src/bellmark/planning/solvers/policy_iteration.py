@@ -15,21 +15,26 @@ _IDLE_ROUNDS = 5
 _NOISE = 1e-13
 
 
-def policy_iteration(table: ModelTable, aim: float, pairs: np.ndarray | None = None) -> Answer:
+def policy_iteration(
+    table: ModelTable, aim: float, pairs: np.ndarray | None = None, keep: int = 0
+) -> Answer:
     """Begin with `pairs`, if given, and go on until the policy is proved the best.
 
     Each round solves for a correction to the values, so rounding in one is repaired by the next.
+    The answer has the first `keep` policies, with their values.
     """
     if pairs is None:
         pairs = table.best(table.reward) if table.discount < 1 else route(table, table.counts == 0)
     pairs, seen = make_ending(table, pairs.astype(np.int64)), set[int]()
     values, advantage = np.zeros(table.size), table.reward
-    rounds, idle, race = 0, 0, Race()
+    rounds, idle, race, kept = 0, 0, Race(), list[Answer]()
     with progress("Improving the policy") as report:
         while True:
             equations = IterativeSolver(table.rows.take(pairs), table.discount, race)
             correction = equations.solve(chosen(advantage, pairs), 1e-13)
             values = np.where(pairs >= 0, values + correction, 0.0)
+            if len(kept) < keep and hash(pairs.tobytes()) not in seen:
+                kept.append(Answer(values, pairs, np.inf))
             seen.add(hash(pairs.tobytes()))
             report(rounds := rounds + 1)
             advantage, error = table.advantages(values)
@@ -42,5 +47,6 @@ def policy_iteration(table: ModelTable, aim: float, pairs: np.ndarray | None = N
                 answer, idle = prove(table, values, pairs, aim), idle + 1
                 if answer.bound <= aim or idle == _IDLE_ROUNDS:
                     work = f"policy iteration, {counted(rounds, 'round')}"
-                    return answer._replace(work=work, at_limit=idle == _IDLE_ROUNDS)
+                    at_limit = idle == _IDLE_ROUNDS
+                    return answer._replace(work=work, at_limit=at_limit, rounds=tuple(kept))
             pairs = better
