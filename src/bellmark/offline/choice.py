@@ -49,7 +49,8 @@ def table_adds(steps: LoggedSteps, situations: Situations) -> bool:
     # Whole states keep their repeats, but curves could pass through every one of too few.
     few = steps.state % (1 + min(len(steps) // _MOST_ROWS, steps.states // _ENOUGH_STATES)) == 0
     steps = (steps.take(np.flatnonzero(few)) if few.any() else steps).sample(2 * _MOST_ROWS)
-    coding = Coding.of(steps, situations, {}, names=False)  # which would be a table already
+    # Where steps lead from one numbered state to another, levels are only a worse table.
+    coding = Coding.of(steps, situations, {}, names=not steps.goes_on.any())
     cases, dictionary = coding.cases_of(situations), Dictionary(coding.columns)
     shown = steps.take(np.flatnonzero(steps.goes_on & (steps.next_state >= 0)))
     matrix, position = situations.labels.matrix, situations.position
