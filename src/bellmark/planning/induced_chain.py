@@ -1,7 +1,6 @@
 """A model under a fixed policy: a Markov chain that pays rewards."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -91,7 +90,6 @@ def stage_chains(
     """For each stage: the chain, its discount, and each state's reward and then these measures."""
     table_at = tables_of(mdp)
 
-    @lru_cache(1)
     def made(stage: int) -> tuple[Rows, float, list[np.ndarray]]:
         table, shares = table_at(stage), reweighted(mdp, weights[stage])
         chain, reward = induced_chain(table, shares)
@@ -99,7 +97,8 @@ def stage_chains(
         paid = [np.bincount(mdp.choices.pair_state, each, table.size) for each in amounts]
         return chain, table.discount, [reward, *paid]
 
-    return made if mdp.staged or len(weights) > 1 else lambda stage: made(0)
+    only = None if mdp.staged or len(weights) > 1 else made(0)
+    return lambda stage: only or made(stage)
 
 
 def from_start(mdp: MDP, values: np.ndarray) -> float:

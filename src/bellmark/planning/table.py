@@ -132,8 +132,10 @@ def table_of(mdp: MDP) -> ModelTable:
 
 def tables_of(mdp: MDP) -> Callable[[int], ModelTable]:
     """`table_of` for each stage. The same object serves all if nothing depends on the stage."""
-    made = lru_cache(1)(table_of)
-    return lambda stage: made(mdp.at(stage))
+    if not mdp.staged:
+        table = table_of(mdp)
+        return lambda stage: table
+    return lru_cache(1)(lambda stage: table_of(mdp.at(stage)))
 
 
 def step_table(mdp: MDP) -> ModelTable:

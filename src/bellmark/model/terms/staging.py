@@ -21,9 +21,12 @@ class AtStage(NamedTuple):
 
 def stage_parameter(function: Any, count: int) -> inspect.Parameter | None:
     """The one called `stage`, unless it is one of the `count` that `function` has anyway."""
+    plain = inspect.isfunction(function) and not vars(function)  # so it wraps no other
+    if not callable(function) or (plain and "stage" not in function.__code__.co_varnames):
+        return None  # finding a signature takes as long as building a small model
     try:
         parameters = inspect.signature(function).parameters
-    except (TypeError, ValueError):  # a list, or a built-in function that does not say
+    except (TypeError, ValueError):  # some built-in functions do not say what they take
         return None
     own = parameters.get("stage")
     fixed = isinstance(function, partial) and "stage" in function.keywords
