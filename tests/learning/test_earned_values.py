@@ -92,6 +92,32 @@ def test_a_huge_penalty_that_can_be_avoided_harms_nothing(learner, penalty):
             assert run.gain == pytest.approx(best.gain, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    "gamble",
+    [
+        [(0.5, 0, -1e9), (0.5, 0, 5)],
+        [(0.01, 0, -1e12), (0.99, 0, 5)],
+        [(1, "cellar", 0)],
+    ],
+    ids=["often", "seldom", "later"],
+)
+@pytest.mark.parametrize(
+    "learner", each_of(bm.QLearning(), bm.QLearning(lam=0.8), bm.RLearning(), common=1)
+)
+def test_a_huge_penalty_that_comes_by_chance_harms_nothing(learner, gamble):
+    def outcomes(state, action):
+        if state == "cellar":
+            return [(0.5, 0, -1e9), (0.5, 1, 0)]
+        on = [(0.8, min(state + 1, 3), 3 * (state == 3)), (0.2, state, -1)]
+        return {"back": [(1, max(state - 1, 0), 1)], "on": on, "gamble": gamble}[action]
+
+    settings = {"average": True} if isinstance(learner, bm.RLearning) else {"discount": 0.95}
+    mdp = bm.from_function(outcomes, start=0, actions=["back", "on", "gamble"], **settings)
+    best, run = bm.solve(mdp), bm.learn(mdp, learner, steps=500_000, points=1)
+    assert [run.action(state) for state in range(4)] == ["on"] * 4
+    assert (run.gain or run.value(0)) == pytest.approx(best.start_value, rel=0.03)
+
+
 def test_a_huge_loss_that_cannot_be_avoided_counts_in_full():
     risk = bm.from_function(
         lambda s, a: [(0.9, 0, 1), (0.1, 0, -1e6 * (1 + a))], start=0, actions=[0, 1], discount=0.5
@@ -118,7 +144,9 @@ def test_a_large_cost_is_paid_once_to_escape_small_ones():
         assert bm.learn(toll, bm.Sarsa(), steps=2_000_000, seed=seed, points=1).action(0) == "pay"
 
 
-@pytest.mark.parametrize("learner", each_of(bm.QLearning(), bm.MonteCarlo(), common=2))
+@pytest.mark.parametrize(
+    "learner", each_of(bm.QLearning(), bm.MonteCarlo(), bm.QLearning(lam=0.8), common=2)
+)
 def test_a_bet_with_a_rare_loss_gets_its_true_value(learner):
     odds = {"bet": [(0.999, 0, 1), (0.001, 0, -300)], "skip": [(1, 0, 0.2)]}
     bet = bm.from_function(lambda s, a: odds[a], start=0, actions=list(odds), discount=0.9)

@@ -55,7 +55,9 @@ class NStep(NamedTuple):
     held: np.ndarray
 
     def learn(self, agent: Agent, step: Step) -> bool:
-        if agent.penalties.ruins(agent.values, step) or not self.outlook.follows(agent, step):
+        if agent.penalties.is_forbidden(agent.values, step) or not self.outlook.follows(
+            agent, step
+        ):
             self.release(agent, agent.values.best(step.state), 0)
         newest = self.waiting[self.held[0]]
         newest.state, newest.pair = step.state, step.pair
@@ -90,7 +92,9 @@ class Traced(NamedTuple):
     traces: Traces
 
     def learn(self, agent: Agent, step: Step) -> bool:
-        if agent.penalties.ruins(agent.values, step) or not self.outlook.follows(agent, step):
+        if agent.penalties.is_forbidden(agent.values, step) or not self.outlook.follows(
+            agent, step
+        ):
             self.traces.clear()
         target = Target(step.reward, step.discount, self.outlook.next_value(agent, step))
         self.traces.update(agent, step, target)

@@ -6,7 +6,7 @@ from bellmark._jit import record
 from bellmark.base.random import Random
 from bellmark.environments.protocol import Environment, Step
 from bellmark.learning.agent import Agent
-from bellmark.learning.restarts import outlasts
+from bellmark.learning.restarts import restart_is_due
 
 
 class UpdateRule(Protocol):
@@ -27,14 +27,14 @@ class Learning(NamedTuple):
     agent: Agent
     rule: UpdateRule
     watch: Any
-    patience: int
+    earliest_restart: int
     """The shortest episode that may be cut in case it is in a trap."""
 
     def act(self, environment: Environment, state: int, stage: int, rng: Random) -> int:
         return self.agent.explorer.choose(self.agent, state)
 
     def gives_up(self, state: int, age: int) -> bool:
-        overdue = outlasts(age, self.patience, self.agent.clock[0].episodes)
+        overdue = restart_is_due(age, self.earliest_restart, self.agent.clock[0].episodes)
         return overdue or self.agent.explorer.gives_up(self.agent, state, age)
 
     def observe(self, environment: Environment, step: Step, age: int) -> bool:

@@ -20,7 +20,7 @@ from bellmark.learning.linear.feature_set import FeatureSet
 from bellmark.learning.linear.space import LinearSpace
 from bellmark.learning.loop import UpdateRule
 from bellmark.learning.penalties import NoPenalties, new_penalties
-from bellmark.learning.restarts import patience
+from bellmark.learning.restarts import earliest_restart
 from bellmark.learning.running.session import LoopSession
 from bellmark.learning.schedules import Polynomial, Schedule, as_formula
 from bellmark.learning.space import Space
@@ -92,11 +92,11 @@ class LoopLearner(Learner):
     def explorer(self, space: Space) -> Any:
         return space.follower()
 
-    def patience(self, space: Space) -> int:
+    def earliest_restart(self, space: Space) -> int:
         """How soon an episode may be cut, in case it is in a trap. That can use up a budget of
         steps but not one of episodes, whose episodes are therefore left whole.
         """
-        return patience(space.adapter) if space.job.episodes == UNLIMITED else UNLIMITED
+        return earliest_restart(space.adapter) if space.job.episodes == UNLIMITED else UNLIMITED
 
     def penalties(self, space: Space) -> Any:
         if self.alpha is None and isinstance(space, TableSpace):
@@ -170,14 +170,14 @@ class ActiveLearner(LoopLearner):
         greedy = not self.on_policy or (acts and self._explores_by_default)
         return built_in and self.alpha is None and greedy
 
-    def patience(self, space: Space) -> int:
+    def earliest_restart(self, space: Space) -> int:
         if space.job.policy is not None:
-            return super().patience(space)
-        if self.strategy(space).escapes_traps:
+            return super().earliest_restart(space)
+        if self.strategy(space).restarts_itself:
             return UNLIMITED
         if not self._explores_by_default:
-            return super().patience(space)
-        return patience(space.adapter, eager=space.job.episodes == UNLIMITED)
+            return super().earliest_restart(space)
+        return earliest_restart(space.adapter, eager=space.job.episodes == UNLIMITED)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,7 +46,7 @@ class NoPenalties(NamedTuple):
     def forbids(self, shortfall: float) -> bool:
         return False
 
-    def ruins(self, values: Any, step: Step) -> bool:
+    def is_forbidden(self, values: Any, step: Step) -> bool:
         return False
 
 
@@ -85,7 +85,7 @@ class Penalties(NamedTuple):
         """Whether the policy being valued never takes an action that falls so short of the best."""
         return self.avoided and self.is_huge(shortfall)
 
-    def ruins(self, values: Any, step: Step) -> bool:
+    def is_forbidden(self, values: Any, step: Step) -> bool:
         """Whether the step's action is forbidden, or is about to be for this very step."""
         if not self.exist():
             return False

@@ -25,7 +25,7 @@ def restart_after(adapter: Adapter, surely: bool = False) -> int:
     return limit
 
 
-def patience(adapter: Adapter, eager: bool = False) -> int:
+def earliest_restart(adapter: Adapter, eager: bool = False) -> int:
     """The earliest cut, for an explorer that cannot tell a trap from a long episode.
 
     An `eager` one also cuts to see more of the start, to which there may be no way back.
@@ -41,7 +41,7 @@ def patience(adapter: Adapter, eager: bool = False) -> int:
 
 
 @inline
-def outlasts(age: int, shortest: int, episodes: int) -> bool:
+def restart_is_due(age: int, shortest: int, episodes: int) -> bool:
     """Episodes get `shortest` × 1, 2, 1, 4, 1, 2, 1, 8, ... steps: equal time for each length."""
     number = episodes + 1
     return age >= shortest and age >= shortest * (number & -number)

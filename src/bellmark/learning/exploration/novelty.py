@@ -78,7 +78,7 @@ class Novelty(Exploration):
 
     share: float = 0.5
 
-    escapes_traps: ClassVar[bool] = True
+    restarts_itself: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_number("share", self.share, 0, 1)

@@ -9,7 +9,7 @@ from bellmark.learning.space import Space
 class Exploration(ABC):
     """A user's choice of how to explore."""
 
-    escapes_traps: ClassVar[bool] = False
+    restarts_itself: ClassVar[bool] = False
     """Whether its explorer knows for itself when to give an episode up."""
 
     @abstractmethod

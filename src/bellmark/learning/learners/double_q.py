@@ -28,7 +28,9 @@ class DoubleUpdate(NamedTuple):
             next_value = evaluator.value(next_state, selector.greedy(next_state, agent.rng))
         target = Target(step.reward, step.discount, next_value)
         agent.update_in(selector, state, pair, target)
-        if agent.penalties.ruins(agent.values, step):  # or the other would still pick the pair
+        if agent.penalties.is_forbidden(
+            agent.values, step
+        ):  # or the other would still pick the pair
             agent.update_in(evaluator, state, pair, target)
         mean = (self.first.value(state, pair) + self.second.value(state, pair)) / 2
         agent.values.count_visit(state, pair)

@@ -72,8 +72,8 @@ class ModelBased(LoopLearner):
     def watch(self, space: Space) -> Any:
         return Unwatched()
 
-    def patience(self, space: Space) -> int:
-        return UNLIMITED if space.job.policy is None else super().patience(space)
+    def earliest_restart(self, space: Space) -> int:
+        return UNLIMITED if space.job.policy is None else super().earliest_restart(space)
 
     def estimates(self, space: Space, agent: Agent, rule: Any) -> Estimates:
         tables, visits = needs_table(space, self), rule.counts.trials["count"].copy()

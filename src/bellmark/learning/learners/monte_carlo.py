@@ -33,7 +33,9 @@ class WholeReturns(NamedTuple):
     lengths, and to count one visit in each would waste nearly all of it."""
 
     def learn(self, agent: Agent, step: Step) -> bool:
-        if agent.penalties.ruins(agent.values, step):  # earlier steps are not to blame for it
+        if agent.penalties.is_forbidden(
+            agent.values, step
+        ):  # earlier steps are not to blame for it
             self.release(agent, step.state, False)
         visit, key = self.episode[self.held[0]], agent.values.key(step.state, step.pair)
         visit.state, visit.pair = step.state, step.pair

@@ -54,7 +54,7 @@ class Differential(NamedTuple):
             self.top[0] = step.state
         sound = not agent.penalties.is_huge(values.best(self.top[0]) - best)
         greedy = values.value(step.state, step.pair) == best
-        return sound and greedy and not agent.penalties.ruins(values, step)
+        return sound and greedy and not agent.penalties.is_forbidden(values, step)
 
 
 @dataclass(frozen=True, kw_only=True)

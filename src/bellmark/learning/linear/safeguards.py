@@ -47,7 +47,7 @@ class Safeguards(NamedTuple):
         """A slip here costs far more than its share of steps, so Sarsa counts none."""
         return self.exist() and shortfall > 0.0
 
-    def ruins(self, values: LinearValues, step: Step) -> bool:
+    def is_forbidden(self, values: LinearValues, step: Step) -> bool:
         """Whether earlier steps are kept from this one: it explores, or is found to be a ruin."""
         if not self.exist():
             return False

@@ -43,7 +43,9 @@ class LoopSession(Session):
             np.zeros(space.job.explain, ENTRY),
             learner.penalties(space),
         )
-        self.actor = Learning(self.agent, self.rule, learner.watch(space), learner.patience(space))
+        self.actor = Learning(
+            self.agent, self.rule, learner.watch(space), learner.earliest_restart(space)
+        )
         self.clock, self._rollout = self.agent.clock[0], cast(Any, None)
 
     def advance(self, steps: int, episodes: int) -> Totals:

@@ -14,7 +14,7 @@ from bellmark._jit import lean_kernel, record, struct
 from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent
 from bellmark.learning.learner import Totals
-from bellmark.learning.restarts import outlasts
+from bellmark.learning.restarts import restart_is_due
 from bellmark.learning.running.session import LoopSession
 from bellmark.learning.tabular.counted_model import CountedModel, Plan, best_values, surprise
 from bellmark.learning.tabular.counts import END, Counts, new_counts
@@ -112,7 +112,7 @@ class Hopeful(NamedTuple):
             self.outset[0].value += 0.1 * (agent.values.best(step.state) - self.outset[0].value)
 
     def gives_up(self, agent: Agent, state: int, age: int) -> bool:
-        overdue = outlasts(age, self.outset[0].patience, agent.clock[0].episodes)
+        overdue = restart_is_due(age, self.outset[0].patience, agent.clock[0].episodes)
         return overdue and agent.values.best(state) < self.outset[0].value
 
 
