@@ -110,3 +110,9 @@ def test_the_learned_gain_is_for_a_unit_of_time(learner):
     for unit in 0.01, 100:
         run = bm.learn(jobs(unit, average=True), learner, steps=100_000)
         assert (run.action(0), run.gain) == ("quick", pytest.approx(2 / unit, rel=0.02))
+
+
+@pytest.mark.exhaustive
+def test_a_network_is_not_judged_on_a_few_very_short_steps():
+    run = bm.learn(jobs(0.01, discount=0.99**100), bm.PQN(), steps=60_000)
+    assert run.gap == pytest.approx(0, abs=1e-9)
