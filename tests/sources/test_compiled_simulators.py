@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import bellmark as bm
+from bellmark.learning.linear.native import CompiledFeatures
 
 
 class Shelf(NamedTuple):
@@ -93,6 +94,32 @@ def test_features_and_networks_meet_the_same_actions_either_way(learner, monkeyp
     plain = run(False)
     monkeypatch.setattr("bellmark.environments.adapt.PythonAdapter", None)
     assert run(True) == plain
+
+
+def shelf_features(state, order):
+    return {"stock": state.stock / 9, ("order", order): 1, "busy": state.season == "busy"}
+
+
+def test_own_features_compile_on_labels_and_on_actions_that_vary(monkeypatch):
+    learner = bm.QLearning(features=shelf_features, initial="random")
+    fast, plain = both("shop")
+    expected, calls = bm.learn(plain, learner, steps=4000).weights, []
+    review = CompiledFeatures.review
+    monkeypatch.setattr(CompiledFeatures, "review", lambda self: calls.append(review(self)))
+    assert list(bm.learn(fast, learner, steps=4000).weights.items()) == list(expected.items())
+    assert 3 < len(calls) < 40
+
+
+def test_features_that_come_to_differ_from_python_are_dropped(monkeypatch, caplog):
+    scale, review = [1.0], CompiledFeatures.review
+
+    def changing(self):
+        scale[0] = 2.0
+        review(self)
+
+    monkeypatch.setattr(CompiledFeatures, "review", changing)
+    bm.learn(both("shop")[0], bm.QLearning(features=lambda s, a: [scale[0]]), steps=4000)
+    assert caplog.text.count("The features go on in Python") == 1
 
 
 def test_numbers_come_back_from_compiled_code_in_the_types_that_python_gave():

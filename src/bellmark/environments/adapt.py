@@ -30,11 +30,18 @@ def playable(problem: Any) -> Any:
 
 
 def adapt(
-    problem: Problem, seed: Any = 0, *, steps: int = 0, copies: int = 1, generalising: bool = False
+    problem: Problem,
+    seed: Any = 0,
+    *,
+    steps: int = 0,
+    copies: int = 1,
+    generalising: bool = False,
+    by_label: bool = False,
 ) -> Adapter:
     """An adapter for about so many `steps`, in so many `copies` side by side.
 
     Features and networks are `generalising`: they read a state's numbers, not just which it is.
+    A user's own function reads it `by_label`, so a compiled simulator's need not be numbers.
     """
     problem = playable(problem)
     if isinstance(problem, Log):
@@ -47,7 +54,7 @@ def adapt(
             "table, or make the stage a part of the state."
         )
     engine = problem.engine_for(steps)
-    if engine is not None and (engine.numeric or not generalising):
+    if engine is not None and (engine.numeric or by_label or not generalising):
         adapter: SimulatorAdapter = CompiledAdapter(problem, engine, seed, copies, steps)
     else:
         adapter = PythonAdapter(problem, seed, copies)

@@ -25,10 +25,10 @@ class Space(ABC):
     numbers_per_state = 1
     """How many of the values' places each of the adapter's states has; 0 for a simulator's one."""
 
-    def __init__(self, problem: Problem, job: Job, per_state: bool, generalising: bool) -> None:
+    def __init__(self, problem: Problem, job: Job, per_state: bool, **reading: bool) -> None:
         self.problem, self.job, self.objective = problem, job, problem.objective
         self.per_state = per_state
-        self.adapter = adapt(problem, job.seed, steps=job.expected_steps, generalising=generalising)
+        self.adapter = adapt(problem, job.seed, steps=job.expected_steps, **reading)
         self.memory = 1024
         """How many things a rule may remember. It doubles when the rule runs out of room."""
 

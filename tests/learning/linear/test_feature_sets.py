@@ -72,7 +72,7 @@ class TestInterpreted:
         assert runs[0].weights == pytest.approx(runs[1].weights)
         assert len(calls) > 30
         space = runs[0].learner.space(car, runs[0].job)
-        assert (space.features.native is not None) == compiles
+        assert (space.features.compiled.native is not None) == compiles
 
 
 def test_tile_coded_sarsa_solves_mountain_car_in_gymnasium_itself(tmp_path):

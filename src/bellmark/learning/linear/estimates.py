@@ -224,10 +224,14 @@ class GreedyPolicy(ScoringPolicy):
 def _compiled(policy: GreedyPolicy, adapter: Any) -> Chooser | None:
     learned, otherwise = policy.estimates, asked(policy, adapter)
     weights = learned.sign * learned.vector.reshape(-1, learned.stages).T.copy()
-    if not adapter.engine.plain:
+    if adapter.engine.varying:
         return None
     if isinstance(learned, FunctionEstimates):
         return greedy_on_function(learned.function, learned.names, weights, adapter, otherwise)
-    if isinstance(learned, SetEstimates) and learned.actions == adapter.actions:
+    if (
+        isinstance(learned, SetEstimates)
+        and adapter.engine.numeric
+        and learned.actions == adapter.actions
+    ):
         return greedy_on_set(learned.features, weights, adapter, otherwise)
     return None

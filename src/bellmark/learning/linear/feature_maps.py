@@ -24,7 +24,7 @@ from bellmark.learning.linear.estimates import (
 )
 from bellmark.learning.linear.feature_set import FeatureSet
 from bellmark.learning.linear.function import FeatureFunction, Row, form_of, is_among
-from bellmark.learning.linear.native import CalledRows, compiled_features
+from bellmark.learning.linear.native import CalledRows, CompiledFeatures
 from bellmark.learning.linear.slots import FeatureEncoder, Slots
 from bellmark.learning.linear.weights import PATIENCE
 from bellmark.model.choices import Choices, offsets
@@ -215,18 +215,12 @@ class CalledMap(FunctionMap):
         self.size, self.entries, self._callback = 1, 1, self._encode
         rows = function.rows(self.example, adapter.problem.actions(self.example))
         self.most = sum(len(self.numbered(row)) for row in rows)
-        self.native, self.native_numbers = None, np.zeros((0, 0), np.int64)
-        if adapter.compiled and (compiled := compiled_features(function, adapter)):
-            self.native, names = compiled
-            self.expect([name for of_action in names for name in of_action])
-            self.native_numbers = np.array([[self.numbers[n] for n in each] for each in names])
-            self.most = max(self.most, self.native_numbers.size)
+        self.compiled = CompiledFeatures(function, adapter)
         self.make_room()
 
     def encoder(self, slots: Slots) -> CalledRows:
-        self.slots, numbers = slots, self.native_numbers
-        address = self.native.address if self.native else 0
-        return CalledRows(address, numbers, np.zeros(numbers.shape[1]), id(self._callback))
+        self.slots = slots
+        return self.compiled.encoder(self.numbers.get, self._callback)
 
     def _encode(self) -> None:
         slots, adapter = self.slots, self.adapter
@@ -242,6 +236,7 @@ class CalledMap(FunctionMap):
             raise Pause
         slots.rows[slot, : len(rows)], slots.entries[slot, : len(entries)] = rows, entries
         slots.heads["entries"][slot] = len(entries)
+        self.compiled.review()
 
     def expect(self, names: Sequence[Any]) -> None:
         if set(names) - self.numbers.keys():
@@ -266,6 +261,7 @@ class CalledMap(FunctionMap):
                 )
 
     def make_room(self) -> None:
+        self.most = max(self.most, self.compiled.width * len(self.compiled.names))
         if self.most > self.entries:
             self.entries = 2 * self.most
         if len(self.numbers) > self.size:
@@ -278,6 +274,7 @@ class CalledMap(FunctionMap):
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.numbers = {name: number for number, name in enumerate(snapshot["names"])}
         self.most, self.entries, self.size = snapshot["room"]
+        self.make_room()
         self.forms = list(snapshot.get("forms", self.forms))
 
 

@@ -10,7 +10,7 @@ from bellmark.environments.policies import Asked
 from bellmark.environments.protocol import Environment
 from bellmark.learning.linear.feature_set import FeatureSet
 from bellmark.learning.linear.function import FeatureFunction
-from bellmark.learning.linear.native import CalledRows, compiled_features
+from bellmark.learning.linear.native import CompiledFeatures
 from bellmark.learning.linear.slots import FeatureEncoder, Slots, new_slots
 from bellmark.states.labels import Labels
 
@@ -55,12 +55,19 @@ def greedy_on_set(
 def greedy_on_function(
     function: FeatureFunction, names: Labels, weights: np.ndarray, adapter: Any, otherwise: Asked
 ) -> GreedyWeights | None:
-    if not (compiled := compiled_features(function, adapter)):
+    compiled, declined = CompiledFeatures(function, adapter), np.zeros(1, np.bool_)
+    if compiled.native is None:
         return None
-    native, declined = compiled[0], np.zeros(1, np.bool_)
-    # A name that learning never met gets the last weight, which is 0.
-    numbers = np.array([names.positions(each) for each in compiled[1]]) % (len(names) + 1)
-    adapter.callbacks += [native, decline := lambda: declined.fill(True)]
-    encoder = CalledRows(native.address, numbers, np.zeros(numbers.shape[1]), id(decline))
-    slots = new_slots(1, len(numbers), numbers.size, adapter.rows.shape[1])
+
+    def decline() -> None:
+        declined.fill(True)
+        compiled.review()
+
+    def number_of(name: Any) -> int:
+        """A name that learning never met gets the last weight, which is 0."""
+        return len(names) if (number := names.find(name)) is None else number
+
+    adapter.callbacks.append(decline)
+    encoder, count = compiled.encoder(number_of, decline), adapter.action_room
+    slots = new_slots(1, count, count * compiled.width, adapter.rows.shape[1])
     return GreedyWeights(encoder, slots, np.pad(weights, ((0, 0), (0, 1))), declined, otherwise)

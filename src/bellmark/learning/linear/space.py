@@ -15,6 +15,7 @@ from bellmark.learning.learner import Job, Problem
 from bellmark.learning.linear.environment import Featured
 from bellmark.learning.linear.estimates import LinearEstimates, split_stage, staged_names
 from bellmark.learning.linear.feature_maps import feature_map
+from bellmark.learning.linear.feature_set import FeatureSet
 from bellmark.learning.linear.safeguards import Safeguards, Undiscounting
 from bellmark.learning.linear.slots import new_slots
 from bellmark.learning.linear.traces import DutchTraces, dutch_traces
@@ -41,7 +42,8 @@ class LinearSpace(Space):
         held: int,
         tuned: bool,
     ) -> None:
-        super().__init__(problem, job, per_state, generalising=True)
+        own = not isinstance(features, FeatureSet)
+        super().__init__(problem, job, per_state, generalising=True, by_label=own)
         self.initial, self.held, self.tuned = initial, held, tuned
         self.stages = self.objective.horizon or 1
         self.features = feature_map(features, self.adapter, per_state)
