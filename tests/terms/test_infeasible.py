@@ -33,7 +33,7 @@ def test_all_stock_must_be_sold_by_the_horizon(store):
         model.replace(minimize=False)
 
 
-@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
 def test_a_simulators_infeasible_action_is_avoided(compile, caplog):
     def step(stock, sold, rng):
         return (stock, -np.inf, False) if sold > stock else (stock - sold, -(sold**2), False)

@@ -288,7 +288,7 @@ def test_learning_and_simulating_keep_to_each_stage(actions):
         assert action in actions(state, stage)
 
 
-@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
 def test_a_simulator_is_given_the_stage(compile):
     def step(stock, order, rng, stage):
         return order, (1, 5, 2)[stage] * stock - 3 * order, False
