@@ -447,7 +447,7 @@ def recurses(i):
         (lambda i: sorted({i, 8, 16}, key=lambda k: k % 2), "set"),
         (lambda i: RAGGED[i] is RAGGED[0], "`is`"),
         (lambda i: isinstance(i > 0 or 0, bool), "type of a number"),
-        (lambda i: np.array([i > 0 or 0] * 2), "one type on some paths"),
+        (lambda i: np.array([i > 0 or 0] * 2)[0], "one type on some paths"),
         (lambda i: np.reciprocal(max(2 * i, 0.5)), "an int on some paths"),
     ],
 )

@@ -106,8 +106,8 @@ def _working(code: Code, chance: Any, count: Any) -> str:
     mixed = code.emit(
         f"mul i64 {code.emit(f'add i64 {bits}, {operand(code, count, int)}')}, {_MIX}"
     )
-    start = code.emit(f"shl i64 {code.emit(f'lshr i64 {mixed}, 54')}, 8")
-    return code.emit(f"add i64 {code.array(np.zeros((2**10, 2**8), np.uint8))}, {start}")
+    start = code.emit(f"shl i64 {code.emit(f'lshr i64 {mixed}, 52')}, 8")
+    return code.emit(f"add i64 {code.array(np.zeros((2**12, 2**8), np.uint8))}, {start}")
 
 
 @rule()

@@ -106,8 +106,8 @@ def _next(iterator: Any, default: Any = _MISSING) -> Any:
 
 @stands_in(sorted)
 def _sorted(items: Any, key: Any = None, reverse: bool = False) -> list[Any]:
-    is_set = isinstance(items, set)  # whose order would show where keys tie
-    listed = list(items._items if is_set and key in (None, repr) else items)
+    cannot_tie = key is None or key is repr  # so the order of a set would not show
+    listed = list(items._items if isinstance(items, set) and cannot_tie else items)  # type: ignore[attr-defined]
     listed.sort(key=key, reverse=reverse)
     return listed
 
