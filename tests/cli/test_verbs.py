@@ -203,6 +203,11 @@ def test_learn_picks_a_method_unless_a_setting_names_q_learning(bellmark):
     assert bellmark.json("learn forest --steps 50 --alpha 0.5")["learner"] == "QLearning(alpha=0.5)"
 
 
+def test_a_run_that_misses_its_tol_is_still_saved(bellmark):
+    found = bellmark.json("learn forest --steps 50 --tol 0.001 --save run.bm", status=1)
+    assert found["steps"] == bm.load("run.bm").steps == 50
+
+
 def test_evaluate_and_compare_take_a_policy_to_set_against(bellmark):
     gain = bellmark.json("evaluate forest --policy best --against random")["improvement"]
     assert gain["estimate"] == pytest.approx(bm.evaluate(bm.problems.forest(), "random").gap)

@@ -52,6 +52,8 @@ def test_a_file_opens_whole_and_can_be_saved_again(name, folder, tmp_path):
             assert found.get(part, [0] if part == "gap" else None) == near, part  # 0 is not listed
     if name != "study-failed":
         assert lacking(folder / name) == MAKE["CODE"].get(name, {}).keys()
+    if isinstance(thing, bm.Run):  # a verdict compiles for seconds, and the next test reads it
+        vars(thing)["shows_verdict"] = False
     if not isinstance(thing, bm.Policy) and name not in MAKE["METHODS"]:
         assert str(bm.summarize(thing)).strip()
 
@@ -59,6 +61,8 @@ def test_a_file_opens_whole_and_can_be_saved_again(name, folder, tmp_path):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_goes_on_from_what_it_learned(name, folder):
     run = opened(folder / name)
+    if name.removeprefix("run-") not in COMMON[3:]:
+        assert run.verdict in " ".join(str(bm.summarize(run)).split())
     longer = bm.learn(run.problem, run, steps=4)
     assert longer.steps == run.steps + 4
     assert run.episodes <= longer.episodes <= run.episodes + 4

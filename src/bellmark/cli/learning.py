@@ -98,20 +98,25 @@ def learn(
         trial = earlier if continued else bm.learn(opened, given, steps=1, policy=followed)
         with tempfile.TemporaryDirectory() as folder:
             bm.export(trial, Path(folder, "policy.py"))
-    with keeping_partial(output, problem):
-        run = bm.learn(
-            opened,
-            given,
-            steps=steps,
-            episodes=episodes,
-            seconds=seconds,
-            tol=tol,
-            seed=seed,
-            policy=followed,
-            explain=row_limit(output) if explain else False,
-            points=points,
-            checkpoint=checkpoint,
-        )
+    try:
+        with keeping_partial(output, problem):
+            run = bm.learn(
+                opened,
+                given,
+                steps=steps,
+                episodes=episodes,
+                seconds=seconds,
+                tol=tol,
+                seed=seed,
+                policy=followed,
+                explain=row_limit(output) if explain else False,
+                points=points,
+                checkpoint=checkpoint,
+            )
+    except bm.ConvergenceError as error:  # the run missed `tol`, but is still worth having
+        if isinstance(error.partial, bm.Run):
+            emit(error.partial, output, problem)
+        raise
     more_fields = {}
     if isinstance(opened, bm.Simulator):
         vars(run)["shows_verdict"] = False  # Ctrl-C must not wait for one

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.base.errors import ConvergenceError, ModelError, check_count
+from bellmark.base.errors import ModelError, check_count
 from bellmark.base.files import PathLike
 from bellmark.base.interrupts import Interrupted, held_interrupts
 from bellmark.base.messages import Message, Remedy, Setting
@@ -99,28 +99,14 @@ def learn(
     estimates = session.finish() if training.finished else session.estimates()
     totals = *before.totals, *training.recorded, training.totals
     curve = Curve(problem, totals, (*before.estimates, *training.estimates, estimates))
-    stopped = training.stopped or f"at the cap of {steps:,} steps" * (
-        aim.cap is not None and not interrupted
-    )
     parts = estimates, curve.thinned(), session.trace(), session.snapshot()
-    run = Run(problem, learner, job, *parts, choice, stopped, aim.findings(steps))
+    run = Run(problem, learner, job, *parts, choice, aim.stopped(training), aim.findings(steps))
     if interrupted:
         vars(run)["shows_verdict"] = False
         kept = Remedy("The run so far is this exception's `partial`.").as_command("")
-        raise Interrupted(
-            Message(f"Stopped after {steps:,} steps.", saver.advice if saver else kept), run
-        )
-    if tol is not None and not run.gap_bound <= tol:
-        raise ConvergenceError(
-            f"After {steps:,} steps, the gap bound is {run.gap_bound:.3g}, not {tol:.3g}.",
-            Remedy(
-                "Give more {steps} or {seconds}, or a larger {tol}.",
-                steps=...,
-                seconds=...,
-                tol=...,
-            ),
-            partial=run,
-        )
+        stopped = Message(f"Stopped after {steps:,} steps.", saver.advice if saver else kept)
+        raise Interrupted(stopped, run)
+    aim.require(run)
     return run
 
 

@@ -1,6 +1,5 @@
 """The model that was counted while learning, for the planner."""
 
-import contextlib
 import dataclasses
 import math
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import inline, lean_kernel
-from bellmark.base.errors import BellmarkError
+from bellmark.base.errors import BellmarkError, ModelError
 from bellmark.environments.protocol import NONE
 from bellmark.learning.tabular.counts import Counts
 from bellmark.model.build import build_mdp
@@ -48,10 +47,8 @@ class CountedModel:
         self.pairs = np.flatnonzero(trials["count"])
         """The loop's number for each."""
         self.tries, state = trials["count"][self.pairs], trials["state"][self.pairs]
-        size, action = (
-            1 + max(state.max(), links["next_state"].max()),
-            self.pairs - space.first_pair[state],
-        )
+        size = 1 + max(state.max(), links["next_state"].max())
+        action = self.pairs - space.first_pair[state]
         choices = Choices.of(Labels(range(size)), Labels(range(action.max() + 1)), state, action)
         self.known, self.offered = choices.counts > 0, np.diff(space.first_pair[: size + 1])
         """Whether each state has been acted in, and how many actions it has."""
@@ -83,9 +80,14 @@ class CountedModel:
 
     @cached_property
     def solution(self) -> Solution:
-        with contextlib.suppress(BellmarkError):
-            if np.isfinite((solution := optimum(self.mdp, guess=self.guess)).q_values).all():
-                return solution
+        try:
+            solution: Any = optimum(self.mdp, guess=self.guess)
+        except BellmarkError as error:  # an answer that lacks only its proof will do
+            solution = getattr(error, "partial", None)
+        if solution is not None and np.isfinite(solution.q_values).all():
+            return solution
+        if self.mdp.discount < 1:
+            raise ModelError("The values overflowed. Scale the rewards down.")
         # Thin counts can show a loop that pays or costs for ever, where the problem has none.
         return optimum(self.mdp.replace(discount=_NEARLY_ONE, duration=None))
 
