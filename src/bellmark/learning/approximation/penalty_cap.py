@@ -13,7 +13,8 @@ from bellmark._jit import record, struct
 
 REVIEW = 512
 """The steps from one review to the next."""
-_FIRST_REVIEW = 4 * REVIEW  # before this, the greedy policy has not had time to learn
+_RESPITE = 2 * REVIEW
+"""After a rise, the policy gets so many steps, and a tenth of those so far, to adapt."""
 _GAP = 6
 """So many powers of two, with no reward in any, set penalties apart from ordinary rewards."""
 _LEAST_SHARE = 0.01
@@ -27,10 +28,9 @@ _STATE = struct(
     ordinary=np.float64,  # a bound on the size of the other rewards
     gain=np.float64,  # the largest so far
     paid=np.float64,  # the largest penalty that greedy play has paid since the last review
-    borne=np.float64,  # the largest that it has lately paid although that counted in full
     worst=np.float64,  # the largest loss that has gone into weights on features
     rises=np.int64,
-    quiet_since=np.int64,
+    risen=np.int64,  # the step of the last
 )
 
 
@@ -76,15 +76,8 @@ class PenaltyCap(NamedTuple):
 
     def review(self, steps: int) -> None:
         state = self.state[0]
-        if state["paid"] and steps >= _FIRST_REVIEW:
-            state["quiet_since"] = steps
-            if state["paid"] > state["cap"]:
-                state["rises"] += 1
-            else:
-                state["borne"] = max(state["borne"], state["paid"])
-        elif steps >= 2 * state["quiet_since"]:
-            state["rises"] = max(state["rises"] - 1, 0)
-            state["borne"], state["quiet_since"] = 0.0, steps
+        if state["paid"] > state["cap"] and steps >= _RESPITE + 1.1 * state["risen"]:
+            state["rises"], state["risen"] = state["rises"] + 1, steps
         state["paid"] = 0.0
         self.set_cap()
 
@@ -95,5 +88,5 @@ class PenaltyCap(NamedTuple):
 
 
 def penalty_cap(copies: int) -> PenaltyCap:
-    state = np.array([(np.inf, np.inf, 0.0, 0.0, 0.0, 0.0, 0, 0)], _STATE)
+    state = np.array([(np.inf, np.inf, 0.0, 0.0, 0.0, 0, 0)], _STATE)
     return PenaltyCap(state, np.zeros(_ORDERS, np.int64), np.zeros(copies, np.int64))

@@ -17,7 +17,8 @@ class ChosenNext(NamedTuple):
         if step.terminated or first == last:
             return agent.values.best(step.next_state)
         pair = step.next_pair if step.next_pair != NONE else agent.choose_next(step.next_state)
-        value, best = agent.values.value(step.next_state, pair), agent.values.best(step.next_state)
+        value = agent.values.value(step.next_state, pair)
+        best = agent.values.best(step.next_state) if agent.penalties.exist() else value
         return best if agent.penalties.forbids(best - value) else value
 
     def follows(self, agent: Agent, step: Step) -> bool:

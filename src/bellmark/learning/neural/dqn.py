@@ -9,6 +9,7 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, check_number
 from bellmark.environments.adapt import Problem
+from bellmark.learning.learner import Job
 from bellmark.learning.neural.learner import MAX_ROUND, NeuralLearner
 from bellmark.learning.neural.replay import Priorities, Tape, look_ahead
 from bellmark.learning.neural.session import NeuralSession
@@ -57,16 +58,16 @@ class DQN(NeuralLearner):
         self._whole("target_every", 2**62)
         self._whole("n", 1_000)
 
-    def session(self, problem: Problem, seed: int) -> "DQNSession":
-        return DQNSession(self, problem, seed)
+    def session(self, problem: Problem, job: Job) -> "DQNSession":
+        return DQNSession(self, problem, job)
 
 
 class DQNSession(NeuralSession):
     learner: DQN
     usual_round = _ROUND
 
-    def __init__(self, learner: DQN, problem: Problem, seed: int) -> None:
-        super().__init__(learner, problem, seed)
+    def __init__(self, learner: DQN, problem: Problem, job: Job) -> None:
+        super().__init__(learner, problem, job)
         self.target = self.numbers.weights
         self.priorities = Priorities(self.tape_length()) if learner.prioritized else None
 

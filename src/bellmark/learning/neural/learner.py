@@ -96,7 +96,7 @@ class NeuralLearner(Learner):
         object.__setattr__(self, name, check_count(name, getattr(self, name), 1, high))
 
     @abstractmethod
-    def session(self, problem: Problem, seed: int) -> Session: ...
+    def session(self, problem: Problem, job: Job) -> Session: ...
 
     def start(self, problem: Problem, job: Job) -> Session:
         name = type(self).__name__
@@ -113,7 +113,7 @@ class NeuralLearner(Learner):
                 f"{name} needs JAX and Optax. In Bellmark's folder, run: pip install '.[neural]'"
             )
         _import_jax()
-        return self.session(problem, job.seed)
+        return self.session(problem, job)
 
     def default_steps(self, problem: MDP | Simulator) -> int:
         return 300_000

@@ -75,6 +75,12 @@ class Shape:
         inputs, outputs = np.array(self.layers * self.copies).T
         return np.repeat(np.float32(np.minimum(1, 8 / np.sqrt(inputs))), (inputs + 1) * outputs)
 
+    def last_layer_times(self, factor: float) -> np.ndarray:
+        """A factor for each built-in weight, which makes the outputs `factor` times as large."""
+        factors, (inputs, outputs) = np.ones(self.weight_count, np.float32), self.layers[-1]
+        factors[-(inputs + 1) * outputs :] = factor
+        return np.tile(factors, self.copies)
+
     def matrices(self, weights: np.ndarray) -> list[np.ndarray]:
         """The built-in network's `weights`, layer by layer."""
         ends = np.cumsum([(inputs + 1) * outputs for inputs, outputs in self.layers])

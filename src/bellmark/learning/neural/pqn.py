@@ -7,6 +7,7 @@ import numpy as np
 
 from bellmark.base.errors import check_number
 from bellmark.environments.adapt import Problem
+from bellmark.learning.learner import Job
 from bellmark.learning.neural.learner import NeuralLearner
 from bellmark.learning.neural.replay import Tape
 from bellmark.learning.neural.session import NeuralSession
@@ -39,8 +40,8 @@ class PQN(NeuralLearner):
         check_number("lam", 0 if self.lam is None else self.lam, 0, 1)
         self._whole("epochs", 100)
 
-    def session(self, problem: Problem, seed: int) -> "PQNSession":
-        return PQNSession(self, problem, seed)
+    def session(self, problem: Problem, job: Job) -> "PQNSession":
+        return PQNSession(self, problem, job)
 
 
 class PQNSession(NeuralSession):

@@ -21,9 +21,10 @@ class Scaler:
         self.moments[2], self.moments[3] = np.inf, -np.inf
 
     def add(self, tape: Tape, steps: slice, cap: float = math.inf) -> None:
-        """Losses count up to `cap`. If it has fallen far, earlier rewards are forgotten."""
+        """Losses count up to `cap`. If that has moved far, earlier rewards are forgotten."""
         rewards = np.maximum(tape.rewards[steps], -cap)
-        if self.moments[2, -1] < -2 * cap:
+        least = self.moments[2, -1]
+        if cap < math.inf and (least < -2 * cap or rewards.min() < 2 * least):
             self.moments[:, -1] = rewards.mean(), rewards.var(), rewards.min(), rewards.max()
         mean, variance, low, high = self.moments
         columns = tape.rows[steps, : self.reals].T, tape.discounts[steps], rewards

@@ -16,7 +16,7 @@ from bellmark.environments.protocol import Pause
 from bellmark.environments.python import PythonAdapter
 from bellmark.learning.approximation.free_steps import NEGLIGIBLE, free_discount, may_circle
 from bellmark.learning.approximation.penalty_cap import REVIEW, penalty_cap
-from bellmark.learning.learner import Session, Totals
+from bellmark.learning.learner import Job, Session, Totals
 from bellmark.learning.neural.estimates import NetworkEstimates, NetworkPolicy
 from bellmark.learning.neural.inputs import Inputs, inputs_for
 from bellmark.learning.neural.learner import MAX_ACTIONS, NeuralLearner
@@ -42,14 +42,15 @@ class NeuralSession(Session):
 
     usual_round: int
 
-    def __init__(self, learner: NeuralLearner, problem: Problem, seed: int) -> None:
-        self.learner, self.objective = learner, problem.objective
+    def __init__(self, learner: NeuralLearner, problem: Problem, job: Job) -> None:
+        self.learner, self.objective, seed = learner, problem.objective, job.seed
         self.rng = np.random.default_rng(seed)
         self.worlds = learner.worlds or (_USUAL_WORLDS if runs_side_by_side(problem) else 1)
         turns = math.ceil((learner.fit_every or self.usual_round) / self.worlds)
         self.round = self.first_round = turns * self.worlds
         copies = range(self.worlds + 1)
-        adapter = adapt(problem, [seed, 1], copies=len(copies), generalising=True)
+        steps = 0 if learner.inputs else job.expected_steps
+        adapter = adapt(problem, [seed, 1], steps=steps, copies=len(copies), generalising=True)
         if learner.inputs and adapter.compiled and not adapter.choices:  # its vectors will not do
             adapter = PythonAdapter(adapter.problem, [seed, 1], len(copies))
         self.adapter = adapter
@@ -191,17 +192,14 @@ class NeuralSession(Session):
         return (np.abs(tape.rewards[steps]) <= negligible) & (tape.discounts[steps] > 0)
 
     def _learn(self) -> None:
-        tape, latest, steps = self.players.tape, self.latest_round(), self.players.steps
+        latest, steps = self.latest_round(), self.players.steps
         if steps % REVIEW < self.round:
             self.cap.review(steps)
         if not np.abs(self.terms(latest)[0]).max() < _LARGEST_REWARD:
             raise ModelError(f"A network takes rewards of up to {_LARGEST_REWARD:g}. Rescale them.")
         if self.shape.copies == 1 and may_circle(self.objective) and self._are_free(latest).any():
             self._reshape(self._shape(2), lambda weights: np.tile(weights, 2))
-        # The unit of values is that of the greedy policy, whatever the others would cost.
-        cap = self.cap.state[0]
-        self.scaler.add(tape, latest, float(max(cap["ordinary"], cap["borne"])))
-        self.numbers = Numbers(self.numbers.weights, *self.scaler.units(self.shape.image))
+        self._standardise(latest)
         # Weight decay keeps large steps sound. The cost of a wasted free step needs small ones.
         first = (
             _FIRST_ALPHA * (3 if self.shape.convolves else 1) / (3 if self.shape.copies > 1 else 1)
@@ -215,6 +213,17 @@ class NeuralSession(Session):
         self.average = self.average + share * (weights - self.average)
         self.informed_steps += self.round * self.scaler.informative
         self.epsilon = self._epsilon()
+
+    def _standardise(self, latest: slice) -> None:
+        """Penalties count for less than their cap, to leave ordinary values finely resolved."""
+        cap, weights = self.cap.state[0], self.numbers.weights
+        self.scaler.add(self.players.tape, latest, float(max(cap["ordinary"], cap["cap"] / 8)))
+        centre, spread, scale = self.scaler.units(self.shape.image)
+        if cap["cap"] < math.inf and self.shape.network is None:
+            # The unit may leap, so the last layer makes up for it (van Hasselt and others, 2016).
+            factors = self.shape.last_layer_times(self.numbers.scale[0] / scale[0])
+            weights, self.average = weights * factors, self.average * factors
+        self.numbers = Numbers(weights, centre, spread, scale)
 
     def _check(self, weights: np.ndarray, errors: np.ndarray) -> None:
         """No value can pass the largest reward times the steps over which rewards add up."""
