@@ -36,7 +36,7 @@ class Scores:
     doubt: float
     """As in `Valuation`."""
     resampling: float = 0.0
-    """The variance that it adds to copy the practice from its logged frequencies."""
+    """The variance that it adds to copy the practice, or to choose afresh, from other rows."""
 
     def __add__(self, other: "Scores", sign: np.ufunc = np.add) -> "Scores":
         return Scores(
@@ -165,16 +165,19 @@ def cross_fit(
     Each comes with the model to score it by.
     """
     (scores, weight, missed), parts = np.zeros((3, len(steps))), []
-    practice = practice_of(steps)
+    practice, worth = practice_of(steps), []
     usual: Any = lru_cache(1)(lambda model: model.follow(practice))
     for fold, (model, target) in enumerate(choices):
         rows = steps.take(held_out := np.flatnonzero(steps.cluster % folds == fold))
-        gain = score(model, target, model.follow(target), steps, rows)
+        gain = score(model, target, valuation := model.follow(target), steps, rows)
         gain -= score(model, practice, usual(model), steps, rows)
         scores[held_out], weight[held_out], missed[held_out] = gain.score, gain.weight, gain.missed
         parts.append((gain.largest, gain.doubt))
+        if model.steps is steps:  # by one model, the values differ only as the choices do
+            worth.append(steps.scale * steps.start @ valuation.values)
     largest, doubt = zip(*parts, strict=True)
-    return Scores(scores, weight, missed, max(largest), sum(doubt))
+    unsteady = float(np.var(worth, ddof=1)) if worth else 0.0
+    return Scores(scores, weight, missed, max(largest), sum(doubt), unsteady)
 
 
 def spanning(fair: Interval, own: Interval) -> Interval:

@@ -49,7 +49,7 @@ def recommend(log: Log) -> Advice:
             # A choice that noise made in each fold is scored on the noise that made the others,
             # which can double the variance.
             is_real = model.is_convinced(firmly=True)
-            variance = advised.resampling + (not is_real) * gain.variance(steps)
+            variance = advised.resampling + gain.resampling + (not is_real) * gain.variance(steps)
             improvement = gain.interval(steps, variance, above)
             is_advisable = improvement.low > 0 or (
                 improvement.high > 0 and model.is_convinced() and not estimator.may_never_end
