@@ -179,3 +179,45 @@ def test_on_a_simulator_a_rule_keeps_away_from_infeasible_actions():
     short = bm.rule(stall, lambda stock: stock, leaves=4)
     assert all(short.action(stock, stage) <= stock for stock in range(3) for stage in range(1, 5))
     assert short.start_value.low > 0
+
+
+def test_a_rule_takes_what_a_limit_allows_where_prices_favour_all_or_nothing():
+    mdp = bm.from_function(
+        lambda size, grow: [(1, size + grow, (0, grow))],
+        actions=lambda size: [0, 1] if size < 3 else [0],
+        start=0,
+        horizon=3,
+        final_values=lambda size: size**2,
+        measures=["spent"],
+    )
+    assert bm.rule(mdp, at_most={"spent": 2}, leaves=2).start_value == 4
+
+
+def test_heymans_n_policy_under_a_limit_on_the_queue():
+    def events(state, action):
+        queue, on = state[0], action == "on"
+        yield 3, (min(queue + 1, 60), on), (50 * (on and not state[1]), 0)
+        if on and queue:
+            yield 5, (queue - 1, on), (50 * (not state[1]), 0)
+
+    server = bm.from_rates(
+        events,
+        actions=lambda state: ["off", "on"][state[0] == 60 :],
+        reward_rate=lambda state, action: (2 * state[0] + 60 * (action == "on"), state[0]),
+        start=(0, False),
+        state_names=["queue", "running"],
+        measures=["waiting"],
+        average=True,
+        minimize=True,
+    )
+    # To start at N leaves 1 + N / 2 waiting, and costs 38 + N + 60 / N.
+    short = bm.rule(server, at_most={"waiting": 3.2}, leaves=4)
+    assert short.start_value == pytest.approx(38 + 4 + 60 / 4)
+    assert "not" not in str(short)
+
+
+def test_a_loaded_rule_finds_its_parts_among_other_columns(tmp_path):
+    bm.save(short := bm.rule(shop(), leaves=2), tmp_path / "rule.bm")
+    cases = {"shelf": [30, 0], "stock": [0, 30]}
+    chosen = bm.apply(bm.load(tmp_path / "rule.bm"), cases)["action"].to_list()
+    assert chosen == [short.action((0,)), short.action((30,))]

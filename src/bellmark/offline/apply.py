@@ -83,7 +83,8 @@ def _space_and_actions(given: Any, policy: Policy) -> tuple[StateSpace | None, L
         states = policy.choices.states
         space = states.raw_space if isinstance(states, BinnedLabels) else states.space
         return space, policy.choices.actions
-    return getattr(getattr(given, "problem", policy), "state_space", None), None
+    problem = getattr(given, "problem", None)  # a rule that was loaded has none
+    return getattr(policy if problem is None else problem, "state_space", None), None
 
 
 def _stages(table: pl.DataFrame, stage: int | None, stages: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from bellmark.states.parts import Part
 Condition = tuple[Test, bool]
 """A test, and its answer."""
 Case = tuple[tuple[Condition, ...], Leaf]
+_FLAGS = {"False", "True"}  # what is not the one is the other
 
 
 class Wording:
@@ -100,6 +101,8 @@ class Wording:
         named = [set(test.levels) for test, answer in conditions if answer]
         barred = {code for test, answer in conditions if not answer for code in test.levels}
         codes = set.intersection(*named) - barred if named else barred
+        if not named and term.parts[0] not in self.gappy and set(map(repr, levels)) == _FLAGS:
+            named, codes = [codes], {0, 1} - codes
         names = ["blank" if code == BLANK else words.label(levels[code]) for code in sorted(codes)]
         listed = " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
         return f"{self._term(term)} is {'' if named else 'not '}{listed}"

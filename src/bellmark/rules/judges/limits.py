@@ -29,6 +29,8 @@ class LimitedJudge(ModelJudge):
     """
 
     allowance = 2 * ModelJudge.allowance  # samples know less here, so more is left to trial
+    # At any one price a sample favours all of something or none, where the limit allows some.
+    patience, guesses = 40, True
 
     def __init__(self, best: LimitedSolution) -> None:
         self._lagrangian = Lagrangian(best.mdp, best.limits, Automatic(), None)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bellmark.rules.search.sample import Sample, is_less
-from bellmark.rules.tree import Branch, Leaf, Path, Tree, grafted, length
+from bellmark.rules.tree import Branch, Leaf, Path, Term, Test, Tree, grafted, length
 
 
 def fitted(sample: Sample, tree: Tree, leaves: int) -> Tree:
@@ -55,6 +55,21 @@ def shaken(sample: Sample, tree: Tree, leaves: int, rng: np.random.Generator) ->
     while tree.leaves < leaves and (larger := _grown(sample, tree, above=False)) is not None:
         tree = larger
     return fitted(sample, tree, leaves)
+
+
+def sprouted(sample: Sample, tree: Tree, rng: np.random.Generator) -> Tree:
+    """`tree` with a random test of one part at a random node, and another action on one side."""
+    regions = list(_regions(sample, tree))
+    path, node, inside = regions[rng.integers(len(regions))]
+    if not inside.any():
+        return tree
+    row, part = rng.choice(np.flatnonzero(inside)), int(rng.integers(len(sample.parts)))
+    if np.isnan(value := sample.columns[part, row].item()):
+        return tree
+    is_category, term = sample.parts[part].kind == "category", Term((part,))
+    test = Test(term, levels=(int(value),)) if is_category else Test(term, value)
+    leaf = Leaf(rng.choice(sample.menu.amounts).item())
+    return grafted(tree, path, Branch(test, *[(leaf, node), (node, leaf)][rng.integers(2)]))
 
 
 def plainer(sample: Sample, tree: Tree) -> Iterator[Tree]:

@@ -11,12 +11,11 @@ import numpy as np
 
 from bellmark.base.progress import progress
 from bellmark.rules.offers import MOST_CODES
-from bellmark.rules.search.fitting import fitted, plainer, pruned, refitted, shaken
+from bellmark.rules.search.fitting import fitted, plainer, pruned, refitted, shaken, sprouted
 from bellmark.rules.search.sample import Sample, is_less
 from bellmark.rules.tree import Branch, Leaf, Tree, grafted, length, nodes, term_of
 
 _EVERY_SIZE = 8  # beyond this many leaves, sizes grow by a quarter
-_PATIENCE = 10  # rounds in a row that find nothing better
 _STRICTER = 4  # a part less to read is worth this many times less than a leaf less
 _SHAKES, _TRIED = 6, 3  # in a round: trees fitted, and the best of them that are judged
 
@@ -27,6 +26,10 @@ class Judge(ABC):
     allowance: float
     """The work to spend on each number of leaves."""
     work: float = 0.0
+    patience = 10
+    """How many rounds in a row may find nothing better."""
+    guesses = False
+    """Whether there are good trees that no sample favours, so that others are worth a trial."""
 
     @abstractmethod
     def loss(self, tree: Tree) -> float:
@@ -88,9 +91,11 @@ class _TreeSearch:
                 rivals = self._ranked(leaves)[: 1 + idle]
                 fresh = [tree for tree in rivals if tree not in self.nudged]
                 self._nudge(sample, (fresh or rivals)[0], until)
+            if idle and judge.guesses:
+                self._guess(sample, leaves, until)
             best = self.best(leaves)
             idle = 0 if self.losses[best] < before else idle + 1
-            if judge.work >= until or idle >= _PATIENCE or judge.is_perfect(best):
+            if judge.work >= until or idle >= judge.patience or judge.is_perfect(best):
                 return
 
     def shortest(self) -> Tree:
@@ -136,6 +141,14 @@ class _TreeSearch:
                 break
         self.failed += [tree for tree in new[:1] if tree != self.best(leaves)]
         return sample
+
+    def _guess(self, sample: Sample, leaves: int, until: float) -> None:
+        """Give one of the best shorter trees a new case at random, and nudge that."""
+        shorter = self._ranked(leaves - 1)[:_TRIED]
+        if shorter and self.judge.work < until:
+            tree = sprouted(sample, shorter[self.rng.integers(len(shorter))], self.rng)
+            self._loss(tree)
+            self._nudge(sample, tree, until)
 
     def _nudge(self, sample: Sample, tree: Tree, until: float) -> None:
         """Change `tree` a little at a time while that helps, which no sample can foresee."""
