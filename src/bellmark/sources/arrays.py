@@ -1,13 +1,14 @@
 """Models given as arrays."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import islice
 from typing import Any, Unpack
 
 import numpy as np
 from scipy import sparse
 
 from bellmark.base.errors import ModelError, brief
-from bellmark.base.messages import Remedy
+from bellmark.base.messages import Remedy, Setting
 from bellmark.model.build import build_mdp, group_rows, terminal_mask
 from bellmark.model.choices import Choices
 from bellmark.model.digest import Digest
@@ -18,6 +19,7 @@ from bellmark.model.terms.staging import goes_by_stage, with_stage
 from bellmark.sources.array_forms import AXES, ArrayForm, arranged, dense
 from bellmark.sources.exits import EXIT, add_exits
 from bellmark.sources.packing import pack
+from bellmark.sources.reader.columns import names_cost
 from bellmark.states.labels import Labels
 
 
@@ -54,6 +56,8 @@ def from_arrays(
     if action_axis not in (None, *AXES):
         forms = ", ".join(f"{axis} for {form}" for axis, form in AXES.items())
         raise ModelError(f"action_axis is {forms}, not {brief(action_axis)}.")
+    if settings.get("minimize") is None:
+        _refuse_costs(R)
     form = ArrayForm(action_axis, s_indices, a_indices, states, actions)
     measures = settings.get("measures") or {}
     given = [P, R, *(measures.values() if isinstance(measures, Mapping) else ())]
@@ -139,6 +143,22 @@ def _measure(P: Any, measures: Any, name: str, form: ArrayForm) -> Any:
         return arranged(P, measures[name], form)[3]
     except ModelError as error:
         raise ModelError(f"The measure {brief(name)} is read as R is.", error.message) from None
+
+
+def _refuse_costs(R: Any) -> None:
+    """Stop what is named as a cost from being maximised by an oversight."""
+    parts = R.values() if isinstance(R, Mapping) else R if isinstance(R, list | tuple) else [R]
+    for part in islice(parts, 1):
+        columns = list(getattr(part, "columns", ()))
+        name = columns[0] if len(columns) == 1 else getattr(part, "name", None)
+        if isinstance(name, str) and names_cost(name):
+            raise ModelError(
+                f"R is named {brief(name)}, so it seems to hold costs.",
+                Remedy(
+                    "Give {}, or {} if more is better.",
+                    *(Setting("minimize", x) for x in (True, False)),
+                ),
+            )
 
 
 def _refuse_transposed(rows: Any, actions: Labels) -> None:

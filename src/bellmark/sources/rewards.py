@@ -16,6 +16,7 @@ from bellmark.sources.reader.columns import (
     Columns,
     FileKind,
     count_known,
+    header_for,
     names_cost,
     names_present,
     plain,
@@ -24,6 +25,7 @@ from bellmark.sources.reader.columns import (
 from bellmark.sources.reader.formats.matrices import by_action
 from bellmark.sources.reader.formats.opening import open_cells
 from bellmark.sources.reader.loading import read_sheet
+from bellmark.sources.reader.rivals import ask_about_rivals
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet
 from bellmark.sources.reader.spelling import match_labels
 from bellmark.sources.reader.states import read_labels, read_states
@@ -42,9 +44,12 @@ def open_beside(
     findings: Findings,
     settings: Settings,
 ) -> Sheet:
-    """Read `cells`. With a second source of `rewards`, a name given for their column is its."""
-    kind, columns = with_measures(kind, reading.columns or {}, settings, cells.headers or [])
+    """Read `cells`. A second source of `rewards` has their column, and may have one set aside."""
+    headers = cells.headers or []
+    kind, columns = with_measures(kind, reading.columns or {}, settings, headers)
     if rewards is not None:
+        own = {*kind.roles, *(name for name in columns if header_for(name, headers))}
+        columns = {name: to for name, to in columns.items() if to or name in own}
         columns = {**columns, "reward": None} if "reward" in columns else columns
         if "reward" in kind.required:
             kind = replace(kind, required=kind.required[:-1], optional=("reward", *kind.optional))
@@ -69,6 +74,7 @@ def read_rewards(
     """From a second source: the reward of each of `rows`, each state's own, and what they go by."""
     sheet = _open(_listed(source, states, actions), table, states, actions)
     sheet.check_costs(minimize)
+    ask_about_rivals(sheet, table)
     if table.untimed:
         ask_about_durations(sheet, f"move it to {table.name} and ")
     roles: list[str] = [role for role in ("state", "action", "next_state") if role in sheet.roles]
@@ -154,9 +160,9 @@ def refuse_reward_sources(sheet: Sheet) -> None:
 
 def _listed(source: Any, states: Labels, actions: Labels) -> Any:
     """A mapping to rewards as columns. Its keys are states, or else actions, pairs or moves."""
+    header = "cost" if names_cost(str(getattr(source, "name", ""))) else "reward"
     if hasattr(source, "iloc") and source.ndim == 1:
         named = [role_of(str(name), REWARDS) for name in source.index.names]
-        header = "cost" if names_cost(str(source.name)) else "reward"
         if all(named) or not source.index.is_unique:
             return source.to_frame(header)
         source = source.to_dict()
@@ -169,7 +175,7 @@ def _listed(source: Any, states: Labels, actions: Labels) -> Any:
     by_action = all(key in actions and key not in states for key in source)
     roles = ("state", "action", "next_state")[by_action:]
     columns = dict(zip(roles, map(list, parts), strict=False))
-    return {**columns, "reward": list(map(float, source.values()))}
+    return {**columns, header: list(map(float, source.values()))}
 
 
 def _unnested(source: Mapping[Any, Any], states: Labels, actions: Labels) -> Mapping[Any, Any]:
@@ -208,7 +214,10 @@ def _open(source: Any, table: Sheet, states: Labels, actions: Labels) -> Sheet:
         return pays and count_known(row, REWARDS, given)
 
     cells = open_cells(source, score, table.reading.encoding, None)
-    columns = {**names_present(own, cells.headers or []), **named}
+    headers = cells.headers or []
+    aside = [name for name in given.keys() - REWARDS.roles if not given[name]]
+    aside = [name for name in aside if header_for(name, headers)]
+    columns = {**names_present(own, headers), **dict.fromkeys(aside), **named}
     cells = by_action(cells, actions[:1000], columns)
     return read_sheet(cells, REWARDS, replace(table.reading, columns=columns), table.findings)
 

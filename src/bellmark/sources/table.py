@@ -30,6 +30,7 @@ from bellmark.sources.reader.columns import (
 )
 from bellmark.sources.reader.formats.matrices import by_next_state
 from bellmark.sources.reader.loading import open_source
+from bellmark.sources.reader.rivals import ask_about_rivals, refuse_mixed_senses
 from bellmark.sources.reader.sheet import Findings, Reading, Sheet, settings_for
 from bellmark.sources.reader.spelling import lookalikes, match_labels, named_states
 from bellmark.sources.reader.states import read_labels, read_states
@@ -94,9 +95,14 @@ def open_table(
     """Its columns by role, and the settings that it and `given` come to."""
     columns, settings = reading.columns or {}, settings_for(cells, given)
     if has_rates(cells, columns):
-        return open_beside(rewards, cells, RATES, reading, findings, settings), for_rates(settings)
-    cells = by_next_state(cells, columns)
-    return open_beside(rewards, cells, TABLE, reading, findings, settings), settings
+        sheet = open_beside(rewards, cells, RATES, reading, findings, settings)
+        settings = for_rates(settings)
+        refuse_mixed_senses(sheet)
+    else:
+        cells = by_next_state(cells, columns)
+        sheet = open_beside(rewards, cells, TABLE, reading, findings, settings)
+    ask_about_rivals(sheet, sheet)
+    return sheet, settings
 
 
 def has_rates(cells: Cells, columns: Columns) -> bool:

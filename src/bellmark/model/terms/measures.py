@@ -56,7 +56,20 @@ def checked_amounts(given: Any, names: tuple[str, ...]) -> tuple[float, ...]:
     amounts = tuple(given) if names else (given,)
     if len(amounts) != 1 + len(names) or isinstance(given, Mapping | set):
         raise TypeError
+    refuse_other_order(given, names)
     return tuple(math.ldexp(each, 0) for each in amounts)  # unlike `float`, it takes no text
+
+
+def refuse_other_order(given: Any, names: tuple[str, ...]) -> None:
+    """Amounts are read by position, which the fields of a named tuple must not contradict."""
+    for at, field in enumerate(getattr(given, "_fields", ())):
+        if field in ("reward", *names) and field not in ("reward", *names)[at : at + 1]:
+            raise ModelError(
+                f"The code gives {brief(given)}, where the order is {reward_form(names)}.",
+                Remedy(
+                    "Put its fields in the order of {measures}, after the reward.", measures=...
+                ),
+            )
 
 
 def reward_form(names: tuple[str, ...]) -> str:

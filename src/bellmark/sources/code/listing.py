@@ -13,7 +13,7 @@ from bellmark.base.messages import Message, Remedy
 from bellmark.model.actions import Actions, checked_actions, listed_actions
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.objective import Objective
-from bellmark.model.terms.measures import reward_advice
+from bellmark.model.terms.measures import refuse_other_order, reward_advice
 from bellmark.model.transitions import Transitions
 from bellmark.states.labels import Labels, hashable
 
@@ -180,6 +180,9 @@ class Listing:
         """Each outcome's reward and then its measures."""
         if self.measures and set(map(len, rewards)) - {1 + len(self.measures)}:
             raise TypeError
+        if self.measures:
+            for one_of_a_type in dict(zip(map(type, rewards), rewards, strict=True)).values():
+                refuse_other_order(one_of_a_type, self.measures)
         return _array("d", list(chain.from_iterable(rewards)) if self.measures else rewards)
 
     def _misfit(self, batch: "_Batch") -> str:

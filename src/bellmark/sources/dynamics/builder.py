@@ -117,7 +117,7 @@ def _try_out(rows: BlockRows, seconds: float) -> float:
     stepper, cases = rows.stepper, some_pairs(rows, 200)
     raw = listed(stepper, rows.pairs(np.array(spread(rows.choices.pair_count))))
     if stepper.native is None:
-        stepper.refuse_drawing(cases, seconds)
+        stepper.refuse_faults(cases, seconds)
     if stepper.chance is None and raw.terminated.all():
         state, action = stepper.box.state_at(cases[0][0]), stepper.actions[cases[0][1]]
         refuse_number_as_ending(stepper.step(state, action, stepper.noise.values[0]), 2)

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from bellmark.base.messages import Message
 from bellmark.compiling.calling import call_native
 from bellmark.compiling.obstacles import LONG_JOB, TOO_OFTEN, Unsupported
 from bellmark.compiling.offers import counter, quickest
-from bellmark.model.terms.measures import reward_advice
+from bellmark.model.terms.measures import refuse_other_order, reward_advice
 from bellmark.sources.code.checks import refuse_drawing, write_amounts
 from bellmark.sources.dynamics.box import OUTSIDE, StateBox
 from bellmark.sources.dynamics.noise import Noise
@@ -151,10 +152,15 @@ class Stepper:
         """A digest of what the code gives in Python just now."""
         return hashlib.sha256(b"".join(self.answers(cases))).hexdigest()
 
-    def refuse_drawing(self, cases: Sequence[tuple[int, int]], seconds: float) -> None:
+    def refuse_faults(self, cases: Sequence[tuple[int, int]], seconds: float) -> None:
+        """Those that no table shows: drawing at random, and amounts in the wrong order."""
         by_state = {self.box.state_at(code): (code, action) for code, action in cases}
         remedy = "All that is random must come from the noise that step is given."
         refuse_drawing(lambda s: next(self.answers([by_state[s]])), list(by_state), seconds, remedy)
+        for state, (_, at) in list(by_state.items())[: bool(self.measures)]:
+            action, chance = self.actions[at], self.chance or (lambda *_: 1)
+            for value in islice((x for x in self.noise.values if chance(state, action, x)), 1):
+                refuse_other_order(self.step(state, action, value)[1], self.measures)
 
     def _explained(self, error: Exception, state: Any, action: Any) -> Exception:
         """Go through the noise again, to find which value was at fault and how."""

@@ -10,7 +10,7 @@ from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy, Setting
 
 Columns = Mapping[str, str | Sequence[str] | None]
-"""From our name for a column to the user's. None says to do without it."""
+"""From our name for a column to the user's. None says to do without it, by either name."""
 
 _COSTS = "cost costs loss penalty"
 _NAMES = {
@@ -153,7 +153,10 @@ def assign(
     headers: Sequence[str], kind: FileKind, columns: Columns, source: str, idle: Sequence[str]
 ) -> dict[str, list[int]]:
     """The positions of the columns that play each role. The `idle` ones cannot be a state."""
-    for role in columns.keys() - kind.roles:
+    strange = columns.keys() - kind.roles
+    aside = {name: header_for(name, headers) for name in strange if not columns[name]}
+    columns = {**columns, **aside}  # a column that is set aside by its own header gets no role
+    for role in (name for name in strange if not aside.get(name)):
         raise ModelError(
             f"A {kind.name} has no column for {role!r}.",
             Remedy("In {columns}, map from {} to your names.", ", ".join(kind.roles), columns=...),
