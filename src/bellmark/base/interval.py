@@ -7,7 +7,11 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Interval:
-    """An estimate and its 95% interval."""
+    """An `estimate`, and its 95% interval from `low` to `high`.
+
+    >>> 1.5 in bm.Interval(2.0, 1.0, 3.0)
+    True
+    """
 
     estimate: float
     low: float

@@ -29,7 +29,12 @@ _MET = 2000  # steps that show which states a policy meets
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run(Judged):
-    """What a learner found. Pass it to `learn` in place of the learner to go on from here."""
+    """What a learner found. Pass it to `learn` in place of the learner to go on from here.
+
+    `policy` and `action(state)` say what to do. `earned` is what the policy is worth, `gap_bound`
+    how far that may fall short of the best, and `verdict` says both in a sentence. `value(state)`
+    and `q(state, action)` are the learner's own estimates.
+    """
 
     problem: Problem
     learner: Learner

@@ -65,6 +65,12 @@ class Schedule(ABC):
 
 @dataclass(frozen=True)
 class Constant(Schedule):
+    """Always `value`. A plain number does as well.
+
+    >>> bm.Constant(0.1)(1000)
+    0.1
+    """
+
     value: float
 
     def formula(self) -> Formula:
@@ -73,7 +79,13 @@ class Constant(Schedule):
 
 @dataclass(frozen=True)
 class Linear(Schedule):
-    """From `start` to `end` in a straight line `over` so many counts, and then `end`."""
+    """From `start` to `end` in a straight line `over` so many counts, and then `end`.
+
+    The count is `per` "step", "episode" or "visit".
+
+    >>> bm.Linear(1.0, 0.0, over=100)(25)
+    0.75
+    """
 
     start: float
     end: float
@@ -86,7 +98,13 @@ class Linear(Schedule):
 
 @dataclass(frozen=True)
 class Exponential(Schedule):
-    """`start * decay**count`, but never below `end`."""
+    """`start * decay**count`, but never below `end`.
+
+    The count is `per` "step", "episode" or "visit".
+
+    >>> bm.Exponential(1.0, 0.5, per="episode")(3)
+    0.125
+    """
 
     start: float
     decay: float
@@ -100,7 +118,13 @@ class Exponential(Schedule):
 
 @dataclass(frozen=True)
 class Polynomial(Schedule):
-    """`start / (1 + count)**power`, but never below `end`."""
+    """`start / (1 + count)**power`, but never below `end`.
+
+    The count is `per` "step", "episode" or "visit".
+
+    >>> bm.Polynomial(0.5)(15)
+    0.25
+    """
 
     power: float
     start: float = 1.0
@@ -114,7 +138,13 @@ class Polynomial(Schedule):
 
 @dataclass(frozen=True)
 class RescaledLinear(Schedule):
-    """`(horizon + 1) / (horizon + 1 + count)`. A horizon of 1 / (1 - discount) suits Q-learning."""
+    """`(horizon + 1) / (horizon + 1 + count)`. A horizon of 1 / (1 - discount) suits Q-learning.
+
+    The count is `per` "step", "episode" or "visit".
+
+    >>> bm.RescaledLinear(9)(10)
+    0.5
+    """
 
     horizon: float
     per: Per = "visit"
@@ -125,7 +155,11 @@ class RescaledLinear(Schedule):
 
 @dataclass(frozen=True)
 class InverseVisits(Schedule):
-    """`1 / (1 + visits)`. As a step size it gives the plain mean of the targets."""
+    """`1 / (1 + visits)`. As a step size it gives the plain mean of the targets.
+
+    >>> bm.InverseVisits()(3)
+    0.25
+    """
 
     def formula(self) -> Formula:
         return RescaledLinear(0).formula()
@@ -133,7 +167,11 @@ class InverseVisits(Schedule):
 
 @dataclass(frozen=True)
 class BiasCorrected(Schedule):
-    """A step size that gives the mean of the targets, weighted by `(1 - alpha)**age`."""
+    """A step size that gives the mean of the targets, weighted by `(1 - alpha)**age`.
+
+    >>> [round(bm.BiasCorrected(0.5)(visits), 2) for visits in (0, 1, 20)]
+    [1.0, 0.67, 0.5]
+    """
 
     alpha: float
 

@@ -25,7 +25,9 @@ from bellmark.states.labels import Labels
 class Advice(Result):
     """What to change in the logged practice, and what that is worth from the log's start.
 
-    Under `minimize` the values are costs, and a positive `improvement` is a saving.
+    `action(state)` is the advice, and `verdict` says whether to follow it. `improvement` is the
+    interval of `value` less `logged_value`. Under `minimize` the values are costs, and a positive
+    `improvement` is a saving.
     """
 
     log: Log

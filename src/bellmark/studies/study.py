@@ -39,7 +39,11 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Result):
-    """Every learner, run with every seed. `measures` lists what was recorded at each point."""
+    """What `compare` gives: every learner, run with every seed.
+
+    `summary()` ranks them, `beats(a, b)` tests a pair, and `curves()` has the learning curves.
+    `measures` lists what was recorded at each point.
+    """
 
     problem: Problem
     learners: dict[str, Learner]

@@ -18,8 +18,10 @@ MAX_LEARNERS = 100_000
 def variants(learner: Learner | type[Learner], **settings: Any) -> dict[str, Learner]:
     """`learner` with every combination of `settings`, each a list of values or a single one.
 
-    `variants(TD, n=[1, 4], alpha=[0.1, 0.5])` gives four learners, named as in
-    `"TD n=1 alpha=0.1"`. Join two grids with `|`.
+    The result is what `compare` takes. Join two with `|`.
+
+    >>> list(bm.variants(bm.TD, n=[1, 4], alpha=[0.1, 0.5]))
+    ['TD n=1 alpha=0.1', 'TD n=1 alpha=0.5', 'TD n=4 alpha=0.1', 'TD n=4 alpha=0.5']
     """
     is_class = isinstance(learner, type) and issubclass(learner, Learner)
     kind: Any = learner if is_class else type(checked_learner(learner))

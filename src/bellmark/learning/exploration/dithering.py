@@ -47,7 +47,10 @@ class EpsilonExplorer(NamedTuple):
 
 @dataclass(frozen=True)
 class EpsilonGreedy(Exploration):
-    """A random available action with probability `epsilon`, and otherwise the best."""
+    """A random available action with probability `epsilon`, and otherwise the best.
+
+    >>> learner = bm.QLearning(exploration=bm.EpsilonGreedy(bm.Linear(1.0, 0.05, over=10_000)))
+    """
 
     epsilon: float | Schedule = 0.1
 
@@ -106,7 +109,10 @@ class BoltzmannExplorer(NamedTuple):
 
 @dataclass(frozen=True)
 class Boltzmann(Exploration):
-    """Each action with probability in proportion to `exp(value / temperature)`."""
+    """Each action with probability in proportion to `exp(value / temperature)`.
+
+    >>> learner = bm.QLearning(exploration=bm.Boltzmann(temperature=0.5))
+    """
 
     temperature: float | Schedule = 1.0
 

@@ -86,6 +86,8 @@ class ExplorationFunction(Exploration):
     """Act on, and bootstrap from, `f(u, n)`: `u` is a value and `n` is 1 + its earlier visits.
 
     By default `f(u, n) = u + k / n`. Under `minimize`, `u` is minus the cost.
+
+    >>> learner = bm.QLearning(exploration=bm.ExplorationFunction(f=lambda u, n: u + 2 / n**0.5))
     """
 
     k: float = 1.0
@@ -112,7 +114,10 @@ class ExplorationFunction(Exploration):
 
 @dataclass(frozen=True)
 class OptimisticStart(Exploration):
-    """Act greedily on values that start at `value`, which should be better than any true one."""
+    """Act greedily on values that start at `value`, which should be better than any true one.
+
+    >>> learner = bm.QLearning(exploration=bm.OptimisticStart(value=10))
+    """
 
     value: float
 

@@ -43,6 +43,11 @@ class DoubleQLearning(ActiveLearner):
     """Q-learning without the bias of a maximum over noisy values.
 
     One table picks the next action and the other values it. It acts on, and reports, their mean.
+
+    `alpha` is the step size, `initial` the first values, and `exploration` or `epsilon` says what
+    to try. Each has a default that needs no tuning.
+
+    >>> learner = bm.DoubleQLearning(alpha=0.1, epsilon=0.1)
     """
 
     def rule(self, space: Space) -> DoubleUpdate:

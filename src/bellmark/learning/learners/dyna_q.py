@@ -63,7 +63,16 @@ class PrioritisedSweeping(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class DynaQ(ActiveLearner):
-    """Q-learning that also plans on a counted model of what it has seen."""
+    """Q-learning that also plans on a counted model of what it has seen.
+
+    After each real step it updates `planning` remembered pairs: random ones or, if `prioritized`,
+    those whose target has changed most.
+
+    `alpha` is the step size, `initial` the first values, and `exploration` or `epsilon` says what
+    to try. Each has a default that needs no tuning.
+
+    >>> learner = bm.DynaQ(planning=50, prioritized=True)
+    """
 
     planning: int = 10
     """How many remembered pairs to update after each real step."""

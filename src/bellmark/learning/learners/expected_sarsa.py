@@ -34,6 +34,12 @@ class ExpectedSarsa(TemporalDifference, ActiveLearner):
     """Sarsa with the next action averaged out: the target is r + γ Σ π(a′ | s′) Q(s′, a′).
 
     π is the learner's own exploring policy, even where a log or `policy=` picks the actions.
+
+    `alpha` is the step size, `initial` the first values, and `exploration` or `epsilon` says what
+    to try. Each has a default that needs no tuning. `n` or `lam` looks further ahead, and
+    `features` learns weights in place of a table.
+
+    >>> learner = bm.ExpectedSarsa(alpha=1.0, epsilon=0.1)
     """
 
     on_policy: ClassVar[bool] = True

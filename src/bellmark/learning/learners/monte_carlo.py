@@ -63,7 +63,15 @@ class WholeReturns(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class DirectEvaluation(LoopLearner):
-    """The value of a state is the mean of the returns that followed it."""
+    """The value of a state is the mean of the returns that followed it.
+
+    It needs `policy=` or a log. With `first_visit`, only the first visit of each episode counts.
+    A step size `alpha` favours later returns, and `initial` gives the first values.
+
+    >>> episodes = [[("A", "go", "B", 1), ("B", "go", "end", 3)], [("B", "go", "end", 5)]]
+    >>> bm.learn(bm.from_log(episodes, discount=1), bm.DirectEvaluation()).value("B")
+    4.0
+    """
 
     first_visit: bool = True
     """Count only the first visit of each episode, or else every visit."""
@@ -90,6 +98,12 @@ class MonteCarlo(DirectEvaluation, ActiveLearner):
     """On-policy control: the value of an action is a mean of the returns that followed it.
 
     By default later returns weigh more, since the policy behind them is better.
+
+    `alpha` is the step size, `initial` the first values, and `exploration` or `epsilon` says what
+    to try. Each has a default that needs no tuning. With `first_visit`, only the first
+    visit of each episode counts.
+
+    >>> learner = bm.MonteCarlo(epsilon=0.1, first_visit=False)
     """
 
     passive: ClassVar[bool] = False

@@ -23,7 +23,13 @@ class BestNext(NamedTuple):
 class QLearning(TemporalDifference, ActiveLearner):
     """Learns the best policy, whatever it does meanwhile: the target is r + γ max Q(s′, ·).
 
-    With no settings it tunes itself. `QLearning(alpha=0.1, epsilon=0.1)` is the textbook rule.
+    `alpha` is the step size, `initial` the first values, and `exploration` or `epsilon` says what
+    to try. Each has a default that needs no tuning. `n` or `lam` looks further ahead, and
+    `features` learns weights in place of a table.
+
+    >>> textbook = bm.QLearning(alpha=0.1, epsilon=0.1)
+    >>> bm.learn(bm.problems.cliff(), textbook, episodes=500).action((6, 2))  # along the edge
+    'east'
     """
 
     def outlook(self, space: Space) -> BestNext:

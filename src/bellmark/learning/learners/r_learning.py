@@ -63,6 +63,11 @@ class RLearning(ActiveLearner):
 
     Where steps take time, ρ is for a unit of it, and is multiplied by each step's duration.
     It needs a problem that never ends, in which every state can be reached from every other.
+
+    `alpha` is the step size, `initial` the first values, and `exploration` or `epsilon` says what
+    to try. Each has a default that needs no tuning. `beta` is the step size of ρ.
+
+    >>> learner = bm.RLearning(alpha=0.01, beta=0.01, epsilon=0.1)
     """
 
     beta: float | Schedule | None = None

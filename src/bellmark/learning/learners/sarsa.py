@@ -27,7 +27,16 @@ class ChosenNext(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Sarsa(TemporalDifference, ActiveLearner):
-    """Learns the value of what it really does next: the target is r + γ Q(s′, a′)."""
+    """Learns the value of what it really does next: the target is r + γ Q(s′, a′).
+
+    `alpha` is the step size, `initial` the first values, and `exploration` or `epsilon` says what
+    to try. Each has a default that needs no tuning. `n` or `lam` looks further ahead, and
+    `features` learns weights in place of a table.
+
+    >>> learner = bm.Sarsa(alpha=0.1, epsilon=0.1)
+    >>> bm.learn(bm.problems.cliff(), learner, episodes=5000).action((1, 2))  # away from the edge
+    'north'
+    """
 
     on_policy: ClassVar[bool] = True
 

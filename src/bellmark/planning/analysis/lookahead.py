@@ -29,6 +29,8 @@ MAX_DEPTH = 10_000
 
 @dataclass(frozen=True, repr=False)
 class Lookahead(Result):
+    """What `lookahead` gives: the best first `action`, its `value`, and all the `action_values`."""
+
     action: Any
     """The best first action, or None in a terminal state."""
     value: float
