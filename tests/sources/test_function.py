@@ -59,6 +59,8 @@ def test_outcomes_keep_their_places_across_batches():
     [
         (lambda s, a: [(1, s + 1, 0)], {"max_states": 100}, "max_states=100"),
         (lambda s, a: itertools.repeat((0, s, 0)), {}, "1,000,000 outcomes"),
+        (lambda s, a: [(1, s, 0)], {"actions": range(10**10)}, "1,000,000 actions"),
+        (lambda s, a: [(1, s, 0)], {"actions": lambda s: range(10**10)}, "1,000,000 actions"),
         (lambda s, a: [(0.9, s, 0)], {}, "state 0, action 'go', the probabilities sum to 0.9"),
         (lambda s, a: [(1, s)], {}, r"state 0, action 'go', the outcome \(1, 0\)"),
         (lambda s, a: (1, s, 0), {}, "must yield"),

@@ -1,6 +1,7 @@
 """The actions that a user offers: a list, or a function of the state."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,9 @@ from bellmark.states.labels import as_label
 
 Actions = Sequence[Any] | Callable[..., Sequence[Any]]
 """The available actions: the same in every state, or a function of the state."""
+
+MAX_ACTIONS = 1_000_000
+"""In one state."""
 
 
 def actions_in(actions: Actions, state: Any) -> tuple[Any, ...]:
@@ -47,6 +51,14 @@ def _are_offsets(values: list[Any]) -> bool:
 
 def listed_actions(given: Any) -> tuple[Any, ...] | None:
     """`given` as a tuple of labels, or None if it is no collection of actions."""
+    offered = listed_labels(given, MAX_ACTIONS + 1)
+    if offered and len(offered) > MAX_ACTIONS:
+        raise ModelError(f"A state has over {MAX_ACTIONS:,} actions, the limit. Offer fewer.")
+    return offered
+
+
+def listed_labels(given: Any, most: int | None = None) -> tuple[Any, ...] | None:
+    """The first `most` of `given`, which may be endless, or None if it is no collection."""
     if not isinstance(given, tuple | list | range):
         if isinstance(given, str | bytes) or not np.iterable(given):
             return None
@@ -54,5 +66,7 @@ def listed_actions(given: Any) -> tuple[Any, ...] | None:
             given = given.tolist()
         elif isinstance(given, set | frozenset):
             given = sorted(given, key=repr)  # a set's own order differs from process to process
-    offered: tuple[Any, ...] = as_label(tuple(given), "list of actions")
+        else:
+            given = list(islice(given, most))
+    offered: tuple[Any, ...] = as_label(tuple(given[:most]), "list of actions")
     return offered

@@ -10,7 +10,7 @@ import numpy as np
 
 from bellmark.base.errors import BellmarkError, ModelError, brief
 from bellmark.base.messages import Message, Remedy
-from bellmark.model.actions import Actions, checked_actions, listed_actions
+from bellmark.model.actions import MAX_ACTIONS, Actions, checked_actions, listed_actions
 from bellmark.model.choices import Choices, offsets
 from bellmark.model.objective import Objective
 from bellmark.model.terms.measures import refuse_other_order, reward_advice
@@ -106,7 +106,7 @@ class Listing:
                 if varying:
                     action = outcome = None
                     actions = offered(state)  # type: ignore[operator]
-                    if type(actions) not in _ORDERED:
+                    if type(actions) not in _ORDERED or actions[MAX_ACTIONS:]:
                         actions = checked_actions(actions, state)
                     taken += actions
                 counts.append(len(actions))

@@ -13,7 +13,7 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.compiling.offers import quickest
-from bellmark.model.actions import listed_actions
+from bellmark.model.actions import listed_labels
 from bellmark.states.labels import Labels
 from bellmark.states.layout import state_type
 from bellmark.states.parts import Part
@@ -45,9 +45,10 @@ class StateBox:
     def __reduce__(self) -> tuple[Any, ...]:
         return StateBox, (self.names, self.levels)
 
-    @property
+    @cached_property
     def size(self) -> int:
-        return math.prod(map(len, self.levels))
+        # `len` overflows on a range so long that the box must be refused.
+        return math.prod(levels.index(levels[-1]) + 1 for levels in self.levels)
 
     @cached_property
     def _strides(self) -> tuple[int, ...]:
@@ -138,7 +139,7 @@ _EXAMPLE = Remedy(
 def _levels(name: str, given: Any) -> Sequence[Any]:
     if isinstance(given, range) and given:
         return given
-    listed = None if isinstance(given, Mapping) else listed_actions(given)
+    listed = None if isinstance(given, Mapping) else listed_labels(given)
     if not listed:
         raise ModelError(
             f"The values of {name} must be a range or a list, not {brief(given)}.", _EXAMPLE

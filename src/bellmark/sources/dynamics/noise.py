@@ -11,7 +11,7 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief, check_number
 from bellmark.base.messages import Remedy
 from bellmark.compiling.offers import quickest
-from bellmark.model.actions import listed_actions
+from bellmark.model.actions import listed_labels
 from bellmark.model.mdp import ROUNDING
 from bellmark.sources.code.listing import MAX_OUTCOMES
 from bellmark.states.layout import state_type
@@ -37,7 +37,7 @@ class Noise:
     @classmethod
     def of(cls, given: Any, has_chance: bool) -> "Noise":
         if has_chance:
-            if _is_distribution(given) or not (listed := listed_actions(given)):
+            if _is_distribution(given) or not (listed := listed_labels(given, MAX_OUTCOMES + 1)):
                 raise ModelError(
                     f"The noise is {brief(given)}.",
                     Remedy(

@@ -10,10 +10,9 @@ from bellmark._jit import lean_kernel
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.progress import progress
 from bellmark.compiling.offers import covering_range, offers_routine
-from bellmark.model.actions import Actions, actions_in
+from bellmark.model.actions import MAX_ACTIONS, Actions, actions_in
 from bellmark.model.choices import Choices, offsets
 from bellmark.sources.code.checks import spread
-from bellmark.sources.code.listing import MAX_OUTCOMES
 from bellmark.sources.dynamics.box import StateBox
 from bellmark.sources.dynamics.stepper import Caller, Stepper, calling
 from bellmark.states.labels import Labels
@@ -52,20 +51,17 @@ class Offers:
 
         state_at = self._box.state_at
         routine = offers_routine(lambda vector: state_at(int(vector[0])), self._actions, self.known)
-        native = Native(routine, lambda: MAX_OUTCOMES)
+        native = Native(routine, lambda: MAX_ACTIONS)
         native.check((np.array([code], float), 0) for code in self.examples)
         self.native = native
 
     def caller(self) -> Any:
         def in_python(code: int, _: int, out: np.ndarray) -> int:
-            if len(positions := self.of(code)) > len(out):
-                raise ModelError(
-                    f"A state has {len(positions):,} actions. The limit is {len(out):,}."
-                )
+            positions = self.of(code)
             out[: len(positions)] = positions
             return len(positions)
 
-        return calling(self.native, in_python, MAX_OUTCOMES)
+        return calling(self.native, in_python, MAX_ACTIONS)
 
     def choices(self, states: Labels, codes: np.ndarray, acting: np.ndarray | None) -> Choices:
         """For the states with these `codes`, of which only those that are `acting` have any."""
@@ -76,7 +72,7 @@ class Offers:
         (caller, _), chunks, done = self.caller(), [], 0
         asked = codes if acting is None else np.where(acting, codes, -1)
         while done < len(codes):
-            chunk = np.empty(2 * MAX_OUTCOMES, np.int32)
+            chunk = np.empty(2 * MAX_ACTIONS, np.int32)
             done, size = _list_offers(caller, asked, done, counts, chunk)
             chunks.append(chunk[:size])
         pair_action, known = np.concatenate(chunks), self.known

@@ -12,9 +12,8 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from bellmark.base.errors import ModelError, brief
+from bellmark.model.actions import MAX_ACTIONS
 from bellmark.states.labels import hashable
-
-MAX_ACTIONS = 1_000_000
 
 
 def parts_of(space: Space | None) -> list[Space]:
