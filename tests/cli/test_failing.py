@@ -37,6 +37,7 @@ import bellmark as bm
         ("learn forest --save nowhere/run", "folder"),
         ("compare forest --learner q-learning --measure fun", "no measure 'fun'"),
         ("evaluate forest", "--policy"),
+        ("evaluate forest --policy best --chain --against random", "Leave out --against"),
         ("lookahead forest --depth 2", "--state"),
         ("play forest", "map or a maze"),
         ("lookahead forest --depth 2 --explain", "--state"),

@@ -167,6 +167,7 @@ def test_list_names_what_is_built_in_and_its_settings(bellmark):
     assert "expected-sarsa" in [row["name"] for row in listed["learners"]]
     settings = bellmark.json("list shop.py:Mine")["settings"]
     assert {"flag": "--eager", "default": "False", "about": "Try harder."} in settings
+    assert ">>>" not in bellmark("list modified-policy-iteration")
 
 
 @pytest.mark.parametrize(

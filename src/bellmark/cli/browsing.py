@@ -111,8 +111,9 @@ def _built_in(name: str) -> Any:
 
 
 def _about(thing: Any) -> list[str]:
-    """The paragraphs of its docstring."""
-    return [" ".join(part.split()) for part in (inspect.getdoc(thing) or "").split("\n\n")]
+    """The paragraphs of its docstring, up to any example in Python."""
+    prose = (inspect.getdoc(thing) or "").split("\n\n>>>")[0]
+    return [" ".join(part.split()) for part in prose.split("\n\n")]
 
 
 def _field_notes(thing: Any) -> dict[str, str]:

@@ -219,13 +219,15 @@ def evaluate(
 
     Args:
         against: Another policy, such as random or today.csv, to find the improvement over.
-        episodes: On a simulator, how many episodes to play. By default 200.
+        episodes: On a simulator, how many episodes to play. By default 200 or more.
         seed: Fixes those episodes.
         explain: On a model, show the sweeps of iterative policy evaluation.
         chain: On a model, show the policy's visits, steps to the end and spread of return.
     """
     if policy is None and not files.holds_policy(problem):
         raise ModelError("Say which policy to evaluate, as in --policy random or --policy my.csv.")
+    if chain and against is not None:
+        raise ModelError("--chain describes one policy. Leave out --against, or --chain.")
     check_paths(output, problem, source.rewards, policy, against)
     code = claim_code(policy or problem, flags := Flags(more))
     opened = open_problem(problem, source, flags)

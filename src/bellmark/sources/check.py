@@ -64,7 +64,8 @@ class Account:
         kind = {"table": "a transition table", "log": "a log", None: "not understood"}[self.kind]
         lines = [f"{self.source}: {kind}" + f" of {self.rows:,} rows" * bool(self.rows)]
         columns = {role: ", ".join(map(repr, names)) for role, names in self.columns.items()}
-        for title, entries in (("Columns", columns), ("Contents", self._contents())):
+        contents = "Contents" if self.ok else "Contents, leaving out any faulty rows"
+        for title, entries in (("Columns", columns), (contents, self._contents())):
             width = max(map(len, entries), default=0)
             lines += [f"\n{title}"] * bool(entries)
             lines += [f"  {name:{width}}  {text}" for name, text in entries.items()]
