@@ -119,6 +119,25 @@ def test_a_dictionary_of_outcomes(saved):
     )
 
 
+@pytest.mark.parametrize(
+    ("states", "actions"), [(range(5), range(2)), (range(2), range(3)), ("xyz", ["go", "stay"])]
+)
+def test_a_dictionary_with_the_action_first_is_not_taken_for_the_other_order(states, actions):
+    evenly = [(1 / len(states), state, 1.0, False) for state in states]
+    with pytest.raises(bm.ModelError, match=r"seems to be P\[action\]\[state\]"):
+        bm.from_table({a: dict.fromkeys(states, evenly) for a in actions}, discount=0.5)
+    model = bm.from_table({s: dict.fromkeys(actions, evenly) for s in states}, discount=0.5)
+    assert bm.solve(model).values == pytest.approx(2)
+
+
+def test_actions_may_be_named_for_the_states_that_they_aim_at():
+    roads = {
+        "a": {"b": [(0.8, "b", -1), (0.2, "a", -1)]},
+        "b": {"a": [(1, "a", -1)], "goal": [(1, "goal", -1)]},
+    }
+    assert bm.solve(bm.from_table(roads, discount=1)).value("a") == pytest.approx(-2.25)
+
+
 def test_gymnasium_s_own_dictionary(saved):
     table = gym.make("FrozenLake-v1").unwrapped.P
     for source in (

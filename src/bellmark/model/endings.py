@@ -86,6 +86,7 @@ def _misspelt(word: str, known: list[str]) -> str | None:
         near = swapped or max(len(own), len(other)) <= max(len(meant) // 5, 1)
         # A letter in place of a mark is a move on a board, as from "x_o" to "xo_".
         near &= len(set(map(str.isalpha, own + other))) == 1
+        near |= len(stem := word.removesuffix(".")) >= 3 and _is_cut_short(stem, meant)
         # Another first letter makes another word, as in "hold" and "sold".
         near &= word[1:] != meant[1:]
         if near and min(len(word), len(meant)) >= 2 and max(len(word), len(meant)) >= 3:
@@ -93,6 +94,11 @@ def _misspelt(word: str, known: list[str]) -> str | None:
             if not any(sorted(map(len, _difference(meant, each))) == shape for each in known):
                 return meant
     return None
+
+
+def _is_cut_short(stem: str, word: str) -> bool:
+    """As "med" is of "medium". A whole word more, as in "sold out", makes another state."""
+    return word.startswith(stem) and word[len(stem) - 1 :].isalpha()
 
 
 def _difference(one: str, other: str) -> tuple[str, str]:

@@ -39,6 +39,8 @@ def from_memory(source: Any, name: str, first_row: int, score: Score) -> Cells:
         with any_time_zone():
             columns = [(str(header), *_series(each)) for header, each in _columns(source, score)]
         body = pl.DataFrame({str(at): each for at, (_, each, _) in enumerate(columns)})
+    except ModelError:
+        raise
     except (TypeError, ValueError, OverflowError, RecursionError, pl.exceptions.PolarsError) as why:
         raise ModelError(
             f"Cannot read {name} as a table ({why}). Give a path, a data frame, "
@@ -92,6 +94,7 @@ def _outcome_rows(source: Any) -> list[dict[str, Any]]:
     rest of those.
     """
     rows: list[dict[str, Any]] = []
+    paired = False
     for key, value in _items(source):
         if not isinstance(value, Mapping | list | tuple):
             return []
@@ -102,7 +105,30 @@ def _outcome_rows(source: Any) -> list[dict[str, Any]]:
                 return []
             pair = {"state": key[0] if paired else key, "action": action}
             rows += (pair | dict(zip(_OUTCOME, each, strict=False)) for each in outcomes)
-    return rows if any("probability" in row for row in rows) else []
+    if not any("probability" in row for row in rows):
+        return []
+    if not paired:
+        _check_order(rows)
+    return rows
+
+
+def _check_order(rows: list[dict[str, Any]]) -> None:
+    """In `P[action][state]`, the next states are the inner keys rather than the outer ones."""
+    moves = [row for row in rows if "next_state" in row and not row.get("terminated")]
+    outer, inner = ({str(row[key]) for row in rows if key in row} for key in ("state", "action"))
+    reached = {str(row["next_state"]) for row in moves}
+    # An action may be named for the state that it aims at.
+    aimed = sum(row["probability"] * (1 if _is_aimed(row) else -1) for row in moves) > 0
+    if not aimed and reached <= inner and (reached - outer or reached == inner < outer):
+        raise ModelError(
+            "The next states match the inner keys and not the outer ones, so this seems to be "
+            "P[action][state]. Give P[state][action]. If it already is, write its keys as pairs, "
+            "as in P[state, action]."
+        )
+
+
+def _is_aimed(row: dict[str, Any]) -> bool:
+    return str(row["action"]) == str(row["next_state"])
 
 
 def _items(container: Any) -> Iterable[tuple[Any, Any]]:
