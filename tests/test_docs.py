@@ -16,7 +16,7 @@ import matplotlib
 import pytest
 
 import bellmark as bm
-from bellmark.cli.main import main
+from bellmark.cli.main import _app, main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -63,10 +63,41 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsy
         page.write_text(text, "utf-8")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    """What GitHub calls the page's headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def leads_somewhere(link, page):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    assert [each for each in targets if not (page.parent / each).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)]+)", prose(page))
+    assert [each for each in links if not leads_somewhere(each, page)] == []
+
+
+def test_the_command_line_page_has_every_verb_with_its_own_flags():
+    page = (ROOT / "docs/command-line.md").read_text("utf-8")
+    table, shared = page.split("## The verbs")[1].split("\n## ", 1)
+    rows = dict(re.findall(r"^\| `(\w+).*\|(.*)\|$", table, re.MULTILINE))
+    app = _app()
+    assert set(rows) == {verb for verb in app if not verb.startswith("-")}
+    for verb, row in rows.items():
+        arguments = app[verb].assemble_argument_collection()
+        names = [each.name for each in arguments if each.field_info.kind.name == "KEYWORD_ONLY"]
+        flags = {name for name in names if name.startswith("--")}
+        own, others = (set(re.findall(r"`(--[\w-]+)", text)) for text in (row, shared))
+        assert own <= flags, verb
+        assert flags - own - others == set(), verb
 
 
 def test_the_api_page_has_every_public_name():
