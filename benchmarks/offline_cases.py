@@ -10,8 +10,8 @@ import numpy as np
 from joblib import Parallel, delayed
 
 import bellmark as bm
+from bellmark.base.arrays import number_keys
 from bellmark.model.choices import Choices
-from bellmark.model.log import number_keys
 from bellmark.model.policies.table import TablePolicy
 from bellmark.offline.logged.steps import LoggedSteps
 from bellmark.offline.table.empirical import EmpiricalModel

@@ -161,14 +161,14 @@ class _RecordMethods(templates.AttributeTemplate):
             return None
         callee = types.Dispatcher(_methods[method])
 
-        class Call(templates.AbstractTemplate):
+        class MethodCall(templates.AbstractTemplate):
             key = staticmethod(method)
 
             def generic(self, arguments: Any, keywords: Any) -> Any:
                 plain = (owner, *map(types.unliteral, arguments))
                 return callee.get_call_type(self.context, plain, keywords).as_method()
 
-        return types.BoundFunction(Call, owner)
+        return types.BoundFunction(MethodCall, owner)
 
 
 def struct(**fields: Any) -> np.dtype:

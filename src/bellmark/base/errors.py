@@ -34,10 +34,13 @@ class ConvergenceError(BellmarkError):
         self.partial = partial
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
 def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """`value` as a float, if it is a finite number from `low` to `high`."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if is_number and math.isfinite(value) and low <= value <= high:
+    if is_number(value) and math.isfinite(value) and low <= value <= high:
         return float(value)
     if math.isfinite(high):
         wanted = f"a number from {low:g} to {high:g}"

@@ -5,10 +5,10 @@ import math
 import re
 import sys
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
-from bellmark.base.errors import counted
+from bellmark.base.errors import counted, is_number
 
 _PLAIN = dict(zip("↑→↓←■─−…×·±", "^>v<E--~x*~", strict=True))
 
@@ -52,6 +52,11 @@ def number(value: float, digits: int = 6) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
+def shown(value: float) -> str:
+    """For the arithmetic that `explain` sets out, with a true minus sign."""
+    return f"{value + 0.0:.6g}".replace("-", "−")
+
+
 def rounded(value: float | None) -> float | None:
     """To three figures, for a column that is only glanced at."""
     return None if value is None else float(f"{value:.3g}")
@@ -83,10 +88,6 @@ def cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return number(float(value)) if isinstance(value, float) else label(value)
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def some(labels: Any, most: int = 5) -> str:

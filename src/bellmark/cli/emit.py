@@ -69,12 +69,12 @@ def check_outputs(
 
         check_height(output.out, rows)
     if focus := _focus(output):
-        from bellmark.output.plots.planes import Focus, part_names
+        from bellmark.output.plots.planes import Focus
 
         if kind.view is Result.view:
             raise ModelError(f"A {kind.__name__.lower()} has no plane. Leave out --{min(focus)}.")
         if isinstance(problem, bm.Simulator):
-            Focus(**focus).positions(part_names(problem.state_space))
+            Focus(**focus).positions(problem.state_space.titles)
         else:
             Focus(**focus).plane(problem.states)
 

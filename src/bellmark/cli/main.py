@@ -11,10 +11,10 @@ from typing import Any
 from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter, UnknownOptionError
 
 from bellmark.base.errors import BellmarkError, ConvergenceError
-from bellmark.cli import browsing, learning, logs, planning, rules, watching
 from bellmark.cli.messages import say
 from bellmark.cli.names import suggest, users_fault
 from bellmark.cli.settings import Unclaimed
+from bellmark.cli.verbs import browsing, learning, logs, planning, rules, watching
 
 UNREACHED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 

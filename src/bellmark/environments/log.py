@@ -1,8 +1,7 @@
 """A log replayed in order, and from the top again when it runs out."""
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from bellmark.environments.protocol import NONE, UNLIMITED, Step
 from bellmark.environments.wrappers import Wrapper
 from bellmark.model.choices import Choices
 from bellmark.model.log import Log
-from bellmark.model.objective import Settings
 from bellmark.model.policies.table import TablePolicy
 from bellmark.states.labels import Labels
 
@@ -80,7 +78,7 @@ class LogAdapter(ListedAdapter):
         super().__init__(log, _widened(log) if generalising else log.choices)
         pair = log.pair
         if generalising:
-            pair = np.searchsorted(_keys(self.choices), _keys(log.choices))[pair]
+            pair = np.searchsorted(self.choices.pair_keys, log.choices.pair_keys)[pair]
         self.steps, self.cursor = _usable_steps(log, pair), np.array([-1])
         # Nothing follows a state that was never acted in, just as in the model that the log gives.
         dead_ends = not log.objective.average and (
@@ -108,10 +106,6 @@ class LogAdapter(ListedAdapter):
         return True
 
 
-def _keys(choices: Choices) -> np.ndarray:
-    return choices.pair_state.astype(np.int64) * len(choices.actions) + choices.pair_action
-
-
 def _widened(log: Log) -> Choices:
     """A state offers the actions logged in it, unless it has none or the states are continuous.
 
@@ -126,7 +120,7 @@ def _widened(log: Log) -> Choices:
     else:
         open_ended &= choices.counts == 0
     added = np.flatnonzero(open_ended)[:, None] * count + np.arange(count)
-    keys = np.union1d(_keys(choices), added)
+    keys = np.union1d(choices.pair_keys, added)
     return Choices.of(log.states, choices.actions, *np.divmod(keys, count))
 
 
@@ -174,7 +168,7 @@ def joined(first: Log, second: Log) -> Log:
     return Log.of(
         states.named(first.state_names or None),
         actions,
-        cast(Settings, dataclasses.asdict(first.objective)),
+        first.objective.settings,
         state=column(lambda log: renumbered(states, log.states, log.state)),
         action=column(
             lambda log: renumbered(actions, log.choices.actions, log.choices.pair_action)[log.pair]

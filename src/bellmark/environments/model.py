@@ -8,13 +8,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from bellmark._jit import inline, lean_kernel, prefetch, record_like, struct, wide
+from bellmark.base.arrays import offsets
 from bellmark.base.errors import ModelError
 from bellmark.base.random import Random
 from bellmark.environments.listed import Listed, ListedAdapter
 from bellmark.environments.protocol import NONE, Step
 from bellmark.environments.wrappers import Wrapper
-from bellmark.model.choices import offsets
-from bellmark.model.mdp import MDP, Transitions
+from bellmark.model.mdp import MDP
+from bellmark.model.transitions import Transitions
 
 # Walker's alias method: pick one of a pair's slots evenly, then keep it or take its alias.
 _SLOT = struct(

@@ -90,11 +90,7 @@ def chooser_for(policy: Policy | None, adapter: Adapter) -> Chooser:
         return Uniform()
     policy = policy.over(adapter.objective.horizon)
     if adapter.choices is not None:
-        if policy.stages not in (1, adapter.objective.horizon):
-            raise ModelError(
-                "The policy has a rule for each stage.",
-                Remedy("Give the problem {horizon}.", horizon=policy.stages),
-            )
+        policy.check_stages(adapter.objective)
         adapter.choices.check_offered(weights := policy.weights_on(adapter.choices))
         return Weighted(np.array(weights, np.float64, order="C"))
     own = compiled_chooser(policy, adapter) if adapter.compiled else None

@@ -1,8 +1,7 @@
 """`simulate`: a log of a policy at work."""
 
-import dataclasses
 import logging
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from bellmark.environments.protocol import UNLIMITED, Environment, Step
 from bellmark.environments.simulator import INFEASIBLE
 from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
-from bellmark.model.objective import Settings
 from bellmark.model.policies.forms import PolicyLike, as_policy
 from bellmark.model.policies.table import uniform_policy
 from bellmark.model.simulator import Simulator
@@ -129,7 +127,7 @@ def simulate(
     return Log.of(
         states,
         Labels(adapter.actions),
-        cast(Settings, dataclasses.asdict(problem.objective)),
+        problem.objective.settings,
         reward=problem.objective.sign * rows["reward"],
         amounts=amounts if amounts.size else None,
         **columns,

@@ -145,6 +145,6 @@ class TableEstimates(Estimates):
         visits = self.visits
         if not self.per_state:
             best = self.best_pairs.ravel()
-            columns["action"] = choices.actions, np.where(best < 0, -1, choices.pair_action[best])
+            columns["action"] = choices.actions, choices.actions_of(best)
             visits = choices.reduce(np.add, visits)
         return ResultTable(**columns, value=self.values.ravel(), visits=visits.ravel())

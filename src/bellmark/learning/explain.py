@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from bellmark.base import words
-from bellmark.model.working import Working, shown
+from bellmark.base.words import shown
+from bellmark.model.result import Working
 
 DEFAULT_UPDATES = 200
 MAX_UPDATES = 1_000_000

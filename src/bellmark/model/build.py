@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.base.arrays import offsets
 from bellmark.base.errors import ModelError, brief
-from bellmark.model.choices import Choices, offsets
+from bellmark.model.choices import Choices
 from bellmark.model.digest import Digest
 from bellmark.model.endings import require_decisions, slips
 from bellmark.model.grid import Grid
-from bellmark.model.mdp import MDP, ROUNDING, Transitions, final_value_array, start_probabilities
+from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings, time_limit
+from bellmark.model.per_state import ROUNDING, final_value_array, start_probabilities
 from bellmark.model.terms.measures import refuse_measures
+from bellmark.model.transitions import Transitions
 from bellmark.states.labels import Labels
 
 Locate = Callable[[int], str]

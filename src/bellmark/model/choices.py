@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.arrays import freeze, offsets
 from bellmark.base.errors import ModelError, check_count
 from bellmark.states.labels import Labels
+from bellmark.states.layout import keyed
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +86,15 @@ class Choices:
     def action_of(self, pair: int) -> Any:
         return self.actions[self.pair_action[pair]]
 
+    def actions_of(self, pairs: np.ndarray) -> np.ndarray:
+        """The position in `actions` of each of `pairs`; -1 stays -1."""
+        return np.where(pairs < 0, -1, self.pair_action[pairs])
+
+    @property
+    def pair_keys(self) -> np.ndarray:
+        """A number for each pair that depends only on the positions of its state and action."""
+        return self.pair_state.astype(np.int64) * len(self.actions) + self.pair_action
+
     def pairs_of(self, state: Any, stage: int | None = None) -> Sequence[int]:
         """Those that `state` offers at `stage`, or else at any."""
         pairs = self.pairs(self.states.position(state))
@@ -116,7 +127,8 @@ class Choices:
 
     def describe(self, pair: int) -> str:
         """The pair in the user's words, for messages."""
-        return f"state {self.states[self.pair_state[pair]]!r}, action {self.action_of(pair)!r}"
+        state = keyed(self.states[self.pair_state[pair]])
+        return f"state {state!r}, action {self.action_of(pair)!r}"
 
     def reduce(self, operation: np.ufunc, per_pair: np.ndarray, terminal: float = 0) -> np.ndarray:
         """Combine each state's pairs along the last axis, as in `reduce(np.maximum, q)`."""
@@ -137,16 +149,3 @@ class Choices:
         is_best = scores == self.reduce(np.maximum, scores)[..., self.pair_state]
         numbers = np.where(is_best, np.arange(self.pair_count), self.pair_count)
         return self.reduce(np.minimum, numbers, terminal=-1)
-
-
-def offsets(counts: np.ndarray) -> np.ndarray:
-    """Where each of a run of blocks begins, and where the last ends."""
-    result = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=result[1:])
-    return result
-
-
-def freeze(*arrays: np.ndarray | None) -> None:
-    for array in arrays:
-        if array is not None:
-            array.flags.writeable = False

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bellmark.base.arrays import mixed_bits
 from bellmark.states.labels import Labels
 
 _BLOCKS = 20
@@ -22,9 +23,9 @@ def find_clusters(
     cluster = _cut_long_units(unit, actions[1])
     rows = (reward + 0.0).view(np.uint64)
     for labels, positions in (states, actions):
-        rows = _mix(rows) + _fingerprints(labels)[positions]
+        rows = mixed_bits(rows) + _fingerprints(labels)[positions]
     contents, used = np.zeros(cluster.max() + 1, np.uint64), np.flatnonzero(np.bincount(cluster))
-    np.add.at(contents, cluster, _mix(rows))
+    np.add.at(contents, cluster, mixed_bits(rows))
     numbers = np.zeros(len(contents), np.int32)
     numbers[used[np.argsort(contents[used])]] = np.random.default_rng(seed).permutation(len(used))
     return numbers[cluster]
@@ -50,11 +51,5 @@ def _fingerprints(labels: Labels) -> np.ndarray:
     for first in range(0, len(labels), 4096):
         block = np.nan_to_num(labels.matrix[first : first + 4096].astype(np.float64) + 0.0)
         salt = np.arange(block.shape[1], dtype=np.uint64)
-        prints[first : first + 4096] = _mix(block.view(np.uint64) + salt).sum(axis=1)
+        prints[first : first + 4096] = mixed_bits(block.view(np.uint64) + salt).sum(axis=1)
     return prints
-
-
-def _mix(keys: np.ndarray) -> np.ndarray:
-    """Spreads each key's bits over the whole word."""
-    keys = (keys ^ (keys >> 32)) * np.uint64(0x9E3779B97F4A7C15)
-    return keys ^ (keys >> 29)

@@ -3,17 +3,18 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 import numpy as np
 
 from bellmark.base import words
+from bellmark.base.arrays import freeze, number_keys
 from bellmark.base.errors import ModelError, check_count, check_number
 from bellmark.base.messages import Remedy
-from bellmark.model.choices import Choices, freeze
+from bellmark.model.choices import Choices
 from bellmark.model.clusters import find_clusters
-from bellmark.model.mdp import start_probabilities
 from bellmark.model.objective import Objective, Settings
+from bellmark.model.per_state import start_probabilities
 from bellmark.model.result import Description, Result, ResultTable
 from bellmark.model.terms.timing import check_durations
 from bellmark.states.labels import Labels
@@ -165,6 +166,11 @@ class Log(Result):
         return np.repeat(np.arange(self.episodes, dtype=np.int32), np.diff(self.first_row))
 
     @property
+    def step_numbers(self) -> np.ndarray:
+        """How many rows come before each in its episode."""
+        return np.arange(len(self)) - self.first_row[self.episode]
+
+    @property
     def begins(self) -> np.ndarray:
         """Which rows begin an episode. If only one step counts, all do."""
         return np.roll(self.terminated | self.truncated, 1) | self.objective.one_step
@@ -174,9 +180,8 @@ class Log(Result):
         """The probability of starting in each state: as given, or else as the episodes began."""
         if self.given_start is not None:
             return self.given_start
-        return np.bincount(began := self.state[self.begins], minlength=len(self.states)) / len(
-            began
-        )
+        began = self.state[self.begins]
+        return np.bincount(began, minlength=len(self.states)) / len(began)
 
     def actions(self, state: Any) -> tuple[Any, ...]:
         """The actions seen in `state`."""
@@ -236,7 +241,7 @@ class Log(Result):
         last = (self.truncated | ~np.roll(rows, -1))[rows]
         if self.owner is None and self.episodes == 1 and self.objective.one_step:
             last[:] = True
-        settings = cast(Settings, dataclasses.asdict(self.objective))
+        settings = self.objective.settings
         states, kept["state"], kept["next_state"] = _states_in(self, rows)
         if self.given_start is not None:
             first = np.flatnonzero(self.given_start)
@@ -254,8 +259,7 @@ class Log(Result):
         objective = self.objective
         if self.terminated.any() or objective.one_step:
             return
-        total = objective.discount == 1 and objective.horizon is None and not objective.average
-        if valuing and total:
+        if valuing and objective.is_total:
             reason = "so there is no total at discount 1"
         elif (self.next_state < 0).all():
             reason = "and no row shows what came next"
@@ -343,14 +347,3 @@ def offer_column(actions: Labels, available: np.ndarray) -> tuple[Labels, np.nda
     offers, position = number_offers(available)
     names = ("|".join(map(str, actions.take(np.flatnonzero(each)))) for each in offers)
     return Labels(names), position
-
-
-def number_keys(keys: np.ndarray, dense: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique` with its inverse, without the sort where the keys are dense."""
-    if not len(keys) or (keys.max() > 4 * len(keys) and not dense):
-        return np.unique(keys, return_inverse=True)
-    seen = np.zeros(int(keys.max()) + 1, np.bool_)
-    seen[keys] = True
-    if seen.all():
-        return np.arange(len(seen)), keys.astype(np.int32)
-    return np.flatnonzero(seen), (np.cumsum(seen, dtype=np.int32) - 1)[keys]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, TypedDict, cast
 
 from bellmark.base.errors import ModelError, brief, check_count, check_number
@@ -91,6 +91,11 @@ class Objective:
                     Remedy("{} it among the builder's {measures}.", known, measures=...),
                 )
         return Objective.of({**kept, **changes, "measures": self.measures})
+
+    @property
+    def settings(self) -> Settings:
+        """The keywords that state it."""
+        return cast(Settings, asdict(self))
 
     @property
     def is_total(self) -> bool:

@@ -1,9 +1,9 @@
 """What a result says of itself. The terminal, pages, plots and files know no more of it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -97,7 +97,7 @@ class View:
         """Each state's action, as a position in `choices.actions`, or -1."""
         if self.pairs is None:
             return np.full(len(self.values), -1)
-        return np.where(self.pairs >= 0, self.choices.pair_action[self.pairs], -1)
+        return self.choices.actions_of(self.pairs)
 
     def tabulate(self, to_read: bool = False) -> ResultTable:
         """`state, [action,] value`. To be read, the values have their own name and no rounding."""
@@ -179,8 +179,7 @@ class Result:
         shown = np.flatnonzero(np.tile(~states.plain, len(views)) & ~np.isnan(values))
         stage, state = np.divmod(shown, len(states))
         parts = states.space.parts
-        unnamed = ["state"] if len(parts) == 1 else [f"state[{at}]" for at in range(len(parts))]
-        named = (replace(p, name=n) for p, n in zip(parts, states.names or unnamed, strict=True))
+        named = (replace(p, name=n) for p, n in zip(parts, states.space.titles, strict=True))
         space = StateSpace.of_parts([Part.of(list(views), "stage"), *named])
         labels = Labels(np.column_stack([np.take(list(views), stage), states.matrix[state]]), space)
         actions = np.concatenate([view.actions for view in views.values()])[shown]
@@ -210,6 +209,26 @@ class Result:
         import bellmark  # the code that draws results is loaded only once one is shown
 
         return bellmark.summarize(self)._repr_html_()
+
+
+class Working(tuple[Any, ...], Result):
+    """Dataclasses of the class `item`, whose fields are the columns. A label's type is `Any`."""
+
+    item: ClassVar[Any]
+
+    def tabulate(self) -> ResultTable:
+        table = ResultTable()
+        for part in fields(self.item):
+            column = [getattr(each, part.name) for each in self]
+            if not self or any(each is not None and each != "" for each in column):
+                table[part.name] = labelled(column) if part.type is Any else column
+        return table
+
+    def describe(self) -> Description:
+        return Description("Working", notes=repr(self).splitlines())
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self)) or "No working was kept. Give explain=True."
 
 
 def as_result(thing: Any) -> Result:

@@ -18,7 +18,7 @@ from bellmark.model.terms.measures import checked_amounts, reward_advice
 from bellmark.model.terms.staging import goes_by_stage, with_stage
 from bellmark.states.labels import as_label, detached
 from bellmark.states.layout import Layout
-from bellmark.states.space import StateSpace, checked_names
+from bellmark.states.space import StateSpace, by_position, checked_names
 
 Reset = Callable[[np.random.Generator], Any]
 Step = Callable[..., tuple[Any, ...]]
@@ -104,6 +104,11 @@ class Simulator(Result):
     def mask(self) -> np.ndarray | None:
         """A flag for each action that is allowed just now, where the state does not settle that."""
         return None
+
+    def has_masks(self) -> bool:
+        """Whether an episode begins with a `mask`."""
+        (fork := self.fork()).reset(np.random.default_rng(0))
+        return fork.mask() is not None
 
     def has_drawn(self) -> bool:
         """Whether the last episode may have used random numbers that did not come from `rng`."""
@@ -205,13 +210,13 @@ class Simulator(Result):
         return changed if start is None else changed._starting_from(start)
 
     def _starting_from(self, start: Any) -> Self:
-        # A dict is a state where the states are dicts, and otherwise gives their probabilities.
-        if not isinstance(start, Mapping) or isinstance(
-            self.reset(np.random.default_rng(0)), Mapping
-        ):
-            return dataclasses.replace(self, reset=lambda rng: detached(start))
-        lottery = Policy({"start": start})
-        return dataclasses.replace(self, reset=lambda rng: lottery.action("start", rng=rng))
+        """A dict is a state if states are dicts or it names their parts, and else a lottery."""
+        if isinstance(start, Mapping) and not isinstance(example := self.first_state(), Mapping):
+            if isinstance(start := by_position(start, self.state_names), Mapping):
+                lottery = Policy({"start": start})
+                return dataclasses.replace(self, reset=lambda rng: lottery.action("start", rng=rng))
+            start = example._make(start) if hasattr(example, "_make") else start
+        return dataclasses.replace(self, reset=lambda rng: detached(start))
 
     def facts(self) -> dict[str, str]:
         return {"Simulator": self.name, "Objective": str(self.objective)}

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.model.choices import Choices, freeze, offsets
+from bellmark.base.arrays import freeze, offsets
+from bellmark.model.choices import Choices
 
 _LEAST_OUTCOMES, _SAMPLE, _MOST_LEFT = 20_000, 500, 0.75
 freeze(_NO_MEASURES := np.empty((0, 0)))

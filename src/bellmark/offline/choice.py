@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.special import fdtrc
 
-from bellmark.model.log import number_keys
+from bellmark.base.arrays import number_keys
 from bellmark.offline.logged.situations import Situations
 from bellmark.offline.logged.steps import LoggedSteps, ratio
 from bellmark.offline.regression.cases import Coding
 from bellmark.offline.regression.model import least_squares
-from bellmark.offline.terms.sample import Sample
+from bellmark.offline.terms.sample import TrainingRows
 from bellmark.offline.terms.search import search
 from bellmark.offline.terms.smooth import Dictionary
 
@@ -62,7 +62,7 @@ def table_adds(steps: LoggedSteps, situations: Situations) -> bool:
         if len(target) < 2 or not np.ptp(target):
             continue
         shares = np.bincount(rows.action, None, rows.actions) / len(rows)
-        sample = Sample(
+        sample = TrainingRows(
             cases.codes.take(rows.state, axis=1),
             rows.action,
             target[:, None],

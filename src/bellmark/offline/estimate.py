@@ -1,15 +1,13 @@
 """The model that a log gives by counting."""
 
 import dataclasses
-from typing import cast
 
 import numpy as np
 
+from bellmark.base.arrays import number_keys, offsets
 from bellmark.model.build import build_mdp
-from bellmark.model.choices import offsets
-from bellmark.model.log import Log, number_keys
+from bellmark.model.log import Log
 from bellmark.model.mdp import MDP
-from bellmark.model.objective import Settings
 from bellmark.model.transitions import Transitions
 from bellmark.offline.logged.endings import say_ended
 from bellmark.offline.logged.steps import UNKNOWN, LoggedSteps, ratio, require_log
@@ -55,5 +53,5 @@ def estimate(log: Log) -> MDP:
         np.column_stack(paid).ravel() + 0.0,
         tally.terminated | lost,
     ).apart(len(paid) - 1)
-    settings = cast(Settings, dataclasses.asdict(log.objective))
+    settings = log.objective.settings
     return build_mdp(choices, raw, settings, derived=True).starting(log.start)

@@ -11,7 +11,6 @@ from bellmark.base.interval import Interval
 from bellmark.model.log import Log
 from bellmark.offline.choice import is_table_sized, stage_matters, table_adds
 from bellmark.offline.judge import cross_fit, score_policy, spanning, without_each_fold
-from bellmark.offline.logged.endings import step_numbers
 from bellmark.offline.logged.situations import (
     Situations,
     with_inferred_offers,
@@ -53,7 +52,7 @@ class Estimator:
             regress = not table_adds(steps, situations)
         if regress and log.available is None and log.raw is None:
             situations = with_inferred_offers(steps, situations)
-        if steps.horizon and (regress or stage_matters(steps, step_numbers(log) % steps.horizon)):
+        if steps.horizon and (regress or stage_matters(steps, log.step_numbers % steps.horizon)):
             steps, situations = with_stages(log, steps, situations)
         if regress:
             self._encode(steps, situations)

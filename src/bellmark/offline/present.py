@@ -4,8 +4,9 @@ import dataclasses
 
 import numpy as np
 
+from bellmark.base.arrays import number_keys
 from bellmark.model.choices import Choices
-from bellmark.model.log import Log, number_keys
+from bellmark.model.log import Log
 from bellmark.model.policies.table import TablePolicy
 from bellmark.offline.estimator import Estimator
 from bellmark.offline.familiarity import Familiarity

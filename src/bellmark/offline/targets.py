@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from bellmark.base.errors import ModelError
-from bellmark.base.messages import Remedy
 from bellmark.model.policies.forms import as_policy
 from bellmark.model.policies.policy import FallbackPolicy, Policy
 from bellmark.model.policies.table import TablePolicy
@@ -26,11 +25,7 @@ _UNKNOWN = object()
 def target_of(estimator: Estimator, given: Any) -> TargetPolicy:
     """Where advice is to keep the practice, or a function gives None, this log's is kept."""
     policy, steps, situations = as_policy(given), estimator.steps, estimator.situations
-    if policy.stages not in (1, estimator.log.objective.horizon):
-        raise ModelError(
-            f"The policy has {policy.stages:,} stages.",
-            Remedy("Give the log {horizon}.", horizon=policy.stages),
-        )
+    policy.check_stages(estimator.log.objective)
     asked = np.bincount(steps.state, minlength=steps.states) > 0
     if estimator.coding is not None:
         asked[steps.next_state[steps.goes_on & (steps.next_state >= 0)]] = True

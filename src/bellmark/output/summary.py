@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark.base import words
-from bellmark.base.errors import counted
+from bellmark.base.errors import counted, is_number
 from bellmark.model.result import Description, ResultTable, as_result
 from bellmark.output.parts import with_parts
 
@@ -36,7 +36,7 @@ class Excerpt(NamedTuple):
             if not isinstance(column, list) or any(map(words.cell, cells)):
                 header.append(words.label(name.replace("_", " ") if name in table else name))
                 columns.append(map(words.cell, cells))
-                numeric.append(all(each is None or words.is_number(each) for each in cells[:100]))
+                numeric.append(all(each is None or is_number(each) for each in cells[:100]))
         more = table.height - first.height
         left_out = f"… and {counted(more, 'more row')}" if more else ""
         return cls(title, header, list(zip(*columns, strict=True)), numeric, left_out)

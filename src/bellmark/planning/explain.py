@@ -8,8 +8,7 @@ import numpy as np
 from bellmark.base import words
 from bellmark.model.mdp import MDP
 from bellmark.model.policies.table import TablePolicy
-from bellmark.model.result import ResultTable, View
-from bellmark.model.working import Working
+from bellmark.model.result import ResultTable, View, Working
 from bellmark.planning.bellman import Answer
 from bellmark.planning.table import chosen, for_user, tables_of
 from bellmark.planning.timing import reweighted, tick
@@ -56,7 +55,7 @@ class Sweeps(Working):
         table["state"] = first.states, np.tile(np.arange(count), len(self))
         if first.policy is not None:
             choices, pairs = first.policy.choices, np.hstack([s.policy.table[0] for s in self])
-            table["action"] = choices.actions, np.where(pairs < 0, -1, choices.pair_action[pairs])
+            table["action"] = choices.actions, choices.actions_of(pairs)
         return ResultTable(table, value=np.hstack([each.values for each in self]))
 
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from bellmark.base.errors import ModelError
-from bellmark.base.messages import Message, Remedy
+from bellmark.base.messages import Message
 from bellmark.model.mdp import MDP
 from bellmark.model.policies.policy import Policy
 from bellmark.model.policies.table import TablePolicy
@@ -23,11 +23,7 @@ class StageWeights(Sequence[np.ndarray]):
 
     def __init__(self, mdp: MDP, policy: Policy) -> None:
         policy = policy.over(mdp.objective.horizon)
-        if policy.stages not in (1, mdp.objective.horizon):
-            raise ModelError(
-                f"The policy has {policy.stages:,} stages, but the objective is {mdp.objective}.",
-                Remedy("Give {horizon}.", horizon=policy.stages),
-            )
+        policy.check_stages(mdp.objective)
         self._choices, self._policy = mdp.choices, policy
         by_stage = isinstance(policy, TablePolicy) and policy.stages > 1 and not mdp.staged
         try:

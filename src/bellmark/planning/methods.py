@@ -10,12 +10,12 @@ import numpy as np
 from bellmark.base.errors import ConvergenceError, check_count, counted
 from bellmark.base.progress import progress
 from bellmark.planning.bellman import Answer, Residual
-from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending, route
 from bellmark.planning.linalg.equations import Equations
 from bellmark.planning.linalg.iterative import SMALL
 from bellmark.planning.objectives.average import best_gain
 from bellmark.planning.solvers.adaptive import adaptive
+from bellmark.planning.solvers.bounds import prove
 from bellmark.planning.solvers.linear_program import optimal_gain_pairs, optimal_values
 from bellmark.planning.solvers.policy_iteration import policy_iteration
 from bellmark.planning.solvers.small import MOST_TRANSITIONS, solve_small

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.arrays import finite_size
 from bellmark.base.errors import ConvergenceError, ModelError
 from bellmark.base.files import PathLike
 from bellmark.base.interrupts import Interrupted
 from bellmark.base.messages import Message, Remedy
 from bellmark.model.log import Log
-from bellmark.model.mdp import MDP, per_state
+from bellmark.model.mdp import MDP
+from bellmark.model.per_state import per_state
 from bellmark.model.policies.table import TablePolicy
 from bellmark.model.simulator import Simulator
 from bellmark.planning.bellman import Answer
@@ -19,7 +21,7 @@ from bellmark.planning.methods import Automatic, ExplainedPolicyIteration, Metho
 from bellmark.planning.objectives.horizon import backward_induction, stage_table
 from bellmark.planning.objectives.total import best_total, refuse_trapped_start
 from bellmark.planning.penalties import setting_penalties_apart
-from bellmark.planning.solution import Solution, finite_size
+from bellmark.planning.solution import Solution
 from bellmark.planning.table import ModelTable, for_user, table_of
 from bellmark.planning.table_operator import stage_operators
 from bellmark.planning.timing import tick
@@ -41,8 +43,7 @@ def optimum(
 ) -> Solution:
     """What `solve` gives where there are no limits."""
     aim, objective = tol or DEFAULT_AIM, mdp.objective
-    is_total = objective.discount == 1 and not (objective.horizon or objective.average)
-    if not mdp.stored and isinstance(method, Automatic) and not (explain or is_total):
+    if not mdp.stored and isinstance(method, Automatic) and not (explain or objective.is_total):
         answer = _without_table(mdp, aim, guess, checkpoint, executor)
         if answer.bound <= aim or answer.at_limit or not objective.average:
             return accepted(answer, aim, tol, _solution(mdp, answer, ()))

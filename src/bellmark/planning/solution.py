@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.base import words
+from bellmark.base.arrays import finite_size
 from bellmark.base.errors import check_count
 from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
@@ -157,7 +158,7 @@ class Solution(Result):
         return ResultTable(
             **({} if staged is None else {"stage": stage}),
             state=(choices.states, state),
-            action=(choices.actions, np.where(pairs >= 0, choices.pair_action[pairs], -1)),
+            action=(choices.actions, choices.actions_of(pairs)),
             value=self.values if staged is None else staged[:-1].ravel(),
             **({} if self.gains is None else {"gain": self.gains}),
         )
@@ -244,7 +245,3 @@ def at_stage(values: np.ndarray, stage_values: np.ndarray | None, stage: int) ->
     if stage_values is None:
         return values
     return stage_values[check_count("stage", stage, 0, len(stage_values) - 1)]
-
-
-def finite_size(values: np.ndarray) -> float:
-    return float(np.abs(values[np.isfinite(values)]).max(initial=0.0))

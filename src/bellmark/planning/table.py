@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.base.arrays import frozen, offsets
 from bellmark.base.threads import in_pieces
-from bellmark.model.choices import offsets
 from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
 from bellmark.model.terms.stages import StagedMDP
-from bellmark.planning.linalg.rows import Rows, block, frozen
+from bellmark.planning.linalg.rows import Rows, block
 from bellmark.planning.timing import is_timed, pair_scale, untimed_rows
 
 _PENALTY_GAP = 14  # binary digits; a smaller gap costs too few digits to matter

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.base.arrays import frozen
 from bellmark.model.mdp import MDP
 from bellmark.model.policies.policy import Policy
 from bellmark.planning.graph import closed_classes
@@ -13,7 +14,7 @@ from bellmark.planning.linalg.equations import Equations
 from bellmark.planning.linalg.iterative import NEARLY_ONE, IterativeSolver
 from bellmark.planning.linalg.long_run import LongRun
 from bellmark.planning.linalg.race import Race
-from bellmark.planning.linalg.rows import Rows, block, frozen
+from bellmark.planning.linalg.rows import Rows, block
 from bellmark.planning.table import step_table
 
 _FEW_STATES = 2000  # for these, elimination is as quick

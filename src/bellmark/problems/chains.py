@@ -8,8 +8,9 @@ import numpy as np
 from bellmark.base.errors import check_count, check_number
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices
-from bellmark.model.mdp import MDP, Transitions
+from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings, with_defaults
+from bellmark.model.transitions import Transitions
 from bellmark.sources.code.listing import MAX_TRANSITIONS
 from bellmark.sources.function import from_function
 from bellmark.states.labels import Labels

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import record, struct
+from bellmark.base.arrays import freeze
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.base.random import Random
-from bellmark.model.choices import freeze
 from bellmark.model.grid import DIRECTIONS
 from bellmark.states.parts import Part
 from bellmark.states.space import StateSpace

@@ -8,8 +8,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from bellmark.base.errors import ModelError, check_count, check_number
-from bellmark.model.mdp import MDP, ROUNDING
+from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings, with_defaults
+from bellmark.model.per_state import ROUNDING
 from bellmark.sources.function import from_function
 
 Listed = Iterator[tuple[Any, ...]]

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.base.words import is_number
-from bellmark.model.choices import Choices, offsets
+from bellmark.base.arrays import offsets
+from bellmark.base.errors import is_number
+from bellmark.model.choices import Choices
 from bellmark.states.labels import Labels
 
 MOST_CODES = 6

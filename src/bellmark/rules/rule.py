@@ -15,7 +15,7 @@ from bellmark.model.actions import actions_in, checked_actions
 from bellmark.model.choices import Choices
 from bellmark.model.grid import Grid
 from bellmark.model.objective import Objective
-from bellmark.model.policies.policy import NoAction, Policy, stage_row
+from bellmark.model.policies.policy import NoAction, Policy, masked_actions, stage_row
 from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Chart, Description, ResultTable, View
 from bellmark.model.terms.measures import measure_facts
@@ -153,8 +153,7 @@ class Rule(Policy):
 
     def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
         own = self.available.actions if isinstance(self.available, Choices) else self.labels
-        numbered = all(type(each) is int and 0 <= each < np.size(mask) for each in own)
-        return super().allowed_by(mask, actions or (None if numbered else own))
+        return super().allowed_by(mask, actions or masked_actions(own, mask))
 
     def table_on(self, choices: Choices) -> TablePolicy:
         """What it does in each state of a model, by the actions that that model offers."""

@@ -11,6 +11,7 @@ from bellmark.base.messages import Remedy, Setting
 from bellmark.model.choices import Choices
 from bellmark.sources.labelled import by_label, has_labels
 from bellmark.states.labels import Labels, as_label
+from bellmark.states.space import StateSpace
 
 AXES = {0: "(A, S, S)", 1: "(S, A, S)", 2: "(S, S, A)"}
 
@@ -30,6 +31,8 @@ def arranged(P: Any, R: Any, form: ArrayForm) -> tuple[Choices, Any, np.ndarray,
     `R` for each state if it was given so.
     """
     action_axis, s_indices, a_indices, states, actions = form
+    if hasattr(states, "columns"):  # a frame, with a column for each part
+        states = StateSpace.of_frame(states).each(states)
     # SciPy reads a MATLAB cell array as one row of objects.
     P, R = (x[0] if _is_cell_array(x) else x for x in (P, R))
     if s_indices is not None or a_indices is not None:

@@ -12,10 +12,12 @@ from bellmark.base.messages import Remedy, Setting
 from bellmark.model.build import build_mdp, group_rows, terminal_mask
 from bellmark.model.choices import Choices
 from bellmark.model.digest import Digest
-from bellmark.model.mdp import MDP, ROUNDING, Transitions
+from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings
+from bellmark.model.per_state import ROUNDING
 from bellmark.model.terms.stages import StagedRows, build_staged, check_stage_size
 from bellmark.model.terms.staging import goes_by_stage, with_stage
+from bellmark.model.transitions import Transitions
 from bellmark.sources.array_forms import AXES, ArrayForm, arranged, dense
 from bellmark.sources.exits import EXIT, add_exits
 from bellmark.sources.packing import pack

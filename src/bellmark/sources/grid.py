@@ -13,14 +13,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from bellmark.base.arrays import offsets
 from bellmark.base.errors import ModelError, brief, check_number
 from bellmark.base.files import PathLike
 from bellmark.base.messages import Remedy
 from bellmark.model.build import build_mdp
-from bellmark.model.choices import Choices, offsets
+from bellmark.model.choices import Choices
 from bellmark.model.grid import DIRECTIONS, Grid
-from bellmark.model.mdp import MDP, Transitions
+from bellmark.model.mdp import MDP
 from bellmark.model.objective import Settings, with_defaults
+from bellmark.model.transitions import Transitions
 from bellmark.states.labels import Labels
 
 Rows = Sequence[str] | Sequence[Sequence[Any]] | np.ndarray

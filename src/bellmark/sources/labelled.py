@@ -11,7 +11,7 @@ from bellmark.base.errors import ModelError, brief
 from bellmark.sources.reader.columns import REWARDS, role_of
 
 
-class _Block(NamedTuple):
+class _LabelledArray(NamedTuple):
     """A vector, a matrix or a list of them, with the labels of each axis that has any."""
 
     values: Any
@@ -20,7 +20,7 @@ class _Block(NamedTuple):
 
 
 @dataclass
-class _Axis:
+class _LabelOrder:
     """The states or the actions. Unless they were given, the first labels met name them."""
 
     kind: str
@@ -68,8 +68,8 @@ def by_label(
     actions: Iterable[Hashable] | None,
 ) -> tuple[Any, Any, int | None, list[Any] | None, list[Any] | None]:
     """The same arguments of `from_arrays`, with plain arrays in the order of the labels."""
-    state = _Axis("states", None if states is None else list(states))
-    action = _Axis("actions", None if actions is None else list(actions))
+    state = _LabelOrder("states", None if states is None else list(states))
+    action = _LabelOrder("actions", None if actions is None else list(actions))
     pay = _block(R, by_state=True) if has_labels(R) else None
     if isinstance(P, Mapping) and not has_labels(list(P.values())) and action_axis != 1:
         matrices = list(P.values())  # these may be sparse, and must stay so
@@ -78,22 +78,24 @@ def by_label(
     elif has_labels(P):
         moves = _block(P)
         if _is_by_pair(moves) and pay is None and np.shape(R)[:1] == (len(moves.values),):
-            pay = _Block(np.asarray(R), moves.rows, moves.columns if np.ndim(R) == 2 else None)
+            pay = _LabelledArray(
+                np.asarray(R), moves.rows, moves.columns if np.ndim(R) == 2 else None
+            )
         P, action_axis = _matrices(moves, state, action, action_axis, "P", 0.0), action_axis or 0
     if pay is not None:
         R = _rewards(pay, state, action, action_axis)
     return P, R, action_axis, state.labels, action.labels
 
 
-def _block(given: Any, by_state: bool = False) -> _Block:
+def _block(given: Any, by_state: bool = False) -> _LabelledArray:
     if isinstance(given, Mapping):
         numbers = all(isinstance(part, Real) for part in given.values())
         parts = list(given.values())
-        return _Block(np.array(parts) if numbers else list(map(_block, parts)), list(given))
+        return _LabelledArray(np.array(parts) if numbers else list(map(_block, parts)), list(given))
     if isinstance(given, list | tuple) and has_labels(given):
-        return _Block(list(map(_block, given)))
+        return _LabelledArray(list(map(_block, given)))
     if not has_labels(given):
-        return _Block(given.toarray() if hasattr(given, "toarray") else np.asarray(given))
+        return _LabelledArray(given.toarray() if hasattr(given, "toarray") else np.asarray(given))
     index = getattr(given, "index", None)
     roles = [role_of(str(name), REWARDS) for name in getattr(index, "names", ())]
     if roles == ["next_state"] and given.ndim == 1:
@@ -105,7 +107,9 @@ def _block(given: Any, by_state: bool = False) -> _Block:
         return _block(given.T)
     if len(roles) == 2 and roles[0] == "action":
         index = given.index.swaplevel()
-    return _Block(given.to_numpy(), _stated(index), _stated(getattr(given, "columns", None)))
+    return _LabelledArray(
+        given.to_numpy(), _stated(index), _stated(getattr(given, "columns", None))
+    )
 
 
 def _stated(axis: Any) -> list[Any] | None:
@@ -120,29 +124,34 @@ def _are_positions(labels: list[Any]) -> bool:
     return set(map(str, labels)) == set(map(str, range(len(labels))))
 
 
-def _is_by_pair(block: _Block) -> bool:
+def _is_by_pair(block: _LabelledArray) -> bool:
     """Whether each row is labelled by a state and an action."""
     rows = [] if isinstance(block.values, list) else block.rows or []
     paired = {len(row) if isinstance(row, tuple) else 0 for row in rows} == {2}
     return paired and not set(rows) & set(block.columns or ())
 
 
-def _square(block: _Block) -> _Block:
+def _square(block: _LabelledArray) -> _LabelledArray:
     """A matrix from states to states that is labelled on one side has the same on the other."""
     labels = block.rows or block.columns
     if labels is None or _are_positions(labels) or len(set(np.shape(block.values))) > 1:
         return block
-    return _Block(block.values, block.rows or labels, block.columns or labels)
+    return _LabelledArray(block.values, block.rows or labels, block.columns or labels)
 
 
 def _matrices(
-    block: _Block, state: _Axis, action: _Axis, action_axis: int | None, name: str, absent: float
+    block: _LabelledArray,
+    state: _LabelOrder,
+    action: _LabelOrder,
+    action_axis: int | None,
+    name: str,
+    absent: float,
 ) -> np.ndarray:
     """`block` as an array of three axes, with the actions on `action_axis` or else first."""
     if _is_by_pair(block):
         block = _by_action(block, state, action_axis)
     elif not isinstance(block.values, list):
-        block = _Block([block])
+        block = _LabelledArray([block])
     elif action_axis == 1:
         return _stack(block, (state, action, state), name, absent)
     parts = list(map(_square, block.values))
@@ -151,27 +160,33 @@ def _matrices(
         named = {str(label): label for side in reversed(sides) for label in side or ()}
         met = [named[text] for text in dict.fromkeys(str(x) for side in sides for x in side or ())]
         state.labels = list(range(len(met))) if met and _are_positions(met) else met or None
-    stacked = _stack(_Block(parts, block.rows), (action, state, state), name, absent)
+    stacked = _stack(_LabelledArray(parts, block.rows), (action, state, state), name, absent)
     return np.moveaxis(stacked, 0, action_axis or 0)
 
 
-def _by_action(block: _Block, state: _Axis, action_axis: int | None) -> _Block:
+def _by_action(
+    block: _LabelledArray, state: _LabelOrder, action_axis: int | None
+) -> _LabelledArray:
     """Rows that are labelled by pairs, as a block for each action."""
     first, second = map(list, zip(*block.rows or (), strict=True))
-    known = _Axis("states", state.labels or block.columns)
+    known = _LabelOrder("states", state.labels or block.columns)
     if known.has(second) and (action_axis == 0 or not known.has(first)):
         first, second = second, first
     names = list(dict.fromkeys(second))
     rows = [[at for at, each in enumerate(second) if each == name] for name in names]
-    parts = [_Block(block.values[own], [first[at] for at in own], block.columns) for own in rows]
-    return _Block(parts, names)
+    parts = [
+        _LabelledArray(block.values[own], [first[at] for at in own], block.columns) for own in rows
+    ]
+    return _LabelledArray(parts, names)
 
 
-def _rewards(block: _Block, state: _Axis, action: _Axis, action_axis: int | None) -> np.ndarray:
+def _rewards(
+    block: _LabelledArray, state: _LabelOrder, action: _LabelOrder, action_axis: int | None
+) -> np.ndarray:
     """A reward that is not listed is NaN, which is refused wherever it could be paid."""
     by_pair = _is_by_pair(block) and not state.has(block.rows)
     if by_pair and (block.values.ndim == 1 or block.values.shape[1] == 1):
-        block = _by_action(_Block(block.values.ravel(), block.rows), state, action_axis)
+        block = _by_action(_LabelledArray(block.values.ravel(), block.rows), state, action_axis)
     elif by_pair or (isinstance(block.values, list) and np.ndim(block.values[0].values) == 2):
         return _matrices(block, state, action, action_axis, "R", np.nan)
     rows, columns = block.rows, block.columns
@@ -180,7 +195,7 @@ def _rewards(block: _Block, state: _Axis, action: _Axis, action_axis: int | None
     elif block.values.ndim == 1:
         return _stack(block, (state,), "R", np.nan)
     elif block.values.shape[1] == 1 and not action.has(columns):
-        return _stack(_Block(block.values[:, 0], rows), (state,), "R", np.nan)
+        return _stack(_LabelledArray(block.values[:, 0], rows), (state,), "R", np.nan)
     by_state, by_action = state.has(rows) or action.has(columns), action.has(rows)
     by_action = by_action or state.has(columns)
     listed = isinstance(block.values, list)  # a list is by action, as a list of matrices is
@@ -189,7 +204,9 @@ def _rewards(block: _Block, state: _Axis, action: _Axis, action_axis: int | None
     return _stack(block, (state, action), "R", np.nan)
 
 
-def _stack(block: _Block, axes: tuple[_Axis, ...], name: str, absent: float) -> np.ndarray:
+def _stack(
+    block: _LabelledArray, axes: tuple[_LabelOrder, ...], name: str, absent: float
+) -> np.ndarray:
     """`block` as an array with its labels in the order of `axes`, and `absent` for the others."""
     values = block.values
     if isinstance(values, list):

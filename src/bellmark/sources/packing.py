@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bellmark.base.arrays import freeze, frozen, offsets
 from bellmark.base.threads import in_pieces
-from bellmark.model.choices import Choices, freeze, offsets
+from bellmark.model.choices import Choices
 from bellmark.model.digest import UNIT, Digest, reordered_sums
-from bellmark.model.mdp import ROUNDING, Transitions
+from bellmark.model.per_state import ROUNDING
+from bellmark.model.transitions import Transitions
 
 
 def pack(
@@ -27,12 +29,12 @@ def pack(
         matrix = sparse.csr_array(matrix)
         if barred.any() and not matrix.data.all():  # stored zeros would pass for an action
             (matrix := matrix.copy()).eliminate_zeros()
-        first, columns, data = matrix.indptr, _view(matrix.indices, np.int32), matrix.data
+        first, columns, data = matrix.indptr, frozen(matrix.indices, np.int32), matrix.data
         sizes = np.diff(first)
     else:
         first, columns, data = np.arange(len(matrix) + 1) * matrix.shape[1], None, matrix
         sizes = np.empty(len(matrix), np.int64)
-        data = _view(data, float)
+        data = frozen(data, float)
         in_pieces(partial(_count, data, sizes), len(sizes), data.size // 4)
     if (row[1:] < row[:-1]).any():
         sizes = sizes[row]
@@ -45,19 +47,12 @@ def pack(
         edges, np.empty(total, np.int32), np.empty(total), np.empty(total), np.zeros(total, bool)
     )
     reward = reward.astype(float)
-    source = _view(first, np.int64), columns, _view(data, float).ravel(), _view(row, np.int64)
+    source = frozen(first, np.int64), columns, frozen(data, float).ravel(), frozen(row, np.int64)
     valid = all(in_pieces(partial(_copy, *source, reward, forbidden, raw), len(row), total))
     if not (valid and choices.counts.all()):
         return choices, raw, row, None
     freeze(reward)
     return choices, raw, row, Digest(reward, 0.0, int(sizes.max()), True, False, None)
-
-
-def _view(array: np.ndarray, dtype: type) -> np.ndarray:
-    """Read-only, so that one compiled kernel serves any array."""
-    view: np.ndarray = np.ascontiguousarray(array, dtype).view()
-    freeze(view)
-    return view
 
 
 def _needed(choices: Choices, filled: np.ndarray, barred: np.ndarray) -> np.ndarray:

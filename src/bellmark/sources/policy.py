@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.arrays import number_keys
 from bellmark.base.errors import ModelError
 from bellmark.model.choices import Choices
-from bellmark.model.log import Log, number_keys
-from bellmark.model.mdp import ROUNDING
+from bellmark.model.log import Log
+from bellmark.model.per_state import ROUNDING
 from bellmark.model.policies.forms import array_table
 from bellmark.model.policies.table import TablePolicy
 from bellmark.sources.reader.columns import POLICY, Columns, header_for, plain, role_of

@@ -12,11 +12,13 @@ from bellmark.base.errors import ModelError, brief
 from bellmark.model.build import build_mdp, find_faults, group_rows
 from bellmark.model.choices import Choices
 from bellmark.model.endings import slips
-from bellmark.model.mdp import MDP, ROUNDING, Transitions
+from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings
+from bellmark.model.per_state import ROUNDING
 from bellmark.model.terms.measures import measure_names
 from bellmark.model.terms.stages import StagedRows, build_staged, check_stage_size
 from bellmark.model.terms.timing import for_rates, timed_by_rates
+from bellmark.model.transitions import Transitions
 from bellmark.sources.exits import add_exits
 from bellmark.sources.reader.cells import Cells
 from bellmark.sources.reader.columns import (

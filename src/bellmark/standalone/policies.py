@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.arrays import offsets
 from bellmark.base.errors import ModelError
-from bellmark.learning.approximation.numbers import is_number
 from bellmark.learning.linear import bases
 from bellmark.learning.linear.estimates import GreedyPolicy, SetEstimates
 from bellmark.learning.neural.estimates import NetworkPolicy
 from bellmark.learning.neural.images import convolutions, pixels_by_place
 from bellmark.learning.neural.inputs import NumericInputs
 from bellmark.learning.neural.network import NORM_FLOOR
-from bellmark.model.choices import Choices, offsets
+from bellmark.model.choices import Choices
 from bellmark.model.policies.policy import ConstantPolicy, FallbackPolicy, Policy
 from bellmark.model.policies.table import TablePolicy
 from bellmark.rules.rule import Rule
@@ -163,7 +163,7 @@ def _inputs(space: StateSpace | None, count: int, low: Any, high: Any) -> tuple[
     """The states, with `count` numbers from `low` to `high`, and which parts those are."""
     if space is None:  # any nesting of numbers will do
         space = StateSpace((Part(),) * count, StateSpace.of([np.zeros(count)]).layout)
-    numeric = np.array(list(map(is_number, space.parts)))
+    numeric = space.are_numbers
     bounds = np.zeros((2, len(numeric)))
     bounds[0, numeric], bounds[1, numeric] = low, high
     return space.within(*bounds), numeric

@@ -101,15 +101,3 @@ def _kinds(items: tuple[Any, ...]) -> tuple[bool, set[type]]:
     if not (kinds and all(issubclass(kind, tuple) for kind in kinds)):
         return False, kinds
     return True, {type(part) for item in items for part in item}
-
-
-class Tabular:
-    """A result with `to_frame`, which a notebook shows as its summary."""
-
-    def to_frame(self) -> "pl.DataFrame":
-        raise NotImplementedError
-
-    def _repr_html_(self) -> str:
-        import bellmark  # the code that draws results is loaded only once one is shown
-
-        return bellmark.summarize(self)._repr_html_()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ModelError, brief
-from bellmark.states.layout import CONTAINERS, VALUE, Misfit, has_names, state_type
+from bellmark.states.layout import CONTAINERS, VALUE, Misfit, has_names, keyed, state_type
 from bellmark.states.parts import Part
 from bellmark.states.row_index import RowIndex
 from bellmark.states.space import StateSpace
@@ -185,10 +185,10 @@ class Labels(Sequence[Any]):
 
     def unknown(self, label: Any, kind: str = "state") -> str:
         """The message for a label that is not here."""
-        names = {str(each).lower(): each for each in islice(self, 2000)}
+        names = {str(each).lower(): each for each in map(keyed, islice(self, 2000))}
         close = difflib.get_close_matches(str(label)[:200].lower(), names, n=1, cutoff=0.7)
         hint = f"Did you mean {names[close[0]]!r}?" if close else f"The {kind}s are {self!r}."
-        if self.names and isinstance(label, tuple):  # the order of the parts may be what is wrong
+        if self.names and isinstance(label, tuple | Mapping):  # its parts may be what is wrong
             spans = [
                 f"{p.name} from {p.low:g} to {p.high:g}" for p in self.space.parts if not p.levels
             ]
@@ -242,8 +242,8 @@ class Labels(Sequence[Any]):
 
     def __repr__(self) -> str:
         if len(self) <= 12:
-            return repr(tuple(self))
-        return f"({', '.join(map(repr, self[:8]))}, ... {len(self):,} in all)"
+            return repr(tuple(map(keyed, self)))
+        return f"({', '.join(repr(keyed(x)) for x in self[:8])}, ... {len(self):,} in all)"
 
 
 def hashable(value: Any) -> Hashable:
@@ -258,6 +258,13 @@ def hashable(value: Any) -> Hashable:
     elif isinstance(value, set):
         return frozenset(value)
     return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
+
+
+def from_numpy(value: Any) -> Any:
+    """`value`, with Python's numbers in place of NumPy's, in a plain tuple too."""
+    if type(value) is tuple:
+        return tuple(map(from_numpy, value))
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _has_nan(label: Any) -> bool:

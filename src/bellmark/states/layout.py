@@ -109,10 +109,30 @@ VALUE = Layout()
 
 def _is_frozen_dict(state: Any) -> bool:
     """Whether `state` is what `hashable` makes of a dict with text for keys."""
-    if type(state) is not tuple or not all(type(p) is tuple and len(p) == 2 for p in state):
+    if type(state) not in (tuple, _FrozenDict):
+        return False
+    if not all(type(pair) is tuple and len(pair) == 2 for pair in state):
         return False
     keys = [key for key, _ in state]
     return set(map(type, keys)) == {str} and keys == sorted(set(keys))
+
+
+def keyed(label: Any) -> Any:
+    """`label` for a user's function or a message: one that was made of a dict reads as a dict."""
+    nested = type(label) is tuple and label and type(label[0]) is tuple
+    return _FrozenDict(label) if nested and _is_frozen_dict(label) else label
+
+
+class _FrozenDict(tuple[Any, ...]):
+    """A dict's pairs, which it still equals, and which also gives a value by its key."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        return dict(self)[key] if type(key) is str else tuple.__getitem__(self, key)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 def field_names(state: Any) -> tuple[str, ...]:

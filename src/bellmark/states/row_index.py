@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
+from bellmark.base.arrays import mixed_bits
 from bellmark.states.space import StateSpace
-
-_MIX = np.uint64(0xBF58476D1CE4E5B9)
 
 
 class RowIndex:
@@ -44,8 +43,7 @@ class RowIndex:
         for at, column in enumerate(rows.T):
             if self._sizes is None:
                 bits = np.where(np.isnan(column), np.nan, column + 0.0).view(np.uint64)  # -0 is 0
-                keys = (keys ^ bits ^ (bits >> np.uint64(32))) * _MIX
-                keys ^= keys >> np.uint64(29)
+                keys = mixed_bits(keys ^ bits)
             else:
                 keys *= np.uint64(self._sizes[at])
                 with np.errstate(invalid="ignore"):  # a row outside the box may have any key

@@ -77,11 +77,24 @@ class StateSpace:
     def is_numeric(self) -> bool:
         return all(part.kind != "category" for part in self.parts)
 
+    @cached_property
+    def are_numbers(self) -> np.ndarray:
+        """Which parts are numbers or flags."""
+        return np.array(
+            [p.kind != "category" or p.levels == (False, True) for p in self.parts], bool
+        )
+
+    @property
+    def titles(self) -> list[str]:
+        """What a picture calls each part, whether or not it has a name."""
+        unnamed = [f"state[{at}]" for at in range(len(self.parts))]
+        return list(self.names) or (unnamed if len(unnamed) > 1 else ["state"])
+
     def named(self, names: Sequence[str]) -> "StateSpace":
         names = checked_names(names)
         if len(names) != len(self.parts):
             raise ModelError(
-                f"A state has {counted(len(self.parts), 'part')}, and there are "
+                f"A state has {counted(len(self.parts), 'part')}, so it cannot take "
                 f"{counted(len(names), 'name')}.",
                 Remedy("Give {state_names} one for each.", state_names=...),
             )
@@ -244,6 +257,14 @@ def checked_names(names: Any) -> tuple[str, ...]:
             Remedy("Give {state_names} a different name for each.", state_names=...),
         )
     return given
+
+
+def by_position(start: Any, names: Any) -> Any:
+    """A dict with just these `names` as the state that it stands for. Anything else is as it is."""
+    if not (names and isinstance(start, Mapping) and {*start} == {*checked_names(names)}):
+        return start
+    values = tuple(start[name] for name in checked_names(names))
+    return values if len(values) > 1 else values[0]
 
 
 def _common_space(states: Sequence[Any]) -> StateSpace | None:

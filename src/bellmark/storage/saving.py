@@ -32,7 +32,7 @@ def save(thing: Any, path: PathLike) -> None:
     >>> bm.save(bm.solve(bm.problems.forest()), "forest.solution")
     """
     kind = _kind(thing)
-    writer = _Writer()
+    writer = _FileEncoder()
     try:
         value = writer.encode(_with_storable_state(thing, path))
     except Unstorable as error:
@@ -81,7 +81,7 @@ def _read(path: PathLike, parts: Mapping[str, Any]) -> tuple[Any, set[str]]:
         )
     try:
         manifest, arrays = up_to_date(manifest, arrays)
-        reader = _Reader(arrays, parts)
+        reader = _FileDecoder(arrays, parts)
         thing = reader.read(manifest)
         _kind(thing)
     except Unknown as error:
@@ -122,7 +122,7 @@ def _with_storable_state(thing: Any, path: PathLike) -> Any:
     try:
         Encoder().encode(thing.snapshot)
     except Unstorable as error:
-        _Writer().encode(thing.estimates)  # if these fail too, there is nothing to warn of
+        _FileEncoder().encode(thing.estimates)  # if these fail too, there is nothing to warn of
         logging.getLogger("bellmark").warning("The run in %s cannot be continued. %s", path, error)
         return dataclasses.replace(thing, snapshot=None)
     return thing
@@ -168,7 +168,7 @@ class LeftOut:
         self()
 
 
-class _Writer(Encoder):
+class _FileEncoder(Encoder):
     def __init__(self) -> None:
         super().__init__()
         self.left_out: list[str] = []
@@ -197,7 +197,7 @@ class _Writer(Encoder):
         return self.object(value, "LeftOut", {"part": name})
 
 
-class _Reader(Decoder):
+class _FileDecoder(Decoder):
     def __init__(self, arrays: list[np.ndarray], parts: Mapping[str, Any]) -> None:
         super().__init__(arrays)
         self.parts, self.wanted = parts, set[str]()

@@ -27,7 +27,7 @@ class FixedPolicy(Learner):
     policy: Policy
 
     def start(self, problem: Problem, job: Job) -> Session:
-        return _Following(self.policy, problem, job)
+        return _FixedSession(self.policy, problem, job)
 
     def default_steps(self, problem: Any) -> int:
         return 200_000
@@ -65,7 +65,7 @@ class Unrecorded(NamedTuple):
         pass
 
 
-class _Following(Session):
+class _FixedSession(Session):
     def __init__(self, policy: Policy, problem: Problem, job: Job) -> None:
         self.policy = policy
         adapter = self.adapter = adapt(problem, job.seed, steps=job.expected_steps)

@@ -32,7 +32,7 @@ def return_error(estimates: Estimates, problem: Simulator | Log, episodes: int, 
             return estimates.value(log.states[state], stage) if state >= 0 else 0
         return 0.0
 
-    gaps, stages = np.zeros(len(log)), np.arange(len(log)) - log.first_row[log.episode]
+    gaps, stages = np.zeros(len(log)), log.step_numbers
     later = 0.0
     for row, stage in reversed(list(enumerate((stages * bool(horizon)).tolist()))):
         if log.terminated[row] or log.truncated[row]:  # a return cut short ends on the estimate

@@ -29,7 +29,7 @@ def _values_of(path: Path, mapping: Any) -> list[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class _View:
+class _DictView:
     """Of a dict's keys, its values or both. It shows later changes too."""
 
     _first: list[Any]
@@ -85,13 +85,13 @@ class Dict:
         return self[key] if key in self else default  # noqa: SIM401 - this is `get`
 
     def keys(self) -> Any:
-        return _View(self._keys, None)
+        return _DictView(self._keys, None)
 
     def values(self) -> Any:
-        return _View(self._values, None)
+        return _DictView(self._values, None)
 
     def items(self) -> Any:
-        return _View(self._keys, self._values)
+        return _DictView(self._keys, self._values)
 
     def copy(self) -> "Dict":
         return Dict(list(self._keys), list(self._values), self._factory)

@@ -17,15 +17,10 @@ from bellmark.model.choices import Choices
 from bellmark.model.policies.policy import Policy
 from bellmark.states.labels import Labels
 from bellmark.states.layout import Layout, Misfit, field_names
-from bellmark.states.parts import Part
 from bellmark.states.space import StateSpace
 
 LARGEST = 1e30
 _CONTAINERS: dict[str, Any] = {"value": object, "tuple": tuple | list, "dict": Mapping}
-
-
-def is_number(part: Part) -> bool:
-    return part.kind != "category" or part.levels == (False, True)
 
 
 def numbers_in(states: Any, space: StateSpace | None, count: int | None = None) -> np.ndarray:
@@ -42,7 +37,7 @@ def numbers_in(states: Any, space: StateSpace | None, count: int | None = None) 
                 return matrix
     matrix = space.row(states[0])[None] if lone else space.encode(states)
     if not space.is_numeric:
-        numeric = np.array(list(map(is_number, space.parts)))
+        numeric = space.are_numbers
         matrix, readable = matrix[:, numeric], not matrix[:, ~numeric].any()
     sized = matrix.shape[1] == (count or matrix.shape[1]) > 0
     if readable and sized and np.vdot(matrix, matrix) < LARGEST**2:

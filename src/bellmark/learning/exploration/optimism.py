@@ -8,6 +8,7 @@ import numpy as np
 
 from bellmark._jit import call_python, record_like, struct
 from bellmark.base.errors import ModelError, check_number
+from bellmark.base.words import shown
 from bellmark.environments.protocol import Step
 from bellmark.learning.agent import Agent
 from bellmark.learning.explain import Update, backup
@@ -16,7 +17,6 @@ from bellmark.learning.exploration.strategy import Exploration
 from bellmark.learning.space import Space
 from bellmark.learning.tabular.space import TableSpace, needs_table
 from bellmark.learning.tabular.table import ValueTable
-from bellmark.model.working import shown
 
 _LATEST = struct(
     pair=np.int64,

@@ -12,7 +12,7 @@ import numpy as np
 from bellmark._jit import record
 from bellmark.base.errors import ModelError, check_number
 from bellmark.environments.protocol import Adapter
-from bellmark.learning.approximation.numbers import is_number, numbers_in
+from bellmark.learning.approximation.numbers import numbers_in
 from bellmark.learning.linear.feature_set import FeatureSet, active_features
 from bellmark.learning.linear.slots import Slots
 
@@ -94,7 +94,7 @@ class Basis(FeatureSet):
 
 def _stated_bounds(adapter: Adapter) -> np.ndarray:
     space = adapter.space()
-    return np.array([space.low, space.high])[:, list(map(is_number, space.parts))]
+    return np.array([space.low, space.high])[:, space.are_numbers]
 
 
 def _for_each_axis(bound: Any, count: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import record
+from bellmark.base.arrays import offsets
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Made, Remedy
 from bellmark.environments.protocol import Adapter, Pause
@@ -27,7 +28,7 @@ from bellmark.learning.linear.function import FeatureFunction, Row, form_of, is_
 from bellmark.learning.linear.native import CalledRows, CompiledFeatures
 from bellmark.learning.linear.slots import FeatureEncoder, Slots
 from bellmark.learning.linear.weights import PATIENCE
-from bellmark.model.choices import Choices, offsets
+from bellmark.model.choices import Choices
 from bellmark.states.labels import Labels, is_hashable
 
 MAX_LISTED_ENTRIES = 100_000_000

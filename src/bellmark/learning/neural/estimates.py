@@ -190,6 +190,6 @@ class NetworkEstimates(Estimates):
         return ResultTable(
             **({"stage": np.repeat(np.arange(stages), count)} if stages > 1 else {}),
             state=(choices.states, np.tile(np.arange(count), stages)),
-            action=(choices.actions, np.where(best < 0, -1, choices.pair_action[best])),
+            action=(choices.actions, choices.actions_of(best)),
             value=values,
         )

@@ -11,13 +11,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from bellmark.base.arrays import offsets
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.environments.protocol import Adapter
-from bellmark.learning.approximation.numbers import LARGEST, is_number, laid_out, numbers_in
+from bellmark.learning.approximation.numbers import LARGEST, laid_out, numbers_in
 from bellmark.learning.neural.images import is_image
 from bellmark.model.actions import Actions
-from bellmark.model.choices import Choices, offsets
+from bellmark.model.choices import Choices
 from bellmark.states.labels import Labels
 from bellmark.states.layout import Layout, Misfit
 from bellmark.states.space import StateSpace
@@ -75,7 +76,7 @@ class ListedInputs(Inputs):
     @classmethod
     def of(cls, choices: Choices) -> Self:
         states, codes, levels = choices.states, [], 0
-        numbers = states.matrix[:, list(map(is_number, states.space.parts))].astype(np.float64)
+        numbers = states.matrix[:, states.space.are_numbers].astype(np.float64)
         plain = [states.plain.cumsum() * states.plain] * int(states.plain.any())
         for column in [*states.matrix.T, *plain] or [np.zeros(len(states))]:
             ranks = np.unique(column, return_inverse=True)[1]
@@ -107,7 +108,7 @@ class NumericInputs(Inputs):
     @classmethod
     def of(cls, adapter: Adapter) -> Self:
         space, ranges, more = adapter.space(), adapter.problem.levels(), dict[str, Any]()
-        if not (reals := sum(map(is_number, space.parts))):
+        if not (reals := int(space.are_numbers.sum())):
             raise ModelError(
                 f"A network reads numbers, and the state {brief(adapter.sample(1)[0])} has none.",
                 Remedy("Give {inputs} a function that turns a state into numbers.", inputs=...),

@@ -3,8 +3,6 @@
 import importlib.util
 from typing import Any
 
-import numpy as np
-
 from bellmark.environments.adapt import adapt
 from bellmark.learning.learner import UNLIMITED, Job, Learner, Problem
 from bellmark.learning.learners.model_based import ModelBased
@@ -45,10 +43,7 @@ def choose(problem: Problem, job: Job, budget: int) -> tuple[Learner, str]:
 
 
 def _masks_vary(problem: Any) -> bool:
-    if not getattr(problem, "hidden_state", False):
-        return False
-    (simulator := problem.fork()).reset(np.random.default_rng(0))
-    if simulator.mask() is None:
+    if not (getattr(problem, "hidden_state", False) and problem.has_masks()):
         return False
     session: Any = ModelBased().start(problem, Job(0, _PROBES[0], UNLIMITED))
     session.advance(_PROBES[0], UNLIMITED)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from bellmark._jit import inline, lean_kernel
-from bellmark.model.mdp import MDP, Transitions
+from bellmark.model.mdp import MDP
+from bellmark.model.transitions import Transitions
 
 MAX_STATES = 256
 """The matrix is dense, so a larger model is better served by the planner's sparse solver."""

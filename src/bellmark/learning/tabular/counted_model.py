@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import inline, lean_kernel
+from bellmark.base.arrays import frozen, offsets
 from bellmark.base.errors import BellmarkError, ModelError
 from bellmark.environments.protocol import NONE
 from bellmark.learning.tabular.counts import Counts
 from bellmark.model.build import build_mdp
-from bellmark.model.choices import Choices, offsets
-from bellmark.model.mdp import Transitions
-from bellmark.planning.linalg.rows import Rows, frozen
+from bellmark.model.choices import Choices
+from bellmark.model.transitions import Transitions
+from bellmark.planning.linalg.rows import Rows
 from bellmark.planning.methods import Automatic
 from bellmark.planning.optimum import optimum
 from bellmark.planning.penalties import setting_penalties_apart
@@ -31,7 +32,7 @@ def surprise(tries: Any) -> Any:
     return 1.0 / (tries * tries)
 
 
-class Plan(NamedTuple):
+class CountedPlan(NamedTuple):
     table: ModelTable
     values: np.ndarray
 
@@ -130,7 +131,7 @@ class CountedModel:
         return target + np.maximum(side * self._rewards[:, int(side > 0)] - reward, 0.0)
 
     @cached_property
-    def curiosity(self) -> Plan:
+    def curiosity(self) -> CountedPlan:
         """The most surprises to expect in one episode after another, over ten times as many steps
         as values look ahead.
         """
@@ -140,7 +141,7 @@ class CountedModel:
         view = max(200, 10 / (1 - discount)) if discount < 1 else 1000
         table = self.table._replace(discount=1 - 1 / view).paying(surprises)
         table = _starting_over(table, self.mdp.start) if table.ends else table
-        return Plan(table, best_values(table, 0.05 * surprises.max()))
+        return CountedPlan(table, best_values(table, 0.05 * surprises.max()))
 
     @property
     def ending(self) -> float:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import call_python, record
+from bellmark.base.arrays import freeze
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Made, Remedy
 from bellmark.base.random import Random
 from bellmark.environments.protocol import NONE, Environment, Pause, Step
-from bellmark.model.choices import Choices, freeze
+from bellmark.model.choices import Choices
 from bellmark.states.labels import Labels
 from bellmark.states.numbering import Numbering, mixed, numbered
 

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from bellmark._jit import inline, record
+from bellmark.base.arrays import freeze
 from bellmark.base.random import Random
 from bellmark.environments.protocol import NONE, Adapter, Environment, Step
-from bellmark.model.choices import Choices, freeze
+from bellmark.model.choices import Choices
 
 
 @inline

@@ -16,7 +16,7 @@ from bellmark.learning.agent import Agent
 from bellmark.learning.learner import Totals
 from bellmark.learning.restarts import restart_is_due
 from bellmark.learning.running.session import LoopSession
-from bellmark.learning.tabular.counted_model import CountedModel, Plan, best_values, surprise
+from bellmark.learning.tabular.counted_model import CountedModel, CountedPlan, best_values, surprise
 from bellmark.learning.tabular.counts import END, Counts, new_counts
 
 _SHORTEST_ROUND = 8
@@ -186,7 +186,9 @@ class RoundSession(LoopSession):
             return 0.0
         return 1.0 if finding else min(max(steps / len(model.pairs) / _TRIES_TO_COVER, 0.2), 1.0)
 
-    def _hopeful_plan(self, model: CountedModel, steps: int) -> tuple[Plan, np.ndarray, float]:
+    def _hopeful_plan(
+        self, model: CountedModel, steps: int
+    ) -> tuple[CountedPlan, np.ndarray, float]:
         """With it come the bonuses at a single try, less the usual one, and then that."""
         objective, tries, charge = self.space.objective, model.tries, model.charge()
         discount = objective.discount**model.mean_duration
@@ -207,7 +209,7 @@ class RoundSession(LoopSession):
         )
         table = table.paying(table.reward + bonuses)
         usual = _usual(bonuses := bonuses * np.sqrt(tries), aim)
-        return Plan(table, best_values(table, aim, values)), bonuses - usual, usual
+        return CountedPlan(table, best_values(table, aim, values)), bonuses - usual, usual
 
 
 def _usual(amounts: np.ndarray, otherwise: float) -> float:

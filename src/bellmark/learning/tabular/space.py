@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.arrays import freeze
 from bellmark.base.errors import ModelError, check_number
 from bellmark.base.messages import Remedy
 from bellmark.learning.agent import Agent
@@ -31,8 +32,7 @@ from bellmark.learning.tabular.table import (
     fill_states,
     new_table,
 )
-from bellmark.model.choices import freeze
-from bellmark.model.mdp import per_state
+from bellmark.model.per_state import per_state
 from bellmark.states.labels import as_label
 
 MAX_CELLS = 200_000_000

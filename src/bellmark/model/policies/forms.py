@@ -7,7 +7,7 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.model.choices import Choices
-from bellmark.model.mdp import ROUNDING
+from bellmark.model.per_state import ROUNDING
 from bellmark.model.policies.policy import Policy, policy_of
 from bellmark.model.policies.table import TablePolicy, uniform_policy
 

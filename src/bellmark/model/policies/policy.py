@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.errors import ModelError, brief, check_count, check_number
+from bellmark.base.messages import Remedy
 from bellmark.model.choices import Choices
-from bellmark.model.mdp import ROUNDING
+from bellmark.model.objective import Objective
+from bellmark.model.per_state import ROUNDING
 from bellmark.model.result import Result
 from bellmark.model.terms.staging import goes_by_stage, stage_parameter, with_stage
 from bellmark.states.labels import Labels, as_label
+from bellmark.states.layout import keyed
 from bellmark.states.space import StateSpace
 
 _REPEATS, _REPEAT_SECONDS = 2_000, 0.5
@@ -60,6 +63,7 @@ class Policy(Result):
                     raise _no_action(state) from None
                 choice = self.rule[self._keys[found]]
         else:
+            state = keyed(state)
             choice = self._staged(state, stage) if self._staged else self.rule(state)
         if not isinstance(choice, Mapping):
             return {as_label(choice, "action"): 1.0}
@@ -78,6 +82,14 @@ class Policy(Result):
         if type(self) is Policy and goes_by_stage(horizon, (self.rule, 1)):
             return _ByStage(self.rule, horizon or 1)
         return self
+
+    def check_stages(self, objective: Objective) -> None:
+        """Refuse an objective whose horizon is not the one that this policy was made for."""
+        if self.stages not in (1, objective.horizon):
+            raise ModelError(
+                f"The policy has {self.stages:,} stages, but the objective is {objective}.",
+                Remedy("Give {horizon}.", horizon=self.stages),
+            )
 
     @cached_property
     def _keys(self) -> Labels:
@@ -272,6 +284,11 @@ class _ByStage(Policy):
 
     def __init__(self, rule: Any, stages: int) -> None:
         self.rule, self.stages = rule, stages
+
+
+def masked_actions(own: Labels, mask: Any) -> Labels | None:
+    """What a mask's flags stand for. None for positions, of which `own` may list only some."""
+    return None if all(type(each) is int and 0 <= each < np.size(mask) for each in own) else own
 
 
 def stage_row(stage: int, stages: int) -> int:

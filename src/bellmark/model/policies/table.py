@@ -6,7 +6,7 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.model.choices import Choices
-from bellmark.model.policies.policy import NeverMet, NoAction, Policy, stage_row
+from bellmark.model.policies.policy import NeverMet, NoAction, Policy, masked_actions, stage_row
 from bellmark.model.result import ResultTable
 from bellmark.states.labels import Labels
 
@@ -61,10 +61,7 @@ class TablePolicy(Policy):
         return {self.choices.action_of(pair): float(scores[pair]) for pair in pairs}
 
     def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
-        own = self.choices.actions
-        # A table may list only some of the numbers, and not in order.
-        numbered = all(type(each) is int and 0 <= each < np.size(mask) for each in own)
-        return super().allowed_by(mask, actions or (None if numbered else own))
+        return super().allowed_by(mask, actions or masked_actions(self.choices.actions, mask))
 
     def actions_or(self, other: Policy, states: Any, stage: int) -> list[Any]:
         chosen = self.listed_actions(states, stage)
@@ -82,7 +79,7 @@ class TablePolicy(Policy):
         pairs = np.where(
             positions < 0, -1, (row if self.deterministic else choices.best_pairs(row))[positions]
         )
-        numbers = np.where(pairs < 0, -1, choices.pair_action[pairs])
+        numbers = choices.actions_of(pairs)
         return list(map([*choices.actions, None].__getitem__, numbers.tolist()))
 
     def weights_on(self, choices: Choices) -> np.ndarray:
@@ -106,9 +103,8 @@ class TablePolicy(Policy):
         if not self.deterministic:
             return self.table
         weights = np.zeros((self.stages, own.pair_count))
-        pairs = np.where(
-            self.table < 0, own.first_pair[:-1], self.table
-        )  # as where none is offered
+        # At a stage that offers a state nothing, its first pair stands in.
+        pairs = np.where(self.table < 0, own.first_pair[:-1], self.table)
         np.put_along_axis(weights, pairs[:, own.counts > 0], 1.0, axis=1)
         return weights
 
@@ -124,7 +120,7 @@ class TablePolicy(Policy):
         """
         choices, table = self.choices, self.table[0] if self.stages == 1 else self.table
         if self.deterministic:
-            return np.where(table < 0, -1, choices.pair_action[table]).astype(np.int64)
+            return choices.actions_of(table).astype(np.int64)
         return choices.by_action(table, 0.0)
 
     @property
@@ -145,7 +141,7 @@ class TablePolicy(Policy):
         return ResultTable(
             **({"stage": stage} if self.stages > 1 else {}),
             state=(choices.states, column if self.deterministic else choices.pair_state[pair]),
-            action=(choices.actions, np.where(pair < 0, -1, choices.pair_action[pair])),
+            action=(choices.actions, choices.actions_of(pair)),
             **({} if self.deterministic else {"probability": self.table[stage, pair]}),
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.base import words
-from bellmark.base.errors import ModelError, brief
+from bellmark.base.errors import ModelError, brief, is_number
 from bellmark.base.messages import Remedy
 
 MAX_MEASURES = 32
@@ -91,7 +91,7 @@ def measure_facts(measures: Mapping[str, Any], objective: Any) -> dict[str, str]
     unit = f"per {objective.time_unit}" if objective.average else "in all"
     unit = "discounted" if objective.discount < 1 else unit
     return {
-        f"{words.label(name)}, {unit}": words.number(x, 7) if words.is_number(x) else str(x)
+        f"{words.label(name)}, {unit}": words.number(x, 7) if is_number(x) else str(x)
         for name, x in measures.items()
         if not (objective.average and name == objective.duration)
     }

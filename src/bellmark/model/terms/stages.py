@@ -8,13 +8,14 @@ from typing import Any, ClassVar, NamedTuple, Unpack
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.base.arrays import freeze, number_keys, offsets
 from bellmark.base.errors import ModelError, brief, check_count
 from bellmark.base.messages import Remedy
 from bellmark.model.build import compacted, sound_pairs
-from bellmark.model.choices import Choices, freeze, offsets
-from bellmark.model.log import number_keys
-from bellmark.model.mdp import MDP, per_state, start_probabilities
+from bellmark.model.choices import Choices
+from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings, time_limit
+from bellmark.model.per_state import per_state, start_probabilities
 from bellmark.model.result import Chart, ResultTable
 from bellmark.model.terms.timing import check_times
 from bellmark.model.transitions import Transitions

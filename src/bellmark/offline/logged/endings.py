@@ -4,9 +4,10 @@ import logging
 
 import numpy as np
 
+from bellmark.base.arrays import number_keys
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.model.log import Log, number_keys
+from bellmark.model.log import Log
 from bellmark.states.labels import Labels
 
 _ACCIDENT = 0.01
@@ -46,16 +47,11 @@ def say_ended(states: Labels, positions: np.ndarray) -> None:
         )
 
 
-def step_numbers(log: Log) -> np.ndarray:
-    """How many rows come before each in its episode."""
-    return np.arange(len(log)) - log.first_row[log.episode]
-
-
 def _hidden_by_cut_offs(log: Log) -> np.ndarray:
     """Cut-offs at a step that ends the episode whenever it is taken with time to spare."""
     if not log.truncated.any():
         return log.truncated
-    raw, number = log.unbinned, step_numbers(log)
+    raw, number = log.unbinned, log.step_numbers
     time_to_spare = 2 * np.bincount(number, log.truncated) <= np.bincount(number, ~log.terminated)
     # A step is known by where it leads or, if that is not logged, by what it did and paid.
     kind, unknown = raw.next_state.astype(np.int64), raw.next_state < 0

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bellmark.base.arrays import number_keys
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.model.log import Log, number_keys, number_offers
-from bellmark.offline.logged.endings import step_numbers
+from bellmark.model.log import Log, number_offers
 from bellmark.offline.logged.steps import UNKNOWN, LoggedSteps
 from bellmark.states.labels import Labels
 
@@ -82,7 +82,7 @@ def with_stages(
     """
     if (horizon := steps.horizon) is None:
         return steps, situations
-    number = step_numbers(log)
+    number = log.step_numbers
     length = int(number.max()) + 1
     copies = math.ceil(horizon / length) if log.truncated.any() else 1
     if copies > 1 and copies * len(steps) > _MOST_STAGED_ROWS:

@@ -7,8 +7,9 @@ from typing import cast
 
 import numpy as np
 
+from bellmark.base.arrays import number_keys
 from bellmark.base.errors import ModelError, brief
-from bellmark.model.log import Log, number_keys
+from bellmark.model.log import Log
 from bellmark.offline.logged.endings import find_endings
 
 UNKNOWN = -1

@@ -10,7 +10,7 @@ from bellmark.offline.model import KEEP
 from bellmark.offline.regression.bellman import Continuation
 from bellmark.offline.regression.cases import CodedStates, Coding
 from bellmark.offline.regression.effects import Adviser, Regression, best_actions
-from bellmark.offline.terms.sample import Sample
+from bellmark.offline.terms.sample import TrainingRows
 from bellmark.offline.terms.search import search
 from bellmark.offline.terms.smooth import Dictionary
 
@@ -50,7 +50,12 @@ class Future:
     """
 
     def __init__(
-        self, rows: LoggedSteps, sample: Sample, cases: CodedStates, coding: Coding, myopic: Adviser
+        self,
+        rows: LoggedSteps,
+        sample: TrainingRows,
+        cases: CodedStates,
+        coding: Coding,
+        myopic: Adviser,
     ) -> None:
         living = np.flatnonzero(cases.stage[rows.state] < max(coding.stages - 1, 1))
         living = living[drawn(rows.cluster[living], MOST_ROWS_AHEAD)]

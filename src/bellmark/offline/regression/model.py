@@ -19,7 +19,7 @@ from bellmark.offline.regression.future import MOST_ROWS_AHEAD, Future, mean
 from bellmark.offline.regression.occupancy import Occupancy
 from bellmark.offline.regression.practice import Practice
 from bellmark.offline.terms.columns import ModelTerm
-from bellmark.offline.terms.sample import Sample
+from bellmark.offline.terms.sample import TrainingRows
 from bellmark.offline.terms.search import Found, search
 from bellmark.offline.terms.smooth import Dictionary
 from bellmark.offline.terms.trees import flag
@@ -53,7 +53,7 @@ class RegressionModel:
         self.shares = self.practice.probabilities(cases)
         """The practice's probabilities, in every state."""
         parts = rows.reward[:, None], self._weights(rows), rows.cluster, self.shares[rows.state]
-        sample = Sample(codes, rows.action, *parts)
+        sample = TrainingRows(codes, rows.action, *parts)
         # What moves the practice stays in, so that its effect cannot pass for an action's.
         self.found = [search(dictionary, sample, self.practice.terms[1:])]
         self.adviser = Adviser(self.practice, least_squares(self.found[0], sample), None, peers)
@@ -197,7 +197,7 @@ class RegressionModel:
         return dict(sorted(((at, each.std()) for at, each in effects.items()), key=lambda e: -e[1]))
 
 
-def least_squares(found: Found, sample: Sample) -> Regression:
+def least_squares(found: Found, sample: TrainingRows) -> Regression:
     design, target = found.design, sample.target[:, 0]
     regressors = design.basis(sample.codes) * design.loads(sample.action)
     weight = sample.weight * found.precision.features(sample.codes)[0]

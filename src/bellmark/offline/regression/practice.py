@@ -9,7 +9,7 @@ from scipy.special import softmax
 from bellmark.offline.logged.steps import drawn
 from bellmark.offline.regression.cases import CodedStates
 from bellmark.offline.terms.columns import ModelTerm, features
-from bellmark.offline.terms.sample import Sample
+from bellmark.offline.terms.sample import TrainingRows
 from bellmark.offline.terms.search import search
 from bellmark.offline.terms.smooth import Dictionary
 
@@ -41,7 +41,9 @@ class Practice:
         rows, counts = len(action), np.bincount(action, None, actions)
         taken = np.flatnonzero(counts)
         flags, ones = (action[:, None] == taken).astype(float), np.ones(rows)
-        found = search(dictionary, Sample(codes, 0 * action, flags, ones, cluster, ones[:, None]))
+        found = search(
+            dictionary, TrainingRows(codes, 0 * action, flags, ones, cluster, ones[:, None])
+        )
         terms, feature = found.design.terms, found.design.feature
         coefficients = np.zeros((len(feature), actions))
         coefficients[0] = np.log(counts + 1e-30)

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from bellmark.base import words
+from bellmark.base.arrays import number_keys
 from bellmark.base.charts import Comparison, Line, Lines
 from bellmark.base.interval import Interval
-from bellmark.model.log import number_keys
 from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Chart, Description, ResultTable
-from bellmark.offline.logged.endings import step_numbers
 from bellmark.offline.model import KEEP
 from bellmark.offline.report.cases import part_names, percent
 from bellmark.offline.report.segments import Segment, find_segments
@@ -118,7 +117,7 @@ class Briefing:
         rows = np.random.default_rng(0).permutation(len(log))[:_MOST_ROWS]
         own, listed = [log.state[rows]], [cases.state]
         if cases.stage is not None:
-            own.append(step_numbers(log)[rows] % self.advice.policy.stages)
+            own.append(log.step_numbers[rows] % self.advice.policy.stages)
             listed.append(cases.stage)
         if cases.offered is not None:
             own += list(log.available[rows].T)

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
+from bellmark.base.arrays import number_keys, offsets
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.model.choices import offsets
-from bellmark.model.log import number_keys
 from bellmark.offline.logged.steps import LoggedSteps
 from bellmark.offline.table.tally import Tally
 

@@ -17,7 +17,7 @@ _ENOUGH_ROWS, _ENOUGH_CLUSTERS = 10_000, 500
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingRows:
     codes: np.ndarray
     action: np.ndarray
     target: np.ndarray
@@ -29,14 +29,14 @@ class Sample:
     precision: ModelTerm = CONSTANT
     """The factor in `weight` that evens out the noise."""
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> "TrainingRows":
         others = self.action, self.target, self.weight, self.cluster, self.practice
-        return Sample(self.codes.take(rows, axis=1), *(each[rows] for each in others))
+        return TrainingRows(self.codes.take(rows, axis=1), *(each[rows] for each in others))
 
 
 def by_precision(
-    sample: Sample, columns: Sequence[CodedColumn], among: Sequence[int], left: np.ndarray
-) -> Sample:
+    sample: TrainingRows, columns: Sequence[CodedColumn], among: Sequence[int], left: np.ndarray
+) -> TrainingRows:
     """Weighs rows by the inverse of their noise, if the errors `left` grow along some columns."""
     squares, tables = left[:, 0] ** 2 + 1e-300, {}
     for at in among:
@@ -62,7 +62,7 @@ def by_precision(
     return replace(sample, weight=sample.weight * factor / scale, precision=precision)
 
 
-def contrasts_of(sample: Sample) -> np.ndarray:
+def contrasts_of(sample: TrainingRows) -> np.ndarray:
     """A constant, then comparisons of the actions that are uncorrelated in the rows."""
     shares = np.bincount(sample.action, None, sample.practice.shape[1]) + 1.0
     shares /= shares.sum()
@@ -70,7 +70,7 @@ def contrasts_of(sample: Sample) -> np.ndarray:
     return np.column_stack([np.ones(len(shares)), contrasts - shares @ contrasts])
 
 
-def first_inflation(contrasts: np.ndarray, found: np.ndarray, sample: Sample) -> np.ndarray:
+def first_inflation(contrasts: np.ndarray, found: np.ndarray, sample: TrainingRows) -> np.ndarray:
     """`inflation` before there are any errors to go by: Moulton's factor, from the target."""
     target, sizes = sample.target[:, 0], np.bincount(sample.cluster)
     sums, squares, pairs = np.bincount(sample.cluster, target), target @ target, sizes @ (sizes - 1)
@@ -81,7 +81,7 @@ def first_inflation(contrasts: np.ndarray, found: np.ndarray, sample: Sample) ->
 
 
 def inflation(
-    contrasts: np.ndarray, found: np.ndarray, sample: Sample, left: np.ndarray
+    contrasts: np.ndarray, found: np.ndarray, sample: TrainingRows, left: np.ndarray
 ) -> np.ndarray:
     """For each coefficient, the variance of its score summed by cluster, over the usual one."""
     cluster = np.unique(sample.cluster, return_inverse=True)[1]

@@ -9,7 +9,7 @@ import numpy as np
 from bellmark.offline.logged.steps import drawn
 from bellmark.offline.terms.columns import CONSTANT, ModelTerm, features
 from bellmark.offline.terms.sample import (
-    Sample,
+    TrainingRows,
     by_precision,
     contrasts_of,
     first_inflation,
@@ -73,7 +73,10 @@ class Found:
 
 
 def search(
-    dictionary: Dictionary, sample: Sample, forced: Sequence[ModelTerm] = (), quick: bool = False
+    dictionary: Dictionary,
+    sample: TrainingRows,
+    forced: Sequence[ModelTerm] = (),
+    quick: bool = False,
 ) -> Found:
     """A first pass finds the columns that matter. A second adds their products and trees' nodes.
 
@@ -127,7 +130,7 @@ class _Pass:
 
     def __init__(
         self,
-        sample: Sample,
+        sample: TrainingRows,
         terms: Sequence[ModelTerm],
         forced: Sequence[ModelTerm] = (),
         pilot: "_Pass | None" = None,
@@ -239,7 +242,7 @@ def _candidates(
     return smooth, nodes, columns
 
 
-def _unequal(sample: Sample, left: np.ndarray) -> np.ndarray:
+def _unequal(sample: TrainingRows, left: np.ndarray) -> np.ndarray:
     """For each common action, a column whose mean is 0 wherever `left` does not favour it."""
     counts = np.bincount(sample.action, None, sample.practice.shape[1])
     common = np.argsort(-counts)[: _MOST_COMPARED if len(counts) > 2 else len(counts) - 1]

@@ -98,7 +98,7 @@ class Selection:
         return tried.squares + float(np.sum(solved * (gram @ solved - 2 * cross)))
 
 
-class _Sweep:
+class _SweptMoments:
     """What is left of each coefficient's information and score, once others are in the model."""
 
     def __init__(self, moments: Moments) -> None:
@@ -137,7 +137,7 @@ def select(
     Those of the `faint` ones that are left out may yet enter all together.
     `inflation` is each coefficient's sampling variance over that with independent, equal errors.
     """
-    search = _Search(terms, moments, inflation)
+    search = _Stepwise(terms, moments, inflation)
     costs = np.array([_COSTS.get(t.kind, np.inf) + 0.5 * (len(t.columns) - 1) for t in terms])
     costs[list(barred)] = np.inf
     new_costs = np.log(columns + 1) + _NEW_COLUMN * np.array(
@@ -188,11 +188,11 @@ def select(
     return Selection(feature, contrast, penalty, earned, promise, search.noise)
 
 
-class _Search:
+class _Stepwise:
     """The model so far. A term's coefficients make two groups: shared, and differing by action."""
 
     def __init__(self, terms: Sequence[ModelTerm], moments: Moments, inflation: np.ndarray) -> None:
-        self.moments, self.inflation, self.sweep = moments, inflation, _Sweep(moments)
+        self.moments, self.inflation, self.sweep = moments, inflation, _SweptMoments(moments)
         self.term = np.repeat(np.arange(len(terms)), [each.width for each in terms])
         self.group = 2 * self.term[:, None] + (np.arange(len(moments.contrasts)) > 0)
         self.variance = np.zeros((len(terms), 2))

@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from bellmark.base import words
+from bellmark.base.errors import is_number
 from bellmark.output.colours import INK, SERIES, UNKNOWN, Scale
 
 _MOST_TICKS = 12
@@ -126,7 +127,7 @@ def scale_axis(axis: Any, labels: Sequence[Any], spread: bool = False) -> np.nda
 
 
 def _are_numbers(labels: Sequence[Any]) -> bool:
-    return all(words.is_number(each) and abs(each) < np.inf for each in labels)
+    return all(is_number(each) and abs(each) < np.inf for each in labels)
 
 
 def _short(label: Any, longest: int) -> str:

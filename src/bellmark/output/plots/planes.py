@@ -13,7 +13,6 @@ from bellmark.base.errors import ModelError, brief, check_number
 from bellmark.base.messages import Remedy, Setting
 from bellmark.output.parts import part_of
 from bellmark.states.labels import Labels
-from bellmark.states.space import StateSpace
 
 _GRID_SIDE = 48
 
@@ -46,7 +45,7 @@ class Focus:
 
     def plane(self, states: Labels) -> Plane:
         """By default the axes are the parts with most values, and the plane is the fullest."""
-        names = part_names(states.space)
+        names = states.space.titles
         parts = cache(partial(part_of, states))
         along, held = self.positions(names)
         kept, fixed = ~states.plain, {}
@@ -72,7 +71,7 @@ class Focus:
     def grid(self, met: Labels) -> Labels:
         """Evenly spaced states over the range of those `met`. Other parts take a middling value."""
         space, rows = met.space, np.asarray(met.matrix[~met.plain], float)
-        names = part_names(space)
+        names = space.titles
         along, held = self.positions(names)
         spare = (at for at in range(len(names)) if at not in (*along, *held))
         along = [next(spare, None) if at is None else at for at in along]
@@ -108,11 +107,6 @@ class Focus:
             if at is not None and (at in held or along[0] == along[1]):
                 raise ModelError(f"The part {names[at]!r} is named twice. Give it one place.")
         return along, held
-
-
-def part_names(space: StateSpace) -> list[str]:
-    unnamed = [f"state[{at}]" for at in range(len(space.parts))]
-    return list(space.names) or (unnamed if len(unnamed) > 1 else ["state"])
 
 
 def _brief(value: Any) -> str:

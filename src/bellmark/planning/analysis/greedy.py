@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from bellmark.model.mdp import MDP, per_state
+from bellmark.base.arrays import finite_size
+from bellmark.model.mdp import MDP
+from bellmark.model.per_state import per_state
 from bellmark.model.policies.table import TablePolicy
 from bellmark.planning.graph import can_reach, route
 from bellmark.planning.optimum import offered_only, require_model
-from bellmark.planning.solution import finite_size
 from bellmark.planning.table import chosen, table_of
 from bellmark.planning.timing import tick
 
@@ -30,7 +31,7 @@ def greedy_policy(mdp: MDP, values: Any) -> TablePolicy:
     )
     scores = table.backup(ahead / tick(mdp))
     pairs = table.best(scores)
-    if objective.discount == 1 and objective.horizon is None and not objective.average:
+    if objective.is_total:
         ties = scores >= chosen(scores, pairs)[table.owner] - _TIE * finite_size(ahead)
         onward = route(table, can_reach(table.rows.take(pairs), pairs < 0), ties)
         pairs = np.where(onward >= 0, onward, pairs)

@@ -12,8 +12,9 @@ from bellmark.base.errors import ModelError, check_count
 from bellmark.base.progress import progress
 from bellmark.model.actions import Actions, actions_in
 from bellmark.model.build import build_mdp
-from bellmark.model.mdp import MDP, per_state
+from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings
+from bellmark.model.per_state import per_state
 from bellmark.model.result import Description, Result, ResultTable, labelled
 from bellmark.model.terms.staging import goes_by_stage
 from bellmark.planning.analysis.tree import MAX_DECISIONS, ExpectimaxTree, expectimax_tree

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.base import words
+from bellmark.base.arrays import finite_size
 from bellmark.base.charts import Ranges
 from bellmark.base.errors import BellmarkError, ModelError, check_count, check_number
 from bellmark.base.messages import Message
@@ -19,7 +20,7 @@ from bellmark.model.result import Chart, Description, Result, ResultTable, label
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
 from bellmark.planning.linalg.iterative import SMALL
 from bellmark.planning.methods import PolicyIteration
-from bellmark.planning.solution import Solution, finite_size
+from bellmark.planning.solution import Solution
 from bellmark.planning.solve import solve
 
 MAX_BREAKPOINTS = 1000

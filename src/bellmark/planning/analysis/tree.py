@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from bellmark.base import words
+from bellmark.base.words import shown
 from bellmark.model.mdp import MDP
-from bellmark.model.working import Working, shown
+from bellmark.model.result import Working
 
 MAX_NODES, MAX_DECISIONS = 500, 20
 

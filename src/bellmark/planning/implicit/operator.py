@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bellmark._jit import lean_kernel, wide
-from bellmark.model.choices import offsets
+from bellmark.base.arrays import offsets
 from bellmark.planning.bellman import BellmanOperator, Residual
 from bellmark.planning.linalg.rows import Product, Rows
 from bellmark.sources.dynamics.patterns import LONG_PATTERN, Block, Patterns, expectations

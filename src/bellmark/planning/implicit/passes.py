@@ -138,7 +138,7 @@ def _residual(values: np.ndarray, updated: np.ndarray, choices: np.ndarray) -> R
     return Residual.of(changes.min(), changes.max(), np.abs(updated).max(), _TERMS, 0.0)
 
 
-class _Chain(BellmanOperator):
+class _ChainOperator(BellmanOperator):
     """A policy's chain that never ends, with other rewards."""
 
     def __init__(self, operator: BellmanOperator, answer: Answer) -> None:
@@ -157,7 +157,7 @@ class _Chain(BellmanOperator):
 
 def _with_bias(operator: BellmanOperator, answer: Answer, aim: float) -> Answer:
     """Relative values are the bias but for their own long-run mean."""
-    chain, aim = _Chain(operator, answer), aim * max(np.abs(answer.values).max(), 1.0) / 10
+    chain, aim = _ChainOperator(operator, answer), aim * max(np.abs(answer.values).max(), 1.0) / 10
     if (mean := _last(chain, aim, average=True)).bound <= aim or mean.at_limit:
         return answer._replace(values=answer.values - mean.gains)
     chain.discount = NEARLY_ONE  # there are several closed classes, each with a mean of its own
@@ -174,8 +174,7 @@ def worth_by_passes(mdp: UnstoredMDP, table: np.ndarray) -> Answer | None:
     stored: where it acts at random, where gains differ by state, or for the total reward.
     """
     objective, share = mdp.objective, len(mdp.states) / mdp.choices.pair_count
-    is_total = objective.discount == 1 and not (objective.horizon or objective.average)
-    if table.dtype.kind != "i" or is_total or mdp.is_small(share):
+    if table.dtype.kind != "i" or objective.is_total or mdp.is_small(share):
         return None
     if len(table) == 1:
         answer = Passes(mdp, BlockOperator(mdp, table[0]), _FULL_PRECISION).run()

@@ -16,7 +16,7 @@ from bellmark.planning.induced_chain import induced_chain
 from bellmark.planning.limits.lagrangian import Candidate
 from bellmark.planning.limits.limit import ROUNDING
 from bellmark.planning.limits.master import Master
-from bellmark.planning.limits.search import NOISE, Search
+from bellmark.planning.limits.search import NOISE, ColumnGeneration
 from bellmark.planning.linalg.long_run import LongRun
 from bellmark.planning.optimum import offered_only
 from bellmark.planning.table import ModelTable
@@ -27,7 +27,7 @@ Mixture = dict[Candidate, float]
 _PATIENCE = 12  # hybrids in a row, for each limit, that leave no fewer states at random
 
 
-def thinned(search: Search) -> Master:
+def thinned(search: ColumnGeneration) -> Master:
     """A mixture as good, whose policies differ in no more states than there are limits, if found.
 
     Policies that are best at the same prices differ only by ties, so a hybrid of two is as good.
@@ -70,7 +70,7 @@ def _counts(flow: np.ndarray, total: float) -> np.ndarray:
     return flow > NOISE * total / (np.count_nonzero(flow) or 1)
 
 
-def plain(search: Search, mixture: Mixture) -> TablePolicy:
+def plain(search: ColumnGeneration, mixture: Mixture) -> TablePolicy:
     """The policy of `mixture`, without the choices that are only rounding."""
     choices = search.lagrangian.mdp.choices
     flows = _flows(search, {column: share for column, share in mixture.items() if share > ROUNDING})
@@ -78,22 +78,22 @@ def plain(search: Search, mixture: Mixture) -> TablePolicy:
     return _policy(search, flows * (leads | _counts(flows * ~leads, flows.sum())))
 
 
-def whole(search: Search, mixture: Mixture) -> TablePolicy:
+def whole(search: ColumnGeneration, mixture: Mixture) -> TablePolicy:
     return _policy(search, _flows(search, mixture))
 
 
-def roaming(search: Search, mixture: Mixture) -> TablePolicy:
+def roaming(search: ColumnGeneration, mixture: Mixture) -> TablePolicy:
     """With rare random moves, which join the classes of an end component and keep their shares."""
     return _policy(search, _flows(search, mixture, _rarity(search)))
 
 
-def _rarity(search: Search) -> float:
+def _rarity(search: ColumnGeneration) -> float:
     """A share of the time too small to change the weighted totals by the aim."""
     stake = search.master.weights @ np.ptp(search.lagrangian.stages[0].rows, axis=1)
     return min(search.aim / 8 / (stake or 1.0), 1e-6)
 
 
-def _policy(search: Search, flows: np.ndarray) -> TablePolicy:
+def _policy(search: ColumnGeneration, flows: np.ndarray) -> TablePolicy:
     mdp, choices = search.lagrangian.mdp, search.lagrangian.mdp.choices
     totals = choices.reduce(np.add, flows)[:, choices.pair_state]
     stage, pair = np.nonzero(totals == 0)  # where the mixture never goes, the prices decide
@@ -104,7 +104,7 @@ def _policy(search: Search, flows: np.ndarray) -> TablePolicy:
     return TablePolicy(choices, reweighted(mdp, flows / np.where(totals, totals, 1), back=True))
 
 
-def _flows(search: Search, mixture: Mixture, roaming: float = 0.0) -> np.ndarray:
+def _flows(search: ColumnGeneration, mixture: Mixture, roaming: float = 0.0) -> np.ndarray:
     """The visits to each pair, with a line for each stage."""
     table = search.lagrangian.stages[0].table
     flows = np.zeros((2, len(search.latest.pairs), len(table.reward)))

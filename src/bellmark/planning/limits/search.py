@@ -27,7 +27,7 @@ _LARGE = 200_000  # transitions
 _ENDED = Remedy("Give a {discount} below 1, or a {horizon}.", discount=..., horizon=...)
 
 
-class Search:
+class ColumnGeneration:
     """Row i of the totals is the measure of limit i, and the last is the reward."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Search:
             reached = self.meet(row, limit.floor)
             if reached < limit.floor - ROUNDING * self.size(row):
                 lagrangian, kept = self.lagrangian, self.limits[:row]
-                alone = Search(lagrangian.mdp, [limit], lagrangian.method, self.aim)
+                alone = ColumnGeneration(lagrangian.mdp, [limit], lagrangian.method, self.aim)
                 raise out_of_reach(limit, kept, reached, alone.meet(0, np.inf, strict=False))
         self.maximise()
 

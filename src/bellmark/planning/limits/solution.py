@@ -17,14 +17,14 @@ from bellmark.planning.evaluation import Evaluation, evaluate_exactly
 from bellmark.planning.limits.limit import ROUNDING, Limit, Never
 from bellmark.planning.limits.master import Master
 from bellmark.planning.limits.mixing import Mixture, plain, roaming, thinned, whole
-from bellmark.planning.limits.search import NOISE, Search
+from bellmark.planning.limits.search import NOISE, ColumnGeneration
 from bellmark.planning.methods import Method
 from bellmark.planning.optimum import DEFAULT_AIM, accepted
 from bellmark.planning.solution import Solution
 
 _TIGHTENINGS = 3
 _ROAMS = ", with rare moves between routines"
-_Kind = Callable[[Search, Mixture], TablePolicy]
+_Kind = Callable[[ColumnGeneration, Mixture], TablePolicy]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -134,7 +134,7 @@ def solve_within(
 def _solved(
     mdp: MDP, limits: Sequence[Limit], method: Method, tol: float | None, guess: Any
 ) -> LimitedSolution:
-    search = Search(mdp, limits, method, aim := tol or DEFAULT_AIM, guess)
+    search = ColumnGeneration(mdp, limits, method, aim := tol or DEFAULT_AIM, guess)
     search.run()
     planned = search.ceiling - search.master.surplus  # the bound, if a policy matches the mixture
     allowed = max(aim, 2 * planned + NOISE * search.size(-1))
@@ -162,7 +162,7 @@ def _solved(
     return solution
 
 
-def _candidates(search: Search) -> Iterator[_Checked]:
+def _candidates(search: ColumnGeneration) -> Iterator[_Checked]:
     """Policies for the best mixture, and then those that may keep the limits with no mixing."""
     for master in dict.fromkeys([thinned(search), search.master]):
         yield from (_tightened(search, master, kind) for kind in (plain, whole))
@@ -173,7 +173,7 @@ def _candidates(search: Search) -> Iterator[_Checked]:
         yield _checked(search, {column: 1.0}, whole)
 
 
-def _tightened(search: Search, master: Master, kind: _Kind) -> _Checked:
+def _tightened(search: ColumnGeneration, master: Master, kind: _Kind) -> _Checked:
     """It aims a little inside each limit, where it can, so that rounding cannot take it outside."""
     margin = np.array([NOISE / 10 * search.size(row) for row in range(len(master.floors))])
     found = None
@@ -188,7 +188,7 @@ def _tightened(search: Search, master: Master, kind: _Kind) -> _Checked:
     return found or _checked(search, master.mixture(), kind)
 
 
-def _checked(search: Search, mixture: Mixture, kind: _Kind) -> _Checked:
+def _checked(search: ColumnGeneration, mixture: Mixture, kind: _Kind) -> _Checked:
     mdp = search.lagrangian.mdp
     earned = evaluate_exactly(mdp, policy := kind(search, mixture))
     excess = np.array([x.floor - x.sign * earned.measures[x.measure] for x in search.limits])
@@ -198,7 +198,7 @@ def _checked(search: Search, mixture: Mixture, kind: _Kind) -> _Checked:
     return _Checked(policy, earned, excess, bound if bound >= 0 else np.inf, kind is roaming)
 
 
-def _solution(search: Search, found: _Checked) -> LimitedSolution:
+def _solution(search: ColumnGeneration, found: _Checked) -> LimitedSolution:
     earned = found.earned
     assert earned.values is not None
     solution = LimitedSolution(
@@ -216,7 +216,7 @@ def _solution(search: Search, found: _Checked) -> LimitedSolution:
     return solution
 
 
-def _price(search: Search, row: int) -> float:
+def _price(search: ColumnGeneration, row: int) -> float:
     price = float(search.master.weights[row])
     if price and isinstance(search.limits[row], Never):
         return np.inf
@@ -224,7 +224,7 @@ def _price(search: Search, row: int) -> float:
     return 0.0 if is_rounding and search.limits[row].bound else price
 
 
-def _needs_lottery(search: Search, best: LimitedSolution | None) -> ConvergenceError:
+def _needs_lottery(search: ColumnGeneration, best: LimitedSolution | None) -> ConvergenceError:
     sign = search.lagrangian.mdp.objective.sign
     found = "" if best is None else f"The best found without it is worth {best.start_value:.7g}."
     return ConvergenceError(

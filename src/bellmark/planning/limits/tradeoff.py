@@ -14,7 +14,7 @@ from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective
 from bellmark.model.result import Chart, Description, Result, ResultTable
 from bellmark.planning.limits.limit import ROUNDING, Limit, check_measure
-from bellmark.planning.limits.search import Search
+from bellmark.planning.limits.search import ColumnGeneration
 from bellmark.planning.methods import Automatic
 from bellmark.planning.optimum import DEFAULT_AIM, require_model
 
@@ -96,7 +96,7 @@ def tradeoff(
     limit = Limit(
         check_measure(mdp, measure), 0.0 if to is None else check_number("to", to), not raising
     )
-    search = Search(mdp, [limit], Automatic(), DEFAULT_AIM)
+    search = ColumnGeneration(mdp, [limit], Automatic(), DEFAULT_AIM)
     free = search.first.totals
     search.meet(0, np.inf if to is None else limit.floor)
     search.maximise()
@@ -116,7 +116,7 @@ def tradeoff(
 
 
 def _refined(
-    search: Search, tight: np.ndarray, free: np.ndarray, points: int
+    search: ColumnGeneration, tight: np.ndarray, free: np.ndarray, points: int
 ) -> tuple[list[tuple[float, ...]], float]:
     """Split the chord that is furthest below the curve (Cohon, Church and Sheer, 1979)."""
     lagrangian, chords, found = search.lagrangian, [], [tuple(tight), tuple(free)]

@@ -5,10 +5,11 @@ from math import inf, sqrt
 
 import numpy as np
 
+from bellmark.base.arrays import frozen
 from bellmark.base.errors import ConvergenceError
 from bellmark.planning.graph import can_reach
 from bellmark.planning.linalg.iterative import SMALL, IterativeSolver
-from bellmark.planning.linalg.rows import Rows, frozen
+from bellmark.planning.linalg.rows import Rows
 from bellmark.planning.table import ModelTable, penalties
 
 _HARMLESS_STAY = 1e4

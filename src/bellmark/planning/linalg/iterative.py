@@ -29,7 +29,7 @@ _WINDOW_ROOM = 20_000_000  # numbers kept from earlier Krylov steps
 _NO_STATES = np.zeros(0, np.bool_)
 
 
-class _Method(NamedTuple):
+class _Contender(NamedTuple):
     setup: float
     """What it takes to begin, in passes over the chain."""
     per_digit: float
@@ -39,13 +39,13 @@ class _Method(NamedTuple):
 
 
 METHODS = {
-    "sweep": _Method(0, 2),
-    "Krylov step": _Method(0, 6),
-    "elimination": _Method(25, 8, lambda chain: chain.factorise(1e-14, 7), True),
-    "incomplete LU step": _Method(25, 10, lambda chain: chain.factorise(0.02, 4), True),
-    "sparse LU step": _Method(15, 25, lambda chain: chain.factorise(0.15, 40)),
-    "multigrid cycle": _Method(50, 30, lambda chain: Multigrid.of(chain.system)),
-    "dense LU step": _Method(1000, 30, lambda chain: chain.factorise(1e-4, 400), True),
+    "sweep": _Contender(0, 2),
+    "Krylov step": _Contender(0, 6),
+    "elimination": _Contender(25, 8, lambda chain: chain.factorise(1e-14, 7), True),
+    "incomplete LU step": _Contender(25, 10, lambda chain: chain.factorise(0.02, 4), True),
+    "sparse LU step": _Contender(15, 25, lambda chain: chain.factorise(0.15, 40)),
+    "multigrid cycle": _Contender(50, 30, lambda chain: Multigrid.of(chain.system)),
+    "dense LU step": _Contender(1000, 30, lambda chain: chain.factorise(1e-4, 400), True),
 }
 _LAST_RESORT = 10_000  # passes for a digit, beyond which elimination is tried whatever its fill
 

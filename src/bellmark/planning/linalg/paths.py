@@ -3,7 +3,8 @@
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.planning.linalg.rows import Rows, frozen
+from bellmark.base.arrays import frozen
+from bellmark.planning.linalg.rows import Rows
 
 _NEW, _OPEN, _DONE = range(3)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bellmark.model.choices import offsets
+from bellmark.base.arrays import frozen, offsets
 from bellmark.planning.bellman import Answer
 from bellmark.planning.graph import EndComponents, route
-from bellmark.planning.linalg.rows import Rows, frozen
+from bellmark.planning.linalg.rows import Rows
 from bellmark.planning.table import ModelTable
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from bellmark.base.errors import ConvergenceError
 from bellmark.base.progress import progress
 from bellmark.planning.bellman import Answer, Residual, span_bounds
-from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending, route
 from bellmark.planning.linalg.iterative import IterativeSolver
 from bellmark.planning.solvers.acyclic import in_topological_order
+from bellmark.planning.solvers.bounds import prove
 from bellmark.planning.solvers.gauss_seidel import SETUP, GaussSeidel
 from bellmark.planning.solvers.modified_policy_iteration import InexactPolicyIteration
 from bellmark.planning.solvers.policy_iteration import policy_iteration

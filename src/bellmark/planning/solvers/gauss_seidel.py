@@ -3,8 +3,8 @@
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.base.arrays import offsets
 from bellmark.base.threads import in_pieces
-from bellmark.model.choices import offsets
 from bellmark.planning.linalg.rows import Rows, block, mean_of
 from bellmark.planning.table import ModelTable
 

@@ -5,10 +5,10 @@ import numpy as np
 from bellmark.base.errors import counted
 from bellmark.base.progress import progress
 from bellmark.planning.bellman import Answer
-from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending, route
 from bellmark.planning.linalg.iterative import IterativeSolver
 from bellmark.planning.linalg.race import Race
+from bellmark.planning.solvers.bounds import prove
 from bellmark.planning.table import ModelTable, chosen
 
 _IDLE_ROUNDS = 5

@@ -7,10 +7,10 @@ from bellmark.base.errors import counted
 from bellmark.model.digest import UNIT
 from bellmark.planning.action_elimination import backup_all
 from bellmark.planning.bellman import Answer, Residual, span_bounds
-from bellmark.planning.bounds import prove
 from bellmark.planning.graph import make_ending
 from bellmark.planning.linalg.iterative import SMALL
 from bellmark.planning.linalg.rows import block
+from bellmark.planning.solvers.bounds import prove
 from bellmark.planning.table import ModelTable
 
 MOST_TRANSITIONS = 20_000

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.model.choices import offsets
+from bellmark.base.arrays import finite_size, frozen, offsets
 from bellmark.planning.bellman import Answer
 from bellmark.planning.linalg.iterative import NEARLY_ONE, IterativeSolver
 from bellmark.planning.linalg.race import CALL, Race
-from bellmark.planning.linalg.rows import Rows, block, frozen, mean_of
+from bellmark.planning.linalg.rows import Rows, block, mean_of
 from bellmark.planning.solution import Solution
 from bellmark.planning.table import ModelTable, chosen, table_of
 from bellmark.planning.timing import tick
@@ -155,7 +155,7 @@ class Unending:
         return np.maximum(usual + equations.solve(residual, share), 0.0)[None]
 
 
-class Horizon:
+class FiniteHorizon:
     """With a horizon. The last line of costs is for the end.
 
     `table` has the rows of each stage in turn, `stride` apart, or one set for all.
@@ -207,7 +207,7 @@ def _finite(numbers: np.ndarray, others: np.ndarray) -> np.ndarray:
     """A dead end becomes a cost far beyond all of `numbers` and `others`, which can be summed."""
     if np.isfinite(numbers).all():
         return numbers
-    vast = 1e6 * (max(np.abs(x[np.isfinite(x)]).max(initial=0) for x in (numbers, others)) or 1)
+    vast = 1e6 * (max(finite_size(numbers), finite_size(others)) or 1)
     return np.clip(numbers, -vast, vast)
 
 

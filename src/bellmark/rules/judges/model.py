@@ -8,7 +8,7 @@ import numpy as np
 
 from bellmark.base.errors import ConvergenceError
 from bellmark.model.mdp import MDP
-from bellmark.rules.judges.following import Horizon, Optimum, Unending, scores
+from bellmark.rules.judges.following import FiniteHorizon, Optimum, Unending, scores
 from bellmark.rules.offers import MOST_CODES, Availability, Menu
 from bellmark.rules.search.rounds import Judge
 from bellmark.rules.search.sample import Sample, drawn
@@ -32,7 +32,7 @@ class ModelJudge(Judge):
     def __init__(self, mdp: MDP, best: Optimum) -> None:
         self.menu = Menu(mdp.choices.actions)
         self._offers = Availability.of(self.menu, mdp.choices)
-        self._follow = Horizon(best) if mdp.objective.horizon else Unending(best)
+        self._follow = FiniteHorizon(best) if mdp.objective.horizon else Unending(best)
         self._parts = (*mdp.state_space.parts, *[STAGE] * bool(mdp.objective.horizon))
         self._columns = np.ascontiguousarray(mdp.states.matrix.T, np.float64)
         self._stages = np.arange(mdp.objective.horizon or 1, dtype=np.float64)[:, None]

@@ -49,7 +49,7 @@ def rule_on_simulator(simulator: Simulator, policy: Any, leaves: int, seed: int)
         against="the learned policy" if policy is None else "the policy",
         facts=simulator.facts() | {"Judged on": counted(count, "fresh episode")},
         substitutes=dict.fromkeys(range(len(judge.menu)), -1)
-        if _has_masks(simulator)
+        if simulator.has_masks()
         else substitutes,
     )
 
@@ -61,11 +61,6 @@ def _learned(simulator: Simulator, seed: int) -> Any:
         said = (each for each in error.message.sentences if not isinstance(each, Remedy))
         remedy = Remedy("Learn a policy first, and give it as {policy}.", policy=...)
         raise ModelError(*said, remedy) from error
-
-
-def _has_masks(simulator: Simulator) -> bool:
-    (fork := simulator.fork()).reset(np.random.default_rng(0))
-    return fork.mask() is not None
 
 
 class Met(NamedTuple):
@@ -185,7 +180,7 @@ class SimulatorJudge(Judge):
     def _asked(self, log: Log) -> Met:
         """What the teacher thinks of each action, in some of the states in `log`."""
         objective, menu = self._problem.objective, self.menu
-        step, stages = np.arange(len(log)) - log.first_row[log.episode], objective.horizon or 1
+        step, stages = log.step_numbers, objective.horizon or 1
         keys, row = np.unique(log.state * np.int64(stages) + step % stages, return_inverse=True)
         visits = np.bincount(row, objective.discount**step)
         kept, weights = drawn(visits, len(menu), self._rng, _MOST_ASKED)

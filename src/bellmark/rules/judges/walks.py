@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.base.arrays import frozen
 from bellmark.base.random import Random, seeded
-from bellmark.planning.linalg.rows import Rows, block, frozen
+from bellmark.planning.linalg.rows import Rows, block
 from bellmark.planning.table import ModelTable
 
 _STEPS, _LONGEST, _FORESIGHT = 1_500_000, 30_000, 5

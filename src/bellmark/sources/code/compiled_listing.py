@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import lean_kernel, prefetch, wide
+from bellmark.base.arrays import offsets
 from bellmark.compiling.calling import call_native
 from bellmark.compiling.native import Native
 from bellmark.compiling.obstacles import TOO_OFTEN, Unsupported
 from bellmark.compiling.offers import counter, indexable
 from bellmark.compiling.packing import Packing, Unpackable
 from bellmark.model.actions import actions_in, listed_actions
-from bellmark.model.choices import Choices, offsets
+from bellmark.model.choices import Choices
 from bellmark.model.transitions import Transitions
 from bellmark.sources.code.checks import spread, write_amounts
 from bellmark.sources.code.listing import MAX_TRANSITIONS, Listing, check_size, refuse_repeats

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bellmark.base.arrays import offsets
 from bellmark.base.errors import BellmarkError, ModelError, brief
 from bellmark.base.messages import Message, Remedy
 from bellmark.model.actions import MAX_ACTIONS, Actions, checked_actions, listed_actions
-from bellmark.model.choices import Choices, offsets
+from bellmark.model.choices import Choices
 from bellmark.model.objective import Objective
 from bellmark.model.terms.measures import refuse_other_order, reward_advice
 from bellmark.model.transitions import Transitions
@@ -31,7 +32,7 @@ _UNMET = 2**30  # above every state's number
 FORM = "(probability, next_state, reward) or (probability, next_state, reward, terminated)"
 
 
-class _Numbering(dict[Hashable, int]):
+class _FirstMet(dict[Hashable, int]):
     def __init__(self, first: int) -> None:
         self._first = first
 
@@ -57,8 +58,8 @@ class Listing:
         self.states: list[Hashable] = []
         self._number: dict[Hashable, int] = {}
         # An outcome that terminates is stored as ~number. These are its states, if not yet met.
-        self._endings = _Numbering(_UNMET)
-        self._action_number = _Numbering(0)
+        self._endings = _FirstMet(_UNMET)
+        self._action_number = _FirstMet(0)
         self.explored = self._packed = 0
         self._counts, self._pair_action = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
         self._chunks: list[list[np.ndarray]] = [[np.zeros(1, np.int64)], [], [], []]
@@ -280,7 +281,7 @@ def _raised_here(error: Exception) -> bool:
 
 
 def refuse_repeats(choices: Choices) -> None:
-    keys = choices.pair_state.astype(np.int64) * len(choices.actions) + choices.pair_action
+    keys = choices.pair_keys
     if (keys[1:] > keys[:-1]).all():
         return
     order = np.argsort(keys, kind="stable")

@@ -14,16 +14,19 @@ from bellmark.compiling.obstacles import LONG_JOB, Unsupported, checked_wish
 from bellmark.model.actions import Actions, actions_in, listed_actions
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices
-from bellmark.model.mdp import MDP, Transitions, start_probabilities
+from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings
+from bellmark.model.per_state import start_probabilities
 from bellmark.model.terms.stages import build_staged
 from bellmark.model.terms.staging import goes_by_stage, stage_parameter, with_stage
+from bellmark.model.transitions import Transitions
 from bellmark.sources.code.checks import refuse_drawing, refuse_number_as_ending, spread
 from bellmark.sources.code.dict_states import DictStates
 from bellmark.sources.code.endings import Terminal
 from bellmark.sources.code.listing import MAX_OUTCOMES, Listing, Outcomes
 from bellmark.sources.code.staged_listing import StagedListing
 from bellmark.states.labels import Labels
+from bellmark.states.space import by_position
 
 # Compiling takes about as long as Python takes to list this many outcomes.
 _WORTH_COMPILING = 150_000
@@ -66,6 +69,8 @@ class StateSearch:
         if dicts := DictStates.found(first[0], self._endings.limiting(first[1]), start, states):
             outcomes, actions = dicts.for_labels(outcomes, actions)
             states, start = list(map(dicts.label, states)), dicts.label(start)
+        else:
+            start = by_position(start, settings.get("state_names"))
         self._listing = listing = Listing(outcomes, actions, self._objective, self._most, weight)
         listing.add(states)
         listing.add(start if isinstance(start, Mapping) else [] if start is None else [start])

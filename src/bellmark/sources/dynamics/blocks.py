@@ -6,7 +6,7 @@ import numpy as np
 
 from bellmark._jit import inline, lean_kernel, wide
 from bellmark.model.digest import UNIT
-from bellmark.model.mdp import ROUNDING
+from bellmark.model.per_state import ROUNDING
 from bellmark.model.transitions import Transitions
 from bellmark.sources.dynamics.patterns import HALF, MIX, ONE, Block, Patterns, no_patterns
 from bellmark.sources.dynamics.stepper import Caller, Stepper

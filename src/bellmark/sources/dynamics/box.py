@@ -14,7 +14,7 @@ from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
 from bellmark.compiling.offers import quickest
 from bellmark.model.actions import listed_labels
-from bellmark.states.labels import Labels
+from bellmark.states.labels import Labels, from_numpy
 from bellmark.states.layout import state_type
 from bellmark.states.parts import Part
 from bellmark.states.space import StateSpace, checked_names
@@ -144,7 +144,7 @@ def _levels(name: str, given: Any) -> Sequence[Any]:
         raise ModelError(
             f"The values of {name} must be a range or a list, not {brief(given)}.", _EXAMPLE
         )
-    values = [each.item() if isinstance(each, np.generic) else each for each in listed]
+    values = list(map(from_numpy, listed))
     if len(set(values)) < len(values) or any(each != each for each in values):
         raise ModelError(f"The values of {name} must be distinct and not NaN: {brief(given)}.")
     return quickest(values)

@@ -12,8 +12,9 @@ from bellmark.compiling.obstacles import LONG_JOB, Unsupported, checked_wish
 from bellmark.model.actions import Actions, listed_actions
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices
-from bellmark.model.mdp import MDP, final_value_array, start_probabilities
+from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings, time_limit
+from bellmark.model.per_state import final_value_array, start_probabilities
 from bellmark.model.terms.staging import goes_by_stage, stage_parameter
 from bellmark.sources.code.checks import refuse_number_as_ending, spread, takes
 from bellmark.sources.code.endings import Terminal

@@ -12,8 +12,9 @@ from bellmark.base.errors import ModelError, brief, check_number
 from bellmark.base.messages import Remedy
 from bellmark.compiling.offers import quickest
 from bellmark.model.actions import listed_labels
-from bellmark.model.mdp import ROUNDING
+from bellmark.model.per_state import ROUNDING
 from bellmark.sources.code.listing import MAX_OUTCOMES
+from bellmark.states.labels import from_numpy
 from bellmark.states.layout import state_type
 from bellmark.states.space import checked_names
 
@@ -45,7 +46,7 @@ class Noise:
                     ),
                 )
             _check_count(len(listed))
-            return cls(quickest(map(_plain, dict.fromkeys(listed))), None)
+            return cls(quickest(map(from_numpy, dict.fromkeys(listed))), None)
         if given is None:
             return cls([None], np.ones(1))
         make: Any = tuple
@@ -69,7 +70,7 @@ def _is_distribution(given: Any) -> bool:
 
 def _listed(given: Any) -> tuple[list[Any], np.ndarray]:
     if hasattr(given, "items"):
-        values = [_plain(value) for value, _ in given.items()]
+        values = [from_numpy(value) for value, _ in given.items()]
         name = "The probability of the noise"
         chances = np.array([check_number(f"{name} {brief(v)}", p, 0, 1) for v, p in given.items()])
     else:
@@ -124,9 +125,3 @@ def _check_count(count: float, slack: int = 1) -> None:
             f"The noise has over {MAX_OUTCOMES:,} values. Give a mapping with fewer, in which the "
             "last has the probability that is left."
         )
-
-
-def _plain(value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple(map(_plain, value))
-    return value.item() if isinstance(value, np.generic) else value

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from bellmark._jit import lean_kernel
+from bellmark.base.arrays import offsets
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.progress import progress
 from bellmark.compiling.offers import covering_range, offers_routine
 from bellmark.model.actions import MAX_ACTIONS, Actions, actions_in
-from bellmark.model.choices import Choices, offsets
+from bellmark.model.choices import Choices
 from bellmark.sources.code.checks import spread
 from bellmark.sources.dynamics.box import StateBox
 from bellmark.sources.dynamics.stepper import Caller, Stepper, calling
-from bellmark.states.labels import Labels
+from bellmark.states.labels import Labels, from_numpy
 
 _SLICE = 30_000_000  # words written, between looks at progress and Ctrl-C
 
@@ -44,7 +45,7 @@ class Offers:
         if len(set(offered)) < len(offered):
             raise ModelError(f"In state {brief(state)}, an action is repeated. List it once.")
         positions = self._positions
-        return [positions.setdefault(_plain(action), len(positions)) for action in offered]
+        return [positions.setdefault(from_numpy(action), len(positions)) for action in offered]
 
     def compile(self) -> None:
         from bellmark.compiling.native import Native
@@ -141,7 +142,3 @@ def _search(
                 elif marks[target] < 2:
                     marks[target], waiting[tally[0]] = 2, target
                     tally[0], tally[1] = tally[0] + 1, tally[1] + 1
-
-
-def _plain(action: Any) -> Any:
-    return action.item() if isinstance(action, np.generic) else action

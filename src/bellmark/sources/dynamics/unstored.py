@@ -9,16 +9,18 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from bellmark.base import words
+from bellmark.base.arrays import freeze
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
 from bellmark.model.build import build_mdp
-from bellmark.model.choices import Choices, freeze
-from bellmark.model.mdp import MDP, Transitions, require_feasible
+from bellmark.model.choices import Choices
+from bellmark.model.mdp import MDP, require_feasible
 from bellmark.model.objective import Settings
 from bellmark.model.policies.policy import Policy
 from bellmark.model.policies.table import TablePolicy
 from bellmark.model.result import Description
 from bellmark.model.simulator import Simulator
+from bellmark.model.transitions import Transitions
 from bellmark.sources.code.listing import MAX_TRANSITIONS
 from bellmark.sources.dynamics.blocks import listed
 from bellmark.sources.dynamics.playing import simulator_of
@@ -152,11 +154,7 @@ class UnstoredMDP(MDP):
 
     def as_table(self, policy: Policy) -> np.ndarray:
         """A row for each stage: each state's pair if that is sure, or else each pair's chance."""
-        if policy.stages not in (1, self.objective.horizon):
-            raise ModelError(
-                f"The policy has {policy.stages:,} stages, but the objective is {self.objective}.",
-                Remedy("Give {horizon}.", horizon=policy.stages),
-            )
+        policy.check_stages(self.objective)
         own = getattr(policy, "choices", None)
         if type(policy) is TablePolicy and own is self.choices and policy.deterministic:
             return policy.table

@@ -47,7 +47,7 @@ def _timers(env: gym.Env) -> list[wrappers.TimeLimit]:
     return [layer for layer in layers_of(env) if isinstance(layer, wrappers.TimeLimit)]
 
 
-class Environment:
+class SharedEnv:
     """One environment, at which drivers take turns. `make` gives another, if the user said how."""
 
     def __init__(self, env: gym.Env, make: Callable[[], gym.Env] | None = None) -> None:
@@ -59,11 +59,11 @@ class Environment:
         """A first state, once there has been one."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (_made, (self.make,)) if self.make else (Environment, (self.given,))
+        return (_made, (self.make,)) if self.make else (SharedEnv, (self.given,))
 
-    def spare(self) -> "Environment":
+    def spare(self) -> "SharedEnv":
         if self.make is None:
-            return Environment(copy.deepcopy(self.given))
+            return SharedEnv(copy.deepcopy(self.given))
         spare = _made(self.make)
         if spare.env.unwrapped is self.env.unwrapped:
             raise ModelError("The function gave the same environment twice. Make a new one in it.")
@@ -78,7 +78,7 @@ class Environment:
                 return False
             return self.matches(spare) if self.make is None else not self.disturbs(spare)
 
-    def matches(self, other: "Environment") -> bool:
+    def matches(self, other: "SharedEnv") -> bool:
         """Whether `other` reads the same data and takes the same steps, and owes nothing to this.
 
         This one is stepped in between, so a copy that still reads the original gives itself away.
@@ -92,7 +92,7 @@ class Environment:
                 return False
         return not theirs.differences(own)
 
-    def disturbs(self, other: "Environment") -> bool:
+    def disturbs(self, other: "SharedEnv") -> bool:
         """Whether `other` repeats its steps, but not once this one is stepped in between."""
         with self.lock, _same_global_draws():
             if (alone := _trial(other)) != _trial(other):
@@ -103,17 +103,17 @@ class Environment:
                 return True
 
 
-def _made(make: Callable[[], gym.Env]) -> Environment:
-    return Environment(make(), make)
+def _made(make: Callable[[], gym.Env]) -> SharedEnv:
+    return SharedEnv(make(), make)
 
 
-def _trial(environment: Environment, meddler: Environment | None = None) -> str:
+def _trial(environment: SharedEnv, meddler: SharedEnv | None = None) -> str:
     between = _wander(meddler, 1) if meddler else repeat(None)
     steps = zip(_wander(environment, 0), between, strict=False)
     return repr([own for own, _ in islice(steps, _TRIAL_STEPS)])
 
 
-def _wander(environment: Environment, seed: int) -> Iterator[Any]:
+def _wander(environment: SharedEnv, seed: int) -> Iterator[Any]:
     """What comes of acting at random. An environment that uses global generators repeats too."""
     driver, rng = Driver(environment), np.random.default_rng(seed)
     actions, over = actions_of(environment.env.action_space), True
@@ -148,7 +148,7 @@ class Driver:
     the last step, this one finds its place again by replaying them.
     """
 
-    def __init__(self, environment: Environment, untimed: bool = False) -> None:
+    def __init__(self, environment: SharedEnv, untimed: bool = False) -> None:
         self.untimed, self.turns = untimed, 0
         self.rng = np.random.Generator(np.random.PCG64(0))
         self.actions: list[Any] = []
@@ -160,7 +160,7 @@ class Driver:
     def __reduce__(self) -> tuple[Any, ...]:
         return Driver, (self.environment, self.untimed)
 
-    def _drive(self, environment: Environment) -> None:
+    def _drive(self, environment: SharedEnv) -> None:
         self.environment = environment
         self.env = env = environment.env
         layers, space = layers_of(env), env.action_space
@@ -196,7 +196,7 @@ class Driver:
         fresh = [self._seeded, np.random.PCG64(self.draw >> 33).state]
         held: list[Any] = []
 
-        class Search(pickle.Pickler):
+        class GeneratorFinder(pickle.Pickler):
             def reducer_override(self, part: Any) -> Any:
                 if isinstance(part, np.random.BitGenerator | random.Random):
                     held.append(getattr(part, "state", None))
@@ -206,7 +206,7 @@ class Driver:
                 return NotImplemented
 
         try:
-            Search(io.BytesIO()).dump([_own(layer) for layer in layers_of(self.env)])
+            GeneratorFinder(io.BytesIO()).dump([_own(layer) for layer in layers_of(self.env)])
         except Exception:  # what cannot be searched may hold anything
             return True
         return any(state not in fresh for state in held)

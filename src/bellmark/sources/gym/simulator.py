@@ -15,7 +15,7 @@ from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.simulator import Simulator
-from bellmark.sources.gym.driver import STOCK_PACKAGES, Driver, Environment
+from bellmark.sources.gym.driver import STOCK_PACKAGES, Driver, SharedEnv
 from bellmark.sources.gym.spaces import actions_of, parts_of
 from bellmark.states.layout import Layout
 
@@ -30,7 +30,7 @@ class GymSimulator(Simulator):
     hidden_state = True
 
     @classmethod
-    def of(cls, environment: Environment, objective: Objective, **more: Any) -> Self:
+    def of(cls, environment: SharedEnv, objective: Objective, **more: Any) -> Self:
         env, driver = environment.env, Driver(environment)
         return cls(
             driver=driver,
@@ -123,7 +123,7 @@ class GymSimulator(Simulator):
             # The module is run afresh, since its own constants and classes may have been edited.
             spec: Any = importlib.util.find_spec(module)
             spec.loader.exec_module(pristine := importlib.util.module_from_spec(spec))
-            fresh = Environment(getattr(pristine, kind)(**options))
+            fresh = SharedEnv(getattr(pristine, kind)(**options))
         except (ValueError, TypeError):
             return None
         same = (
@@ -139,7 +139,7 @@ class GymSimulator(Simulator):
 
 def stock_simulator(name: str, options: dict[str, Any], **kept: Any) -> GymSimulator:
     _entry_point(name, options)
-    return GymSimulator.of(Environment(gym.make(name, **options)), **kept)
+    return GymSimulator.of(SharedEnv(gym.make(name, **options)), **kept)
 
 
 def _entry_point(name: str, options: dict[str, Any]) -> str:

@@ -16,7 +16,7 @@ from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings, with_defaults
 from bellmark.model.simulator import Simulator
 from bellmark.model.terms.measures import refuse_measures
-from bellmark.sources.gym.driver import Environment, layers_of, only_keeps_books
+from bellmark.sources.gym.driver import SharedEnv, layers_of, only_keeps_books
 from bellmark.sources.gym.masks import is_taxi
 from bellmark.sources.gym.simulator import GymSimulator
 from bellmark.states.labels import Labels
@@ -64,9 +64,9 @@ def from_gymnasium(
     return GymSimulator.of(environment, Objective.of(settings), max_steps=limit).replace(**given)
 
 
-def _environment(given: Any, options: dict[str, Any]) -> Environment:
+def _environment(given: Any, options: dict[str, Any]) -> SharedEnv:
     if isinstance(given, str):
-        return Environment(_registered(given, options))
+        return SharedEnv(_registered(given, options))
     make = partial(given, **options) if callable(given) and not isinstance(given, gym.Env) else None
     env = make() if make else given
     if not isinstance(env, gym.Env) or (options and not make):
@@ -74,7 +74,7 @@ def _environment(given: Any, options: dict[str, Any]) -> Environment:
             "Give one Gymnasium environment, or else its id or a function that makes one, with "
             f"any options. This is {brief(env)}."
         )
-    return Environment(env, make)
+    return SharedEnv(env, make)
 
 
 def _registered(name: str, options: dict[str, Any]) -> gym.Env:

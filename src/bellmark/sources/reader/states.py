@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from bellmark.base.arrays import number_keys
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
-from bellmark.model.log import number_keys
 from bellmark.sources.reader.columns import part_names, plain, position_of, with_twins
 from bellmark.sources.reader.naming import read_part
 from bellmark.sources.reader.numerals import is_text

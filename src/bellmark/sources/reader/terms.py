@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.arrays import number_keys
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy
-from bellmark.model.log import number_keys
 from bellmark.model.objective import Settings, states_objective
 from bellmark.model.terms.measures import DURATION, measure_names
 from bellmark.model.terms.stages import check_stage_size

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from bellmark._jit import lean_kernel, prefetch, wide
+from bellmark.base.arrays import number_keys
 from bellmark.base.messages import Remedy, Setting
-from bellmark.model.log import number_keys
 from bellmark.sources.reader.numerals import is_text, lowered, readings
 from bellmark.sources.reader.sheet import NUMBER_ROLES, Sheet
 

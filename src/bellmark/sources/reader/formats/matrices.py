@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from bellmark.base.errors import ModelError
-from bellmark.model.mdp import ROUNDING
+from bellmark.model.per_state import ROUNDING
 from bellmark.sources.reader.cells import OVERFLOW, Cells
 from bellmark.sources.reader.columns import (
     INDEX,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from bellmark.base.arrays import frozen
 from bellmark.model.digest import UNIT
 from bellmark.planning.bellman import Answer, span_bounds
-from bellmark.planning.linalg.rows import frozen
 from bellmark.planning.objectives.total_bound import upper_bound
 from bellmark.planning.table import ModelTable
 
