@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from itertools import filterfalse
 
 from bellmark.base.errors import ModelError
 from bellmark.base.messages import Remedy, Setting
@@ -12,6 +13,7 @@ from bellmark.base.messages import Remedy, Setting
 Columns = Mapping[str, str | Sequence[str] | None]
 """From our name for a column to the user's. None says to do without it, by either name."""
 
+_NUMBER = re.compile(r"-?\d[\d.,]*(e[-+]?\d+)?")
 _COSTS = "cost costs loss penalty"
 _NAMES = {
     "state": "s st from source origin idstatefrom statefrom fromstate currentstate sourcestate "
@@ -135,6 +137,8 @@ def _is_made_up(header: str) -> bool:
 def count_known(row: Sequence[str], kind: FileKind, columns: Columns) -> int:
     """How many columns `row` would identify if it were the header. Our own names count twice."""
     given = {plain(name) for names in columns.values() for name in listed_names(names)}
+    if not any(map(str.isdigit, given)):  # a wide matrix is nearly all numbers, which name nothing
+        row = [*filterfalse(_NUMBER.fullmatch, row)]
     known = {plain(cell) if plain(cell) in given else role_of(cell, kind) for cell in row}
     return len(known - {None}) + len({*map(plain, row)} & {*map(plain, kind.roles)})
 

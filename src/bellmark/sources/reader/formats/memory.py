@@ -117,9 +117,10 @@ def _check_order(rows: list[dict[str, Any]]) -> None:
     moves = [row for row in rows if "next_state" in row and not row.get("terminated")]
     outer, inner = ({str(row[key]) for row in rows if key in row} for key in ("state", "action"))
     reached = {str(row["next_state"]) for row in moves}
-    # An action may be named for the state that it aims at.
-    aimed = sum(row["probability"] * (1 if _is_aimed(row) else -1) for row in moves) > 0
-    if not aimed and reached <= inner and (reached - outer or reached == inner < outer):
+    if not (reached <= inner and (reached - outer or reached == inner < outer)):
+        return
+    # But an action may be named for the state that it aims at.
+    if sum(row["probability"] * (1 if _is_aimed(row) else -1) for row in moves) <= 0:
         raise ModelError(
             "The next states match the inner keys and not the outer ones, so this seems to be "
             "P[action][state]. Give P[state][action]. If it already is, write its keys as pairs, "
