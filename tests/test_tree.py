@@ -23,3 +23,14 @@ def test_no_two_classes_share_a_name():
 
 def test_no_folder_is_crowded():
     assert {at: n for at, n in Counter(path.parent for path in MODULES).items() if n > 16} == {}
+
+
+def test_the_architecture_page_maps_the_tree():
+    repository = Path(__file__).parents[1]
+    page = (repository / "docs/architecture.md").read_text("utf-8")
+    named = set(re.findall(r"`([\w/]+(?:/|\.pyi?))`", page))
+    paths = [*ROOT.rglob("*"), *(repository / "tests").rglob("*"), ROOT, repository / "tests"]
+    there = [path.as_posix() + "/" * path.is_dir() for path in paths]
+    missing = {name for name in named if not any(path.endswith(f"/{name}") for path in there)}
+    assert missing <= {"src/bellmark/"}
+    assert {f"{path.parent.name}/" for path in ROOT.glob("*/__init__.py")} <= named
