@@ -51,7 +51,7 @@ from .offline.advice import Advice as Advice
 from .offline.apply import apply as apply
 from .offline.estimate import estimate as estimate
 from .sources.logs.log import from_log as from_log
-from .sources.table import from_table as from_table
+from .sources.tables.table import from_table as from_table
 from .output.files.export import export as export
 from .sources.check import check as check
 from .sources.policy import read_policy as read_policy

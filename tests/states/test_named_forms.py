@@ -64,3 +64,14 @@ def test_arrays_take_their_states_as_a_frame(frame):
     model = bm.from_arrays([np.eye(2)], [1, 2], states=states, discount=0.5)
     assert model.state_names == NAMES
     assert bm.solve(model).value({"season": "dry", "stock": 1}) == pytest.approx(4)
+
+
+def test_a_test_names_the_terminal_states_of_tables_arrays_and_logs():
+    rows = {"state": [0, 1, 2], "action": [0] * 3, "next_state": [1, 2, 2], "reward": [1, 1, 0]}
+    ending = {"terminal": lambda state: state > 1, "discount": 1}
+    table = bm.from_table(rows | {"probability": [1] * 3, "reward": [1] * 3}, **ending)
+    arrays = bm.from_arrays([np.eye(3)[[1, 2, 2]]], np.ones((3, 1)), **ending)
+    for model in table, arrays, bm.estimate(bm.from_log(rows, **ending)):
+        assert bm.solve(model).value(0) == pytest.approx(2)
+    with pytest.raises(bm.ModelError, match="which bins"):
+        bm.from_log(rows, bins={"state": 2}, **ending)

@@ -174,3 +174,10 @@ def test_a_continued_run_refuses_settings_that_it_could_not_follow(change):
     with pytest.raises(bm.ModelError, match=f"Leave out {min(change)}="):
         bm.learn(GRID, run, steps=100, **change)
     assert bm.learn(GRID, run, steps=100, seed=4).steps == 200
+
+
+def test_a_file_of_another_kind_is_kept_and_another_path_is_advised(tmp_path):
+    (path := tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(bm.ModelError, match="Choose another path for the checkpoint"):
+        bm.learn(GRID, TEXTBOOK, steps=10, checkpoint=path)
+    assert path.read_text() == "mine"

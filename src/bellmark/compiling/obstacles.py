@@ -36,7 +36,7 @@ class Unsupported(Exception):
         logging.getLogger("bellmark").warning(Message(cause, *[remedy.as_command("")] * optional))
 
 
-def checked_wish(compile: Any) -> bool | None:
+def checked_compile(compile: Any) -> bool | None:
     if compile is not None and not isinstance(compile, bool):
         remedy = Remedy("Give {compile} as True or False, or leave it out.", compile=...)
         raise ModelError(f"Whether to compile cannot be {brief(compile)}.", remedy)

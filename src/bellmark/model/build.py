@@ -20,6 +20,7 @@ from bellmark.model.per_state import ROUNDING, final_value_array, start_probabil
 from bellmark.model.terms.measures import refuse_measures
 from bellmark.model.transitions import Transitions
 from bellmark.states.labels import Labels
+from bellmark.states.layout import keyed
 
 Locate = Callable[[int], str]
 """Says where the outcome with a given number came from, as in "machine.csv, row 12"."""
@@ -32,7 +33,7 @@ def build_mdp(
     raw: Transitions,
     settings: Settings,
     *,
-    terminal: Iterable[Hashable] | None = None,
+    terminal: Iterable[Hashable] | Callable[[Any], bool] | None = None,
     derived: bool = False,
     grid: Grid | None = None,
     digest: Digest | None = None,
@@ -110,13 +111,19 @@ def sound_pairs(
 
 
 def terminal_mask(states: Labels, terminal: Any) -> np.ndarray:
-    """Which states are among `terminal`, a collection of them or just one."""
+    """Which states `terminal` means, if it is given."""
     mask = np.zeros(len(states), np.bool_)
     if terminal is not None:
-        is_one = isinstance(terminal, str) or not np.iterable(terminal)
-        is_one |= isinstance(terminal, tuple) and terminal in states
-        mask[[states.position(state) for state in ([terminal] if is_one else terminal)]] = True
+        mask[list(map(states.position, states_meant(terminal, states)))] = True
     return mask
+
+
+def states_meant(given: Any, states: Labels) -> list[Any]:
+    """The labels that a test of the state, a collection of states or just one stands for."""
+    if callable(given):
+        return [state for state in states if given(keyed(state))]
+    is_one = isinstance(given, str) or not np.iterable(given)
+    return [given] if is_one or (isinstance(given, tuple) and given in states) else list(given)
 
 
 def _loop_dead_ends(

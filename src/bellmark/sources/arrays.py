@@ -1,6 +1,6 @@
 """Models given as arrays."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import islice
 from typing import Any, Unpack
 
@@ -34,7 +34,7 @@ def from_arrays(
     actions: Iterable[Hashable] | None = None,
     s_indices: Any = None,
     a_indices: Any = None,
-    terminal: Iterable[Hashable] | None = None,
+    terminal: Iterable[Hashable] | Callable[[Any], bool] | None = None,
     **settings: Unpack[Settings],
 ) -> MDP:
     """A model from transition probabilities `P` and rewards `R`.

@@ -25,7 +25,8 @@ from bellmark.sources.reader.numerals import loose_numbers
 from bellmark.sources.reader.sheet import Findings, Reading, is_blank, settings_for
 from bellmark.sources.reader.states import Bins
 from bellmark.sources.rewards import open_beside
-from bellmark.sources.table import Outcomes, has_rates, open_table, read_table
+from bellmark.sources.tables.outcomes import Outcomes, read_table
+from bellmark.sources.tables.table import has_rates, open_table
 from bellmark.states.labels import Labels
 
 Kind = Literal["table", "log"]

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Unpack
 
 from bellmark.base.errors import ModelError
-from bellmark.compiling.obstacles import Unsupported, checked_wish
+from bellmark.compiling.obstacles import Unsupported, checked_compile
 from bellmark.model.actions import Actions, listed_actions, refuse_action_table
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.simulator import Reset, Simulator, Step
@@ -82,7 +82,7 @@ def from_simulator(
         raise ModelError("actions must be a list of actions, or a function of the state.")
     objective = Objective.of(settings)
     functions: dict[str, Any] = {"reset": reset, "step": step, "available": actions, "won": won}
-    simulator = UserSimulator(**functions, objective=objective, compile=checked_wish(compile))
+    simulator = UserSimulator(**functions, objective=objective, compile=checked_compile(compile))
     simulator = simulator.replace(**settings)
     if compile:
         simulator.compiled  # noqa: B018 - refuses code that cannot be

@@ -13,6 +13,7 @@ from bellmark.base.files import PathLike, atomic_write
 VERSION = 2
 MAX_MANIFEST_BYTES = 2**30
 _MANIFEST = "bellmark.json"
+_COPY = "Use another copy."
 
 
 def write_archive(path: PathLike, manifest: dict[str, Any], arrays: list[np.ndarray]) -> None:
@@ -27,7 +28,7 @@ def write_archive(path: PathLike, manifest: dict[str, Any], arrays: list[np.ndar
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read_archive(path: PathLike) -> tuple[dict[str, Any], list[np.ndarray]]:
+def read_archive(path: PathLike, remedy: str = _COPY) -> tuple[dict[str, Any], list[np.ndarray]]:
     """The manifest and the arrays. The zip's checksums cover every byte of both."""
     try:
         file = Path(path).open("rb")  # noqa: SIM115 - its errors are not signs of damage
@@ -44,7 +45,7 @@ def read_archive(path: PathLike) -> tuple[dict[str, Any], list[np.ndarray]]:
     except ModelError:
         raise
     except Exception as error:  # zipfile, json and NumPy fail in many ways between them
-        raise damaged(path, error) from error
+        raise damaged(path, error, remedy) from error
 
 
 def _check_sizes(archive: zipfile.ZipFile, size: int) -> None:
@@ -64,10 +65,9 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     return array
 
 
-def damaged(path: PathLike, cause: Exception) -> ModelError:
+def damaged(path: PathLike, cause: Exception, remedy: str = _COPY) -> ModelError:
     return ModelError(
-        f"{path} is damaged, or is not a file that Bellmark saved ({str(cause)[:200]!r}). "
-        "Use another copy."
+        f"{path} is damaged, or is not a file that Bellmark saved ({str(cause)[:200]!r}).", remedy
     )
 
 

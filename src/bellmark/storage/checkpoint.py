@@ -14,6 +14,7 @@ from bellmark.storage.identity import FIRST_STEPS, Identity
 
 PERIOD_SECONDS = 2.0
 _SHARE_OF_TIME = 0.05  # the most that saving may take
+_ELSEWHERE = "Choose another path for the checkpoint, or delete the file."
 
 
 class Checkpoint:
@@ -35,7 +36,7 @@ class Checkpoint:
         """The saved state, or None if the work must start from the beginning."""
         if not Path(self.path).exists():
             return None
-        manifest, arrays = read_archive(self.path)
+        manifest, arrays = read_archive(self.path, _ELSEWHERE)
         if manifest.get("kind") != "checkpoint":
             raise ModelError(f"{self.path} is not a checkpoint. Choose another path.")
         if manifest["version"] != VERSION:
@@ -60,7 +61,7 @@ class Checkpoint:
             self._begun = True
             return Decoder(arrays, self._identity.parts).read(manifest)
         except (Unknown, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise damaged(self.path, error) from error
+            raise damaged(self.path, error, _ELSEWHERE) from error
 
     def write(self, state: Any, finished: bool = False, otherwise: Any = None) -> None:
         """Keep `state`, or `otherwise` if a file cannot hold that.

@@ -2,19 +2,16 @@
 
 import dataclasses
 from pkgutil import resolve_name
-from types import MethodType
 from typing import Any
 
 from bellmark.model.simulator import Simulator
-from bellmark.storage.schema import fields_of, tag_of
+from bellmark.storage.schema import fields_of
 
 _CONTROL = ("cart_pole", "mountain_car", "acrobot")
 
 
 def recipe_for(value: Any) -> tuple[str, dict[str, Any]] | None:
-    """The tag and fields that make `value` again, if it is a stock simulator or a part of one."""
-    if isinstance(value, MethodType) and tag_of(type(value.__self__)) == "Maze":
-        return ("MazeVector", {"maze": value.__self__}) if value.__name__ == "vector" else None
+    """The tag and fields that make `value` again, if it is a stock simulator."""
     if not isinstance(value, Simulator):
         return None
     kept, engine = fields_of(value, "ControlProblem"), getattr(value, "engine", None)
@@ -39,7 +36,3 @@ def control_problem(name: str, **kept: Any) -> Simulator:
 def ghost_maze(maze: Any, **kept: Any) -> Simulator:
     make = resolve_name("bellmark.problems:ghost_maze")
     return dataclasses.replace(make(maze.layout, chase=maze.chase), **kept)
-
-
-def maze_vector(maze: Any) -> Any:
-    return maze.vector

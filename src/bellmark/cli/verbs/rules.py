@@ -50,8 +50,6 @@ def rule(
     shortened = None if policy is None else open_policy(policy, opened, source, code)
     if isinstance(saved := policy and load_saved(policy), bm.LimitedSolution):
         shortened = saved  # which brings its limits
-    baseline, limits = (
-        open_baseline(against, opened, source, output),
-        limits_given(at_most, at_least),
-    )
+    baseline = open_baseline(against, opened, source, output)
+    limits = limits_given(at_most, at_least)
     emit(bm.rule(opened, shortened, leaves, seed=seed, **limits), output, problem, against=baseline)

@@ -19,23 +19,23 @@ _MANY = 1_000_000
 
 @dataclass
 class _Effect:
-    """Each outcome gets its `group`'s effect, times `dose`."""
+    """Each outcome gets its `group`'s effect, times `scale`."""
 
     group: np.ndarray
-    dose: np.ndarray | float = 1.0
+    scale: np.ndarray | float = 1.0
     mean: np.ndarray | float = 0.0
     variance: np.ndarray | float = 0.0
 
     def refit(self, left: np.ndarray, precision: np.ndarray) -> None:
         """Explain what can be of `left`, which is what the other effects do not, and update it."""
         left += self.mean
-        weight = np.bincount(self.group, precision * self.dose**2)
-        total, seen = np.bincount(self.group, precision * self.dose * left), weight > 0
+        weight = np.bincount(self.group, precision * self.scale**2)
+        total, seen = np.bincount(self.group, precision * self.scale * left), weight > 0
         if seen.any():
             mean, variance = _believe(total[seen] / weight[seen], 1 / weight[seen])
             position = (np.cumsum(seen) - 1)[self.group]
-            self.mean = mean[position] * self.dose
-            self.variance = variance[position] * self.dose**2
+            self.mean = mean[position] * self.scale
+            self.variance = variance[position] * self.scale**2
         left -= self.mean
 
 

@@ -55,11 +55,8 @@ def export(thing: Any, path: PathLike) -> None:
         rows = with_parts(rows, _needs_whole, as_cells=not is_model)
         if suffix == ".json":
             rows = ResultTable(with_signs(rows))
-            for name in (
-                "reward",
-                "cost",
-                "costs",
-            ):  # as text, an infeasible action reads back as one
+            # As text, an infeasible action reads back as one.
+            for name in "reward", "cost", "costs":
                 if settings and rows.pop(f"{name}_infinite", None) is not None:
                     rows[name] = pl.Series(rows[name]).cast(pl.String)
         table = _spelled(rows, typed=suffix in (".parquet", ".json"))

@@ -133,8 +133,8 @@ class _TreeSearch:
         judge.work += sample.work
         new = [tree for tree in found if tree not in self.losses]
         if not new:  # the sample has nothing more to say
-            new = _fits(jolted := sample.jolted(rng), parent, leaves, rng, judge.allowance)
-            judge.work += jolted.work
+            new = _fits(perturbed := sample.perturbed(rng), parent, leaves, rng, judge.allowance)
+            judge.work += perturbed.work
         for tree in new[:_TRIED]:
             self._loss(tree)
             if judge.work >= until - judge.allowance / 2:

@@ -62,7 +62,7 @@ class Sample:
         mistakes += 0.01 * tied  # another best action may lead where the sample has no weight
         return Sample(self.parts, self.columns, self.menu, self.weights, mistakes, self._quantities)
 
-    def jolted(self, rng: np.random.Generator) -> "Sample":
+    def perturbed(self, rng: np.random.Generator) -> "Sample":
         """The same, with the regrets made more or less at random, to suggest other trees."""
         regret = self.costs / self.weights[:, None] * rng.lognormal(0, 2, self.costs.shape)
         return Sample(self.parts, self.columns, self.menu, self.weights, regret, self._quantities)

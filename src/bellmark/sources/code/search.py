@@ -10,7 +10,7 @@ import numpy as np
 from bellmark.base.errors import ModelError, brief, check_count
 from bellmark.base.messages import Remedy
 from bellmark.base.progress import progress
-from bellmark.compiling.obstacles import LONG_JOB, Unsupported, checked_wish
+from bellmark.compiling.obstacles import LONG_JOB, Unsupported, checked_compile
 from bellmark.model.actions import Actions, actions_in, listed_actions
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices
@@ -52,7 +52,7 @@ class StateSearch:
             raise ModelError(
                 f"states must list the states, as range(10) does, not be {brief(states)}."
             )
-        self._most, self._wish = check_count("max_states", max_states), checked_wish(compile)
+        self._most, self._compile = check_count("max_states", max_states), checked_compile(compile)
         self._endings, self._weight, self._compiled = Terminal(terminal), weight, False
         self.staged = goes_by_stage(self._objective.horizon, (outcomes, 2), (actions, 1))
         self._ends_vary, states = (
@@ -83,7 +83,7 @@ class StateSearch:
 
     def table(self) -> tuple[Choices, Transitions]:
         """What has been listed, not yet validated."""
-        choices, raw, self._compiled = _listed(self._listing, self._wish)
+        choices, raw, self._compiled = _listed(self._listing, self._compile)
         if len(raw.terminated) and raw.terminated.all():
             state, action = choices.states[choices.pair_state[0]], choices.action_of(0)
             for outcome in islice(self._listing.outcomes(state, action), 1):
@@ -120,7 +120,7 @@ class StateSearch:
     def _list(self, outcomes: Any, actions: Any, roots: list[Any], main: bool) -> Any:
         listing = Listing(outcomes, actions, self._objective, self._most, self._weight)
         listing.add(roots)
-        choices, raw, compiled = _listed(listing, self._wish if main else self._wish and None)
+        choices, raw, compiled = _listed(listing, self._compile if main else self._compile and None)
         self._compiled |= compiled
         return choices, raw
 
@@ -137,9 +137,9 @@ def _at_first(function: Any) -> Callable[..., Any]:
     return lambda *given: function(*given, 0)
 
 
-def _listed(listing: Listing, wish: bool | None) -> tuple[Choices, Transitions, bool]:
+def _listed(listing: Listing, compile: bool | None) -> tuple[Choices, Transitions, bool]:
     """Python begins, and compiled code starts afresh once the job shows itself to be large."""
-    began, obstacle, untried, batches = time.perf_counter(), None, wish is not False, 0
+    began, obstacle, untried, batches = time.perf_counter(), None, compile is not False, 0
     roots = len(listing.states)
     with progress("States listed") as report:
         while listing.explored < len(listing.states):
@@ -148,21 +148,23 @@ def _listed(listing: Listing, wish: bool | None) -> tuple[Choices, Transitions, 
             seconds, batches = time.perf_counter() - began, batches + 1
             unfinished = listing.explored < len(listing.states)
             large = listing.outcomes_expected > _WORTH_COMPILING or seconds > _WORTH_SECONDS
-            if untried and (wish or (large and unfinished)):
+            if untried and (compile or (large and unfinished)):
                 from bellmark.sources.code.compiled_listing import compiled_table
 
                 try:
                     return (*compiled_table(listing, roots, report), True)
                 except Unsupported as error:
                     obstacle, untried = error, False
-                if wish and obstacle.place:
+                if compile and obstacle.place:
                     raise obstacle.as_error()
-            if obstacle is not None and not wish and seconds > LONG_JOB:
+            if obstacle is not None and not compile and seconds > LONG_JOB:
                 obstacle.note()
                 obstacle = None
             if batches == 1 or not unfinished:  # draws may also make the states endless
                 ask_again(listing, seconds)
-    if wish and obstacle is not None:  # a fault in the model, which Python words better, goes first
+    if (
+        compile and obstacle is not None
+    ):  # a fault in the model, which Python words better, goes first
         raise obstacle.as_error()
     return (*listing.table(), False)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bellmark.base.errors import ModelError, brief
 from bellmark.base.messages import Remedy
-from bellmark.compiling.obstacles import LONG_JOB, Unsupported, checked_wish
+from bellmark.compiling.obstacles import LONG_JOB, Unsupported, checked_compile
 from bellmark.model.actions import Actions, listed_actions
 from bellmark.model.build import build_mdp
 from bellmark.model.choices import Choices
@@ -80,7 +80,7 @@ def from_dynamics(
         )
     actions = Terminal(terminal).limiting(actions)
     maker = _Maker(step, chance, box, listed_noise, actions, starts, objective)
-    choices, codes = maker.choices(checked_wish(compile))
+    choices, codes = maker.choices(checked_compile(compile))
     choices = choices.named(settings.get("state_names"))
     if not choices.pair_count:
         raise ModelError(NO_DECISION)
@@ -143,7 +143,7 @@ class _Maker:
         self._box, self._starts = box, starts
         self._outcomes, self._compiled_for = len(noise.values), 0
         self._stepper: Stepper | None = None
-        self._wish: bool | None = None
+        self._compile: bool | None = None
         self._offers = Offers(box, actions, starts[:200] or spread(box.size))
         self._cases: list[tuple[int, Any]] = []
         self._note_cases(self._offers.examples)
@@ -153,20 +153,20 @@ class _Maker:
             if offered := self._offers.of(code):
                 self._cases.append((code, self._offers.known[offered[turn % len(offered)]]))
 
-    def choices(self, wish: bool | None) -> tuple[Choices, np.ndarray | None]:
+    def choices(self, compile: bool | None) -> tuple[Choices, np.ndarray | None]:
         offers, box = self._offers, self._box
         each = float(np.mean([len(offered) for offered in offers.examples.values()]))
         large = box.size * max(each, 1) * self._outcomes >= _WORTH_COMPILING
-        self._wish = wish if wish is not None else None if large else False
+        self._compile = compile if compile is not None else None if large else False
         codes = acting = None
         if not self._starts:
             _refuse_beyond_memory(box.size, round(box.size * each))
         began, in_the_way = time.perf_counter(), None
         try:
-            if self._wish is not False:
+            if self._compile is not False:
                 offers.compile()
         except Unsupported as obstacle:
-            if wish:
+            if compile:
                 raise obstacle.as_error() from None
             in_the_way = obstacle
         if self._starts:
@@ -192,11 +192,11 @@ class _Maker:
             self._stepper = Stepper(*self._parts, actions, *self._paid)
             if searching and earlier is not None and len(actions) < 2 * self._compiled_for:
                 self._stepper.native = earlier.native
-            elif self._wish is not False:
+            elif self._compile is not False:
                 self._compiled_for = len(actions)
                 positions = {action: at for at, action in enumerate(actions)}
                 self._stepper.compile([(code, positions[action]) for code, action in self._cases])
-            if self._wish and self._stepper.obstacle is not None:
+            if self._compile and self._stepper.obstacle is not None:
                 raise self._stepper.obstacle.as_error()
         assert self._stepper is not None
         if searching:  # the pass that follows will give the note

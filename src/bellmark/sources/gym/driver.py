@@ -107,8 +107,8 @@ def _made(make: Callable[[], gym.Env]) -> SharedEnv:
     return SharedEnv(make(), make)
 
 
-def _trial(environment: SharedEnv, meddler: SharedEnv | None = None) -> str:
-    between = _wander(meddler, 1) if meddler else repeat(None)
+def _trial(environment: SharedEnv, other: SharedEnv | None = None) -> str:
+    between = _wander(other, 1) if other else repeat(None)
     steps = zip(_wander(environment, 0), between, strict=False)
     return repr([own for own, _ in islice(steps, _TRIAL_STEPS)])
 

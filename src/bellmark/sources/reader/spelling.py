@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 
 from bellmark.base.errors import ModelError
+from bellmark.model.build import states_meant, terminal_mask
 from bellmark.sources.reader.values import spread
+from bellmark.states.bins import BinnedLabels
 from bellmark.states.frames import label_series
 from bellmark.states.labels import Labels
 
@@ -66,9 +68,14 @@ def match_labels(found: Labels, known: Labels, exact: bool = True) -> np.ndarray
 
 
 def named_states(given: Any, states: Labels) -> np.ndarray:
-    """The positions of a collection of states, or of just one, which may be typed as text."""
-    lone = isinstance(given, str) or not np.iterable(given)
-    names = Labels([given] if lone or (isinstance(given, tuple) and given in states) else given)
+    """The positions of the `states_meant`, which may be typed as text."""
+    if callable(given):
+        if isinstance(states, BinnedLabels):
+            raise ModelError(
+                f"A test cannot tell which bins end an episode. List some of {states}."
+            )
+        return np.flatnonzero(terminal_mask(states, given))
+    names = Labels(states_meant(given, states))
     positions = match_labels(names, states)
     for name in names.take(np.flatnonzero(positions < 0)):
         raise ModelError(states.unknown(name))

@@ -1,40 +1,25 @@
-"""Models given as a table of outcomes."""
+"""A table's rows as outcomes, with every fault in them."""
 
-from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
-from bellmark.base.errors import ModelError, brief
-from bellmark.model.build import build_mdp, find_faults, group_rows
+from bellmark.model.build import find_faults, group_rows
 from bellmark.model.choices import Choices
-from bellmark.model.endings import slips
-from bellmark.model.mdp import MDP
 from bellmark.model.objective import Objective, Settings
 from bellmark.model.per_state import ROUNDING
 from bellmark.model.terms.measures import measure_names
-from bellmark.model.terms.stages import StagedRows, build_staged, check_stage_size
-from bellmark.model.terms.timing import for_rates, timed_by_rates
+from bellmark.model.terms.timing import timed_by_rates
 from bellmark.model.transitions import Transitions
 from bellmark.sources.exits import add_exits
-from bellmark.sources.reader.cells import Cells
 from bellmark.sources.reader.columns import (
     MEASURE,
-    RATES,
-    TABLE,
-    Columns,
-    listed_names,
-    plain,
-    role_of,
 )
-from bellmark.sources.reader.formats.matrices import by_next_state
-from bellmark.sources.reader.loading import open_source
-from bellmark.sources.reader.rivals import ask_about_rivals, refuse_mixed_senses
-from bellmark.sources.reader.sheet import Findings, Reading, Sheet, settings_for
-from bellmark.sources.reader.spelling import lookalikes, match_labels, named_states
+from bellmark.sources.reader.sheet import Sheet
+from bellmark.sources.reader.spelling import named_states
 from bellmark.sources.reader.states import read_labels, read_states
 from bellmark.sources.reader.terms import (
     by_stage,
@@ -44,76 +29,10 @@ from bellmark.sources.reader.terms import (
     read_stages,
 )
 from bellmark.sources.reader.values import flags, numbers, spread
-from bellmark.sources.rewards import open_beside, read_rewards, refuse_reward_sources
-from bellmark.states.labels import Labels
+from bellmark.sources.rewards import read_rewards, refuse_reward_sources
+from bellmark.sources.tables.slips import check_order, check_spelling
 
 _SAMPLE = 1000
-
-
-def from_table(
-    source: Any,
-    *,
-    columns: Columns | None = None,
-    rewards: Any = None,
-    terminal: Iterable[Hashable] | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    **settings: Unpack[Settings],
-) -> MDP:
-    """A model from rows of `state, action, next_state, probability, reward[, terminated]`.
-
-    `source` is a data frame or the path of a CSV, TSV, xlsx, Parquet or JSON file. It may instead
-    have a column for each next state, or a sheet for each action, or be a dictionary of outcomes,
-    `P[state][action]`. `columns` maps our names to its own. `rewards` is a second source, with a
-    reward for leaving or entering each state, or per pair or transition.
-
-    `sheet`, `encoding` and `decimal` (the mark, "." or ",") settle what the file leaves open.
-    A state with no rows of its own is terminal, but one that looks like a slip for
-    another must be listed in `terminal`.
-
-    `measures` and `duration` name further columns. A `rate` column in place of the probability
-    makes time continuous, and a `stage` column gives each stage its own rows.
-
-    >>> bm.from_table("examples/machine.csv", discount=0.95).actions("worn")
-    ('run', 'repair', 'replace')
-    """
-    reading, findings = Reading(columns, sheet, encoding, decimal), Findings()
-    cells = open_source(source, [TABLE, RATES], reading)
-    opened, settings = open_table(cells, reading, rewards, findings, settings)
-    table = read_table(opened, rewards, terminal, settings)
-    findings.settle()
-    if table.stages:
-        return _staged(table, {**settings, "horizon": table.stages})
-    declared = table.choices.states.take(np.flatnonzero(table.declared))
-    rates = "rate" in opened.roles
-    model = build_mdp(table.choices, table.raw, settings, terminal=declared, rates=rates)
-    return model if settings.get("start") is not None else model.starting(table.start)
-
-
-def open_table(
-    cells: Cells, reading: Reading, rewards: Any, findings: Findings, given: Settings
-) -> tuple[Sheet, Settings]:
-    """Its columns by role, and the settings that it and `given` come to."""
-    columns, settings = reading.columns or {}, settings_for(cells, given)
-    if has_rates(cells, columns):
-        sheet = open_beside(rewards, cells, RATES, reading, findings, settings)
-        settings = for_rates(settings)
-        refuse_mixed_senses(sheet)
-    else:
-        cells = by_next_state(cells, columns)
-        sheet = open_beside(rewards, cells, TABLE, reading, findings, settings)
-    ask_about_rivals(sheet, sheet)
-    return sheet, settings
-
-
-def has_rates(cells: Cells, columns: Columns) -> bool:
-    """Whether a column of rates stands in place of the probabilities."""
-    taken = {plain(name) for names in columns.values() for name in listed_names(names)}
-    headers = [name for name in cells.headers or [] if plain(name) not in taken]
-    found = {role_of(name, kind) for name in headers for kind in (TABLE, RATES)} - columns.keys()
-    found |= {*filter(columns.get, columns)}
-    return "rate" in found and "probability" not in found
 
 
 @dataclass
@@ -190,9 +109,9 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, settings: Settings) -> 
             rewards, sheet, states, actions, rows, used, terminal, minimize
         )
     if sheet.roles["state"][0] not in sheet.cells.as_json:
-        _check_spelling(sheet, states, rows, possible, declared)
+        check_spelling(sheet, states, rows, possible, declared)
     if possible.any() and spread(terminal, next_state[:_SAMPLE], True).all():
-        _check_order(sheet, states, actions, action[possible], next_state[possible])
+        check_order(sheet, states, actions, action[possible], next_state[possible])
     rows |= {"reward": reward, "terminated": flags(sheet, "terminated")}
 
     stage, stages = read_stages(sheet, state, settings)
@@ -234,24 +153,6 @@ def read_table(sheet: Sheet, rewards: Any, endings: Any, settings: Settings) -> 
     return Outcomes(choices, raw, terminal, declared, start, stages)
 
 
-def _staged(table: Outcomes, settings: Settings) -> MDP:
-    choices, raw, last = table.choices, table.raw, table.stages - 1
-    for slip in slips(choices, raw, table.declared):
-        raise ModelError(slip)
-    labels, stages = zip(*choices.actions, strict=True)
-    actions, stage = Labels(dict.fromkeys(labels)), np.array(stages)[choices.pair_action]
-    action = actions.positions(labels)[choices.pair_action]
-    check_stage_size(table.stages, len(choices.states))
-    known = np.zeros((table.stages, len(choices.states)), np.bool_)
-    known[stage, choices.pair_state] = True
-    # With no rows, a state is terminal unless only the last stage leads to it and goes on there.
-    early = raw.terminated | np.repeat(stage < last, np.diff(raw.first))
-    ends = table.declared | (np.bincount(raw.next_state, early, len(choices.states)) > 0)
-    rows = StagedRows(choices.states, actions, stage, choices.pair_state, action, raw)
-    model = build_staged(rows, known | (table.terminal & ends), settings)
-    return model if settings.get("start") is not None else model.starting(table.start)
-
-
 def _scale_percentages(raw: Transitions) -> None:
     """Probabilities that all sum to 100 are percentages without their sign."""
     if len(raw.probability) and raw.probability.max() > 1:
@@ -276,41 +177,3 @@ def _start(sheet: Sheet, state: np.ndarray, terminal: np.ndarray) -> np.ndarray:
             f"In {sheet.name}, the start probabilities must be one for each state, and sum to 1."
         )
     return start
-
-
-def _check_order(
-    sheet: Sheet, states: Labels, actions: Labels, action: np.ndarray, next_state: np.ndarray
-) -> None:
-    """In `P[action][state]`, the next states are found among what is taken for the actions."""
-    as_action = spread(match_labels(states, actions), next_state, -1)
-    if (as_action >= 0).all() and (as_action != action).any() and "terminated" not in sheet.roles:
-        sheet.refuse(
-            f"next states such as {brief(states[next_state[0]])} are among the actions, and not "
-            "among the states. Give the state first and then the action, as in P[state][action]."
-        )
-
-
-def _check_spelling(
-    sheet: Sheet,
-    states: Labels,
-    rows: dict[str, np.ndarray],
-    possible: np.ndarray,
-    declared: np.ndarray,
-) -> None:
-    """Stop a slip of the keyboard from making a terminal state, or splitting a state in two."""
-    state, next_state = rows["state"], rows["next_state"]
-    for group in lookalikes(states)[:100]:
-        offered = [set(rows["action"][(state == each) & possible].tolist()) for each in group]
-        uses = [np.flatnonzero((state == each) | (next_state == each)) for each in group]
-        ranked = sorted(range(len(group)), key=lambda at: (bool(offered[at]), len(uses[at])))
-        rare, usual = ranked[0], ranked[-1]
-        if offered[rare]:
-            meant = bool(offered[rare] & offered[usual] or np.isin(group, next_state).all())
-        else:
-            meant = declared[group[rare]] or not offered[usual]
-        if not meant:
-            sheet.fault(
-                uses[rare][:1],
-                f"the state {states[group[rare]]!r} looks like {states[group[usual]]!r} but "
-                "lacks its actions. Spell them alike, or give them clearly different names.",
-            )

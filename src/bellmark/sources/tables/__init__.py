@@ -1,0 +1,1 @@
+"""Transition tables: a table of outcomes, read as a model."""
