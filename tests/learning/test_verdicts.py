@@ -243,3 +243,67 @@ def test_the_last_step_before_a_time_limit_does_not_count_for_ever(discount):
 def test_a_forbidden_action_does_not_stop_the_choice_of_a_learner():
     run = bm.learn(bandit([0, 1, -np.inf], compile=False), steps=3000)
     assert (run.action(0), run.settled) == (1, True)
+
+
+def test_a_disaster_that_comes_only_late_in_the_episodes_widens_the_interval():
+    def step(state, action, rng):
+        return 0, -20_000.0 if rng.random() < 2e-4 else 10.0, False
+
+    uninsured = bm.from_simulator(lambda rng: 0, step, [0], discount=0.95, compile=False)
+    for seed in range(4):
+        found = bm.evaluate(uninsured, "random", episodes=20, seed=seed)
+        assert (10 - 2e-4 * 20_010) / 0.05 in found.interval
+
+
+def test_a_noisy_value_is_played_for_longer_and_shown_with_its_range():
+    def step(state, action, rng):
+        return 0, action + 10 * rng.random() - 5, False
+
+    noisy = bm.from_simulator(lambda rng: 0, step, [0, 1], discount=0.9, compile=False)
+    run = bm.learn(noisy, steps=100_000, points=1)
+    assert run.earnings().evaluation.episodes == 100  # the first look takes 50
+    assert 10 in run.earned
+    assert f"({run.earned.low:.4g} to {run.earned.high:.4g})" in run.verdict
+
+
+def test_counts_that_new_episodes_belie_do_not_settle_a_run():
+    day = [0]  # the state leaves it out
+
+    def reset(rng):
+        day[0] = 0
+        return 0
+
+    def step(state, action, rng):
+        day[0] += 1
+        return 0, (action + 0.1 * rng.random()) * min(day[0], 40), False
+
+    run = bm.learn(bm.from_simulator(reset, step, [0, 1], discount=0.8), steps=20_000, points=1)
+    assert run.gap_bound < 0.01 * run.value(0)
+    assert not run.settled
+    assert "the state seems to leave out something" in run.verdict
+
+
+def test_a_policy_that_is_known_to_be_poor_is_told_what_it_loses():
+    run = bm.learn(
+        bandit([0, 1, 2], 0.01, compile=False),
+        bm.QLearning(alpha=1),
+        steps=2000,
+        policy=lambda _: 0,
+    )
+    assert run.action(0) == 0
+    assert "does worse than random play" in run.verdict
+    assert "loses about 2 (at most 2" in run.verdict
+
+
+def test_values_that_differ_only_by_rounding_raise_no_doubt():
+    flat = bm.from_simulator(lambda rng: 0, lambda *_: (0, 1.0, False), [0, 1], discount=0.9)
+    assert "values claim" not in bm.learn(flat, steps=500).verdict
+
+
+@pytest.mark.parametrize("labels", [[2, 1], ["two", "one"], [(2, "a"), (1, "b")]])
+def test_the_picture_of_a_simulator_with_a_horizon_has_the_later_stages(labels):
+    def step(state, action, rng):
+        return labels[1], action, False
+
+    sale = bm.from_simulator(lambda rng: labels[0], step, [0, 1], horizon=3, compile=False)
+    assert bm.learn(sale, steps=300).charts()[0].values.tolist() == [3, 2, 1]

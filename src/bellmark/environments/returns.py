@@ -16,6 +16,8 @@ _EPISODE = struct(
     score=np.float64,  # the plain sum of the rewards
     early=np.float64,  # the part of that from the first `warm_up` steps
     middle=np.float64,  # and from five times as many
+    least=np.float64,  # the extremes among the rewards
+    most=np.float64,
     discount=np.float64,
     steps=np.int64,
     skipped=np.int64,  # earlier episodes that were over before they began
@@ -51,6 +53,7 @@ class Returns(NamedTuple):
         episode = self.episodes[self.clocks[0].episodes]
         if age == 1:
             episode.discount, episode.skipped = 1.0, self.skipped[0]
+            episode.least = episode.most = step.reward
         for at in range(len(self.measured)):
             amount, sums = self.measured[at], self.sums[self.clocks[0].episodes, at]
             sums[0] += episode.discount * amount
@@ -59,6 +62,8 @@ class Returns(NamedTuple):
             sums[3] += amount * (age <= 5 * self.warm_up)
         episode.value += episode.discount * step.reward
         episode.score += step.reward
+        episode.least = min(episode.least, step.reward)
+        episode.most = max(episode.most, step.reward)
         episode.discount *= step.discount
         episode.steps, episode.terminated = age, step.terminated
         if age <= self.warm_up:

@@ -243,7 +243,7 @@ class Run(Judged):
             ):
                 said.notes += evaluate_exactly(grader.mdp, self.policy).describe().notes
         said.facts |= judged.facts
-        if not (grader or self._replayed):
+        if not (grader or self._replayed or self.learner.solves):
             said.facts["While learning"] = self.curve.lately()
         if self.gain is not None:
             said.facts["Learned gain"] = words.number(self.gain)
@@ -282,13 +282,21 @@ class Run(Judged):
     def charts(self) -> list[Chart]:
         if (views := self._views()) and self._replayed:
             return [*views]
+        staged = self.problem.objective.horizon and views and not self._grader
+        if staged and self.states.space.parts and "stage" not in self.states.names:
+            views = [self.across_stages()]  # a simulator's first stage may have just one state
         exact = [self.over_time()] if self._grader else []
-        return [*views, *exact, self.over_time(earned_measure(self.curve.returns))]
+        return [*views, *exact, self.over_time(self._earned_measure)]
+
+    @property
+    def _earned_measure(self) -> str:
+        """`ModelBased` cuts episodes at many lengths, so their totals say nothing."""
+        return "reward_per_step" if self.learner.solves else earned_measure(self.curve.returns)
 
     def over_time(self, measure: str | None = None, along: str | None = None) -> Lines:
         if measure is None and self._grader:
             measure = "error" if self.estimates.per_state else "gap"
-        measure = measure or earned_measure(self.curve.returns)
+        measure = measure or self._earned_measure
         if not isinstance(heights := getattr(self.curve, measure, None), np.ndarray):
             known = ", ".join(list(self.curve.tabulate())[2:])
             raise ModelError(f"This run has no measure {measure!r}. It has {known}.")

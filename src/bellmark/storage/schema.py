@@ -158,7 +158,7 @@ SCHEMA = {
     "Earnings": Saved(
         "learning.running.judging:Earnings", "evaluation chance over_chance progress claim steps"
     ),
-    "GapBound": Saved("learning.running.gap_bound:GapBound", "most likely stake"),
+    "GapBound": Saved("learning.running.gap_bound:GapBound", "most likely stake worth"),
     "FunctionEstimates": Saved(
         "learning.linear.estimates:FunctionEstimates", f"{_LINEAR} names takes_tuples layout forms"
     ),

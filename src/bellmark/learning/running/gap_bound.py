@@ -34,6 +34,8 @@ class GapBound(NamedTuple):
     likely: float = 0.0
     """The gap in the counted model itself."""
     stake: float = 0.0
+    worth: float = np.nan
+    """What the counted model says that the policy earns, or the negative of what it costs."""
 
     @property
     def settles(self) -> bool:
@@ -76,6 +78,7 @@ def gap_bound(session: RoundSession, weights: np.ndarray | None = None) -> GapBo
     aim = 0.01 * SETTLED * (at_stake or np.ptp(model.mdp.transitions.reward))
     draws = _drawn_gaps(model, np.append(pairs, -1), own.values, aim, session.space.job.seed)
     bound = GapBound(float(likely + max(0.0, *islice(draws, _DRAWS))), likely, at_stake)
+    bound = bound._replace(worth=own.start_value)
     # A run asks again and again whether it has settled, so luck must say so far more seldom.
     for _ in range(min(_MORE_DRAWS, _MOST_WORK // model.table.rows.cost)):
         if bound.settles:

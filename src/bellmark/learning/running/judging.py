@@ -7,15 +7,16 @@ import numpy as np
 
 from bellmark.base.errors import ModelError
 from bellmark.base.interval import Interval
-from bellmark.learning.estimates import Estimates
+from bellmark.environments.adapt import adapt
+from bellmark.learning.estimates import Estimates, TableEstimates
 from bellmark.learning.learner import UNLIMITED, Job, Problem, Session
 from bellmark.learning.learners.model_based import ModelBased
-from bellmark.learning.running.gap_bound import GapBound, gap_bound
+from bellmark.learning.running.gap_bound import SETTLED, GapBound, gap_bound
 from bellmark.learning.running.training import Training
 from bellmark.learning.tabular.rounds import RoundSession
 from bellmark.model.policies.policy import Policy
 from bellmark.model.policies.table import uniform_policy
-from bellmark.planning.analysis.rollouts import Evaluator, by_rollouts, step_cap
+from bellmark.planning.analysis.rollouts import Evaluator, Rollouts, by_rollouts, step_cap
 from bellmark.planning.evaluation import Evaluation, evaluate_exactly
 
 _FEWEST_STEPS, _MOST_STEPS = 50_000, 2_000_000  # for each policy that is played
@@ -66,6 +67,9 @@ def played_earnings(run: Any, episodes: int | None = None) -> Earnings:
 
     found = by_rollouts(problem, policy, episodes or affordable(policy, budget), run.seed)
     few = min(found.episodes or 1, max((found.episodes or 1) // 5, _FEWEST_EPISODES))
+    if not episodes and (more := _episodes_to_sharpen(run, found)):
+        spent += found.steps
+        found = by_rollouts(problem, policy, more, run.seed)
     others: Any = [
         by_rollouts(problem, policy, min(few, affordable(other, budget // 5)), run.seed, (other,))
         for other in [None, *[earlier] * (earlier is not None)]
@@ -75,6 +79,21 @@ def played_earnings(run: Any, episodes: int | None = None) -> Earnings:
     progress = None if earlier is None else others[1].improvement
     spent += found.steps + sum(each.steps for each in others)
     return Earnings(found, others[0].baseline, others[0].improvement, progress, claim, spent)
+
+
+def _episodes_to_sharpen(run: Any, found: Rollouts) -> int:
+    """Enough to know the value to 1%, or 0 if that is not needed or cannot be afforded.
+
+    Only a table plays as fast as it learns. It gets the run's steps, or tenfold if compiled.
+    """
+    value, played = found.interval, found.episodes or 1
+    error, aim = (value.high - value.low) / 2, SETTLED * abs(value.estimate)
+    if not (isinstance(run.estimates, TableEstimates) and aim < error < np.inf):
+        return 0
+    steps = run.steps * (10 if adapt(run.problem, steps=10 * run.steps).compiled else 1)
+    times = min(min(steps, _MOST_STEPS) / found.steps, (error / aim) ** 2 if aim else np.inf)
+    more = min(round(times * played), _MOST_EPISODES)
+    return more if more >= 2 * played else 0
 
 
 def _claim(run: Any, starts: Any, weights: np.ndarray | None = None) -> float:

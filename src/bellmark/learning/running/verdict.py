@@ -108,9 +108,11 @@ class Judged(Result):
         objective, earned = self.problem.objective, self.earnings()
         value, verb = earned.evaluation.interval, "costs" if objective.minimize else "earns"
         figure = _figure(words.tidied(value.estimate, np.array([earned.claim])))
+        low, high = _figure(value.low), _figure(value.high)
         clauses = [
             f"the policy {verb} {'about ' * (value.low < value.high)}{figure}"
             + f" per {objective.time_unit}" * objective.average
+            + f" ({low} to {high})" * (low != high and not _is_unbounded(value))
         ]
         if self.estimates.per_state:
             error = max(abs(earned.claim - value.low), abs(earned.claim - value.high))
@@ -136,6 +138,16 @@ class Judged(Result):
             return None, "with no table there is no bound on what it loses beside the best"
         if bound.most == np.inf:
             return bound, "too little is known to bound what it loses beside the best"
+        value, sign = self.earnings().evaluation.interval, self.problem.objective.sign
+        miss = max(value.low - sign * bound.worth, sign * bound.worth - value.high)
+        if miss > max(_FAR * bound.stake, bound.most, value.high - value.low):
+            return None, (
+                f"its gap bound is in doubt: the counts expect {_figure(sign * bound.worth)}, so "
+                "the state seems to leave out something that matters"
+            )
+        if bound.likely > bound.most / 2 and not bound.settles:  # the loss is more than a doubt
+            likely, most = _figure(bound.likely, 3), _figure(bound.most, 3)
+            return bound, f"loses about {likely} (at most {most}) beside the best"
         return bound, f"loses at most {_figure(bound.most, 3)} beside the best"
 
     def judged_fields(self) -> dict[str, Any]:
@@ -166,7 +178,9 @@ class Judged(Result):
 def _doubts(earned: Earnings, bound: GapBound | None, sign: float) -> list[str]:
     gain, chance, value = earned.over_chance, earned.chance.estimate, earned.evaluation.interval
     doubts, room = [], gain.estimate + (bound.likely if bound else 0.0)
-    if not _is_above(gain, 0.0):
+    if gain.high < 0:
+        doubts.append(f"does worse than random play ({_figure(chance)})")
+    elif not _is_above(gain, 0.0):
         doubts.append(f"does not clearly beat random play ({_figure(chance)})")
     elif gain.estimate < (_LITTLE * room if bound else SETTLED * abs(chance)):
         doubts.append(f"barely beats random play ({_figure(chance)})")
@@ -176,7 +190,8 @@ def _doubts(earned: Earnings, bound: GapBound | None, sign: float) -> list[str]:
         doubts.append("is still improving")
     low, high = sorted(sign * (earned.claim - end) for end in (value.low, value.high))
     shortfall = Interval(sign * (earned.claim - value.estimate), low, high)
-    if _is_above(shortfall, _FAR * min(abs(earned.claim - chance), abs(earned.claim))):
+    far = _FAR * min(abs(earned.claim - chance), abs(earned.claim))
+    if _is_above(shortfall, far) and _figure(earned.claim) != _figure(value.estimate):
         direction = "earns far less" if sign > 0 else "costs far more"
         doubts.append(f"{direction} than the {_figure(earned.claim)} that its values claim")
     return doubts
@@ -184,7 +199,11 @@ def _doubts(earned: Earnings, bound: GapBound | None, sign: float) -> list[str]:
 
 def _is_above(amount: Interval, least: float) -> bool:
     """Episodes that are all alike give no interval, yet leave little doubt."""
-    return amount.estimate > least and (amount.low > 0 or amount.low == -amount.high == -np.inf)
+    return amount.estimate > least and (amount.low > 0 or _is_unbounded(amount))
+
+
+def _is_unbounded(amount: Interval) -> bool:
+    return amount.low == -amount.high == -np.inf
 
 
 def _figure(value: float, digits: int = 4) -> str:

@@ -57,7 +57,9 @@ class Rollouts(Evaluation):
             said.facts["Score of an episode"] = f"{self.score}, not discounted"
         if self.score.low == -np.inf and self.episodes != 1:
             said.notes.append("Every episode scored the same, so nothing bounds a rarer outcome.")
-        if self.capped:
+        if self.capped == self.episodes:
+            said.notes.append(f"No episode ended, so each was cut after {self.step_cap:,} steps.")
+        elif self.capped:
             cut = counted(self.capped, "episode")
             said.notes.append(f"The {self.step_cap:,}-step cap cut {cut}.")
         return said
@@ -97,9 +99,9 @@ def by_rollouts(
         other = Evaluator(simulator, policy, seed, common=True)
         theirs, baseline = other.evaluation(found.episodes)
         first, second = (sample, baseline)[:: int(simulator.objective.sign)]
-        count = min(len(first.values), len(second.values))
-        gain = paired(first.values[:count], second.values[:count])
-        if not (np.ptp(sample.values) or np.ptp(baseline.values)):
+        count, rare = min(len(first.values), len(second.values)), max(first.rare, second.rare)
+        gain = paired(first.values[:count], second.values[:count], rare)
+        if not (np.ptp(sample.values) or np.ptp(baseline.values) or rare):
             gain = Interval.of_outcomes(np.array([gain.estimate]), own.draws or other.draws)
         gain = _moved(gain, first.below + second.above, first.above + second.below)
         if np.isinf([found.start_value, theirs.start_value]).any():  # one is infeasible
@@ -123,9 +125,18 @@ def _foresight(objective: Objective) -> int:
     return min(max(1000, math.ceil(20 / (1 - objective.discount))), _LONGEST)
 
 
-def paired(first: np.ndarray, second: np.ndarray) -> Interval:
+def _late(played: np.ndarray) -> float:
+    """The size of a rare reward that came only once the discount had made nothing of it.
+
+    In a process that goes on, it might as well have come at the start.
+    """
+    swing = max(np.ptp(played["least"]), np.ptp(played["most"])) - np.ptp(played["value"])
+    return max(swing, 0.0) if played["terminated"].mean() < 0.5 else 0.0
+
+
+def paired(first: np.ndarray, second: np.ndarray, rare: float = 0.0) -> Interval:
     """The mean of `first - second`. The two may part in episodes too rare to have come up."""
-    return widened(first - second, max(first.std(), second.std()) or abs(second.mean()))
+    return widened(first - second, max(first.std(), second.std(), rare) or abs(second.mean()))
 
 
 def widened(samples: np.ndarray, rare: float) -> Interval:
@@ -189,6 +200,7 @@ class Evaluator:
             own = played.copy()
             for field, sums in zip(SUMS, played["measures"][:, at].T, strict=True):
                 own[field] = sums
+            own["least"] = own["most"] = 0.0  # they are the reward's
             known = objective.average and name == objective.duration
             worths = self._worths(own, cap)
             yield name, worths.interval(not known and (np.ptp(worths.values) or self.draws))
@@ -202,7 +214,7 @@ class Evaluator:
             # What is cut off is taken to go on as it began, but may be like any other, or end.
             values = played["value"] / np.where(weight < 1, 1 - weight, 1.0)
             below, above = values - values.min(initial=0), values.max(initial=0) - values
-            return Worths(values, (weight * below).mean(), (weight * above).mean())
+            return Worths(values, (weight * below).mean(), (weight * above).mean(), _late(played))
         if self.simulator.longest_episode:
             return Worths(played["value"])
         late = (played["score"] - played["early"])[~played["terminated"] & (played["steps"] == cap)]
