@@ -174,3 +174,55 @@ def test_a_blank_reward_does_not_move_the_others(saved):
     with pytest.raises(bm.ModelError, match="row 2, the r is missing"):
         bm.from_log(path, timing="before", horizon=2)
     assert bm.from_log(path, timing="reward-after", horizon=2).reward.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "CartPole-v1", "Blackjack-v1"])
+@pytest.mark.parametrize("as_text", [False, True])
+def test_the_info_that_comes_with_a_reset_is_no_part_of_the_state(name, as_text, tmp_path):
+    def logged(unpack):
+        env, rows = gym.make(name), []
+        for episode in range(5):
+            state, done = unpack(env.reset(seed=episode)), False
+            while not done:
+                after, reward, ended, cut, _ = env.step(1)
+                rows.append((episode, state, 1, reward, after, ended, cut))
+                state, done = after, ended or cut
+        (frame := pd.DataFrame(rows, columns=HEADERS)).to_csv(tmp_path / "log.csv", index=False)
+        return tmp_path / "log.csv" if as_text else frame
+
+    with pytest.raises(bm.ModelError, match=r"\(obs, info\).*exact_labels=True"):
+        bm.from_log(logged(lambda both: both), discount=0.9)
+    assert bm.from_log(logged(lambda both: both), discount=0.9, exact_labels=True).episodes == 5
+    assert bm.from_log(logged(lambda both: both[0]), discount=0.9).episodes == 5
+
+
+def test_a_state_may_end_in_an_empty_queue():
+    steps = [((0, ()), "add", (1, (5,)), 0), ((1, (5,)), "serve", (2, ()), 1)]
+    assert len(bm.from_log([steps], discount=0.9)) == 2
+
+
+def subscribers(episodes):
+    """Followed for four steps, unless they leave. Those who stay are filed first."""
+    leaves = np.arange(episodes) >= episodes - 12
+    lengths = np.where(leaves, 1 + np.arange(episodes) % 3, 4)
+    rows = pd.DataFrame({"episode": np.repeat(np.arange(episodes), lengths)})
+    ended = leaves[rows.episode] & (rows.episode != rows.episode.shift(-1))
+    return rows.assign(state=0, action=0, reward=1), ended
+
+
+@pytest.mark.parametrize(
+    ("episodes", "mark"),
+    [
+        (13, lambda rows, ended: ended),
+        (5_100, lambda rows, ended: ended),
+        (40, lambda rows, ended: rows.episode.map("reason {}".format).where(ended)),
+        (40, lambda rows, ended: ended.groupby(rows.episode).transform("max")),
+    ],
+    ids=["few rows", "filed last", "many reasons", "on every row of the episode"],
+)
+def test_endings_are_asked_about_however_they_are_marked(episodes, mark):
+    rows, ended = subscribers(episodes)
+    with pytest.raises(bm.ModelError, match=r"'gone'.*columns={'terminated': None}"):
+        bm.from_log(rows.assign(gone=mark(rows, ended)), discount=0.9)
+    unrelated = rows.assign(group=rows.episode % 2, vip=rows.index % 5 == 0)
+    assert not bm.from_log(unrelated, discount=0.9).terminated.any()

@@ -131,3 +131,18 @@ def test_next_states_show_that_rows_are_interleaved():
     assert len(bm.from_log(rows | {"operator_id": "ppqqpq"}, discount=0.9)) == 6
     log = bm.from_log(rows | {"pump": "pqpqpq"}, columns={"episode": "pump"}, discount=0.9)
     assert log.states.take(log.state[log.begins]) == ["a", "d"]
+
+
+@pytest.mark.parametrize("clock", [{"date": "2025-01-1{}"}, {"time": "{}"}])
+def test_a_panel_that_does_not_say_whose_its_rows_are_is_not_one_story(clock):
+    ((header, form),) = clock.items()
+    rows = {"state": list("adbecf"), "action": ["x"] * 6, "reward": [1] * 6}
+    panel = rows | {header: [form.format(at // 2) for at in range(6)]}
+    with pytest.raises(bm.ModelError, match=f"most rows share their '{header}'"):
+        bm.from_log(panel, discount=0.9)
+    assert bm.from_log(panel | {"episode": list("pqpqpq")}, discount=0.9).episodes == 2
+    assert bm.from_log(panel, columns={"episode": None}, discount=0.9).episodes == 1
+    assert len(bm.from_log(panel | {"next_state": list("becfzz")}, discount=0.9)) == 6
+    assert len(bm.from_log(panel, horizon=1)) == 6
+    story = rows | {header: [form.format(at) for at in (0, 1, 1, 2, 3, 4)]}
+    assert bm.from_log(story, discount=0.9).episodes == 1

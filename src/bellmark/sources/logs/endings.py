@@ -4,14 +4,15 @@ A cut-off comes by the clock, whatever was done. An ending comes of what was don
 clock says. Where the rows show the opposite, the user is asked.
 """
 
-from typing import Literal
+import re
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import rel_entr
 
+from bellmark.base.arrays import number_keys
 from bellmark.base.errors import brief
 from bellmark.base.messages import Remedy, Setting
-from bellmark.model.log import number_keys
 from bellmark.sources.logs.rows import LogRows
 from bellmark.sources.reader.columns import plain
 from bellmark.sources.reader.sheet import Sheet
@@ -23,6 +24,7 @@ _SAMPLE, _MOST_ENVIRONMENTS = 200_000, 256
 _SURPRISE = np.log(1000)
 """No question rests on what one sound log in 1,000 would show by chance."""
 _ENDS = Setting("ends", "terminated"), Setting("ends", "truncated")
+_PAIR_WITH_DICT = re.compile(r"(?s)[(\[].+,\s*\{.*\}\s*[)\]]")
 
 
 def ask_about_stops(
@@ -190,3 +192,39 @@ def forget_resets(sheet: Sheet, rows: LogRows) -> None:
     ):
         sheet.note("each cut-off's next state is the next episode's start, so it is not used.")
         rows.next_state = np.where(cut_off, -1, rows.next_state)
+
+
+def ask_about_info(sheet: Sheet, rows: LogRows, states: Labels) -> None:
+    """Gymnasium's `reset` gives `(obs, info)`, and a loop that was written for Gym logs both."""
+    opening = np.flatnonzero((rows.first & (rows.state >= 0) & (rows.next_state >= 0))[:_SAMPLE])
+    pairs = [(states[rows.state[at]], states[rows.next_state[at]]) for at in opening[:20]]
+    if len(sheet.roles.get("state", ())) > 1:
+        parts = zip(*(zip(*pair, strict=True) for pair in pairs), strict=True)
+    else:
+        parts = iter([pairs] if pairs else [])
+    for own in parts:
+        if _has_info(own[0][0]) and not any(_is_nested(after) for _, after in own):
+            return sheet.refuse(
+                f"the state on row {sheet.row_number(rows.source[opening[0]])} is "
+                f"{brief(own[0][0])}, unlike the one after it. It looks like the (obs, info) that "
+                "Gymnasium's reset returns.",
+                Remedy(
+                    "Log only the observation, as in `state, info = env.reset()`, or give "
+                    "{exact_labels} if the state is right.",
+                    exact_labels=True,
+                ),
+            )
+
+
+def _is_nested(label: Any) -> bool:
+    """Whether `label` is a pair that ends in a tuple, or the text of one that ends in a dict."""
+    if isinstance(label, str):
+        return bool(_PAIR_WITH_DICT.fullmatch(label))
+    return isinstance(label, tuple) and len(label) == 2 and isinstance(label[1], tuple)
+
+
+def _has_info(label: Any) -> bool:
+    if isinstance(label, str) or not _is_nested(label):
+        return _is_nested(label)
+    # As a label, a dict is its pairs.
+    return all(isinstance(each, tuple) and each and isinstance(each[0], str) for each in label[1])

@@ -27,8 +27,13 @@ def read_owners(sheet: Sheet) -> np.ndarray | None:
     return owner
 
 
-def arrange(sheet: Sheet, owner: np.ndarray | None) -> tuple[np.ndarray | slice, np.ndarray]:
-    """The order in which the rows happened and, in that order, which of them begin an episode."""
+def arrange(
+    sheet: Sheet, owner: np.ndarray | None, linked: bool
+) -> tuple[np.ndarray | slice, np.ndarray]:
+    """The order in which the rows happened and, in that order, which of them begin an episode.
+
+    They are `linked` if each row is to give the next state of the one before.
+    """
     episode = np.zeros(len(sheet), np.int32) if owner is None else owner
     order = _sorted_by([episode])
     counter = None
@@ -44,6 +49,8 @@ def arrange(sheet: Sheet, owner: np.ndarray | None) -> tuple[np.ndarray | slice,
             counter = keys[0]
         else:
             order = _order_in_time(sheet, episode, list(keys), order)
+            if linked and counter is None and not episode.any():
+                _ask_if_a_panel(sheet, list(keys), order)
     begins = _begins(episode[order])
     if counter is not None:
         steps = counter[order]
@@ -100,6 +107,23 @@ def _order_in_time(
             ),
         )
     return order
+
+
+def _ask_if_a_panel(sheet: Sheet, times: list[np.ndarray], order: np.ndarray | slice) -> None:
+    """One story has one decision at a time. Where most rows share theirs, there may be several."""
+    if "episode" in (sheet.reading.columns or {}) or sheet.findings.faults:
+        return
+    tied = _ties(times, order)
+    if not tied[1:].all() and np.mean(tied | np.roll(tied, -1)) > 0.5:
+        sheet.refuse(
+            f"most rows share their {sheet.header('time')!r} with others, as if several machines "
+            "or people took turns, and nothing says whose row is whose.",
+            Remedy(
+                "Add a column that does, and give {}. If the rows are one story, give {}.",
+                Setting("columns", {"episode": ...}),
+                Setting("columns", {"episode": None}),
+            ),
+        )
 
 
 def _ask_if_it_orders(

@@ -12,6 +12,7 @@ from bellmark.model.log import Log
 from bellmark.model.objective import Objective, Settings
 from bellmark.sources.logs.endings import (
     Ends,
+    ask_about_info,
     ask_about_stops,
     drop_reset_rows,
     forget_resets,
@@ -141,6 +142,8 @@ def read_log(sheet: Sheet, meaning: Meaning, settings: Settings) -> Log | None:
     drop_reset_rows(sheet, rows, meaning.reset_rows)
     align(sheet, rows, actions, meaning.timing, objective.one_step)
     link(sheet, rows, states, bin_of, meaning.terminal)
+    if not meaning.exact_labels:
+        ask_about_info(sheet, rows, raw)
 
     empties = {"state": rows.state < 0, "action": rows.action < 0, "reward": np.isnan(rows.reward)}
     for role in filter(sheet.roles.get, empties):
@@ -197,7 +200,7 @@ def _in_order(
     order: np.ndarray | slice = slice(None)
     begins = np.append(True, np.zeros(len(sheet) - 1, np.bool_))
     if not objective.one_step or {"episode", "step"} & sheet.roles.keys():
-        order, begins = arrange(sheet, owner)
+        order, begins = arrange(sheet, owner, not objective.one_step and (next_state < 0).all())
     if objective.one_step:
         ask_about_owners(sheet, action)
     else:

@@ -1,5 +1,6 @@
 """Questions about a log's unused columns, where one may change what its rows mean."""
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.special import bdtrc
 
 from bellmark.base.errors import brief
 from bellmark.base.messages import Remedy, Setting
-from bellmark.model.mdp import ROUNDING
+from bellmark.model.per_state import ROUNDING
 from bellmark.sources.logs.rows import LogRows
 from bellmark.sources.reader.cells import unreadable
 from bellmark.sources.reader.columns import INDEX
@@ -17,7 +18,12 @@ from bellmark.sources.reader.sheet import Sheet
 from bellmark.sources.reader.values import TRUE, distinct
 
 _SAMPLE = 20_000
-_MANY_OWNERS, _ENOUGH, _MOST_MARKS = 20, 5, 4
+_MANY_OWNERS, _ENOUGH = 20, 5
+_IF_ENDINGS = Remedy(
+    "If those are endings, add a terminated column that is true on their last rows. Otherwise give "
+    "{columns}.",
+    columns={"terminated": None},
+)
 
 
 def ask_about_links(
@@ -60,9 +66,11 @@ def _ask_whose(sheet: Sheet, name: str) -> None:
         f"only their order links the rows, and columns are left over: {names}.",
         Remedy(
             "If one says whose row it is, name it, as in {}. If one counts each episode's steps, "
-            "give {}. If the rows are one story, give {}.",
+            "give {}, and if one is true where an episode ends, {}. If the rows are one story, "
+            "give {}.",
             Setting("columns", {"episode": [name, *own] if own else name}),
             Setting("columns", {"step": ...}),
+            Setting("columns", {"terminated": ...}),
             Setting("columns", {"episode": None}),
         ),
     )
@@ -109,31 +117,63 @@ def ask_if_interleaved(
 
 def ask_about_flags(sheet: Sheet, rows: LogRows) -> None:
     """A column that leaves its usual value only where episodes stop may say which have ended."""
-    if not sheet.spare or "terminated" in {*sheet.roles, *(sheet.reading.columns or {})}:
+    if "terminated" in {*sheet.roles, *(sheet.reading.columns or {})} or rows.last.all():
         return
-    early = rows.source < _SAMPLE
-    last, cut_off, step = rows.last[early], rows.truncated[early], rows.step[early]
-    for name, column in _spare_columns(sheet, rows.source[early]) if 0 < last.mean() < 1 else ():
-        if not 1 < column.n_unique() <= _MOST_MARKS:
-            continue
-        marked = column.ne_missing(column.filter(~last).mode().sort()[:1]).to_numpy()
-        count, hits = marked.sum(), np.sum(marked & last)
-        # With nothing to divide the rows, a stop shows only where the next start differs.
-        enough = count if {"episode", "step"} & sheet.roles.keys() else count / 2
-        if hits < enough or bdtrc(hits - 1, count, last.mean()) > 0.001 or cut_off[marked].all():
-            continue
-        marks = column.filter(marked).unique(maintain_order=True)
-        if lowered(marks).is_in(TRUE).fill_null(False).all():
-            return _ask(sheet, name, "mark the endings", "terminated", name, None)
-        if np.ptp(step[marked]) and not marks.has_nulls():  # neither a clock nor a missing sequel
-            return sheet.refuse(
-                f"the column {name!r} is {brief(marks[0])} only where an episode stops.",
-                Remedy(
-                    "If those are endings, add a terminated column that is true there. Otherwise "
-                    "give {columns}.",
-                    columns={"terminated": None},
-                ),
-            )
+    among, waiting = copy.copy(rows), sheet.spare
+    among.keep(rows.source < _SAMPLE)
+    # The episodes that ended may all be filed last, so a column that is constant is read on.
+    for part in (among, rows)[: 1 + (len(sheet) > _SAMPLE)]:
+        constant = set[str]()
+        for name, column in _spare_columns(sheet, part.source, spare=waiting) if waiting else ():
+            if not column.ne_missing(column[:1]).any():
+                constant.add(name)
+            elif _marks_stops(sheet, part, name, column) or _marks_short(sheet, part, name, column):
+                return
+        waiting = {at: name for at, name in waiting.items() if name in constant}
+
+
+def _marks_stops(sheet: Sheet, rows: LogRows, name: str, column: pl.Series) -> bool:
+    """Ask if the column's unusual values are on last rows, as a flag's or a reason's are."""
+    last = rows.last
+    marked = column.ne_missing(column.filter(~last).mode().sort()[:1]).to_numpy()
+    count, hits = marked.sum(), np.sum(marked & last)
+    # With nothing to divide the rows, a stop shows only where the next start differs.
+    enough = count if {"episode", "step"} & sheet.roles.keys() else min(count / 2, last.sum() - 1)
+    if hits < max(enough, 1) or rows.truncated[marked].all():
+        return False
+    # A few marks may be all that a small log has, so less is asked of them if none is astray.
+    if bdtrc(hits - 1, count, last.mean()) > (0.05 / len(sheet.spare) if hits == count else 0.001):
+        return False
+    marks = column.filter(marked).unique(maintain_order=True)
+    if lowered(marks).is_in(TRUE).fill_null(False).all():
+        _ask(sheet, name, "mark the endings", "terminated", name, None)
+    elif np.ptp(rows.step[marked]) and not marks.has_nulls():  # no clock, and no missing sequel
+        problem = f"the column {name!r} is {brief(marks[0])} only where an episode stops."
+        sheet.refuse(problem, _IF_ENDINGS)
+    else:
+        return False
+    return True
+
+
+def _marks_short(sheet: Sheet, rows: LogRows, name: str, column: pl.Series) -> bool:
+    """Ask if the column has one value in every episode of full length, and never in the others.
+
+    So it is when an outcome is copied to all of its episode's rows.
+    """
+    lengths, outcome = rows.step[rows.last], column.filter(rows.last)
+    if len(np.unique(lengths)) < 3:  # two groups may be followed for different times
+        return False
+    short = lengths < lengths.max()
+    marked = outcome.ne_missing(outcome.filter(~short).mode().sort()[:1]).to_numpy()
+    changes = column.ne_missing(column.shift()).to_numpy() & ~rows.first
+    # Some episodes end on the very step at which they would have been cut off.
+    if changes.any() or not marked[short].all() or rows.truncated[rows.last][short].all():
+        return False
+    if marked[~short].mean() > 0.5 or marked.mean() ** short.sum() > 0.001:
+        return False
+    full = brief(outcome.filter(~marked)[0])
+    sheet.refuse(f"episodes stop early only where the column {name!r} is not {full}.", _IF_ENDINGS)
+    return True
 
 
 def ask_if_a_table(sheet: Sheet, state: np.ndarray, action: np.ndarray) -> None:
@@ -158,7 +198,10 @@ def ask_if_a_table(sheet: Sheet, state: np.ndarray, action: np.ndarray) -> None:
 
 
 def _spare_columns(
-    sheet: Sheet, rows: np.ndarray, within: np.ndarray | slice = slice(None)
+    sheet: Sheet,
+    rows: np.ndarray,
+    within: np.ndarray | slice = slice(None),
+    spare: dict[int, str] | None = None,
 ) -> Iterator[tuple[str, pl.Series]]:
     """The columns with no role, and last a frame's index, unless it only numbers the rows.
 
@@ -166,8 +209,8 @@ def _spare_columns(
     """
     filed = rows if sheet.kept is None else sheet.kept[rows]
     cells = sheet.cells.body.head(int(filed.max(initial=0)) + 1)
-    spare = sorted(sheet.spare.items(), key=lambda each: each[1] == INDEX)
-    for batch in spare[:1], spare[1:]:  # the first is often enough
+    wanted = sorted((spare or sheet.spare).items(), key=lambda each: each[1] == INDEX)
+    for batch in wanted[:1], wanted[1:]:  # the first is often enough
         try:
             sample = cells.select(str(at) for at, _ in batch).collect()
         except pl.exceptions.PolarsError as error:
