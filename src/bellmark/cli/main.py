@@ -1,6 +1,7 @@
 """The `bellmark` command. It imports nothing heavy until a verb runs, so that help is quick."""
 
 import errno
+import gc
 import io
 import logging
 import os
@@ -12,7 +13,7 @@ from cyclopts import App, CycloptsError, Group, MissingArgumentError, Parameter,
 
 from bellmark.base.errors import BellmarkError, ConvergenceError
 from bellmark.cli.messages import say
-from bellmark.cli.names import suggest, users_fault
+from bellmark.cli.names import has_run_users_code, suggest, users_fault
 from bellmark.cli.settings import Unclaimed
 from bellmark.cli.verbs import browsing, learning, logs, planning, rules, watching
 
@@ -40,13 +41,23 @@ _VERBS: dict[str, list[Any]] = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command, and give its exit status."""
+    """Run a command, by default the process's own, and give its exit status."""
+    if arguments is not None:
+        return _run(list(arguments))
+    # Collecting among the objects that imports make would take a quarter of a short command.
+    gc.set_threshold(50_000)
+    status = _run(sys.argv[1:])
+    if not has_run_users_code():  # which may count on the last collection to close its files
+        gc.freeze()
+    return status
+
+
+def _run(tokens: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # On Windows a pipe or file would otherwise get an encoding that has no arrows.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     notes = _Notes()
     logging.getLogger("bellmark").addHandler(notes)
-    tokens = list(sys.argv[1:] if arguments is None else arguments)
     try:
         verb, bound = _parse(tokens)
         status = verb(*bound.args, **bound.kwargs)

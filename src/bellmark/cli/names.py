@@ -82,6 +82,10 @@ def _run(file: Path) -> Any:
     return module
 
 
+def has_run_users_code() -> bool:
+    return bool(_users_files)
+
+
 def users_fault(error: Exception) -> str | None:
     """Where in the user's own file `error` arose. None if it did not."""
     places = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
