@@ -1,9 +1,10 @@
 """Threads: to share one pass over a table among the cores, and for work that may be abandoned."""
 
+import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -41,6 +42,15 @@ def in_pieces(
     results = drain()
     # A helper that has not begun is busy with another caller's work, and is not waited for.
     return results + [each for helper in helpers if not helper.cancel() for each in helper.result()]
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """For many small products of matrices, between which BLAS's and OpenMP's threads only spin."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield
 
 
 class Daemons(Executor):

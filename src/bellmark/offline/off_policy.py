@@ -9,6 +9,7 @@ from bellmark.base.errors import ModelError, brief
 from bellmark.base.interval import Interval
 from bellmark.base.messages import Remedy
 from bellmark.base.progress import progress
+from bellmark.base.threads import one_thread
 from bellmark.model.log import Log
 from bellmark.model.policies.forms import as_policy
 from bellmark.model.policies.policy import Policy
@@ -57,7 +58,7 @@ def evaluate_off_policy(log: Log, policy: Any, against: Any = None) -> OffPolicy
     if against is None and is_advice_from(log, policy):
         figures = {n: getattr(policy, n) for n in ("logged_value", "improvement", "measures")}
         return OffPolicyEvaluation(policy.value, episodes=episodes, **figures)
-    with progress("Weighing the log", 3) as report:
+    with one_thread(), progress("Weighing the log", 3) as report:
         estimator = Estimator(log, advising=False)
         steps, target = estimator.steps, target_of(estimator, policy)
         report(1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bellmark.base.progress import progress
+from bellmark.base.threads import one_thread
 from bellmark.model.log import Log
 from bellmark.offline.advice import Advice
 from bellmark.offline.estimator import Estimator
@@ -25,7 +26,7 @@ def recommend(log: Log) -> Advice:
     >>> bm.recommend(bm.from_log("examples/repairs.csv", discount=0.95)).action("worn")
     'repair'
     """
-    with progress("Weighing the log", 1) as report:
+    with one_thread(), progress("Weighing the log", 1) as report:
         estimator = Estimator(log)
         steps, others = estimator.steps, list[TargetPolicy]()
         folds = min(next(n for n in _FOLDS if len(steps) < _FOLDS[n]), steps.cluster.max() + 1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from bellmark.base.threads import one_thread
 from bellmark.offline.logged.steps import drawn
 from bellmark.offline.regression.cases import CodedStates
 from bellmark.offline.terms.columns import ModelTerm, features
@@ -54,7 +55,11 @@ class Practice:
             inputs = features(terms, codes.take(some, axis=1))[feature[1:]].T * spread
             small = len(feature) * len(taken) < 300
             model = LogisticRegression(solver="newton-cholesky" if small else "lbfgs", tol=1e-5)
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            # The caller's limit does not reach the libraries that were loaded just now.
+            with (
+                one_thread(),
+                warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+            ):
                 model.fit(inputs, action[some])
             fitted = np.vstack([model.intercept_, (model.coef_ * spread).T])
             if len(model.classes_) == 2:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bellmark.base.interval import Interval
+from bellmark.base.threads import one_thread
 from bellmark.model.log import Log
 from bellmark.offline.advice import Advice
 from bellmark.offline.estimator import Estimator
@@ -34,6 +35,7 @@ _FOLDS = 3
 _UNKNOWN = Interval(np.nan, -np.inf, np.inf)
 
 
+@one_thread()
 def rule_on_log(log: Log, policy: Any, leaves: int, seed: int) -> Rule:
     """`policy` only sets what the gap is measured from. By default it is the log's own advice."""
     estimator = Estimator(log)
