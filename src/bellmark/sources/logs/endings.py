@@ -198,10 +198,9 @@ def ask_about_info(sheet: Sheet, rows: LogRows, states: Labels) -> None:
     """Gymnasium's `reset` gives `(obs, info)`, and a loop that was written for Gym logs both."""
     opening = np.flatnonzero((rows.first & (rows.state >= 0) & (rows.next_state >= 0))[:_SAMPLE])
     pairs = [(states[rows.state[at]], states[rows.next_state[at]]) for at in opening[:20]]
+    parts: Any = [pairs] if pairs else []
     if len(sheet.roles.get("state", ())) > 1:
         parts = zip(*(zip(*pair, strict=True) for pair in pairs), strict=True)
-    else:
-        parts = iter([pairs] if pairs else [])
     for own in parts:
         if _has_info(own[0][0]) and not any(_is_nested(after) for _, after in own):
             return sheet.refuse(

@@ -200,7 +200,7 @@ def _in_order(
     order: np.ndarray | slice = slice(None)
     begins = np.append(True, np.zeros(len(sheet) - 1, np.bool_))
     if not objective.one_step or {"episode", "step"} & sheet.roles.keys():
-        order, begins = arrange(sheet, owner, not objective.one_step and (next_state < 0).all())
+        order, begins = arrange(sheet, owner, not (objective.one_step or next_state.max() >= 0))
     if objective.one_step:
         ask_about_owners(sheet, action)
     else:
