@@ -150,10 +150,8 @@ def _logged(trajectory: Trajectory, steps: int, episodes: int) -> tuple[np.ndarr
             known, filled = len(numbering.known), numbering.size.copy()
             log = Logger(page, trajectory.clocks, numbering.rows, filled, adapter.measured, amounts)
             trajectory.advance(log, steps, episodes)
-            rows, numbers = (
-                page[: trajectory.steps - done],
-                number_next(numbering, filled[0] - known),
-            )
+            rows = page[: trajectory.steps - done]
+            numbers = number_next(numbering, filled[0] - known)
             for column in (rows["state"], rows["next_state"]) if width else ():
                 new = column >= known
                 column[new] = numbers[column[new] - known]

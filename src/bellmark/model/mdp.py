@@ -200,10 +200,8 @@ class MDP(Result):
         """This model with the table that its objective needs, if it makes sense under that."""
         model, objective = self, self.objective
         if (whole := self.unpruned) is not None:
-            choices, table = (
-                dataclasses.replace(whole.choices, states=self.states),
-                whole.transitions,
-            )
+            choices = dataclasses.replace(whole.choices, states=self.states)
+            table = whole.transitions
             if objective.sign != whole.objective.sign:
                 table = table.with_worst_negated()
             if objective.discount == 0:  # what comes next counts for nothing, however bad

@@ -5,10 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bellmark.model.result import ResultTable
-from bellmark.states.frames import part_headers
+from bellmark.states.frames import PREFIXES, part_headers
 from bellmark.states.labels import Labels
-
-_PREFIXES = {"state": "", "next_state": "next_"}
 
 
 def with_parts(
@@ -20,12 +18,12 @@ def with_parts(
     """
     spread, parts = ResultTable(), {}
     for name, column in table.items():
-        named = name in _PREFIXES and isinstance(column, tuple) and column[0].names
+        named = name in PREFIXES and isinstance(column, tuple) and column[0].names
         if not named or keep_whole(column[0]):
             spread[name] = column
         if named:
             states, rows = column
-            headers = [_PREFIXES[name] + each for each in part_headers(states.names, table)]
+            headers = [PREFIXES[name] + each for each in part_headers(states.names, table)]
             if are_integer_rows(states) and rows.min(initial=0) >= 0:
                 spread |= zip(headers, states.items.T[:, rows].astype(np.int64), strict=True)
                 continue

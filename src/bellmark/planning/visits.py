@@ -52,11 +52,9 @@ def states_in_use(mdp: MDP, policy: Policy) -> tuple[np.ndarray, bool]:
 
     It is, if the model may start anywhere and never ends: then only the states that recur count.
     """
-    weights, start, horizon = (
-        StageWeights(mdp, policy),
-        np.append(mdp.start, 0.0),
-        mdp.objective.horizon,
-    )
+    weights = StageWeights(mdp, policy)
+    start = np.append(mdp.start, 0.0)
+    horizon = mdp.objective.horizon
     used = here = start > 0
     chain_at = stage_chains(mdp, weights)
     for stage in range(horizon or 1):

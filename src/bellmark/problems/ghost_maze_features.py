@@ -114,10 +114,8 @@ class MazeEncoder(NamedTuple):
         least, forecast_for = self.prospects[4], -1
         least.risk, least.food, least.capsule, least.ghost, least.prey = 1.0, FAR, FAR, FAR, FAR
         for direction in range(4):
-            cell, move = (
-                self.rules.neighbours[int(state[PLAYER]), direction],
-                self.prospects[direction],
-            )
+            cell = self.rules.neighbours[int(state[PLAYER]), direction]
+            move = self.prospects[direction]
             if cell != WALL:
                 eaten = self.measure(state, cell, move)
                 if eaten != forecast_for:

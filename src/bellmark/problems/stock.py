@@ -39,10 +39,8 @@ def perishable_stock(
     """
     from scipy.special import gammainc
 
-    lifetime, lead_time = (
-        check_count("lifetime", lifetime, 1, 30),
-        check_count("lead_time", lead_time, 1, 30),
-    )
+    lifetime = check_count("lifetime", lifetime, 1, 30)
+    lead_time = check_count("lead_time", lead_time, 1, 30)
     units = range(check_count("max_order", max_order) + 1)
     shape = check_number("variation", variation, 1e-3) ** -2
     scale = check_number("mean_demand", mean_demand, 1e-3, _MOST_DEMAND / 2) / shape
@@ -94,10 +92,8 @@ def lost_sales(
 
     lead_time = check_count("lead_time", lead_time, 1, 30)
     mean = check_number("mean_demand", mean_demand, 1e-3, 1e4)
-    holding_cost, penalty = (
-        check_number("holding_cost", holding_cost, 1e-9),
-        check_number("penalty", penalty, 1e-9),
-    )
+    holding_cost = check_number("holding_cost", holding_cost, 1e-9)
+    penalty = check_number("penalty", penalty, 1e-9)
     # The best policy never holds and awaits more than it would if unmet demand were to wait.
     most = int(poisson.ppf(penalty / (penalty + holding_cost), mean * (lead_time + 1)))
 

@@ -118,10 +118,8 @@ class Availability:
         Actions are positions in the menu. `wanted` may have a line for each stage.
         """
         menu, pairs = self.menu, self.everywhere(wanted)
-        wanted, taken = (
-            np.broadcast_to(wanted, pairs.shape)[pairs >= 0],
-            self.rank[pairs[pairs >= 0]],
-        )
+        wanted = np.broadcast_to(wanted, pairs.shape)[pairs >= 0]
+        taken = self.rank[pairs[pairs >= 0]]
         lacking = ~np.isclose(menu.amounts[taken], wanted, 1e-12, 1e-9 * menu.step)
         found: dict[int, int] = {}
         for key in np.unique(menu.nearest(wanted[lacking]) * len(menu) + taken[lacking]).tolist():

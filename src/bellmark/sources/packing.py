@@ -90,10 +90,8 @@ def _copy(
     valid, one = True, np.uint64(1)
     for pair in range(begin, end):
         start, stop = np.uint64(raw.first[pair]), np.uint64(raw.first[pair + 1])
-        source, width = (
-            np.uint64(first[row[pair]]),
-            np.uint64(first[row[pair] + 1] - first[row[pair]]),
-        )
+        source = np.uint64(first[row[pair]])
+        width = np.uint64(first[row[pair] + 1] - first[row[pair]])
         shift, paid, total, faulty = source - start, reward[pair], 0.0, False
         if paid == forbidden:  # where it leads does not matter
             raw.next_state[start], raw.probability[start] = 0, 1.0

@@ -13,7 +13,8 @@ from bellmark.states.parts import Part
 if TYPE_CHECKING:
     import polars as pl
 
-_STATES = {"state": "", "next_state": "next_"}
+PREFIXES = {"state": "", "next_state": "next_"}
+"""The columns that hold states, and what goes before the names of their parts."""
 
 
 def frame(**columns: Any) -> "pl.DataFrame":
@@ -27,9 +28,9 @@ def frame(**columns: Any) -> "pl.DataFrame":
         if not isinstance(column, tuple):
             return {name: column}
         labels, rows = column[0], pl.Series(column[1])
-        if name not in _STATES or not labels.names:
+        if name not in PREFIXES or not labels.names:
             return {name: label_series(labels).gather(rows.set(rows < 0, None))}
-        headers = [_STATES[name] + each for each in part_headers(labels.names, columns)]
+        headers = [PREFIXES[name] + each for each in part_headers(labels.names, columns)]
         parts = dict(zip(headers, part_series(labels), strict=True))
         whole = {name: label_series(labels)} if labels.plain.any() else {}
         return pl.DataFrame(whole | parts)[rows.set(rows < 0, None)].to_dict()

@@ -87,11 +87,9 @@ class SetMap(FeatureMap):
         self._guessed, features = features.guesses(adapter), features.fitted(adapter)
         self.features, self.adapter, self.per_state = features, adapter, per_state
         self.coverage = coverage_of(features, self._guessed)
-        self.space, self.scales, self.patience = (
-            adapter.space(),
-            features.scales(),
-            features.patience,
-        )
+        self.space = adapter.space()
+        self.scales = features.scales()
+        self.patience = features.patience
         adapter.observe_through(partial(features.vectors, space=self.space), features.dimensions)
         self.make_room()
 

@@ -70,16 +70,14 @@ class CompiledFeatures:
 
     def encoder(self, number_of: Callable[[Any], int | None], in_python: Any) -> CalledRows:
         """`number_of` gives a name's weight, if it has one yet. `in_python` must call `review`."""
-        self._number_of, self._rows = (
-            number_of,
-            CalledRows(
-                self.native.address if self.native else 0,
-                np.full(self.adapter.action_room, _UNLINKED),
-                np.zeros((len(self.names), self.width), np.int64),
-                np.zeros(self.width),
-                np.zeros(1, np.int64),
-                id(in_python),
-            ),
+        self._number_of = number_of
+        self._rows = CalledRows(
+            self.native.address if self.native else 0,
+            np.full(self.adapter.action_room, _UNLINKED),
+            np.zeros((len(self.names), self.width), np.int64),
+            np.zeros(self.width),
+            np.zeros(1, np.int64),
+            id(in_python),
         )
         return self._rows
 

@@ -63,10 +63,8 @@ class Training:
             steps, episodes = self.marks[len(self.recorded)]
             totals, before = self.totals, self.totals.steps
             if before < steps and totals.episodes < episodes:
-                began, check = (
-                    clock(),
-                    goal.first_check << (before // goal.first_check).bit_length(),
-                )
+                began = clock()
+                check = goal.first_check << (before // goal.first_check).bit_length()
                 self.totals = totals = advance(min(steps, before + size, check), episodes)
                 pace = (totals.steps - before) / (clock() - began + 1e-9)
                 size = max(1, min(int(pace * _SLICE_SECONDS), 64 * size))

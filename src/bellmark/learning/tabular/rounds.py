@@ -145,10 +145,8 @@ class RoundSession(LoopSession):
     def _begin_round(self, steps: int) -> None:
         now, model = self.rule.round[0], self.counted()
         now["number"] += 1
-        curiosity, growth = (
-            self._curiosity(model, steps),
-            1000 ** (1 / (self.learner.planning or 1)),
-        )
+        curiosity = self._curiosity(model, steps)
+        growth = 1000 ** (1 / (self.learner.planning or 1))
         if curiosity:
             plan, bonuses, usual = model.curiosity, np.zeros(len(model.pairs)), 1.0
             patience = 100 if self.clock["endings"] else 4  # episodes that end are left to do so

@@ -168,10 +168,8 @@ class Policy(Result):
 
         Where a learned policy never met a state, it takes the first action there.
         """
-        weights, positions = (
-            np.zeros((self.stages, choices.pair_count)),
-            np.flatnonzero(choices.counts),
-        )
+        weights = np.zeros((self.stages, choices.pair_count))
+        positions = np.flatnonzero(choices.counts)
         asked = []
         for position, state in zip(positions.tolist(), choices.states.take(positions), strict=True):
             for stage in range(self.stages):

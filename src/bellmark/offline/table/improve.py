@@ -53,10 +53,8 @@ class Improver:
             step = self._step(later)
             if step.is_telling(doubt, self.least_surprise):
                 return True
-            later, doubt = (
-                model.back_up(model.practice, later),
-                step.doubt(model.practice, doubt, 1),
-            )
+            later = model.back_up(model.practice, later)
+            doubt = step.doubt(model.practice, doubt, 1)
         return False
 
     def _step(self, later: np.ndarray) -> "_Advantages":

@@ -117,10 +117,8 @@ class TableModel:
     @cached_property
     def _improver(self) -> Improver:
         """Pooling can wipe out many small differences that the plain means show between them."""
-        pooled, counted = (
-            Improver(self.pooled, self.usual.now[0], self._design_effect, 2.0),
-            self.counted,
-        )
+        pooled = Improver(self.pooled, self.usual.now[0], self._design_effect, 2.0)
+        counted = self.counted
         if self.pooled is counted or pooled.actions_matter:
             return pooled
         # Between them, the two bars let pure noise by about one time in 20.

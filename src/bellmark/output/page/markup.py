@@ -107,10 +107,8 @@ def _squares(board: Board, scale: Scale) -> str:
 def _bitmap(board: Board, scale: Scale) -> str:
     from PIL import Image
 
-    picture, data = (
-        Image.fromarray(board.pixels(scale, board.block_for(_PIXELS, _PIXELS))),
-        io.BytesIO(),
-    )
+    picture = Image.fromarray(board.pixels(scale, board.block_for(_PIXELS, _PIXELS)))
+    data = io.BytesIO()
     picture.save(data, "png")
     width = max(40, _WIDTH * picture.width // max(picture.size))
     return image(data.getvalue(), board.title, f"width:{width}px;image-rendering:pixelated")

@@ -102,11 +102,9 @@ class Chain(Result):
         values, choices = self._finite_values(), self.mdp.choices
 
         def surprise(stage: int) -> np.ndarray:
-            mdp, now, later = (
-                self.mdp.at(stage),
-                values[stage],
-                values[min(stage + 1, len(values) - 1)],
-            )
+            mdp = self.mdp.at(stage)
+            now = values[stage]
+            later = values[min(stage + 1, len(values) - 1)]
             given, kept = mdp.transitions, mdp.discounts(mdp.transitions)[1]
             ahead = kept * np.where(given.terminated, 0.0, later[given.next_state])
             expected = np.repeat(now[choices.pair_state], np.diff(given.first))

@@ -98,12 +98,10 @@ class _Rest(BellmanOperator):
 
     def __init__(self, whole: BellmanOperator, settled: np.ndarray, values: np.ndarray) -> None:
         self._whole, self._settled, self._values = whole, settled, values
-        self.size, self.discount, self.ends, self.cost = (
-            whole.size,
-            whole.discount,
-            True,
-            whole.cost,
-        )
+        self.size = whole.size
+        self.discount = whole.discount
+        self.ends = True
+        self.cost = whole.cost
 
     def backup(self, values: np.ndarray, updated: np.ndarray, choices: np.ndarray) -> Residual:
         self._whole.backup(np.where(self._settled, self._values, values), updated, choices)

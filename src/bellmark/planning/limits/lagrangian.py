@@ -100,10 +100,8 @@ class Lagrangian:
         if objective.horizon:
             passing, last = np.empty(pairs.shape), self.start
             for stage, (table, _) in enumerate(self.stages):
-                passing[stage], last = (
-                    last,
-                    flow_on(table.rows, pairs[stage], table.discount * last),
-                )
+                passing[stage] = last
+                last = flow_on(table.rows, pairs[stage], table.discount * last)
             visits = Visits(passing * (pairs >= 0), np.zeros((1, 1)))
         else:
             table, near = self.stages[0].table, (self._visits, self.race) if quickly else None

@@ -31,11 +31,9 @@ def _back_up(
         while found >= 0 or depth >= 0:
             if found >= 0:
                 depth += 1
-                path[depth], cursor[depth], status[found] = (
-                    found,
-                    rows.first[first_pair[found]],
-                    _OPEN,
-                )
+                path[depth] = found
+                cursor[depth] = rows.first[first_pair[found]]
+                status[found] = _OPEN
             state, found = path[depth], -1
             for entry in range(cursor[depth], rows.first[first_pair[state + 1]]):
                 target = rows.target[entry]

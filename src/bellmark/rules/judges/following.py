@@ -170,10 +170,8 @@ class FiniteHorizon:
             parts = ((each.rows.lengths, *each.rows[1:3]) for each in best.tables)
             lengths, target, probability = map(np.concatenate, zip(*parts, strict=True))
             table = table._replace(rows=Rows.of(offsets(lengths), target, probability))
-        self.table, self.stride = (
-            table.paying(_finite(-reward, costs)),
-            len(table.reward) * (len(best.tables) > 1),
-        )
+        self.table = table.paying(_finite(-reward, costs))
+        self.stride = len(table.reward) * (len(best.tables) > 1)
         self.least_costs, self.work, self._start = _finite(costs, reward), 0.0, best.start
 
     def value(self, pairs: np.ndarray) -> tuple[float, np.ndarray]:

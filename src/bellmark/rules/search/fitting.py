@@ -117,10 +117,8 @@ def _refit(sample: Sample, node: Tree, inside: np.ndarray) -> Tree:
         rivals = [sample.best_leaf(inside)]
     else:
         passes = sample.passes(node.test)
-        yes, no = (
-            _refit(sample, node.yes, inside & passes),
-            _refit(sample, node.no, inside & ~passes),
-        )
+        yes = _refit(sample, node.yes, inside & passes)
+        no = _refit(sample, node.no, inside & ~passes)
         node, kept = Branch(node.test, yes, no), [x for x in (yes, no) if isinstance(x, Branch)]
         rivals = [yes, no, sample.splits(inside, kept).best]
     least = sample.total(node, inside)

@@ -66,10 +66,8 @@ class _CompiledListing:
     def __init__(self, listing: Listing, states: Packing, actions: Packing) -> None:
         self.listing, self.states, self.actions = listing, states, actions
         given, measures = listing.actions, len(listing.measures)
-        outcomes, offered = (
-            listing.outcomes,
-            indexable(given if callable(given) else list(listed_actions(given) or ())),
-        )
+        outcomes = listing.outcomes
+        offered = indexable(given if callable(given) else list(listed_actions(given) or ()))
 
         def expand(vector: np.ndarray, _: int, out: np.ndarray, rng: Any) -> int:
             """For each action: where its outcomes end, the action, and then the outcomes."""

@@ -55,10 +55,8 @@ class StateSearch:
         self._most, self._compile = check_count("max_states", max_states), checked_compile(compile)
         self._endings, self._weight, self._compiled = Terminal(terminal), weight, False
         self.staged = goes_by_stage(self._objective.horizon, (outcomes, 2), (actions, 1))
-        self._ends_vary, states = (
-            bool(stage_parameter(actions, 1)),
-            list(islice(states, self._most + 1)),
-        )
+        self._ends_vary = bool(stage_parameter(actions, 1))
+        states = list(islice(states, self._most + 1))
         first = outcomes, actions
         if self.staged:
             fixed = listed_actions(actions)

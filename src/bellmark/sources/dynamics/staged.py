@@ -24,12 +24,10 @@ def staged_dynamics(
     settings: Settings,
 ) -> MDP:
     step, chance = with_stage(step, 3), chance and with_stage(chance, 3)
-    objective, values, code_of, state_at = (
-        Objective.of(settings),
-        noise.values,
-        box.code_of,
-        box.state_at,
-    )
+    objective = Objective.of(settings)
+    values = noise.values
+    code_of = box.code_of
+    state_at = box.state_at
     chances: Any = None if noise.probabilities is None else noise.probabilities.tolist()
     worst, measured = objective.worst, bool(objective.measures)
 
