@@ -16,7 +16,7 @@ from bellmark.model.digest import Digest
 from bellmark.model.endings import require_long_run
 from bellmark.model.grid import Grid
 from bellmark.model.objective import Objective, Settings, time_limit
-from bellmark.model.per_state import ROUNDING, final_value_array, start_probabilities  # noqa: F401
+from bellmark.model.per_state import final_value_array, start_probabilities
 from bellmark.model.result import (
     Chart,
     Decisions,
