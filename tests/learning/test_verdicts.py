@@ -290,20 +290,27 @@ def test_a_policy_that_is_known_to_be_poor_is_told_what_it_loses():
         steps=2000,
         policy=lambda _: 0,
     )
+    run.earnings(episodes=100)
     assert run.action(0) == 0
     assert "does worse than random play" in run.verdict
     assert "loses about 2 (at most 2" in run.verdict
 
 
 def test_values_that_differ_only_by_rounding_raise_no_doubt():
-    flat = bm.from_simulator(lambda rng: 0, lambda *_: (0, 1.0, False), [0, 1], discount=0.9)
-    assert "values claim" not in bm.learn(flat, steps=500).verdict
+    flat = bm.from_simulator(
+        lambda rng: 0, lambda *_: (0, 1.0, False), [0, 1], discount=0.9, compile=False
+    )
+    (run := bm.learn(flat, steps=500, points=1)).earnings(episodes=2)
+    assert "values claim" not in run.verdict
 
 
 @pytest.mark.parametrize("labels", [[2, 1], ["two", "one"], [(2, "a"), (1, "b")]])
-def test_the_picture_of_a_simulator_with_a_horizon_has_the_later_stages(labels):
+def test_a_run_on_a_simulator_with_a_horizon_shows_the_later_stages(labels):
     def step(state, action, rng):
         return labels[1], action, False
 
     sale = bm.from_simulator(lambda rng: labels[0], step, [0, 1], horizon=3, compile=False)
-    assert bm.learn(sale, steps=300).charts()[0].values.tolist() == [3, 2, 1]
+    run = bm.learn(sale, steps=300)
+    assert run.charts()[0].values.tolist() == [3, 2, 1]
+    run.earnings(episodes=2)  # so that the summary need not play thousands
+    assert run.describe().tables[""]["value"].tolist() == [3, 2, 1]

@@ -247,7 +247,9 @@ class Run(Judged):
             said.facts["While learning"] = self.curve.lately()
         if self.gain is not None:
             said.facts["Learned gain"] = words.number(self.gain)
-        if views:
+        if views and self._shows_all_stages:
+            said.tables[""] = self._visited(views[0].measure)
+        elif views:
             said.notes += words.stage_notes(problem.objective)
             table = said.tables[""] = views[-1].tabulate(to_read=True)
             for exact in views[:-1]:
@@ -282,11 +284,25 @@ class Run(Judged):
     def charts(self) -> list[Chart]:
         if (views := self._views()) and self._replayed:
             return [*views]
-        staged = self.problem.objective.horizon and views and not self._grader
+        staged = views and self._shows_all_stages
         if staged and self.states.space.parts and "stage" not in self.states.names:
-            views = [self.across_stages()]  # a simulator's first stage may have just one state
+            views = [self.across_stages()]
         exact = [self.over_time()] if self._grader else []
         return [*views, *exact, self.over_time(self._earned_measure)]
+
+    @property
+    def _shows_all_stages(self) -> bool:
+        """A simulator's first stage may have just one state."""
+        return bool(self.problem.objective.horizon) and not (self._grader or self._replayed)
+
+    def _visited(self, measure: str) -> ResultTable:
+        """The rows that were acted in, with the values under the name of their `measure`."""
+        table = self.estimates.tabulate()
+        seen, table[measure] = table.pop("visits") > 0, table.pop("value")
+        return ResultTable(
+            (name, (column[0], column[1][seen]) if isinstance(column, tuple) else column[seen])
+            for name, column in table.items()
+        )
 
     @property
     def _earned_measure(self) -> str:
