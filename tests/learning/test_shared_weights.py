@@ -88,6 +88,50 @@ def test_the_policy_is_the_best_and_earns_what_is_reported(problem, learner):
 
 
 @pytest.mark.parametrize("learner", list(LEARNERS)[::2])
+@pytest.mark.parametrize(("sign", "best"), [(1, "lumpy"), (-1, "even")])
+def test_free_steps_in_a_long_stream_of_rewards_are_neither_shunned_nor_sought(learner, sign, best):
+    first = {"lumpy": [(1, 1, 0)], "even": [(1, 0, sign)]}
+    mdp = model({0: first, 1: {"on": [(1, 0, 3 * sign)]}}, 0.999)
+    steps = 40_000 if learner == "PQN" else 500_000
+    assert bm.learn(mdp, LEARNERS[learner], steps=steps, points=1).action(0) == best
+
+
+def test_a_penalty_that_comes_before_any_other_reward_leaves_no_huge_values():
+    moves = {"bad": [(1, 1, -1e9)], "stay": [(1, 0, 0)], "on": [(0.003, 1, 1), (0.997, 0, 0)]}
+    for seed in range(3):
+        run = bm.learn(model({0: moves}), bm.PQN(), steps=10_000, seed=seed, points=1)
+        assert run.action(0) != "bad"
+        assert abs(run.value(0)) < 2
+
+
+def timed(table, discount, duration):
+    """`discount` is that of a step."""
+    return bm.from_function(
+        lambda at, action: [(p, to, (reward, duration)) for p, to, reward in table[at][action]],
+        actions=lambda at: list(table.get(at, {})),
+        start=0,
+        discount=discount ** (1 / duration),
+        duration="time",
+    )
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("duration", [1e-3, 1e3])
+def test_the_unit_of_time_changes_nothing(learner, duration):
+    """Values of 200 rewards, a choice that comes after 1,000 steps, and a loop of free steps."""
+    wait = {at: {"on": [(1, at + 1, 1)]} for at in range(1_100)}
+    late = wait | {1_100: {"bad": [(1, 1_100, 0.5)], "good": [(1, 1_100, 1)]}}
+    free = {at: {"stay": [(1, at, 0)], "on": [(1, at + 1, int(at == 4))]} for at in range(5)}
+    rich = {0: {"on": [(1, 0, 1)]}}
+    for table, discount, state in (rich, 0.995, 0), (late, 0.99, 1_100), (free, 0.9999, 0):
+        mdp = timed(table, discount, duration)
+        run, best = bm.learn(mdp, LEARNERS[learner], steps=300_000, points=1), bm.solve(mdp)
+        assert run.action(state) == best.action(state)
+        assert run.value(state) == pytest.approx(best.value(state), rel=0.15)
+
+
+@pytest.mark.parametrize("learner", list(LEARNERS)[::2])
 def test_a_run_with_both_is_saved_and_goes_on_as_one_long_run(learner, tmp_path):
     moves = {"stay": [(1, 0, 0)], "bad": [(1, 0, -1e9)], "on": [(1, 1, 1)]}
     mdp, learner = model({0: moves}), LEARNERS[learner]

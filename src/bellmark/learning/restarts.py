@@ -10,19 +10,23 @@ from bellmark.model.mdp import MDP
 
 SHORTEST_EPISODE = 128
 """No default explorer cuts an episode sooner."""
+EARLIEST_CUT, FORESIGHTS = 1000, 20
+"""An endless episode is cut after so many steps, or so many times the discount's reach."""
 
 _traps: WeakKeyDictionary[MDP, bool] = WeakKeyDictionary()
 
 
-def restart_after(adapter: Adapter, surely: bool = False) -> int:
-    """The step at which episodes are cut: early, if they can never end or that is `surely` wanted.
+def restart_after(adapter: Adapter) -> int:
+    """The step at which episodes are cut: early, if they can never end.
 
     Little beyond the discount's reach counts at the start, and some states are seen only early on.
     """
     discount, limit = adapter.objective.discount, adapter.time_limit
-    if discount < 1 and _is_open_ended(adapter) and (surely or adapter.can_end is False):
-        return min(limit, max(1000, round(20 / (1 - discount))))
-    return limit
+    if discount == 1 or adapter.can_end is not False or not is_open_ended(adapter):
+        return limit
+    if adapter.objective.duration is not None:  # only a model is known never to end
+        discount = float(np.mean(adapter.problem.discounts(adapter.problem.whole_table)[1]))
+    return min(limit, max(EARLIEST_CUT, round(FORESIGHTS / max(1 - discount, 1 / limit))))
 
 
 def earliest_restart(adapter: Adapter, eager: bool = False) -> int:
@@ -31,7 +35,7 @@ def earliest_restart(adapter: Adapter, eager: bool = False) -> int:
     An `eager` one also cuts to see more of the start, to which there may be no way back.
     """
     objective = adapter.objective
-    if not _is_open_ended(adapter) or objective.average:
+    if not is_open_ended(adapter) or objective.average:
         return UNLIMITED
     if eager and objective.discount < 1 and (not adapter.can_end or _may_have_trap(adapter)):
         return SHORTEST_EPISODE
@@ -47,7 +51,7 @@ def restart_is_due(age: int, shortest: int, episodes: int) -> bool:
     return age >= shortest and age >= shortest * (number & -number)
 
 
-def _is_open_ended(adapter: Adapter) -> bool:
+def is_open_ended(adapter: Adapter) -> bool:
     return not (adapter.dictates or adapter.problem.max_steps or adapter.objective.horizon)
 
 

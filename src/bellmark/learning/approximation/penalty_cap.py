@@ -27,6 +27,7 @@ _STATE = struct(
     cap=np.float64,
     ordinary=np.float64,  # a bound on the size of the other rewards
     gain=np.float64,  # the largest so far
+    prize=np.float64,  # that, or the most common size of an ordinary reward if it is more
     paid=np.float64,  # the largest penalty that greedy play has paid since the last review
     worst=np.float64,  # the largest loss that has gone into weights on features
     rises=np.int64,
@@ -44,7 +45,7 @@ class PenaltyCap(NamedTuple):
 
     def note(self, copy: int, reward: float, explored: bool, ended: bool) -> None:
         state = self.state[0]
-        state["gain"] = max(state["gain"], reward)
+        state["gain"], state["prize"] = max(state["gain"], reward), max(state["prize"], reward)
         if reward != 0.0:
             order = min(max(math.frexp(reward)[1] + _UNIT, 0), _ORDERS - 1)
             count = self.counts[order] = self.counts[order] + 1
@@ -72,6 +73,8 @@ class PenaltyCap(NamedTuple):
                     state["ordinary"] = min(state["ordinary"], size)
             if self.counts[order]:
                 below, last = below + self.counts[order], order
+        common = 2.0 ** (np.argmax(self.counts) - _UNIT - 1)
+        state["prize"] = max(state["gain"], min(common, state["ordinary"] / 2))
         self.set_cap()
 
     def review(self, steps: int) -> None:
@@ -88,5 +91,5 @@ class PenaltyCap(NamedTuple):
 
 
 def penalty_cap(copies: int) -> PenaltyCap:
-    state = np.array([(np.inf, np.inf, 0.0, 0.0, 0.0, 0, 0)], _STATE)
+    state = np.array([(np.inf, np.inf, 0.0, 0.0, 0.0, 0.0, 0, 0)], _STATE)
     return PenaltyCap(state, np.zeros(_ORDERS, np.int64), np.zeros(copies, np.int64))

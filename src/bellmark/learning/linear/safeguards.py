@@ -7,7 +7,12 @@ import numpy as np
 
 from bellmark._jit import inline, record, record_like
 from bellmark.environments.protocol import Step
-from bellmark.learning.approximation.free_steps import NEGLIGIBLE, REACH, free_discount
+from bellmark.learning.approximation.free_steps import (
+    NEGLIGIBLE,
+    REACH,
+    UNDISCOUNTED,
+    free_discount,
+)
 from bellmark.learning.approximation.penalty_cap import REVIEW, PenaltyCap
 from bellmark.learning.linear.weights import LinearValues
 from bellmark.learning.penalties import NoPenalties
@@ -15,7 +20,7 @@ from bellmark.learning.penalties import NoPenalties
 
 @inline
 def _is_free(step: Step, cap: PenaltyCap) -> bool:
-    return abs(step.reward) <= NEGLIGIBLE * cap.state[0].gain and not step.terminated
+    return abs(step.reward) <= NEGLIGIBLE * cap.state[0].gain and step.discount >= UNDISCOUNTED
 
 
 @record_like(NoPenalties)
@@ -35,7 +40,8 @@ class Safeguards(NamedTuple):
         if steps % REVIEW == 0:
             self.cap.review(steps)
         if self.may_circle and _is_free(step, self.cap):
-            discount, self.steady[0] = min(discount, free_discount(steps)), True
+            slight = free_discount(steps, values.value(here, pair), state.prize)
+            discount, self.steady[0] = min(discount, slight), True
         reward = max(reward, -state.cap)
         state.worst = max(state.worst, -reward)
         return Step(here, pair, reward, to, discount, ended, cut, next_pair, duration)

@@ -101,7 +101,7 @@ class LinearSpace(Space):
         initial = self.objective.sign * self._initial_weights(size)
         scales = None if features.scales is None else np.repeat(features.scales, self.stages)
         self._values = linear_values(
-            slots, initial, scales, self.objective.discount, self.tuned, features.patience
+            slots, initial, scales, self.objective.step_discount, self.tuned, features.patience
         )
         extra = np.zeros(size if may_circle(self.objective) else 0)
         self._extra = linear_values(slots, extra, scales, 1.0, True, features.patience)

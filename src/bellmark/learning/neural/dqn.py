@@ -108,6 +108,10 @@ class DQNSession(NeuralSession):
         super().rearrange(change)
         self.target = change(self.target)
 
+    def rescale(self, factors: np.ndarray) -> None:
+        super().rescale(factors)
+        self.target = self.target * factors
+
     def snapshot(self) -> dict[str, Any]:
         priorities = self.priorities and self.priorities.sizes
         return {**super().snapshot(), "target": self.target, "priorities": priorities}

@@ -68,10 +68,18 @@ def _descend(shape: Shape, numbers: Numbers, moments: Any, alpha: Any, batches: 
 
 
 def fit_lambda_returns(
-    shape: Shape, numbers: Numbers, moments: Any, alpha: Any, tape: Any, fading: Any, order: Any
+    shape: Shape,
+    numbers: Numbers,
+    moments: Any,
+    alpha: Any,
+    tape: Any,
+    fading: Any,
+    order: Any,
+    chooser: Any = None,
 ) -> Any:
     """Q(λ) on one rollout (Gallici and others, 2025). `fading`, with a row for each turn of the
     worlds, is the share of the next step's return in each target. `order` lists the batches.
+    The weights `chooser`, if given, choose the next action.
     """
 
     def back(later: Any, step: Any) -> Any:
@@ -79,7 +87,7 @@ def fit_lambda_returns(
         target = reward + discount * (next_value + share * (later - next_value))
         return target, target
 
-    terms = tape.rewards, tape.discounts, _next_values(shape, numbers, tape)
+    terms = tape.rewards, tape.discounts, _next_values(shape, numbers, tape, chooser)
     steps = *(each.T.reshape(*fading.shape, -1) for each in terms), fading[..., None]
     targets = jax.lax.scan(back, jnp.zeros_like(steps[1][0]), steps, reverse=True)[1]
     targets = targets.reshape(-1, shape.copies)

@@ -39,11 +39,13 @@ _TALLY = struct(
 
 
 class Rules(NamedTuple):
-    discount: float
     sign: float
     horizon: int
     """0 if there is none. If there is, the first number of a row is the steps that are left."""
     time_limit: int
+    shortest: int
+    faded: float
+    """After `shortest` steps, an episode is cut once its discount so far is below this."""
     epsilon: float = 0.0
     odd_epsilon: float = 0.0
     """That of every other episode."""
@@ -56,7 +58,7 @@ class Rules(NamedTuple):
         """Holds begin just often enough to fill `epsilon` of the steps."""
         mean_hold = float(np.sum(1 / np.arange(1, longest_hold + 1)))
         chance = epsilon / (epsilon + mean_hold * (1 - epsilon))
-        return Rules(*self[:4], epsilon, odd, longest_hold, chance, every)
+        return Rules(*self[:5], epsilon, odd, longest_hold, chance, every)
 
 
 class Seats(NamedTuple):
@@ -181,7 +183,8 @@ class Player(NamedTuple):
         return pair_of(environment, state, tape.actions[at])
 
     def gives_up(self, state: int, age: int) -> bool:
-        return False
+        rules = self.rules
+        return age >= rules.shortest and self.seats.places[self.seat()].weight < rules.faded
 
     def observe(self, environment: Environment, step: Step, age: int) -> bool:
         seats, tape, rules, seat = self.seats, self.tape, self.rules, self.seat()

@@ -77,5 +77,7 @@ class PQNSession(NeuralSession):
         batch = min(learner.batch, self.round)
         batches = -(-learner.epochs * self.round // batch)
         order = np.resize(np.concatenate(shuffles, dtype=np.int32), (batches, batch))
-        data = tape, fading.reshape(-1, worlds), order
+        # A maximum over noise is too high, and round a free loop that error adds up.
+        chooser = self.average if self.shape.copies > 1 else None
+        data = tape, fading.reshape(-1, worlds), order, chooser
         return run(fit_lambda_returns, self.shape, self.numbers, self.moments, alpha, *data)

@@ -14,17 +14,22 @@ from bellmark.base.messages import Remedy
 from bellmark.environments.adapt import Problem, adapt, runs_side_by_side
 from bellmark.environments.protocol import Pause
 from bellmark.environments.python import PythonAdapter
-from bellmark.learning.approximation.free_steps import NEGLIGIBLE, free_discount, may_circle
+from bellmark.learning.approximation.free_steps import (
+    NEGLIGIBLE,
+    UNDISCOUNTED,
+    free_discount,
+    may_circle,
+)
 from bellmark.learning.approximation.penalty_cap import REVIEW, penalty_cap
 from bellmark.learning.learner import Job, Session, Totals
 from bellmark.learning.neural.estimates import NetworkEstimates, NetworkPolicy
 from bellmark.learning.neural.inputs import Inputs, inputs_for
 from bellmark.learning.neural.learner import MAX_ACTIONS, NeuralLearner
-from bellmark.learning.neural.network import Numbers, Shape
+from bellmark.learning.neural.network import Numbers, Shape, action_values
 from bellmark.learning.neural.play import Players, Rules
 from bellmark.learning.neural.scaling import Scaler
 from bellmark.learning.neural.validation import Validator
-from bellmark.learning.restarts import restart_after
+from bellmark.learning.restarts import EARLIEST_CUT, FORESIGHTS, is_open_ended
 from bellmark.learning.schedules import Schedule, as_formula
 from bellmark.states.labels import Labels
 
@@ -64,8 +69,9 @@ class NeuralSession(Session):
         self.shape = shape = self._shape()
         self.cap = penalty_cap(len(copies))
         # Each copy takes few steps, so one that is stuck would stay so for the whole run.
-        horizon, limit = problem.objective.horizon or 0, restart_after(adapter, surely=True)
-        self.rules = Rules(problem.discount, self.objective.sign, horizon, limit)
+        cut = EARLIEST_CUT, math.exp(-FORESIGHTS) * is_open_ended(adapter)
+        horizon = problem.objective.horizon or 0
+        self.rules = Rules(self.objective.sign, horizon, adapter.time_limit, *cut)
         self.players = Players(adapter, copies[:-1], shape, self.tape_length(), seed, self.cap)
         judges = Players(adapter, copies[-1:], shape, 1, seed, self.cap)
         self.validator = Validator(judges, self.rules, learner.validation)
@@ -74,7 +80,7 @@ class NeuralSession(Session):
         self.numbers = Numbers(weights, 0 * ones, ones, np.zeros(1, np.float32))
         self.average = weights
         self.moments = np.zeros((), np.int32), np.zeros_like(weights), np.zeros_like(weights)
-        self.informed_steps = 0
+        self.informed_steps, self.free_discount = 0, 1.0
         self.epsilon = self._epsilon()
 
     @abstractmethod
@@ -184,12 +190,12 @@ class NeuralSession(Session):
         discounts = tape.discounts[steps]
         if self.shape.copies == 1:
             return rewards, discounts[None]
-        most = np.where(self._are_free(steps), free_discount(self.players.steps), 1)
+        most = np.where(self._are_free(steps), self.free_discount, 1)
         return rewards, np.array([np.minimum(discounts, most), discounts], np.float32)
 
     def _are_free(self, steps: np.ndarray | slice) -> np.ndarray:
         tape, negligible = self.players.tape, NEGLIGIBLE * self.cap.state["gain"][0]
-        return (np.abs(tape.rewards[steps]) <= negligible) & (tape.discounts[steps] > 0)
+        return (np.abs(tape.rewards[steps]) <= negligible) & (tape.discounts[steps] >= UNDISCOUNTED)
 
     def _learn(self) -> None:
         latest, steps = self.latest_round(), self.players.steps
@@ -200,6 +206,9 @@ class NeuralSession(Session):
         if self.shape.copies == 1 and may_circle(self.objective) and self._are_free(latest).any():
             self._reshape(self._shape(2), lambda weights: np.tile(weights, 2))
         self._standardise(latest)
+        if self.shape.copies > 1:
+            prize = float(self.cap.state["prize"][0])
+            self.free_discount = free_discount(steps, self._usual_value(latest), prize)
         # Weight decay keeps large steps sound. The cost of a wasted free step needs small ones.
         first = (
             _FIRST_ALPHA * (3 if self.shape.convolves else 1) / (3 if self.shape.copies > 1 else 1)
@@ -214,20 +223,31 @@ class NeuralSession(Session):
         self.informed_steps += self.round * self.scaler.informative
         self.epsilon = self._epsilon()
 
+    def _usual_value(self, latest: slice) -> float:
+        """The mean size of the values of some of the actions just taken."""
+        tape, some = self.players.tape, slice(latest.start, latest.stop, 1 + self.round // 16)
+        values = action_values(self.shape, self.numbers, np.ascontiguousarray(tape.rows[some]))
+        return float(np.abs(values[np.arange(len(values)), tape.actions[some]]).mean())
+
     def _standardise(self, latest: slice) -> None:
         """Penalties count for less than their cap, to leave ordinary values finely resolved."""
-        cap, weights = self.cap.state[0], self.numbers.weights
+        cap, largest = self.cap.state[0], self.scaler.largest_reward
         self.scaler.add(self.players.tape, latest, float(max(cap["ordinary"], cap["cap"] / 8)))
         centre, spread, scale = self.scaler.units(self.shape.image)
-        if cap["cap"] < math.inf and self.shape.network is None:
-            # The unit may leap, so the last layer makes up for it (van Hasselt and others, 2016).
-            factors = self.shape.last_layer_times(self.numbers.scale[0] / scale[0])
-            weights, self.average = weights * factors, self.average * factors
-        self.numbers = Numbers(weights, centre, spread, scale)
+        # Values learned before penalties were known as such must shrink with the unit.
+        swamped = self.scaler.largest_reward < largest
+        if cap["cap"] < math.inf and self.shape.network is None and not swamped:
+            self.rescale(self.shape.last_layer_times(self.numbers.scale[0] / scale[0]))
+        self.numbers = Numbers(self.numbers.weights, centre, spread, scale)
+
+    def rescale(self, factors: np.ndarray) -> None:
+        """The unit may leap, so the last layer makes up for it (van Hasselt and others, 2016)."""
+        self.numbers = self.numbers._replace(weights=self.numbers.weights * factors)
+        self.average = self.average * factors
 
     def _check(self, weights: np.ndarray, errors: np.ndarray) -> None:
         """No value can pass the largest reward times the steps over which rewards add up."""
-        discount, scale = self.rules.discount, float(self.numbers.scale[0])
+        discount, scale = self.objective.step_discount, float(self.numbers.scale[0])
         reach = self.players.steps if discount == 1 else 1 / (1 - discount)
         limit = 1e4 * self.scaler.largest_reward * reach
         if not (np.isfinite(weights).all() and scale * float(np.abs(errors).max()) <= limit):

@@ -40,9 +40,8 @@ class Validator:
 
     def __init__(self, players: Players, rules: Rules, share: float) -> None:
         self.players, self.share = players, share
-        fading = players.adapter.objective.step_discount < 1
-        foresight = math.log(_NEGLIGIBLE) / math.log(max(rules.discount, 0.1)) if fading else 2**62
-        self.rules = rules._replace(time_limit=min(rules.time_limit, math.ceil(foresight)))
+        last_step = max(players.adapter.objective.step_discount, 0.1)
+        self.rules = rules._replace(shortest=0, faded=_NEGLIGIBLE / last_step)
         self.first_chance = players.seats.chance.counter.copy()
         self.candidate: Numbers | None = None
         self.kept: Numbers | None = None
