@@ -88,3 +88,10 @@ def test_on_a_simulator_the_gain_has_its_interval(page):
     text = page(bm.Policy({0: 1}), against={0: 0}, problem=coin)
     assert "This policy earns 1 " in text
     assert re.search(r"\|Improvement\|1 \(95%: ", text)
+
+
+def test_the_table_is_in_the_order_of_the_states_and_not_of_their_discovery(page):
+    ring = bm.from_function(
+        lambda place, _: [(1, (place + 3) % 5, 1)], actions=["go"], start=2, discount=0.5
+    )
+    assert re.findall(r"\|(\d)\|go\|", page(bm.solve(ring), leaves=0)) == list("01234")

@@ -128,3 +128,20 @@ def test_a_part_whose_values_never_recur_is_not_held(ax):
     best = bm.solve(paying(lambda s, a: a * s[0], states, [0, 1], ["risk", "age", "noise"]))
     bm.plot.policy(best, ax, x="age", y="risk")
     np.testing.assert_allclose(ax.collections[0].get_offsets(), np.array(states)[:, [1, 0]])
+
+
+def test_a_part_is_held_where_the_policy_has_something_to_show(ax):
+    def pay(state, fix):
+        return fix == (state[0] > 1 and state[2] == 1)
+
+    box = itertools.product(range(4), range(3), range(2))
+    bm.plot.policy(bm.solve(paying(pay, box, [0, 1], ["wear", "age", "spares"])), ax)
+    assert ax.get_title() == "Planned policy: spares=1"
+
+
+@pytest.mark.parametrize(("side", "title", "keys"), [(4, "action", 16), (6, "8 of 36 actions", 8)])
+def test_a_legend_that_leaves_actions_out_says_so(ax, side, title, keys):
+    box = list(itertools.product(range(side), repeat=2))
+    bm.plot.policy(bm.solve(paying(lambda state, to: to == state, box, box, ["x", "y"])), ax)
+    legend = ax.get_legend()
+    assert (legend.get_title().get_text(), len(legend.get_patches())) == (title, keys)

@@ -1,6 +1,7 @@
 """Rules under limits, with measures, in continuous time and on models that depend on the stage."""
 
 import runpy
+from collections import namedtuple
 from itertools import product
 
 import numpy as np
@@ -221,3 +222,14 @@ def test_a_loaded_rule_finds_its_parts_among_other_columns(tmp_path):
     cases = {"shelf": [30, 0], "stock": [0, 30]}
     chosen = bm.apply(bm.load(tmp_path / "rule.bm"), cases)["action"].to_list()
     assert chosen == [short.action((0,)), short.action((30,))]
+
+
+def test_an_action_with_named_parts_is_said_with_their_names():
+    order = namedtuple("Order", "regular express")
+    mdp = bm.from_function(
+        lambda state, action: [(1, state, action.regular)],
+        actions=[order(0, 1), order(2, 0)],
+        start=0,
+        discount=0.5,
+    )
+    assert str(bm.rule(mdp)) == "Always choose (regular=2, express=0)."

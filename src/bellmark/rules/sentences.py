@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from bellmark.base import words
 from bellmark.rules.offers import Menu
@@ -65,10 +66,10 @@ class Wording:
         term, level = leaf.term, leaf.level
         if not term.parts:
             asked = int(self.menu.nearest(level))
-            said = f"choose {words.label(self.menu.actions[asked])}"
+            said = f"choose {_action(self.menu.actions[asked])}"
             if (instead := self.substitutes.get(asked, -1)) < 0:
                 return said
-            return f"{said} if it is available, or else {words.label(self.menu.actions[instead])}"
+            return f"{said} if it is available, or else {_action(self.menu.actions[instead])}"
         if term.plus and (level >= 0 or not term.minus):
             return f"bring {self._term(term)} up to {_number(level)}"
         if level <= 0:
@@ -156,6 +157,13 @@ def _listed(tree: Tree, when: tuple[Condition, ...] = ()) -> Iterator[Case]:
     first, second = (tree.yes, tree.no) if answer else (tree.no, tree.yes)
     yield from _listed(first, (*when, (tree.test, answer)))
     yield from _listed(second, when)
+
+
+def _action(action: Any) -> str:
+    """A named tuple keeps its names, without which `(3, 1)` says little."""
+    if not (names := getattr(action, "_fields", ())):
+        return words.label(action)
+    return f"({', '.join(f'{x}={words.label(y)}' for x, y in zip(names, action, strict=True))})"
 
 
 def _number(value: float) -> str:

@@ -121,7 +121,7 @@ def _notes(result: Any, short: Rule | None, objective: Objective) -> list[str]:
     if short is not None and short.gap == 0 and short.against == "the optimum":
         notes.append(f"No policy{within} does better than this rule.")
     elif short is not None and short is not result:
-        notes.append(f"The best policy{within} is in the full table below.")
+        notes.append(f"The pictures and the table below show the best policy{within}.")
     elif short is not None and getattr(short.gap, "estimate", short.gap) > 0:
         cost = _number(short.gap, 4) + _per(objective)
         notes.append(f"Being this short costs {cost}, beside {short.against}.")

@@ -105,18 +105,19 @@ def _lead(lead: Lead) -> str:
 
 
 def _with_unused_states_apart(result: Any, said: Description, rows: int) -> tuple[Description, str]:
-    """The description without their rows, and those rows folded away."""
+    """The description without their rows, and those rows folded away. Both are put in order."""
     mdp, (main, table) = problem_of(result), [("", ResultTable()), *said.tables.items()][-1]
     exact = isinstance(result, Solution | Rule) and isinstance(mdp, MDP) and mdp.stored
     if not exact or mdp.grid or not table:
         return said, ""
     used, settled = states_in_use(mdp, as_policy(result))
+    order = np.lexsort((*mdp.states.matrix.T[::-1], mdp.states.plain))
+    said = replace(said, tables=said.tables | {main: table.take(order[used[order]])})
     if used.all():
         return said, ""
     title = f"States that the policy never reaches{' once it has settled' * settled}"
-    unused = markup.table(Excerpt.of("", table.take(np.flatnonzero(~used)), rows))
-    folded = f"<details><summary>{title} ({np.sum(~used):,})</summary>{unused}</details>"
-    return replace(said, tables=said.tables | {main: table.take(np.flatnonzero(used))}), folded
+    unused = markup.table(Excerpt.of("", table.take(order[~used[order]]), rows))
+    return said, f"<details><summary>{title} ({np.sum(~used):,})</summary>{unused}</details>"
 
 
 def _pictures(result: Any, focus: Focus) -> Iterator[str]:

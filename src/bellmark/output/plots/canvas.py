@@ -98,8 +98,11 @@ def action_key(ax: Axes, actions: Sequence[Any], colours: np.ndarray, none: bool
 
     `none` adds the grey of a state that has no action.
     """
-    keys = [(colours[at], _short(actions[at], 24)) for at in spaced(len(actions))]
-    place: Any = {"title": "action", "loc": "upper left", "bbox_to_anchor": (1.01, 1)}
+    listed = range(len(actions)) if len(actions) <= 2 * _MOST_TICKS else spaced(len(actions))
+    keys = [(colours[at], _short(actions[at], 24)) for at in listed]
+    title = "action" if len(keys) == len(actions) else f"{len(keys)} of {len(actions):,} actions"
+    place: Any = {"title": title, "loc": "upper left", "bbox_to_anchor": (1.01, 1)}
+    place["ncols"] = 1 + (len(keys) > _MOST_TICKS)
     if len(actions) > _MOST_TICKS and _are_numbers(actions):
         _bar(ax, ScalarMappable(Normalize(min(actions), max(actions)), _RAMP), "action")
         keys, place = [], {"loc": "upper right", "bbox_to_anchor": (1, -0.07)}

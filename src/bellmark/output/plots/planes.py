@@ -43,9 +43,12 @@ class Focus:
     def __bool__(self) -> bool:
         return self.x is not None or self.y is not None or bool(self.where)
 
-    def plane(self, states: Labels) -> Plane:
-        """By default the axes are the parts with most values, and the plane is the fullest."""
-        names = states.space.titles
+    def plane(self, states: Labels, actions: np.ndarray | int = 0) -> Plane:
+        """By default the axes are the parts with most values, and the plane is the fullest.
+
+        Of those that are as full, it is the one in which the states take most different `actions`.
+        """
+        names, actions = states.space.titles, np.broadcast_to(actions, len(states))
         parts = cache(partial(part_of, states))
         along, held = self.positions(names)
         kept, fixed = ~states.plain, {}
@@ -61,7 +64,7 @@ class Focus:
         spare = sorted(widest[: along.count(None)]) or free[: along == [None, None]]
         along = [at if at is not None else spare.pop(0) if spare else None for at in along]
         for at in sorted(recurring - set(along)):  # a measurement in a log is left to vary
-            fixed[at] = int(np.bincount(parts(at)[1][kept]).argmax())
+            fixed[at] = _most_telling(parts(at)[1][kept], actions[kept])
             kept &= parts(at)[1] == fixed[at]
         shown = [at for at in along if at is not None] or [0]
         said = (f"{names[at]}={_brief(parts(at)[0][fixed[at]])}" for at in sorted(fixed))
@@ -107,6 +110,12 @@ class Focus:
             if at is not None and (at in held or along[0] == along[1]):
                 raise ModelError(f"The part {names[at]!r} is named twice. Give it one place.")
         return along, held
+
+
+def _most_telling(places: np.ndarray, actions: np.ndarray) -> int:
+    sizes, width = np.bincount(places), int(actions.max()) + 2
+    variety = np.bincount(np.unique(places * np.int64(width) + actions + 1) // width)
+    return int((variety * (sizes == sizes.max())).argmax())
 
 
 def _brief(value: Any) -> str:

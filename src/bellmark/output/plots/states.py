@@ -90,7 +90,7 @@ def focused_view(result: Any, focus: Focus, stage: int | None = None) -> tuple[V
 def draw_values(view: View, ax: Axes | None, scale: Scale, focus: Focus) -> Axes:
     if view.grid is not None and not focus:
         return draw_map(view, canvas.axes(ax), scale)
-    plane, ax = _plane(view.choices.states, focus), canvas.axes(ax)
+    plane, ax = _plane(view, focus), canvas.axes(ax)
     heights = view.values[plane.states]
     if len(plane.axes) == 2:
         _heat_map(ax, plane, scale.rgb(heights))
@@ -108,7 +108,7 @@ def draw_values(view: View, ax: Axes | None, scale: Scale, focus: Focus) -> Axes
 def draw_policy(view: View, ax: Axes | None, focus: Focus) -> Axes:
     if view.grid is not None and not focus:
         return draw_map(view, canvas.axes(ax), scale_of(view))
-    plane, ax = _plane(view.choices.states, focus), canvas.axes(ax)
+    plane, ax = _plane(view, focus), canvas.axes(ax)
     actions, rank, colours = _ranked_actions(view, plane.states)
     if len(plane.axes) == 2:
         _heat_map(ax, plane, (255 * colours[rank, :3]).astype(np.uint8))
@@ -119,10 +119,11 @@ def draw_policy(view: View, ax: Axes | None, focus: Focus) -> Axes:
     return _titled(ax, f"{view.title} policy", plane)
 
 
-def _plane(states: Labels, focus: Focus) -> Plane:
+def _plane(view: View, focus: Focus) -> Plane:
     """States with no parts worth an axis are drawn along one, as they are listed."""
+    states = view.choices.states
     if focus or (2 * states.plain.sum() < len(states) and len(states.space.parts) > 1):
-        return focus.plane(states)
+        return focus.plane(states, view.actions)
     shown = np.arange(0, len(states), step := -(-len(states) // _MOST_POINTS))
     labels = states.take(shown)
     if all(isinstance(each, tuple) and len(each) == 1 for each in labels):
