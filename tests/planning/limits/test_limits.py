@@ -48,6 +48,10 @@ def test_limits_agree_with_a_linear_program(objective, count):
         assert random_states(found) <= count
 
 
+def test_a_dozen_limits_agree_with_a_linear_program():
+    check_against_program(random_arrays(0, "discounted", 20, 4, measures=12), 12, 0)
+
+
 @pytest.mark.parametrize("objective", ["discounted", "total", "horizon"])
 def test_ties_leave_the_value_right(objective):
     for seed in range(4):
