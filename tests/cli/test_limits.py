@@ -26,6 +26,11 @@ def test_limits_are_kept_priced_and_saved(bellmark):
     assert judged["measures"] == pytest.approx(found["measures"])
 
 
+def test_a_rule_from_a_saved_solution_keeps_its_limits(bellmark):
+    bellmark("solve mill.py:mill --at-most wear=2 --save best.bm")
+    assert "Always choose fast." in bellmark("rule best.bm")
+
+
 def test_a_limit_out_of_reach_is_refused_with_the_flag_that_would_do(bellmark):
     assert "Give --at-least quality=5" in bellmark.refused(
         "solve mill.py:mill --at-least quality=6"

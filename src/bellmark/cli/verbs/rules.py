@@ -48,7 +48,7 @@ def rule(
     opened = open_problem(problem, source, flags)
     check_outputs(output, bm.Rule, opened)
     shortened = None if policy is None else open_policy(policy, opened, source, code)
-    if isinstance(saved := policy and load_saved(policy), bm.LimitedSolution):
+    if isinstance(saved := load_saved(policy or problem), bm.LimitedSolution):
         shortened = saved  # which brings its limits
     baseline = open_baseline(against, opened, source, output)
     limits = limits_given(at_most, at_least)
