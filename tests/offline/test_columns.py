@@ -268,3 +268,14 @@ def test_an_action_gets_no_credit_for_the_good_times_in_which_it_is_on_offer(bin
     assert 0.4 * 2 / 3 + 0.6 / 2 in advice.improvement
     cases = {"x": [0.0, 0.0], "available": ["0|1", "0|1|2"]}
     assert bm.apply(advice, cases)["action"].to_list() == [1, 1]
+
+
+def test_too_many_columns_for_a_regression_are_refused(monkeypatch):
+    monkeypatch.setattr("bellmark.offline.estimator._MOST_COLUMNS", 2)
+    rows = dict(zip("xyz", np.random.default_rng(0).normal(size=(3, 40)), strict=True))
+    rows |= {"action": [0, 1] * 20, "reward": [0, 1] * 20}
+    with pytest.raises(bm.ModelError, match="at most 2 columns of state, and this has 3"):
+        bm.recommend(bm.from_log(rows, columns={"state": list("xyz")}, horizon=1))
+    rows |= {name: rows[name] > 0 for name in "xyz"}
+    advice = bm.recommend(bm.from_log(rows, columns={"state": list("xyz")}, horizon=1))
+    assert advice.model == "table"

@@ -26,8 +26,8 @@ from bellmark.offline.table.model import TableModel
 from bellmark.offline.terms.smooth import Dictionary
 from bellmark.states.bins import BinnedLabels
 
-_MOST_ACTIONS = 100
-"""Beyond this, only a table is tried."""
+_MOST_ACTIONS, _MOST_COLUMNS = 100, 1_000
+"""Beyond these, only a table is tried. The search for products is quadratic in the columns."""
 
 
 class Estimator:
@@ -38,16 +38,17 @@ class Estimator:
         self.coding: Coding | None = None
         steps, situations = with_offers(log, LoggedSteps.of(log))
         regress = situations.offers_vary or (advising and log.raw is not None)
-        if steps.actions > _MOST_ACTIONS and (
-            regress or 2 * len(np.unique(steps.state)) > len(steps)
-        ):
-            raise ModelError(
-                f"With bins, varying offers or states that seldom recur, a log can have at most "
-                f"{_MOST_ACTIONS} actions, and this has {steps.actions:,}. Group the actions."
-            )
-        may_smooth = steps.actions <= _MOST_ACTIONS and not isinstance(
-            situations.labels, BinnedLabels
-        )
+        may_smooth = not isinstance(situations.labels, BinnedLabels)
+        for count, most, things, remedy in [
+            (steps.actions, _MOST_ACTIONS, "actions", "Group the actions"),
+            (len(log.state_space.parts), _MOST_COLUMNS, "columns of state", "Name fewer"),
+        ]:
+            may_smooth &= count <= most
+            if count > most and (regress or 2 * len(np.unique(steps.state)) > len(steps)):
+                raise ModelError(
+                    f"With bins, varying offers or states that seldom recur, a log can have at "
+                    f"most {most:,} {things}, and this has {count:,}. {remedy}."
+                )
         if not regress and may_smooth and not is_table_sized(steps):
             regress = not table_adds(steps, situations)
         if regress and log.available is None and log.raw is None:

@@ -253,6 +253,8 @@ def _successors(state: list[str], free: dict[int, str]) -> list[int]:
 
 def position_of(name: str, headers: Sequence[str], source: str) -> int:
     """The header that the user means by `name`, which may lack its case, spacing or unit."""
+    if headers.count(name) == 1:  # quickly, since thousands of columns may each be named
+        return headers.index(name)
     for spell in (str, plain, _bare):
         found = [at for at, header in enumerate(headers) if spell(header) == spell(name)]
         if len(found) == 1:
