@@ -279,3 +279,8 @@ def test_too_many_columns_for_a_regression_are_refused(monkeypatch):
     rows |= {name: rows[name] > 0 for name in "xyz"}
     advice = bm.recommend(bm.from_log(rows, columns={"state": list("xyz")}, horizon=1))
     assert advice.model == "table"
+
+
+def test_a_column_that_is_left_out_does_not_make_a_case_unfamiliar(advice):
+    found = bm.apply(advice, today().select("risk", "age"))
+    assert found.select("action", "unfamiliar").rows() == [("wait", False), ("visit", False)]

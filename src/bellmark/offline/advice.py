@@ -79,17 +79,21 @@ class Advice(Result):
         return self.policy.with_fallback(fallback)
 
     def decide(
-        self, states: Any, stage: int = 0, offered: np.ndarray | None = None
+        self,
+        states: Any,
+        stage: int = 0,
+        offered: np.ndarray | None = None,
+        lacking: tuple[int, ...] = (),
     ) -> tuple[np.ndarray, np.ndarray]:
         """For a list or a frame of states, each one's action, and whether it is unlike the log.
 
         An action is a position among the log's, or -1 to keep the practice. `offered` has a flag
-        for each state and action.
+        for each state and action. The `lacking` parts were not given, which is not strange.
         """
         stage, log = stage_row(stage, self.policy.stages), self.log
         if isinstance(self.policy, RegressionPolicy):
             action, strange = self.policy.decide(self.policy.space.encode(states), stage, offered)
-            return action, np.asarray(strange.any(axis=1))
+            return action, np.asarray(np.delete(strange, lacking, axis=1).any(axis=1))
         position = log.states.positions(states)
         unfamiliar = np.append(log.choices.counts == 0, True)[position]
         if log.raw is not None:

@@ -1,5 +1,6 @@
 """A policy's actions for a table of today's cases."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -57,9 +58,8 @@ def apply(
     for each in np.unique(stages).tolist():
         rows = np.flatnonzero(stages == each)
         offers = None if cases.available is None else cases.available[rows]
-        part = Cases(
-            cases.table, cases.states if len(rows) == count else cases.states[rows], offers
-        )
+        states = cases.states if len(rows) == count else cases.states[rows]
+        part = replace(cases, states=states, available=offers)
         answers = _by_advice(advice, part, each) if advice else _by_policy(own, space, part, each)
         chosen[rows], unfamiliar[rows] = np.fromiter(answers[0], object, len(rows)), answers[1]
     table = cases.table
@@ -101,7 +101,7 @@ def _by_advice(advice: Advice, cases: Cases, stage: int) -> tuple[list[Any], np.
     if cases.available is not None:
         offers = cases.available.to_list()
         offered = np.array([[each is None or a in each for a in actions] for each in offers])
-    action, unfamiliar = advice.decide(cases.states, stage, offered)
+    action, unfamiliar = advice.decide(cases.states, stage, offered, cases.lacking)
     return list(map([*actions, None].__getitem__, action.tolist())), unfamiliar
 
 

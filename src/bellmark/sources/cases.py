@@ -27,6 +27,8 @@ class Cases:
     """A column for each part of the state. A lone one with no name is called `state`."""
     available: pl.Series | None
     """The list of actions on offer in each row, which is null where the source does not say."""
+    lacking: tuple[int, ...]
+    """The optional parts that the source has no column for."""
 
 
 def read_cases(
@@ -82,7 +84,8 @@ def read_cases(
     states = pl.DataFrame(parts) if parts else pl.DataFrame(height=len(opened))
     if list(read) == ["state_0"]:
         states = states.rename({"state_0": "state"})
-    return Cases(opened.to_frame(), states, available)
+    lacking = tuple(at for at, name in enumerate(names) if name not in read)
+    return Cases(opened.to_frame(), states, available, lacking)
 
 
 def _values(column: Column) -> pl.Series:
