@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,6 @@ from bellmark.planning.linalg.rows import LONG_ROW, Product, Rows
 from bellmark.planning.linalg.shared_rows import shared_rows
 from bellmark.planning.table import ModelTable, table_of, tables_of
 
-_NO_ROWS, _NO_MEANS = np.zeros(0, np.uint32), np.zeros(0)
-
 
 class TableOperator(BellmanOperator):
     """Its choices are the table's pairs. Backups run on every core."""
@@ -25,22 +24,27 @@ class TableOperator(BellmanOperator):
         rows, size = table.rows, table.size
         self.table, self.shared = table, shared_rows(rows, size)
         self.size, self.discount, self.ends = size, table.discount, table.ends
-        self._own = self._ceiling = None
+        self._reader: Any = kernels.LongRows()
+        self._own, self._per_row = None, rows.work / rows.size
         if self.shared:
-            self._per_pair, self._fixed = 1.0, 2 * size + self.shared.rows.work
+            self._per_row, self._fixed = 1.0, 2 * size + self.shared.rows.work
         elif rows.are_long:
-            self._per_pair, self._fixed = rows.work / rows.size, rows.size
-            self._ceiling = np.zeros(rows.size)
+            self._fixed = int(size * self._per_row)
         else:
             first = np.empty(size + 1, np.int64)
             self._own = Rows.empty(0, kernels.make_room(table, first))._replace(first=first)
-            self._per_pair, self._fixed = rows.cost / rows.size, 2 * size + self._own.cost
-        self.cost = int(self._fixed + self._per_pair * (size if rows.are_long else rows.size))
+            self._reader, self._fixed = kernels.ShortRows(self._own), 2 * size + self._own.cost
+        # Each row that a ceiling lets through is a wrong branch, so there must be much to skip.
+        are_many = rows.size >= LONG_ROW * size and self._per_row > 2
+        has_much = not self.shared and (rows.are_long or are_many)
+        self._ceiling = np.zeros(rows.size) if has_much else None
+        self.cost = int(self._fixed + rows.size * (1 if rows.are_long else self._per_row))
         self._leaders = kernels.Leaders(np.full(size, -1, np.int32), np.zeros(size), np.zeros(size))
-        in_pieces(partial(kernels.lead_by_reward, table, self._own, self._leaders), size, rows.size)
-        self._values, self._drift, self._slack = np.zeros(size), 0.0, 0.0
+        lead = partial(kernels.lead_by_reward, table, self._reader, self._leaders)
+        in_pieces(lead, size, rows.size)
+        self._values, self._drift, self._rise, self._slack = np.zeros(size), 0.0, 0.0, 0.0
         self.undecided = 0
-        """In how many states the last backup found all of several actions equally good."""
+        """In how many states the last backup found all of several short rows equally good."""
 
     @property
     def first_values(self) -> np.ndarray:
@@ -50,22 +54,17 @@ class TableOperator(BellmanOperator):
     def backup(self, values: np.ndarray, updated: np.ndarray, choices: np.ndarray) -> Residual:
         table, shared, leaders = self.table, self.shared, self._leaders
         fall, rise = kernels.movement(self._values, values, self.size - (not self.ends))
-        step = self.discount * (rise - fall if self._ceiling is None else rise)
-        self._drift += step + self._slack + 4 * UNIT * (abs(fall) + abs(rise) + abs(self._drift))
-        if self._ceiling is not None:
-            kernel = partial(kernels.backup_long, table, self._ceiling)
-        elif shared:
-            kernel = partial(
-                kernels.backup_short, table, None, shared.row, shared.rows.expect(values)
-            )
-        else:
-            kernel = partial(kernels.backup_short, table, self._own, _NO_ROWS, _NO_MEANS)
-        found = in_pieces(
-            partial(kernel, leaders, self._drift, values, updated), self.size, self.cost
-        )
-        low, high, largest, read, undecided = zip(*found, strict=True)
-        choices[:], self.undecided = leaders.pair, sum(undecided)
-        self.cost = int(self._fixed + self._per_pair * sum(read))
+        slack = self._slack + 4 * UNIT * (abs(fall) + abs(rise) + self._drift + abs(self._rise))
+        self._drift += self.discount * (rise - fall) + slack
+        self._rise += self.discount * rise + slack
+        if shared:
+            self._reader = kernels.SummedRows(shared.row, shared.rows.expect(values))
+        known = self._reader, leaders, self._drift, self._ceiling, self._rise
+        kernel = partial(kernels.backup, table, *known, values, updated)
+        found = in_pieces(kernel, self.size, self.cost)
+        low, high, largest, scanned, read, undecided = zip(*found, strict=True)
+        choices[:], self.undecided = leaders.pair, sum(undecided) if self._own else 0
+        self.cost = int(self._fixed + sum(scanned) + self._per_row * sum(read))
         terms = table.longest + 3  # which allows for a leader that is kept in a near tie
         residual = Residual.of(min(low), max(high), max(largest), terms, table.cancelled)
         self._slack = 4 * residual.rounding

@@ -13,7 +13,7 @@ import numpy as np
 
 from bellmark.base.errors import ConvergenceError
 from bellmark.planning.linalg.elimination import Factors, Ordered, minimum_degree_order
-from bellmark.planning.linalg.krylov import bicgstab, centre, dot, gcr, sweeps
+from bellmark.planning.linalg.krylov import bicgstab, dot, gcr, normalise, restore, sweeps
 from bellmark.planning.linalg.multigrid import Multigrid
 from bellmark.planning.linalg.paths import is_deterministic, path_sums
 from bellmark.planning.linalg.race import CALL, Attempt, Race
@@ -25,7 +25,7 @@ SMALL = 128
 NEARLY_ONE = 1 - 1e-7
 """Corrections to a bias are summed at this discount, which keeps every chain's sums finite."""
 
-_WINDOW_ROOM = 20_000_000  # numbers kept from earlier Krylov steps
+_WINDOW_ROOM = 2_000_000  # numbers from earlier Krylov steps, which are cheap only in the cache
 _NO_STATES = np.zeros(0, np.bool_)
 
 
@@ -81,10 +81,8 @@ class IterativeSolver:
             self._race.work += 4 * self._pass
             return finite(path_sums(chain, b, self._discount))
         x, residual = np.zeros(len(b)), b.copy()
-        level = centre(residual, live)
-        scale = max(residual.max(), -residual.min())  # keeps squares within range
-        residual /= finite(scale) or 1.0
-        wanted = -log10(share) if scale else 0.0
+        level, scale = normalise(residual, live)
+        wanted = -log10(share) if 0 < scale < inf else 0.0
         while wanted > 0:
             costs = self._costs()
             prices = {name: setup + max(wanted, 1) * pace for name, (setup, pace) in costs.items()}
@@ -98,11 +96,8 @@ class IterativeSolver:
                 Attempt(self._race, name, costs.values()), x, residual, wanted
             )
             wanted, level = wanted - digits, level + scale * taken
-        x += residual  # which is one more sweep, at no cost
-        x *= scale
-        if len(live):
-            np.add(x, level / (1 - self._discount), out=x, where=live)
-        return finite(x)
+        is_finite = restore(x, residual, scale, live, level, self._discount)
+        return x if is_finite else finite(x)
 
     def _costs(self) -> dict[str, tuple[float, float]]:
         """The passes that each method should take to begin, and for each digit."""

@@ -84,6 +84,37 @@ def centre(vector: np.ndarray, live: np.ndarray) -> float:
 
 
 @reordered_sums
+def normalise(residual: np.ndarray, live: np.ndarray) -> tuple[float, float]:
+    """Centre it, and scale it to keep its squares within range. Gives the mean and the scale."""
+    level, scale, share = centre(residual, live), 0.0, 1 / len(residual)
+    for state in range(len(residual)):
+        scale += abs(residual[state]) * share
+    for state in range(len(residual) if scale else 0):
+        residual[state] /= scale
+    return level, scale
+
+
+@reordered_sums
+def restore(
+    x: np.ndarray,
+    residual: np.ndarray,
+    scale: float,
+    live: np.ndarray,
+    level: float,
+    discount: float,
+) -> bool:
+    """Undo `normalise`, and say if `x` is finite. Adding the residual is one more sweep."""
+    shift, is_finite = level / (1 - discount), True
+    for state in range(len(x)):
+        x[state] = scale * (x[state] + residual[state])
+    for state in range(len(live)):
+        x[state] += shift if live[state] else 0.0
+    for state in range(len(x)):
+        is_finite &= abs(x[state]) < np.inf
+    return is_finite
+
+
+@reordered_sums
 def _sweep(
     x: np.ndarray, residual: np.ndarray, ahead: np.ndarray, discount: float, live: np.ndarray
 ) -> tuple[float, float]:

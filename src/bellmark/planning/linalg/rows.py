@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bellmark._jit import inline, lean_kernel
+from bellmark._jit import inline, lean_kernel, prefetch
 from bellmark.base.threads import in_pieces
 from bellmark.model.choices import offsets
 from bellmark.model.digest import reordered_sums
@@ -19,6 +19,9 @@ LONG_ROW = 32
 
 WIDE = 4
 """How many entries of a long row cost as much as one of a short row."""
+
+_ONE, _TWO = np.uint64(1), np.uint64(2)
+_AHEAD = np.uint64(256)  # entries that are summed in the time that memory takes to answer
 
 
 def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
@@ -108,10 +111,11 @@ class Rows(NamedTuple):
 
     def expect(self, values: np.ndarray) -> np.ndarray:
         """Each row's mean of `values`."""
-        if self.are_long:
-            return self.view(np.arange(self.size), self.cost).expect(values)
-        means, values = np.empty(self.size), np.ascontiguousarray(values, float)
-        in_pieces(partial(_expect, self, values, means), self.size, self.cost)
+        size, cost = self.size, self.cost
+        if cost >= LONG_ROW * size:
+            return self.view(np.arange(size), cost).expect(values)
+        means, values = np.empty(size), np.ascontiguousarray(values, float)
+        in_pieces(partial(_expect, self, values, means), size, cost)
         return means
 
     def view(self, numbers: np.ndarray, cost: int | None = None) -> Product:
@@ -170,9 +174,23 @@ def is_run(rows: Rows, row: int) -> bool:
 
 
 @inline
+def read_ahead(rows: Rows, entry: Any) -> None:
+    """Rows are mostly read in turn, which the processor misses among the scattered values."""
+    prefetch(rows.probability, np.uint64(entry) + _AHEAD)
+    prefetch(rows.target, np.uint64(entry) + _AHEAD)
+
+
+@inline
 def mean_of(rows: Rows, row: Any, values: np.ndarray) -> float:
-    total = 0.0
-    for entry in block(rows.first, row):
+    """Two at a time. Left to itself, the compiler unrolls the loop as if rows were long."""
+    entries, total = block(rows.first, row), 0.0
+    entry, end = np.uint64(entries.start), np.uint64(entries.stop)
+    read_ahead(rows, entry)
+    while entry + _ONE < end:
+        total += rows.probability[entry] * values[rows.target[entry]]
+        total += rows.probability[entry + _ONE] * values[rows.target[entry + _ONE]]
+        entry += _TWO
+    if entry < end:
         total += rows.probability[entry] * values[rows.target[entry]]
     return total
 

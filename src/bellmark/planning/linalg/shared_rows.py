@@ -1,6 +1,6 @@
 """Find pairs that lead to the same place: all orders up to one stock level, for example."""
 
-from functools import cache
+from functools import cache, lru_cache
 from math import isqrt
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from bellmark._jit import inline
 from bellmark.base.threads import in_pieces
 from bellmark.model.digest import reordered_sums
-from bellmark.planning.linalg.rows import LONG_ROW, Rows, block, is_run
+from bellmark.planning.linalg.rows import LONG_ROW, Rows, block, is_run, read_ahead
 
 _LEAST_TRANSITIONS = 100_000
 _LEAST_LENGTH = 3  # a shorter row is as quick to sum as to look up
@@ -32,9 +32,11 @@ def shared_rows(rows: Rows, states: int) -> SharedRows | None:
     # If rows come m times each, a sample of this size holds about 8 (m - 1) repeats.
     sample = _sample(count)
     twin = np.empty(count, np.uint32)
-    _match(rows, sample, twin, states)
-    repeats = (twin[sample] != sample).sum()
-    if repeats < 12 or (repeats < 200 and _mostly_distinct(rows, twin, states)):
+    distinct = _match(rows, sample, twin, states)
+    if (repeats := len(sample) - len(distinct)) < 12:
+        return None
+    in_doubt = repeats < 200 and _entries(rows, distinct) > _entries(rows, sample) / 2
+    if in_doubt and _mostly_distinct(rows, twin, states):
         return None
 
     def match_piece(begin: int, end: int) -> np.ndarray:
@@ -46,10 +48,14 @@ def shared_rows(rows: Rows, states: int) -> SharedRows | None:
     )
     number = np.empty(count, np.uint32)
     distinct = _match(rows, leaders, number, states)
-    if (rows.first[distinct + 1] - rows.first[distinct]).sum() > entries / 2:
+    if _entries(rows, distinct) > entries / 2:
         return None
     number[leaders] = np.searchsorted(distinct, number[leaders])
     return SharedRows(rows.take(distinct), number.take(twin))
+
+
+def _entries(rows: Rows, pairs: np.ndarray) -> int:
+    return (rows.first[pairs + 1] - rows.first[pairs]).sum()
 
 
 @cache
@@ -57,16 +63,16 @@ def _draws() -> np.ndarray:
     return np.random.default_rng(0).random(1 << 15)
 
 
+@lru_cache(16)
 def _sample(count: int) -> np.ndarray:
-    drawn = np.sort((_draws()[: 4 * isqrt(count)] * count).astype(np.int64))
-    return drawn[np.append(True, drawn[1:] > drawn[:-1])]
+    return np.unique((_draws()[: 4 * isqrt(count)] * count).astype(np.int64))
 
 
 def _mostly_distinct(rows: Rows, twin: np.ndarray, states: int) -> bool:
     """A few common rows can give the repeats in a sample. Equal rows end at the same state, so
     those that end at some of the states show the true share.
     """
-    picked = np.random.default_rng(0).random(states) < 1 / 32
+    picked = np.resize(_draws()[:states] < 1 / 32, states)
     sample = np.flatnonzero(picked.take(rows.target.take(rows.first[1:] - 1)))
     return len(_match(rows, sample, twin, states)) > 0.55 * len(sample)
 
@@ -74,8 +80,8 @@ def _mostly_distinct(rows: Rows, twin: np.ndarray, states: int) -> bool:
 def _match(rows: Rows, pairs: np.ndarray, twin: np.ndarray, states: int) -> np.ndarray:
     """Set each pair's `twin` to an equal one among `pairs`. Gives those that are their own."""
     slots = np.full(1 << (4 * min(len(pairs), 2 * states)).bit_length(), -1)
-    leaders = np.empty_like(pairs)
-    return leaders[: _find_twins(rows, pairs, twin, slots, leaders)]
+    leaders, follower = np.empty_like(pairs), np.empty_like(twin)
+    return leaders[: _find_twins(rows, pairs, twin, slots, follower, leaders)]
 
 
 @inline
@@ -99,14 +105,20 @@ def _equal(rows: Rows, one: int, other: int) -> bool:
 
 @reordered_sums
 def _find_twins(
-    rows: Rows, pairs: np.ndarray, twin: np.ndarray, slots: np.ndarray, leaders: np.ndarray
+    rows: Rows,
+    pairs: np.ndarray,
+    twin: np.ndarray,
+    slots: np.ndarray,
+    follower: np.ndarray,
+    leaders: np.ndarray,
 ) -> int:
     """A hash table, keyed on a few entries of each row. A match is then checked in full."""
-    count, found, unbroken = 0, -1, len(pairs) > 0 and pairs[-1] - pairs[0] == len(pairs) - 1
+    count, found = 0, -1
     for pair in pairs:
-        # Runs of rows tend to repeat, and a right guess reads memory strictly in order.
-        if unbroken and 0 <= found < pair - 1 and _equal(rows, pair, twin[found + 1]):
-            twin[pair] = found = twin[found + 1]
+        read_ahead(rows, rows.first[pair])
+        # A row tends to be followed by the one that followed it last time.
+        if (before := found) >= 0 and _equal(rows, pair, follower[before]):
+            twin[pair] = found = follower[before]
             continue
         begin, end = rows.first[pair], rows.first[pair + 1]
         key = np.uint64(end - begin)
@@ -122,6 +134,7 @@ def _find_twins(
             if _equal(rows, pair, slots[slot]):
                 found = slots[slot]
                 break
-        twin[pair], leaders[count] = found, pair
+        twin[pair], leaders[count], follower[pair] = found, pair, pair
+        follower[before if before >= 0 else pair] = found
         count += found == pair
     return count
