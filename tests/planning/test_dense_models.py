@@ -79,3 +79,31 @@ def test_rows_with_equal_chances_of_different_states_are_told_apart():
     best = bm.solve(model(chances / 128, reward, np.zeros(STATES, bool), 1, discount=0.9))
     assert best.values == pytest.approx(optimum(0.9 * chances / 128, reward), abs=1e-6)
     assert TableOperator(table_of(best.mdp)).shared.rows.size == 6
+
+
+def test_the_bound_holds_where_most_of_many_short_rows_are_skipped():
+    rng = np.random.default_rng(0)
+    chances, reward = np.zeros((STATES, 50, STATES)), rng.random((STATES, 50))
+    after = rng.integers(STATES, size=(STATES, 50, 4))
+    np.put_along_axis(chances, after, rng.random(after.shape), axis=2)
+    chances /= chances.sum(axis=2, keepdims=True)
+    best = bm.solve(bm.from_arrays(chances, reward, discount=0.99))
+    assert np.abs(best.values - optimum(0.99 * chances, reward)).max() <= best.error_bound + 1e-11
+
+
+def test_one_long_row_is_shared_among_many_short_ones_that_differ():
+    chances = np.stack([np.eye(400), np.full((400, 400), 1 / 400)])
+    mdp = bm.from_arrays(chances, np.zeros((400, 2)), discount=0.9)
+    assert TableOperator(table_of(mdp)).shared.rows.size == 401
+
+
+def test_a_model_is_solved_before_its_outcomes_are_spelt_out_and_ignores_later_edits():
+    rng = np.random.default_rng(0)
+    chances, reward = dense_rows("full", rng), rng.random((STATES, ACTIONS))
+    mdp, truth = bm.from_arrays(chances, reward, discount=0.9), optimum(0.9 * chances, reward)
+    expected = chances[3, 2, 7], 7, reward[3, 2], False
+    chances[:], reward[:] = 0, 0
+    assert bm.solve(mdp).values == pytest.approx(truth, abs=1e-6)
+    assert "transitions" not in vars(mdp)
+    assert mdp.outcomes(3, 2)[7] == pytest.approx(expected)
+    assert not any(column.flags.writeable for column in mdp.transitions)

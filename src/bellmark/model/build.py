@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bellmark._jit import lean_kernel
-from bellmark.base.arrays import offsets
+from bellmark.base.arrays import freeze, offsets
 from bellmark.base.errors import ModelError, brief
 from bellmark.model.choices import Choices
 from bellmark.model.digest import Digest
@@ -26,17 +26,17 @@ Locate = Callable[[int], str]
 """Says where the outcome with a given number came from, as in "machine.csv, row 12"."""
 
 _SOUND, _EMPTY, _FORBIDDEN, _FAULTY = range(4)
+_NO_TABLE = Transitions(*np.empty((5, 0)))
 
 
 def build_mdp(
     choices: Choices,
-    raw: Transitions,
+    raw: Transitions | Digest,
     settings: Settings,
     *,
     terminal: Iterable[Hashable] | Callable[[Any], bool] | None = None,
     derived: bool = False,
     grid: Grid | None = None,
-    digest: Digest | None = None,
     rates: bool = False,
 ) -> MDP:
     """Validate `raw`, whose arrays must have the exact types and are overwritten to save memory.
@@ -44,14 +44,18 @@ def build_mdp(
     Unavailable actions and impossible outcomes are dropped, equal outcomes are merged, and
     rounded probabilities are rescaled. The `terminal` states end the episode. Other endings are
     checked for accidents, unless the model is `derived` by a program and not written by a user.
-    A builder that has found the table valid as it stands gives its `digest`.
+    A builder that has found the table valid as it stands may give just its digest.
     """
     objective, choices = Objective.of(settings), choices.named(settings.get("state_names"))
-    has_dead_ends = False
+    has_dead_ends, digest = False, None
+    if isinstance(raw, Digest) and terminal is None:
+        freeze(raw.pair_reward, *raw.moves or ())
+        digest, raw = raw, _NO_TABLE
+    raw = raw.table() if isinstance(raw, Digest) else raw
     if not raw.measures.shape[1]:
         refuse_measures(settings)
-    if digest is None or terminal is not None or objective.measures:
-        declared, digest = terminal_mask(choices.states, terminal), None
+    if digest is None:
+        declared = terminal_mask(choices.states, terminal)
         choices, raw, has_dead_ends = _validated(choices, raw, objective, declared, derived)
     mdp = MDP(
         choices,
@@ -64,7 +68,9 @@ def build_mdp(
         rates=rates,
     )
     vars(mdp)["digest"] = digest or mdp.digest  # made now, while the table is still in the cache
-    if not derived:
+    if digest is not None:
+        del vars(mdp)["transitions"]  # writing every outcome's reward can take as long as solving
+    elif not derived:
         require_decisions(choices, raw)
     if has_dead_ends:
         mdp = dataclasses.replace(mdp, unpruned=mdp)

@@ -26,7 +26,7 @@ class Digest(NamedTuple):
     ends: bool
     """Whether any outcome ends the episode."""
     moves: Moves | None
-    """A shorter form of the outcomes, where they often repeat a next state."""
+    """A shorter form of the outcomes, if they repeat next states or a pair's all pay alike."""
 
     @classmethod
     def of(cls, table: Transitions, states: int) -> "Digest":
@@ -35,6 +35,11 @@ class Digest(NamedTuple):
         pair_reward.flags.writeable = False
         moves = None if ascending else merged_moves(table, states)
         return cls(pair_reward, cancelled, longest, ascending, bool(table.terminated.any()), moves)
+
+    def table(self) -> Transitions:
+        """For a digest that a builder gave in place of the table."""
+        assert self.moves is not None
+        return self.moves.paying(self.pair_reward)
 
 
 @reordered_sums

@@ -318,6 +318,17 @@ class MDP(Result):
         )
 
 
+def _spelt_out(mdp: Any) -> Transitions:
+    freeze(*(table := mdp.digest.table()))
+    return table
+
+
+# A model that holds no table has all of it in its digest, which is enough for planning.
+# Within the class, this would be taken for the field's default.
+MDP.transitions = cached_property(_spelt_out)  # type: ignore[assignment]
+vars(MDP)["transitions"].__set_name__(MDP, "transitions")
+
+
 def require_feasible(choices: Choices, objective: Objective) -> None:
     if not choices.pair_count:
         raise ModelError(

@@ -109,6 +109,11 @@ class Moves(NamedTuple):
     target: np.ndarray
     probability: np.ndarray
 
+    def paying(self, pair_reward: np.ndarray) -> Transitions:
+        """The table in which none of them ends the episode, and each pays its pair's reward."""
+        reward = pair_reward.repeat(np.diff(self.first))
+        return Transitions(*self, reward, np.zeros(len(reward), np.bool_))
+
 
 def merged_moves(table: Transitions, states: int) -> Moves | None:
     """None unless a sample of the pairs shows that it would save much."""

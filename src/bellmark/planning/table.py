@@ -12,6 +12,7 @@ from bellmark.base.threads import in_pieces
 from bellmark.model.digest import UNIT
 from bellmark.model.mdp import MDP
 from bellmark.model.terms.stages import StagedMDP
+from bellmark.model.transitions import Moves
 from bellmark.planning.linalg.rows import Rows, block
 from bellmark.planning.timing import is_timed, pair_scale, untimed_rows
 
@@ -140,15 +141,14 @@ def tables_of(mdp: MDP) -> Callable[[int], ModelTable]:
 
 def step_table(mdp: MDP) -> ModelTable:
     """The model's own steps, whatever time they take. Its arrays are shared where they can be."""
-    given, digest, first_pair = mdp.transitions, mdp.digest, mdp.choices.first_pair
-    ends = digest.ends
+    digest, first_pair, ends = mdp.digest, mdp.choices.first_pair, mdp.digest.ends
     first_pair = frozen(np.concatenate((first_pair, first_pair[-1:])), np.int64)
-    if digest.moves is None:
+    if (moves := digest.moves) is None:
+        given = mdp.transitions
         target = outcome_targets(mdp) if ends else given.next_state
-        ascending = digest.ascending and not ends
-        rows, merged = Rows.of(given.first, target, given.probability, ascending), 0
-    else:
-        rows, merged = Rows.of(*digest.moves), digest.longest
+        moves = Moves(given.first, target, given.probability)
+    rows = Rows.of(*moves, digest.ascending and not ends)
+    merged = 0 if digest.ascending or digest.moves is None else digest.longest
     reward = frozen(-digest.pair_reward if mdp.objective.minimize else digest.pair_reward, float)
     return ModelTable(
         first_pair, reward, rows, mdp.discount, ends, digest.longest, digest.cancelled, merged

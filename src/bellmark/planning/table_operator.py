@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from bellmark.base.arrays import number_keys
 from bellmark.base.threads import in_pieces
 from bellmark.model.digest import UNIT
-from bellmark.model.log import number_keys
 from bellmark.model.mdp import MDP
 from bellmark.planning import action_elimination as kernels
 from bellmark.planning.bellman import BellmanOperator, Reduction, Residual

@@ -65,9 +65,9 @@ def from_arrays(
     given = [P, R, *(measures.values() if isinstance(measures, Mapping) else ())]
     if goes_by_stage(settings.get("horizon"), *((each, 0) for each in given if callable(each))):
         return _staged(P, R, measures, form, terminal, settings)
-    choices, raw, digest, rows = _outcomes(P, R, measures, form, Objective.of(settings))
+    choices, raw, rows = _outcomes(P, R, measures, form, Objective.of(settings))
     try:
-        return build_mdp(choices, raw, settings, terminal=terminal, digest=digest)
+        return build_mdp(choices, raw, settings, terminal=terminal)
     except ModelError:
         if s_indices is None:
             _refuse_transposed(sparse.csr_array(rows), choices.actions)
@@ -76,8 +76,8 @@ def from_arrays(
 
 def _outcomes(
     P: Any, R: Any, measures: Any, form: ArrayForm, objective: Objective
-) -> tuple[Choices, Transitions, Digest | None, Any]:
-    """The raw table, its digest if it is valid as it stands, and `P` as a matrix."""
+) -> tuple[Choices, Transitions | Digest, Any]:
+    """The raw table or, if it is valid as it stands, its digest; and `P` as a matrix."""
     choices, rows, order, R, own_reward = arranged(P, R, form)
     form = form._replace(states=choices.states, actions=choices.actions)
     forbidden = objective.worst
@@ -86,7 +86,10 @@ def _outcomes(
     else:
         barred = np.zeros(len(order), bool) if sparse.issparse(R) else (forbidden == R).all(axis=1)
         paid = np.where(barred, forbidden, 0)[order]
-    choices, raw, order, digest = pack(choices, rows, order, paid, forbidden)
+    choices, packed, order = pack(choices, rows, order, paid, forbidden)
+    if isinstance(packed, Digest) and R.ndim == 1 and not objective.measures:
+        return choices, packed, rows
+    raw = packed.table() if isinstance(packed, Digest) else packed
 
     def per_outcome(amounts: Any) -> np.ndarray:
         row = np.repeat(order, np.diff(raw.first))
@@ -94,13 +97,13 @@ def _outcomes(
         return dense(lookup[row] if amounts.ndim == 1 else lookup[row, raw.next_state])
 
     if R.ndim > 1:
-        raw.reward[:], digest = per_outcome(R), None
+        raw.reward[:] = per_outcome(R)
     if objective.measures:
         columns = [per_outcome(_measure(P, measures, name, form)) for name in objective.measures]
-        raw, digest = raw._replace(measures=np.column_stack(columns)), None
-    if own_reward is not None and digest is None:
+        raw = raw._replace(measures=np.column_stack(columns))
+    if own_reward is not None:
         choices, raw = _with_exits(choices, raw, own_reward)
-    return choices, raw, digest, rows
+    return choices, raw, rows
 
 
 def _staged(
@@ -118,9 +121,10 @@ def _staged(
             else {}
         )
         try:
-            choices, raw, *_ = _outcomes(now(P), now(R), own, form, objective)
+            choices, raw, _ = _outcomes(now(P), now(R), own, form, objective)
         except ModelError as error:
             raise ModelError(f"At stage {stage}:", error.message) from None
+        raw = raw.table() if isinstance(raw, Digest) else raw
         check_stage_size(objective.horizon or 1, choices.pair_count)
         if not parts:  # the first stage's labels hold for all
             exits = choices.actions[-1] == EXIT and form.actions is None

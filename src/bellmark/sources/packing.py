@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bellmark.base.arrays import freeze, frozen, offsets
+from bellmark.base.arrays import frozen, offsets
 from bellmark.base.threads import in_pieces
 from bellmark.model.choices import Choices
 from bellmark.model.digest import UNIT, Digest, reordered_sums
 from bellmark.model.per_state import ROUNDING
-from bellmark.model.transitions import Transitions
+from bellmark.model.transitions import Moves, Transitions
 
 
 def pack(
     choices: Choices, matrix: Any, row: np.ndarray, reward: np.ndarray, forbidden: float
-) -> tuple[Choices, Transitions, np.ndarray, Digest | None]:
+) -> tuple[Choices, Transitions | Digest, np.ndarray]:
     """The table in which each pair has its `row` of `matrix`, and pays its `reward`.
 
-    Gives the pairs that are left, their table, their rows, and a digest if the table is valid.
+    Gives the pairs that are left, their table or, if it is valid, just its digest, and their rows.
     """
     barred = reward == forbidden
     if sparse.issparse(matrix):
@@ -43,16 +43,12 @@ def pack(
         choices, row, reward = choices.keeping(kept), row[kept], reward[kept]
         sizes = np.where(barred, 1, sizes)[kept]
     total = int((edges := offsets(sizes))[-1])
-    raw = Transitions(
-        edges, np.empty(total, np.int32), np.empty(total), np.empty(total), np.zeros(total, bool)
-    )
-    reward = reward.astype(float)
+    moves, reward = Moves(edges, np.empty(total, np.int32), np.empty(total)), reward.astype(float)
     source = frozen(first, np.int64), columns, frozen(data, float).ravel(), frozen(row, np.int64)
-    valid = all(in_pieces(partial(_copy, *source, reward, forbidden, raw), len(row), total))
+    valid = all(in_pieces(partial(_copy, *source, reward, forbidden, moves), len(row), total))
     if not (valid and choices.counts.all()):
-        return choices, raw, row, None
-    freeze(reward)
-    return choices, raw, row, Digest(reward, 0.0, int(sizes.max()), True, False, None)
+        return choices, moves.paying(reward), row
+    return choices, Digest(reward, 0.0, int(sizes.max()), True, False, moves), row
 
 
 def _needed(choices: Choices, filled: np.ndarray, barred: np.ndarray) -> np.ndarray:
@@ -82,39 +78,43 @@ def _copy(
     row: np.ndarray,
     reward: np.ndarray,
     forbidden: float,
-    raw: Transitions,
+    moves: Moves,
     begin: int,
     end: int,
 ) -> bool:
     """Whether each row is a distribution over rising states, with a finite reward."""
-    valid, one = True, np.uint64(1)
-    for pair in range(begin, end):
-        start, stop = np.uint64(raw.first[pair]), np.uint64(raw.first[pair + 1])
-        source = np.uint64(first[row[pair]])
-        width = np.uint64(first[row[pair] + 1] - first[row[pair]])
+    valid, one, target, probability = True, np.uint64(1), moves.target, moves.probability
+    for pair in range(np.uint64(begin), np.uint64(end)):
+        start, stop = np.uint64(moves.first[pair]), np.uint64(moves.first[pair + one])
+        own = np.uint64(row[pair])
+        source, width = np.uint64(first[own]), np.uint64(first[own + one] - first[own])
         shift, paid, total, faulty = source - start, reward[pair], 0.0, False
         if paid == forbidden:  # where it leads does not matter
-            raw.next_state[start], raw.probability[start] = 0, 1.0
+            target[start], probability[start] = 0, 1.0
+        elif columns is not None:
+            before = -1
+            for entry in range(start, stop):
+                chance, column = data[entry + shift], columns[entry + shift]
+                faulty |= (column <= before) | (not chance > 0)
+                target[entry], probability[entry], before = column, chance, column
+                total += chance
         elif width == stop - start:
             for entry in range(start, stop):
-                raw.probability[entry] = data[entry + shift]
-                raw.next_state[entry] = entry - start if columns is None else columns[entry + shift]
-            if columns is not None:
-                for entry in range(source + one, source + width):
-                    faulty |= columns[entry] <= columns[entry - one]
+                chance = data[entry + shift]
+                target[entry], probability[entry] = entry - start, chance
+                faulty |= not chance > 0
+                total += chance
         else:
             place = start
-            for column in range(width):
-                if data[source + column] != 0:
-                    raw.next_state[place], raw.probability[place] = column, data[source + column]
-                    place += one
-        for entry in range(start, stop):
-            total += raw.probability[entry]
-            faulty |= not raw.probability[entry] > 0
-            raw.reward[entry] = paid
+            for state in range(width):
+                chance = data[source + state]
+                if chance != 0:
+                    target[place], probability[place], place = state, chance, place + one
+                    faulty |= not chance > 0
+                    total += chance
         if faulty or not (abs(total - 1) <= ROUNDING and np.isfinite(paid)):
             valid = False
         elif abs(total - 1) > 2 * UNIT:
             for entry in range(start, stop):
-                raw.probability[entry] /= total
+                probability[entry] /= total
     return valid

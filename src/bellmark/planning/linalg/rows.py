@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bellmark._jit import inline, lean_kernel, prefetch
+from bellmark.base.arrays import frozen, offsets
 from bellmark.base.threads import in_pieces
-from bellmark.model.choices import offsets
 from bellmark.model.digest import reordered_sums
 
 if TYPE_CHECKING:
@@ -22,13 +22,6 @@ WIDE = 4
 
 _ONE, _TWO = np.uint64(1), np.uint64(2)
 _AHEAD = np.uint64(256)  # entries that are summed in the time that memory takes to answer
-
-
-def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
-    """A read-only view. Kernels compile once for each kind of array, so all get this kind."""
-    view: np.ndarray = np.ascontiguousarray(array, dtype).view()
-    view.setflags(write=False)
-    return view
 
 
 @inline
