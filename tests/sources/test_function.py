@@ -193,6 +193,15 @@ def test_a_large_model_is_compiled_unasked_and_a_small_one_is_not():
         assert build(outcomes).compiled == (size > 20)
 
 
+def test_lists_too_large_for_the_stack_do_not_stop_compiling():
+    def outcomes(state, action):
+        return [(0.004, (state + step) % 110, step - action) for step in range(250)]
+
+    mdp = build(outcomes, actions=range(40), compile=True)
+    assert mdp.compiled
+    assert mdp.to_frame().equals(build(outcomes, actions=range(40), compile=False).to_frame())
+
+
 def test_code_that_cannot_be_compiled_runs_in_python_unless_that_is_forbidden(caplog, monkeypatch):
     asked = set()
 

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-_ARENA = 1 << 18  # bytes of the stack, for the lists that one call makes
+_STACK, _HEAP = 1 << 18, 1 << 28
+"""Bytes for the lists that one call makes. A call that declines is tried again with the heap's."""
 
 _TEMPLATE = """
 {declarations}
-define i64 @run(i64 %state, i64 %action, i64 %out, i64 %rng) nounwind {{
+define i64 @{name}({arguments}{arena}) nounwind {{
 entry:
-  %arena = alloca [{arena} x i8], align 16
-  %first = ptrtoint ptr %arena to i64
   %used = alloca i64
   store i64 0, ptr %used
   {opening}
@@ -23,6 +22,27 @@ decline:
 {blocks}
 }}
 !0 = !{{!"branch_weights", i32 2000, i32 1}}
+"""
+
+_ARGUMENTS = "i64 %state, i64 %action, i64 %out, i64 %rng"
+_WITH_ARENA = f"""
+declare ptr @malloc(i64)
+declare void @free(ptr)
+define i64 @run({_ARGUMENTS}) nounwind {{
+  %stack = alloca [{_STACK} x i8], align 16
+  %count = call i64 @body({_ARGUMENTS}, ptr %stack, i64 {_STACK}) noinline
+  %declined = icmp slt i64 %count, 0
+  br i1 %declined, label %again, label %done
+done:
+  ret i64 %count
+again:
+  %heap = call ptr @malloc(i64 {_HEAP})
+  %failed = icmp eq ptr %heap, null
+  %room = select i1 %failed, i64 0, i64 {_HEAP}
+  %second = call i64 @body({_ARGUMENTS}, ptr %heap, i64 %room) noinline
+  call void @free(ptr %heap)
+  ret i64 %second
+}}
 """
 
 
@@ -106,14 +126,16 @@ class Code:
         """The address of `size` bytes, which last until the function returns."""
         self._allocates = True
         used = self.emit("load i64, ptr %used")
-        self.guard(self.emit(f"icmp ule i64 {size}, {self.emit(f'sub i64 {_ARENA}, {used}')}"))
+        self.guard(self.emit(f"icmp ule i64 {size}, {self.emit(f'sub i64 %room, {used}')}"))
         self.do(f"store i64 {self.emit(f'add i64 {used}, {size}')}, ptr %used")
-        return self.emit(f"add i64 %first, {used}")
+        return self.emit(f"add i64 {self.emit('ptrtoint ptr %arena to i64')}, {used}")
 
     def __str__(self) -> str:
         return _TEMPLATE.format(
-            declarations="\n".join(self._declarations),
-            arena=_ARENA * self._allocates,
+            declarations="\n".join(self._declarations) + _WITH_ARENA * self._allocates,
+            name="body" if self._allocates else "run",
+            arguments=_ARGUMENTS,
+            arena=", ptr %arena, i64 %room" * self._allocates,
             opening="\n  ".join(self.opening),
             undoing="\n  ".join(self.undoing),
             blocks="\n".join(
