@@ -195,7 +195,7 @@ def test_a_large_model_is_compiled_unasked_and_a_small_one_is_not():
 
 def test_lists_too_large_for_the_stack_do_not_stop_compiling():
     def outcomes(state, action):
-        return [(0.004, (state + step) % 110, step - action) for step in range(250)]
+        return [(0.004, (state + step) % 150, step - action) for step in range(250)]
 
     mdp = build(outcomes, actions=range(40), compile=True)
     assert mdp.compiled
