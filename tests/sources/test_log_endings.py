@@ -226,3 +226,13 @@ def test_endings_are_asked_about_however_they_are_marked(episodes, mark):
         bm.from_log(rows.assign(gone=mark(rows, ended)), discount=0.9)
     unrelated = rows.assign(group=rows.episode % 2, vip=rows.index % 5 == 0)
     assert not bm.from_log(unrelated, discount=0.9).terminated.any()
+
+
+def test_a_flag_on_all_of_a_users_rows_describes_the_last():
+    rows = corridor()
+    rows["truncated"] &= ~rows.terminated
+    clean = bm.from_log(rows, discount=0.9)
+    joined = rows.assign(censored=rows.groupby("episode").truncated.transform("max"))
+    log = bm.from_log(joined.drop(columns="truncated"), discount=0.9)
+    assert (log.episodes, log.terminated.tolist()) == (200, clean.terminated.tolist())
+    assert log.step_numbers.tolist() == clean.step_numbers.tolist()

@@ -21,7 +21,15 @@ from bellmark.sources.logs.endings import (
 from bellmark.sources.logs.episodes import arrange, read_owners, skipped_steps
 from bellmark.sources.logs.offers import read_available, read_propensity
 from bellmark.sources.logs.paying import paid
-from bellmark.sources.logs.rows import LogRows, Timing, align, cut, end_at_flags, link
+from bellmark.sources.logs.rows import (
+    LogRows,
+    Timing,
+    align,
+    clear_copied_flags,
+    cut,
+    end_at_flags,
+    link,
+)
 from bellmark.sources.logs.typed import as_rows
 from bellmark.sources.logs.unused import (
     ask_about_flags,
@@ -211,6 +219,7 @@ def _in_order(
     rows = LogRows(source, state, action, reward, next_state, terminated, truncated, begins)
     rows.keep(order)
     rows.last = np.roll(begins, -1)
+    clear_copied_flags(sheet, rows)
     end_at_flags(rows)
     gaps = np.roll(skipped_steps(sheet, order, begins), -1) & ~rows.last
     cut(sheet, rows, gaps, "the step counter skips")

@@ -67,6 +67,20 @@ class LogRows:
         setattr(self, name, np.where(self.last, absent, np.roll(getattr(self, name), -1)))
 
 
+def clear_copied_flags(sheet: Sheet, rows: LogRows) -> None:
+    """A flag that is on all of some episodes' rows, and none of the others', is the episode's."""
+    for role in "terminated", "truncated":
+        flagged = getattr(rows, role)
+        copied = flagged & ~rows.last
+        is_constant = copied.any() and (flagged == np.roll(flagged, -1))[~rows.last].all()
+        if is_constant and (~flagged & ~rows.last).any():
+            sheet.note(
+                f"{sheet.header(role)!r} is the same on all of an episode's rows, so it is taken "
+                "to describe the last."
+            )
+            setattr(rows, role, flagged & rows.last)
+
+
 def end_at_flags(rows: LogRows) -> None:
     """An episode stops at a flag, or at a row after it that only shows the state reached."""
     flagged = rows.terminated | rows.truncated
