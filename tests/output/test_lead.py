@@ -37,12 +37,13 @@ def test_the_rule_the_measures_and_the_gain_come_before_the_method(page):
     costs = f"|Cost per step|{short.start_value:.6g}|{best.gain:.6g}|{usual.gain:.6g}|"
     lost = f"|lost, per step|{short.measures['lost']:.6g}|0.25|{usual.measures['lost']:.6g}|"
     savings = f"|Saving|{saving:.6g}|{usual.gain - best.gain:.6g}|"
-    assert in_order(text, *short.sentences, headline, costs, lost, savings, "Error bound", "|bias|")
+    assert in_order(text, *short.sentences, headline, costs, savings, lost, "Error bound", "|bias|")
 
 
 def test_a_baseline_that_breaks_a_limit_is_marked_and_a_loss_is_called_one(page):
     text = page(bm.solve(shop(), at_most={"lost": 0.25}), against=lambda state: 0, leaves=0)
     assert "The best policy costs 12.52 more per step than the baseline." in text
+    assert "The baseline breaks the limit on lost." in text
     assert "|5, outside the limit|" in text
     assert "What to do" not in text
 

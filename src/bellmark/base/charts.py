@@ -27,6 +27,7 @@ class Lines:
     lines: Sequence[Line]
     measure: str | None = None
     """What to ask another result for, to get lines that can be compared with these."""
+    y_range: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#00
 
 @dataclass(frozen=True)
 class Scale:
-    """Colours the values from `low` to `high`. Where they span 0, it is the pale middle."""
+    """Colours the values from `low` to `high`. If both signs count, 0 is the pale middle."""
 
     low: float
     high: float
@@ -40,7 +40,7 @@ class Scale:
     def rgb(self, values: np.ndarray) -> np.ndarray:
         """Bytes of red, green and blue along a new last axis."""
         place = np.where(np.isnan(values), 0.0, values)
-        if self.low < 0 < self.high:
+        if min(-self.low, self.high) > (self.high - self.low) / 20:
             place = np.interp(place, [self.low, 0, self.high], [-1, 0, 1])
         elif self.low < self.high:
             place = np.interp(place, [self.low, self.high], [-1, 1])

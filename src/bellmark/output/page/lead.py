@@ -61,7 +61,9 @@ def lead_of(result: Any, against: Any, problem: Any = None, leaves: int = LEAVES
         shown = {name: evaluate(problem, each, against=against) for name, each in shown.items()}
         first = next(iter(shown.values()))
         lead.headline = _headline(next(iter(shown)), first.improvement, first.baseline, objective)
-        shown["The baseline"] = evaluate(problem, against)
+        shown["The baseline"] = baseline = evaluate(problem, against)
+        if broken := [x.measure for x in limits if not x.is_kept(baseline.measures.get(x.measure))]:
+            lead.headline += f" The baseline breaks the limit on {words.some(broken, 3)}."
         if isinstance(problem, Log) and short is not None and problem is short.problem:
             lead.notes.append("The rule was chosen on this same log, which flatters its gain.")
     lead.outcomes = _outcomes(shown, objective, limits)
@@ -124,7 +126,8 @@ def _notes(result: Any, short: Rule | None, objective: Objective) -> list[str]:
         notes.append(f"The pictures and the table below show the best policy{within}.")
     elif short is not None and getattr(short.gap, "estimate", short.gap) > 0:
         cost = _number(short.gap, 4) + _per(objective)
-        notes.append(f"Being this short costs {cost}, beside {short.against}.")
+        lots = ", and never drawing lots," * bool(short.limits)
+        notes.append(f"Being this short{lots} costs {cost}, beside {short.against}.")
     for limit, price in zip(
         getattr(result, "limits", ()), getattr(result, "limit_prices", ()), strict=False
     ):
@@ -137,25 +140,24 @@ def _notes(result: Any, short: Rule | None, objective: Objective) -> list[str]:
 
 
 def _outcomes(shown: dict[str, Any], objective: Objective, limits: Any) -> ResultTable:
-    """A column for each policy, and a row for the value, each measure and the gain."""
+    """A column for each policy, and a row for the value, the gain and each measure."""
     names = [name for name in objective.measures if measure_facts({name: 0}, objective)]
-    titles = [words.worth_name(objective), *measure_facts(dict.fromkeys(names, 0), objective)]
     compared = "The baseline" in shown
-    table = ResultTable(
-        {"": titles + ["Saving" if objective.minimize else "Improvement"] * compared}
-    )
+    titles = [words.worth_name(objective)]
+    titles += ["Saving" if objective.minimize else "Improvement"] * compared
+    table = ResultTable({"": [*titles, *measure_facts(dict.fromkeys(names, 0), objective)]})
     for title, each in shown.items():
         cells = [_number(getattr(each, "interval", each.start_value))]
+        if compared:
+            cells.append(_number(each.improvement if each.baseline else None))
         for name in names:
             amount = each.measures.get(name)
             broken = any(x.measure == name and not x.is_kept(amount) for x in limits)
             cells.append(_number(amount) + ", outside the limit" * broken)
-        table[title] = cells + [
-            _number(each.improvement if each.baseline else None) for _ in range(compared)
-        ]
+        table[title] = cells
     if limits:
         ranges = [" and ".join(x.range for x in limits if x.measure == name) for name in names]
-        table["Limit"] = ["", *ranges] + [""] * compared
+        table["Limit"] = [""] * len(titles) + ranges
     return table
 
 

@@ -78,6 +78,9 @@ def draw_lines(chart: Lines, ax: Axes) -> Axes:
     if chart.measure in ("gap", "regret", "error"):  # these are judged by how near 0 they are
         ax.update_datalim([(0, 0)], updatex=False)
         ax.autoscale_view()
+    if chart.y_range:
+        ax.update_datalim([(0, y) for y in chart.y_range], updatex=False)
+        ax.autoscale_view()
     if chart.x_name in ("steps", "episodes"):
         ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)  # type: ignore[call-arg]
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
