@@ -284,3 +284,37 @@ def test_too_many_columns_for_a_regression_are_refused(monkeypatch):
 def test_a_column_that_is_left_out_does_not_make_a_case_unfamiliar(advice):
     found = bm.apply(advice, today().select("risk", "age"))
     assert found.select("action", "unfamiliar").rows() == [("wait", False), ("visit", False)]
+
+
+def test_a_policy_that_wears_machines_past_the_log_is_refused():
+    rng, rows, wear = np.random.default_rng(0), [], np.linspace(0, 8, 60)
+    for step in range(50):
+        renew = rng.random(60) < 0.03 + 0.6 / (1 + np.exp(6 - wear))
+        cost = np.where(renew, 12, wear**2 / 40) + rng.normal(size=60)
+        row = {"episode": range(60), "step": step, "wear": wear, "action": renew, "cost": cost}
+        rows.append(pl.DataFrame(row))
+        wear = wear * ~renew + rng.exponential(0.7, 60)
+    log = bm.from_log(pl.concat(rows), columns={"state": ["wear"]}, discount=0.95, minimize=True)
+    with pytest.raises(bm.ModelError, match="leads on past state"):
+        bm.evaluate(log, lambda _: False)
+    assert 12 / (1 - 0.95) in bm.evaluate(log, lambda _: True).interval
+
+
+def test_some_set_of_many_levels_standing_out_by_chance_is_no_reason_to_change():
+    def changes(rng):
+        rows = {"village": rng.integers(40, size=1400).astype(str), "age": rng.normal(size=1400)}
+        rows |= {"village": np.char.add("v", rows["village"]), "action": rng.integers(2, size=1400)}
+        rows["reward"] = 1.0 * (rng.random(1400) < 0.45)
+        log = bm.from_log(rows, columns={"state": ["village", "age"]}, horizon=1)
+        return bool(bm.recommend(log).changed)
+
+    assert sum(changes(np.random.default_rng(seed)) for seed in range(20)) <= 3
+
+
+def test_apply_asks_for_the_stage_where_the_advice_goes_by_it():
+    advice = bm.recommend(read(patients(), horizon=8))
+    with pytest.raises(bm.ModelError, match=r"8 stages.*stage="):
+        bm.apply(advice, today())
+    cases = today(age=[80, 80], Stage=[0, 7])
+    assert bm.apply(advice, cases)["action"].to_list() == ["visit", "wait"]
+    assert advice.policy.actions(cases.rename({"Stage": "stage"})) == ["visit", "wait"]

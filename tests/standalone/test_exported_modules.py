@@ -10,6 +10,8 @@ import sys
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import bellmark as bm
@@ -108,6 +110,24 @@ def test_every_kind_of_label_comes_back_as_it_was(exported):
     policy = dict(zip(labels, reversed(labels), strict=True))
     answers = exported(policy)["actions"](labels)
     assert list(map(repr, answers)) == list(map(repr, policy.values()))
+
+
+@pytest.mark.parametrize("name", ["price", "stage"])
+@pytest.mark.parametrize("find", [bm.solve, bm.rule])
+def test_a_dict_or_a_frame_may_hold_the_stage_unless_that_is_a_part(exported, find, name):
+    def offers(price, action):
+        for later in range(2):
+            yield 0.5, later, 2 * price + 1 if action == "sell" else 0, action == "sell"
+
+    about = {"states": [0, 1], "actions": ["hold", "sell"], "state_names": [name]}
+    found = find(bm.from_function(offers, horizon=5, **about))
+    module, policy = exported(found), getattr(found, "policy", found)
+    cases = [{"price": 0, "stage": 4}, {"price": 0}] if name == "price" else [{name: 1}, {name: 0}]
+    cases[1]["stage"] = 0
+    for actions in policy.actions, module["actions"]:
+        for form in list, pl.DataFrame, pd.DataFrame:
+            assert actions(form(cases)) == ["sell", "hold"]
+    assert found.action(cases[0]) == module["action"](cases[0]) == "sell"
 
 
 def test_a_table_knows_its_stages_and_terminal_states(exported):

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from bellmark.base.errors import ModelError
+from bellmark.base.messages import Remedy
 from bellmark.model.policies.forms import PolicyLike, as_policy
 from bellmark.model.policies.policy import NoAction, Policy
 from bellmark.model.policies.table import TablePolicy
@@ -14,7 +15,7 @@ from bellmark.model.result import labelled
 from bellmark.offline.advice import Advice
 from bellmark.offline.regression.policy import RegressionPolicy
 from bellmark.sources.cases import Cases, read_cases
-from bellmark.sources.reader.columns import Columns
+from bellmark.sources.reader.columns import Columns, header_for
 from bellmark.states.bins import BinnedLabels
 from bellmark.states.frames import frame
 from bellmark.states.labels import Labels
@@ -40,8 +41,8 @@ def apply(
     logged, or that the policy does not cover. Columns of those two names are kept, as `old_action`
     and `old_unfamiliar`.
 
-    With a horizon, `stage` is that of all the rows, and by default comes from a `stage` column or
-    is 0. `source`, `columns`, `sheet`, `encoding` and `decimal` are as for `from_log`.
+    With a horizon, `stage` is that of all the rows, and by default comes from a `stage` column.
+    `source`, `columns`, `sheet`, `encoding` and `decimal` are as for `from_log`.
 
     >>> bm.apply({"worn": "repair", "new": "run"}, {"state": ["new", "worn"]})["action"].to_list()
     ['run', 'repair']
@@ -53,7 +54,7 @@ def apply(
         optional = [name for at, name in enumerate(space.names) if at not in needed]
     reading: Any = {"columns": columns, "sheet": sheet, "encoding": encoding, "decimal": decimal}
     cases = read_cases(source, space, optional=optional, actions=actions, **reading)
-    stages, count = _stages(cases.table, stage, own.stages), cases.table.height
+    stages, count = _stages(cases.table, stage, own), cases.table.height
     chosen, unfamiliar = np.full(count, None), np.zeros(count, np.bool_)
     for each in np.unique(stages).tolist():
         rows = np.flatnonzero(stages == each)
@@ -87,10 +88,16 @@ def _space_and_actions(given: Any, policy: Policy) -> tuple[StateSpace | None, L
     return getattr(policy if problem is None else problem, "state_space", None), None
 
 
-def _stages(table: pl.DataFrame, stage: int | None, stages: int) -> np.ndarray:
-    if stage is not None or stages == 1 or "stage" not in table.columns:
+def _stages(table: pl.DataFrame, stage: int | None, policy: Policy) -> np.ndarray:
+    if stage is not None or (stages := policy.stages) == 1:
         return np.full(table.height, stage or 0)
-    numbers = table["stage"].cast(pl.Float64, strict=False).to_numpy()
+    header = None if "stage" in policy.state_names else header_for("stage", table.columns)
+    if header is None:
+        raise ModelError(
+            f"The policy differs over its {stages:,} stages, and the cases do not say theirs.",
+            Remedy("Add a column called stage, or give {stage} if all are at the first.", stage=0),
+        )
+    numbers = table[header].cast(pl.Float64, strict=False).to_numpy()
     for row in np.flatnonzero(~np.isin(numbers, np.arange(stages)))[:1].tolist():
         raise ModelError(f"In case {row + 1:,}, the stage must be from 0 to {stages - 1:,}.")
     return numbers.astype(np.int64)

@@ -82,6 +82,8 @@ class Valuation:
     """How far the value could be off because of steps that the log says nothing of."""
     endless: Sequence[int] = ()
     """At discount 1, states that the target reaches, and from which only it never ends."""
+    overrun: Callable[[], Sequence[int]] = tuple
+    """Finds states at the edge of the log, past which the target would go."""
 
 
 class Model(Protocol):

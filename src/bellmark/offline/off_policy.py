@@ -89,11 +89,17 @@ def _judge(estimator: Estimator, policy: Any, target: TargetPolicy) -> tuple[Mod
     valuation = model.follow(target)
     if valuation.leaves_the_data:
         raise _left_the_data(estimator, as_policy(policy), valuation, model)
-    for state in valuation.endless[:1]:
-        label = estimator.situations.labels[estimator.situations.position[state]]
+    labels, position = estimator.situations.labels, estimator.situations.position
+    for state in valuation.overrun()[:1]:
         raise ModelError(
-            f"Going by the log, the policy never ends once it reaches state {brief(label)}, so it "
-            "has no total.",
+            f"The policy leaves the data: it leads on past state {brief(labels[position[state]])}, "
+            "and the log hardly shows what lies beyond. Keep within the logged states, or collect "
+            "data there."
+        )
+    for state in valuation.endless[:1]:
+        raise ModelError(
+            "Going by the log, the policy never ends once it reaches state "
+            f"{brief(labels[position[state]])}, so it has no total.",
             Remedy("Change the policy there, or give a {discount} below 1.", discount=...),
         )
     return model, score(model, target, valuation, estimator.steps)

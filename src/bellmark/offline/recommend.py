@@ -52,8 +52,10 @@ def recommend(log: Log) -> Advice:
             is_real = model.is_convinced(firmly=True)
             variance = advised.resampling + gain.resampling + (not is_real) * gain.variance(steps)
             improvement = gain.interval(steps, variance, above)
+            # The less sure the model, the more the held-out rows must bear it out.
+            is_borne_out = (improvement.high if is_real else improvement.estimate) > 0
             is_advisable = improvement.low > 0 or (
-                improvement.high > 0 and model.is_convinced() and not estimator.may_never_end
+                is_borne_out and model.is_convinced() and not estimator.may_never_end
             )
         measures = usual = estimator.measures(practice)
         if is_advisable:

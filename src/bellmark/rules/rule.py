@@ -136,7 +136,7 @@ class Rule(Policy):
             return {}
         return self.menu.preferences(self._wanted_in(state, stage), offered)
 
-    def actions(self, states: Any, stage: int = 0) -> list[Any]:
+    def actions_at(self, states: Any, stage: int) -> list[Any]:
         if callable(self.available) or (self.available and self.available.states.plain.any()):
             return [self.action(state, stage) for state in self.state_space.each(states)]
         matrix = self._checked(self.state_space.encode(states), states)
@@ -265,8 +265,7 @@ class Rule(Policy):
     def charts(self) -> list[Chart]:
         if self.values is None:
             return []
-        by_stage = self.stages > 1 and "stage" not in self.state_names
-        return [self.across_stages() if by_stage else self.view()]
+        return [self.across_stages() if self.reads_stage else self.view()]
 
     def __str__(self) -> str:
         return "\n".join(self.sentences)

@@ -55,11 +55,12 @@ def read_cases(
         found = {name: header_for(name, headers) for name in names}
         if not any(found.values()) and len(names) == 1 and "state" in headers:
             found = {names[0]: "state"}
-        for name in (name for name in names if not found[name] and name not in optional):
+        if missing := [name for name in names if not found[name] and name not in optional]:
             raise ModelError(
-                f"{cells.name} has no column {name!r}, which is a part of the state {space}.",
+                f"{cells.name} has no column {' or '.join(map(repr, missing[:12]))}, which the "
+                f"policy needs of the state {space}.",
                 Remedy(
-                    "Add it, or list your names in that order with {columns}.",
+                    "Add what is missing, or list your names in that order with {columns}.",
                     columns={"state": ...},
                 ),
             )

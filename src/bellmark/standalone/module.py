@@ -38,7 +38,7 @@ def write_module(thing: Any, path: PathLike) -> None:
             "Give a rule, a solution, a run or advice, or write it as .csv."
         )
     record, writer = translated(_by_stage(policy)), Writer()
-    data = f"POLICY = {writer.source(record)}\n"
+    data = f"READS_STAGE = {policy.reads_stage}\nPOLICY = {writer.source(record)}\n"
     sentences = getattr(policy, "sentences", None)
     said = f"RULE = {writer.source(sentences)}" if sentences else ""
     imports, pieces = _runtime([f"{RUNTIME}.verbs", *sorted(writer.modules)])

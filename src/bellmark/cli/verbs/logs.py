@@ -53,7 +53,7 @@ def apply(
         policy: A saved file, a table of state and action, or file.py:name.
         cases: A table with the state's columns.
         out: Write the table with its actions: .csv, .tsv, .xlsx, .parquet or .json.
-        stage: With a horizon, that of all the cases. By default their stage column, or 0.
+        stage: With a horizon, that of all the cases. By default their stage column.
         column: OURS=YOURS, such as state=level,age or available=in_stock.
         sheet: The sheet of a workbook.
         encoding: Such as cp1252, if it is not UTF-8.

@@ -131,6 +131,10 @@ class ScoringPolicy(Policy, ABC):
     def offers(self) -> tuple[Actions | Choices, Labels | None, StateSpace | None]:
         """What says which actions a state has; and those that `scores` rates, on which states."""
 
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return getattr(self.offers()[2], "names", ())
+
     def scores(self, states: Any, allowed: np.ndarray, stage: int) -> np.ndarray:
         """`preferences` for many `states`, at least where `allowed`."""
         raise NotImplementedError
@@ -139,14 +143,14 @@ class ScoringPolicy(Policy, ABC):
         scores = self.preferences(state, stage)
         return {max(scores, key=scores.__getitem__): 1.0} if scores else {}
 
-    def actions(self, states: Any, stage: int = 0) -> list[Any]:
+    def actions_at(self, states: Any, stage: int) -> list[Any]:
         available, actions, space = self.offers()
         if actions is not None and len(states):
             allowed = _allowed_in(available, actions, states, space)
             if allowed.any(axis=1).all():  # a terminal state need not be numbers
                 scores = self.scores(states, allowed, stage)
                 return actions.take(np.where(allowed, scores, -np.inf).argmax(axis=1))
-        return super().actions(space.each(states) if space else states, stage)
+        return super().actions_at(space.each(states) if space else states, stage)
 
     def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
         if not (actions or callable(available := self.offers()[0])):

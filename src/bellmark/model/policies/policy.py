@@ -107,6 +107,8 @@ class Policy(Result):
         `mask` has a flag for each of the problem's actions, as Gymnasium's `action_mask` has. A
         learned policy then takes the best action that is allowed.
         """
+        if hasattr(state, "keys") and "stage" in state and self.reads_stage:
+            stage = state["stage"]
         shares = self.probabilities(state, stage)
         if mask is not None and shares:
             shares = self._masked(shares, state, stage, self.allowed_by(mask))
@@ -120,8 +122,36 @@ class Policy(Result):
         return action
 
     def actions(self, states: Any, stage: int = 0) -> list[Any]:
-        """The likeliest action in each of a list, an array or a frame of `states`."""
+        """The likeliest action in each of a list, an array or a frame of `states`.
+
+        A frame's column called `stage`, or a dict's key, stands in for that argument.
+        """
+        if not self.reads_stage:
+            return self.actions_at(states, stage)
+        if "stage" in getattr(states, "columns", ()):
+            stages, chosen = np.asarray(states["stage"]), np.full(len(states), None)
+            for each in set(stages.tolist()):
+                rows = np.flatnonzero(stages == stage_row(each, self.stages))
+                found = self.actions_at(getattr(states, "iloc", states)[rows], each)
+                chosen[rows] = np.fromiter(found, object)
+            return chosen.tolist()
+        if isinstance(states, list | tuple) and any(hasattr(each, "keys") for each in states[:1]):
+            return [self.action(state, stage) for state in states]
+        return self.actions_at(states, stage)
+
+    def actions_at(self, states: Any, stage: int) -> list[Any]:
+        """`actions`, all at one stage."""
         return self.actions_or(self, states, stage)
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        """Those of the state's parts, if it knows them."""
+        return ()
+
+    @property
+    def reads_stage(self) -> bool:
+        """Whether what a dict or a frame holds as `stage` is the stage, and no part of a state."""
+        return self.stages > 1 and "stage" not in self.state_names
 
     def actions_or(self, other: "Policy", states: Any, stage: int) -> list[Any]:
         """`actions`, where `other` answers for each state that cannot be looked up at once."""
@@ -259,8 +289,12 @@ class FallbackPolicy(Policy):
     def allowed_by(self, mask: Any, actions: Labels | None = None) -> set[Any]:
         return self.first.allowed_by(mask, actions)
 
-    def actions(self, states: Any, stage: int = 0) -> list[Any]:
+    def actions_at(self, states: Any, stage: int) -> list[Any]:
         return self.first.actions_or(self, states, stage)
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return self.first.state_names or self.fallback.state_names
 
     @property
     def is_code(self) -> bool:
@@ -282,6 +316,10 @@ class _ByStage(Policy):
 
     def __init__(self, rule: Any, stages: int) -> None:
         self.rule, self.stages = rule, stages
+
+    @property
+    def reads_stage(self) -> bool:
+        return False  # what its states hold is not known
 
 
 def masked_actions(own: Labels, mask: Any) -> Labels | None:

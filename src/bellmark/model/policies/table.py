@@ -39,6 +39,10 @@ class TablePolicy(Policy):
             return {choices.action_of(row[position]): 1.0} if row[position] >= 0 else {}
         return {choices.action_of(p): float(row[p]) for p in choices.pairs(position) if row[p] > 0}
 
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return self.choices.states.names
+
     def position(self, state: Any) -> int:
         """Where `state` is listed, or an error that says why it is not."""
         states = self.choices.states
@@ -72,9 +76,9 @@ class TablePolicy(Policy):
 
     def listed_actions(self, states: Any, stage: int = 0) -> list[Any]:
         """`actions`, with None for a state that is not listed."""
-        return self._actions_at(self.choices.states.positions(states), stage)
+        return self._taken(self.choices.states.positions(states), stage)
 
-    def _actions_at(self, positions: np.ndarray, stage: int) -> list[Any]:
+    def _taken(self, positions: np.ndarray, stage: int) -> list[Any]:
         choices, row = self.choices, self.table[stage_row(stage, self.stages)]
         pairs = np.where(
             positions < 0, -1, (row if self.deterministic else choices.best_pairs(row))[positions]

@@ -6,7 +6,7 @@ of its own, since they seldom depend on the same columns or have the same noise.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -14,15 +14,14 @@ import numpy as np
 from bellmark.offline.logged.steps import UNKNOWN, LoggedSteps
 from bellmark.offline.model import Changes, Predictions, TargetPolicy, Valuation
 from bellmark.offline.regression.cases import CodedStates, Coding
+from bellmark.offline.regression.edges import Edges
 from bellmark.offline.regression.effects import Adviser, Regression
 from bellmark.offline.regression.future import MOST_ROWS_AHEAD, Future, mean
 from bellmark.offline.regression.occupancy import Occupancy
 from bellmark.offline.regression.practice import Practice
-from bellmark.offline.terms.columns import ModelTerm
 from bellmark.offline.terms.sample import TrainingRows
 from bellmark.offline.terms.search import Found, search
 from bellmark.offline.terms.smooth import Dictionary
-from bellmark.offline.terms.trees import flag
 
 _MOST_ROWS = 300_000
 _ROWS_A_WEIGHT, _MOST_WEIGHTS = 300, 130
@@ -60,35 +59,13 @@ class RegressionModel:
 
         self._future: Future | None = None
         if (rows.goes_on & (rows.next_state != UNKNOWN)).any():
-            self.adviser = replace(self.adviser, inside=self._inside())
+            used = {at for t in (*self.practice.terms, *self.found[0].earned) for at in t.columns}
+            self._edges = Edges(rows, cases, coding, used)
+            self.adviser = replace(self.adviser, inside=self._edges.inside)
             self._future = future = Future(rows, sample, cases, coding, self.adviser)
             policy = None if target is None else self._probabilities(target, future.reached)
             self.adviser = replace(self.adviser, future=future.settle(dictionary, policy))
             self.found.append(future.found)
-
-    def _inside(self) -> ModelTerm:
-        """Flags the states that are not among the most extreme, in numbers that matter and move.
-
-        Practice is kept beyond those, so that advice cannot lead on out of the log, to where
-        the values are only guessed.
-        """
-        rows, columns = self._rows, self.coding.columns[: self.coding.parts]
-        shown = rows.take(np.flatnonzero(rows.goes_on & (rows.next_state != UNKNOWN)))
-        used = {at for t in (*self.practice.terms, *self.found[0].earned) for at in t.columns}
-        moving = {
-            at: column.shares[:-2]
-            for at, (column, codes) in enumerate(zip(columns, self.cases.codes, strict=False))
-            if at in used
-            and not column.is_category
-            and (codes[shown.state] != codes[shown.next_state]).any()
-        }
-        edge = 1 / np.sqrt(len(rows)) / max(len(moving), 2)
-        return flag(
-            {
-                at: np.append(np.minimum(own.cumsum(), own[::-1].cumsum()[::-1]) > edge, [1, 1])
-                for at, own in moving.items()
-            }
-        )
 
     def _weights(self, rows: LoggedSteps) -> np.ndarray:
         """With logged propensities, whatever else moved the practice is weighted away."""
@@ -150,7 +127,15 @@ class RegressionModel:
         guessed = mean(own, np.maximum(1 - 2 * self.shares / self.practice.least, 0)) + unknown
         spread = np.sqrt(steps.reward.var() + values[steps.state].var() * bool(future))
         leaves = unsupported.sum() > _MOST_UNTRIED * visits.sum()
-        return Valuation(values, predict, unsupported[None], leaves, visits @ guessed * spread)
+        doubt, overrun = visits @ guessed * spread, partial(self._overrun, target)
+        return Valuation(values, predict, unsupported[None], leaves, doubt, overrun=overrun)
+
+    def _overrun(self, target: TargetPolicy) -> list[int]:
+        if self._future is None:
+            return []
+        rows = self._rows
+        chance = self._probabilities(target, rows.state)[np.arange(len(rows)), rows.action]
+        return self._edges.overrun(chance / self.propensity(rows))
 
     def _ratios(self, target: np.ndarray) -> np.ndarray:
         steps = self.steps

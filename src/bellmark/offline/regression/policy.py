@@ -37,6 +37,10 @@ class RegressionPolicy(Policy):
     def stages(self) -> int:  # type: ignore[override]
         return self.coding.stages
 
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return self.space.names
+
     def decide(
         self, matrix: np.ndarray, stage: np.ndarray | int, offered: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +54,7 @@ class RegressionPolicy(Policy):
     def probabilities(self, state: Any, stage: int = 0) -> dict[Any, float]:
         return self._answer(state, stage, None)
 
-    def actions(self, states: Any, stage: int = 0) -> list[Any]:
+    def actions_at(self, states: Any, stage: int) -> list[Any]:
         shares = self.shares(self.space.encode(states), stage, None)
         return self.known_actions.take(shares.argmax(axis=1))
 

@@ -34,7 +34,9 @@ class _Input:
         if low == np.inf:
             return f"{self.name} is blank"
         ends = [words.number(np.floor(e) if self.whole else e, 3) for e in (low, high)]
-        if low == -np.inf:
+        if len(sole := np.unique(self.values[(low < self.values) & (self.values <= high)])) == 1:
+            text = f"{self.name} is {words.number(sole[0])}"
+        elif low == -np.inf:
             text = f"{self.name} ≤ {ends[1]}" if high < np.inf else f"{self.name} is not blank"
         else:
             text = (
@@ -71,12 +73,14 @@ def find_segments(columns: Sequence[tuple[Part, np.ndarray]], action: np.ndarray
             return
         rows = np.flatnonzero(leaf == node)
         known = {inputs[at].name for at, (low, _) in bounds.items() if inputs[at].level and low > 0}
-        where = [
-            inputs[at].wording(low, high, bool(np.isnan(matrix[rows, at]).any()))
-            for at, (low, high) in bounds.items()
-            if low > 0 or inputs[at].name not in known
-        ]
-        segments.append(Segment(", ".join(where) or "everywhere", rows))
+        where: dict[str, str] = {}
+        for at, (low, high) in bounds.items():
+            each = inputs[at]
+            if each.level is not None and each.name in where:
+                where[each.name] += f" or {each.level}" * (each.name not in known)
+            elif low > 0 or each.name not in known:
+                where[each.name] = each.wording(low, high, bool(np.isnan(matrix[rows, at]).any()))
+        segments.append(Segment(", ".join(where.values()) or "everywhere", rows))
 
     walk(0, {})
     return segments

@@ -43,7 +43,7 @@ class Briefing:
                 "and the evidence is that in standard errors."
             ]
             if advice.improvement.low <= 0:
-                notes.append("The interval includes 0: a gain is likely, but it is not shown.")
+                notes.append("The interval includes 0: a gain is expected, but it is not shown.")
         for name, now in advice.logged_measures.items():
             facts[f"Measure {words.label(name)} now"] = str(now)
             if self.changes:
@@ -53,10 +53,18 @@ class Briefing:
         facts["Model"] = _MODELS[advice.model]
         if advice.model != "table":
             facts["Columns that matter"] = words.some(advice.columns_used, 12) or "none"
+        if others := [name for name in self._needed if name not in advice.columns_used]:
+            facts["Others that it needs"] = words.some(others, 12)
         known = "state" if self.log.propensity is None else "state, or the propensity,"
         notes.append(f"This assumes that the logged {known} holds all that drove the decisions.")
         table = self._states_to_read() if self.by_state else self._segments_to_read()
         return Description("Advice", self.log.facts() | facts, {"": table}, notes)
+
+    @property
+    def _needed(self) -> list[str]:
+        """The columns that a new case must have. Some only tell what the practice is."""
+        names = part_names(self.log.state_space)
+        return [names[at] for at in getattr(self.advice.policy, "needed", ())]
 
     def charts(self) -> list[Chart]:
         advice, costs = self.advice, self.log.objective.minimize
@@ -188,7 +196,8 @@ class Briefing:
 
     def _named(self, action: int, share: float | None = None) -> Any:
         if action == KEEP:
-            return "" if share == 0 else _AS_NOW
+            mostly = f"as now ({percent(share)})" if share and share < 1 else _AS_NOW
+            return "" if share == 0 else mostly
         name = self.actions[action]
         return name if share is None else f"{words.label(name, 40)} ({percent(share)})"
 
@@ -204,7 +213,10 @@ class Briefing:
             if part.kind == "category" or len(np.unique(values[known])) < 3:
                 continue
             edges = np.quantile(values[known], np.linspace(0, 1, _BANDS + 1)[1:-1])
-            band = np.unique(np.searchsorted(edges, values[known]), return_inverse=True)[1]
+            band = np.searchsorted(edges, values[known])
+            # Ties can leave a band with few rows, whose shares would be noise.
+            full = np.flatnonzero(np.bincount(band) >= len(band) / _BANDS / 2)
+            band = np.searchsorted(full[1:], band, side="right")
             x, *means = (
                 np.bincount(band, each[known]) / np.bincount(band)
                 for each in (values, *(taken == a for taken in (done, advised) for a in shown))
@@ -221,6 +233,7 @@ class Briefing:
                 words.label(name, 30),
                 "share of cases",
                 list(map(Line, labels, [x] * len(ys), ys)),
+                y_range=(0, 1),
             )
             for title, ys in zip(
                 ("Current practice", "If followed")[: 1 + self.changes], shares, strict=False

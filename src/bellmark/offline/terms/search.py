@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -90,26 +91,29 @@ def search(
     varies = centred.std() > 1e-12 * np.abs(sample.target).max()
     sample = replace(sample, target=centred / centred.std() if varies else 0 * centred)
 
-    every = range(len(dictionary.columns))
-    pilot = _Pass(sample, [term for at in every for term in dictionary.smooth(at)])
+    every, passed = range(len(dictionary.columns)), partial(_Pass, dictionary)
+    pilot = passed(sample, [term for at in every for term in dictionary.smooth(at)])
     if not quick and sample.target.shape[1] == 1:
         used = dict.fromkeys(term.columns[0] for term in pilot.earned)
         sample = by_precision(sample, dictionary.columns, [*used][:_CROSSED], pilot.residuals())
-        pilot = pilot if sample is pilot.sample else _Pass(sample, pilot.terms)
+        pilot = pilot if sample is pilot.sample else passed(sample, pilot.terms)
     if quick:
         waves = (term for at in every for term in dictionary.smooth(at, True))
-        return _Pass(sample, [*pilot.terms, *waves], forced, pilot).found()
+        return passed(sample, [*pilot.terms, *waves], forced, pilot).found()
     held_out = np.unique(sample.cluster, return_inverse=True)[1] % 5 == 4
     best = pilot
     for _ in range(2):  # what a large interaction hid may show once that is in
         smooth, nodes, columns = _candidates(dictionary, pilot, best, ~held_out)
-        before, best = best, _Pass(sample, [*smooth, *_distinct(best.nodes + nodes)], forced, pilot)
+        before, best = (
+            best,
+            passed(sample, [*smooth, *_distinct(best.nodes + nodes)], forced, pilot),
+        )
         if best.chosen.noise > _MUCH_LESS * before.chosen.noise:
             break
     if not best.nodes:
         return best.found()
     if not best.nodes_hold_up(held_out):
-        return _Pass(sample, smooth, forced, pilot).found()
+        return passed(sample, smooth, forced, pilot).found()
     grower = Grower(dictionary.columns, sample.codes, sample.weight)
     for _ in range(_REFINEMENTS):
         left, nodes = best.residuals(), best.nodes
@@ -119,7 +123,7 @@ def search(
             nodes += grower.neighbours(node, columns, effect[:, target], left[:, target])
         for clue in _unequal(sample, left).T:
             nodes += grower.nodes(columns, clue[:, None])
-        before, best = best, _Pass(sample, [*smooth, *_distinct(nodes)], forced, pilot)
+        before, best = best, passed(sample, [*smooth, *_distinct(nodes)], forced, pilot)
         if set(best.nodes) <= set(before.nodes):
             break
     return best.found()
@@ -130,6 +134,7 @@ class _Pass:
 
     def __init__(
         self,
+        dictionary: Dictionary,
         sample: TrainingRows,
         terms: Sequence[ModelTerm],
         forced: Sequence[ModelTerm] = (),
@@ -140,6 +145,7 @@ class _Pass:
         self._faint = simple if pilot is None else pilot.faint
         kept = [] if pilot is None else [term for term in pilot.terms if term in self._faint]
         self.terms: list[ModelTerm] = list(dict.fromkeys([CONSTANT, *forced, *terms, *kept]))
+        self._groupings = np.array([dictionary.groupings(term) for term in self.terms])
         self.owner = np.repeat(np.arange(len(self.terms)), [term.width for term in self.terms])
         self._features, self._forced = features(self.terms, sample.codes), len(forced)
         parts = self.contrasts, self._features, sample
@@ -206,7 +212,9 @@ class _Pass:
     def _select(self, moments: Moments, barred: Sequence[int] = ()) -> Selection:
         forced, columns = range(1, 1 + self._forced), len(self.sample.codes)
         faint = [at for at, term in enumerate(self.terms) if term in self._faint]
-        return select(self.terms, moments, columns, forced, barred, faint, self._inflation)
+        odds = self._groupings.copy()
+        odds[list(barred)] = np.inf
+        return select(self.terms, moments, columns, forced, odds, faint, self._inflation)
 
 
 def _candidates(

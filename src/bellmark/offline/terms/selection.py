@@ -128,18 +128,19 @@ def select(
     moments: Moments,
     columns: int,
     forced: Sequence[int],
-    barred: Sequence[int],
+    odds: np.ndarray,
     faint: Sequence[int],
     inflation: np.ndarray,
 ) -> Selection:
     """The first of `terms` is the constant, which is always in, as are the `forced` ones.
 
+    Each term has log `odds` against it, beyond those of its kind.
     Those of the `faint` ones that are left out may yet enter all together.
     `inflation` is each coefficient's sampling variance over that with independent, equal errors.
     """
     search = _Stepwise(terms, moments, inflation)
     costs = np.array([_COSTS.get(t.kind, np.inf) + 0.5 * (len(t.columns) - 1) for t in terms])
-    costs[list(barred)] = np.inf
+    costs += odds
     new_costs = np.log(columns + 1) + _NEW_COLUMN * np.array(
         [1 + (t.kind == "node") for t in terms]
     )

@@ -1,5 +1,6 @@
 """The smooth terms that a regression may choose from, and their products."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import permutations
@@ -35,6 +36,18 @@ class Dictionary:
         spread = column.shares @ levels**2
         common = np.sort(np.argsort(-spread, kind="stable")[:_PRODUCT_LEVELS])
         return levels[:, common]
+
+    def groupings(self, term: ModelTerm) -> float:
+        """For a node, the log of how many like sets of levels there were, for each single level.
+
+        Among many levels, some set always stands out by chance.
+        """
+        total = 0.0
+        for at, table in zip(term.columns, term.tables, strict=True):
+            if term.kind == "node" and (column := self.columns[at]).is_category:
+                inside = table[column.shares > 0, 0] > 0
+                total += math.log(max(math.comb(len(inside), inside.sum()) / len(inside), 1))
+        return total
 
     def _products(self, first: int, second: int) -> list[ModelTerm]:
         """Of the two columns' simplest features, and of those of one with the other's curves."""
