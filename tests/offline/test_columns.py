@@ -318,3 +318,9 @@ def test_apply_asks_for_the_stage_where_the_advice_goes_by_it():
     cases = today(age=[80, 80], Stage=[0, 7])
     assert bm.apply(advice, cases)["action"].to_list() == ["visit", "wait"]
     assert advice.policy.actions(cases.rename({"Stage": "stage"})) == ["visit", "wait"]
+
+
+def test_the_usual_action_is_the_practices_and_not_a_single_rows(advice):
+    rows = advice.to_frame().filter(pl.col("risk").abs() > 0.5)
+    assert ((rows["usual_action"] == "visit") == (rows["risk"] > 0)).all()
+    assert rows["usual_share"].mean() == pytest.approx(0.7, abs=0.05)

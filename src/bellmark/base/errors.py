@@ -7,7 +7,14 @@ from typing import Any
 
 from bellmark.base.messages import Message, Remedy
 
-_BRIEF = reprlib.Repr()
+
+class _Brief(reprlib.Repr):
+    def repr1(self, x: Any, level: int) -> str:
+        is_numpy = isinstance(x, Real | str) and hasattr(x, "item")
+        return super().repr1(x.item() if is_numpy else x, level)
+
+
+_BRIEF = _Brief()
 _BRIEF.maxlevel, _BRIEF.maxtuple, _BRIEF.maxstring, _BRIEF.maxother = 2, 12, 80, 120
 
 

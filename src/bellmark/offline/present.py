@@ -26,7 +26,8 @@ def present(
     log = estimator.log
     if not isinstance(model, RegressionModel) or (log.raw and _is_listable(estimator, model)):
         return log, *_as_table(estimator, changes)
-    return _unbinned(log), _as_regression(estimator, model, changes), _cases(estimator, changes)
+    policy = _as_regression(estimator, model, changes)
+    return _unbinned(log), policy, _cases(estimator, model.shares, changes)
 
 
 def explain(estimator: Estimator, model: Model) -> tuple[str, dict[str, float]]:
@@ -88,18 +89,17 @@ def _as_table(estimator: Estimator, changes: Changes) -> tuple[TablePolicy, Advi
     return TablePolicy(choices, weights), AdvisedCases.of_table(choices, changes, counts)
 
 
-def _cases(estimator: Estimator, changes: Changes) -> AdvisedCases:
-    steps, situations, visits = estimator.steps, estimator.situations, estimator.visits
-    rows, live = slice(len(estimator.log)), np.flatnonzero(visits)
-    cells = steps.state[rows].astype(np.int64) * steps.actions + steps.action[rows]
-    counts = np.bincount(cells, None, steps.states * steps.actions).reshape(steps.states, -1)
+def _cases(estimator: Estimator, practice: np.ndarray, changes: Changes) -> AdvisedCases:
+    """A state may have a single row, so what is usual there is the estimated `practice`."""
+    situations, visits = estimator.situations, estimator.visits
+    live = np.flatnonzero(visits)
     stated = None if estimator.log.available is None else situations.offered
     return AdvisedCases(
         situations.position[live],
         *changes.at(live).flattened(),
         visits[live],
-        counts.argmax(axis=1)[live],
-        counts.max(axis=1)[live],
+        practice.argmax(axis=1)[live],
+        (practice.max(axis=1) * visits)[live],
         None if situations.stage is None else situations.stage[live],
         None if stated is None else stated[live],
     )

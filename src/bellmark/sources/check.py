@@ -155,7 +155,7 @@ def check(
             account.facts = _log_facts(log)
             if not findings.faults:
                 log.check_endings(valuing=False)
-            if not log.terminated.any():
+            if not (log.terminated.any() or log.objective.one_step):
                 opened.note(
                     "nothing ends: every episode is taken as cut off.",
                     Remedy("If their last rows are endings, give {ends}.", ends="terminated"),

@@ -25,7 +25,7 @@ class AdvisedCases:
     evidence: np.ndarray
     visits: np.ndarray
     usual: np.ndarray
-    """The action that was taken most."""
+    """The action that is taken most."""
     usual_visits: np.ndarray
     stage: np.ndarray | None = None
     offered: np.ndarray | None = None

@@ -66,7 +66,8 @@ def read_sheet(source: Any, kind: FileKind, reading: Reading, findings: Findings
             at for at, name in enumerate(sheet.headers) if "_".join(name.split()) in marked
         }
     if kind != CASES and (unused := [name for name in sheet.spare.values() if name != INDEX]):
-        sheet.note(f"these columns are not used: {', '.join(map(repr, unused[:20]))}.")
+        more = f" and {len(unused) - 20:,} more" * (len(unused) > 20)
+        sheet.note(f"these columns are not used: {', '.join(map(repr, unused[:20]))}{more}.")
     return sheet
 
 
