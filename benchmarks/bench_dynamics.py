@@ -66,11 +66,12 @@ def perishable_rows():
 
 def family_rows():
     for name in "perishable", "routing", "maintenance", "pricing":
-        ours = timed(PEERS + f"answer = bm.solve({name}().build(), tol=1e-6).values[0]")
+        program = PEERS + f"answer = bm.solve({name}().build(), tol=1e-6).values[0]"
+        first, ours = timed(program), timed(program)  # the first may need a solver that is new here
         peer = timed(PEERS + f"answer = value_iteration({name}())")
         assert abs(ours.answer - peer.answer) < 3e-6, (ours, peer)
         ratio = peer.seconds / ours.seconds
-        yield name, ours.seconds, peer.seconds, ratio, verdict(ratio >= 3)
+        yield name, first.seconds, ours.seconds, peer.seconds, ratio, verdict(ratio >= 3)
 
 
 if __name__ == "__main__":
@@ -79,5 +80,5 @@ if __name__ == "__main__":
     timed(PEERS + "for f in routing(30), perishable(4): answer = bm.solve(f.build()).values[0]")
     header = "Lifetime, lead time", "Seconds", "GB", "Peer", "Seconds", "GB", "Target"
     show_table("Perishable stock, proved to 1e-6", header, perishable_rows())
-    header = "Family", "Bellmark", "Numba", "Ratio", "3 times"
+    header = "Family", "Bellmark, first run", "Second run", "Numba", "Ratio", "3 times"
     show_table("Seconds, beside parallel value iteration in Numba", header, family_rows())
