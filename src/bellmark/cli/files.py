@@ -86,11 +86,12 @@ def read_file(
         refuse_reading(source, (), path)
         problem = _problem_in(load_saved(path), path)
         return problem.replace(**settings) if settings else problem
+    opened: Any = path
     if form == "sheet":
-        form = _table_or_log(path, source, expect)
+        opened, form = _table_or_log(path, source, expect)
     refuse_reading(source, _TAKES[form], f"{path}, which is read as a {form}")
     read = bm.from_table if form == "table" else bm.from_log
-    return read(path, **reading(source), **settings)
+    return read(opened, **reading(source), **settings)
 
 
 def read_map(rows: Any, form: str, source: Source, settings: dict[str, Any], flags: Flags) -> Any:
@@ -101,14 +102,17 @@ def read_map(rows: Any, form: str, source: Source, settings: dict[str, Any], fla
     return build(rows, **(arguments | reading(source)), **settings)
 
 
-def _table_or_log(path: str, source: Source, expect: str | None) -> str:
-    from bellmark.sources.check import kind_of
+def _table_or_log(path: str, source: Source, expect: str | None) -> tuple[Any, str]:
+    """What to read, and as which kind. A workbook or JSON is slow to open, so it is opened once."""
+    from bellmark.sources.check import kind_of, open_any
+    from bellmark.sources.reader.sheet import Reading
 
     given = reading(source)
     if given.keys() - _TAKES["table"]:
-        return "log"
-    found = kind_of(path, **{name: given.get(name) for name in ("columns", "sheet", "encoding")})
-    return expect or found
+        return path, "log"
+    how = Reading(given.get("columns"), given.get("sheet"), given.get("encoding"))
+    found = kind_of(cells := open_any(path, how), how)
+    return cells, expect or found
 
 
 def _problem_in(saved: Any, path: str) -> Any:

@@ -128,9 +128,9 @@ def check(
     findings = Findings()
     account = Account(str(source)[:200], kind, notes=findings.notes, faults=findings.faults)
     try:
-        cells = _open(source, reading)
+        cells = open_any(source, reading)
         account.source = cells.name
-        account.kind = kind or _kind(cells, reading)
+        account.kind = kind or kind_of(cells, reading)
         if account.kind == "table":
             opened, settings = open_table(cells, reading, rewards, findings, settings)
         else:
@@ -173,23 +173,10 @@ def _with_objective(settings: Settings, minimize: bool | None) -> Settings:
     return {**settings, **stand_in, "minimize": minimize}
 
 
-def kind_of(
-    source: Any,
-    *,
-    columns: Columns | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-) -> Kind:
-    """Whether `source` is a transition table or a log, going by its columns."""
-    reading = Reading(columns, sheet, encoding)
-    return _kind(_open(source, reading), reading)
-
-
-def _open(source: Any, reading: Reading) -> Cells:
+def open_any(source: Any, reading: Reading) -> Cells:
+    """The cells of a transition table or a log, before it is known which."""
     try:
-        return by_next_state(
-            open_source(source, [TABLE, LOG, RATES], reading), reading.columns or {}
-        )
+        return open_source(source, [TABLE, LOG, RATES], reading)
     except ModelError as error:
         path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
         if path is None or not path.is_file() or path.suffix.lower() in _TABULAR:
@@ -197,8 +184,10 @@ def _open(source: Any, reading: Reading) -> Cells:
         raise ModelError(f"{source} may be of no known kind.", KINDS, "\n", error.message) from None
 
 
-def _kind(cells: Cells, reading: Reading) -> Kind:
+def kind_of(cells: Cells, reading: Reading) -> Kind:
+    """Whether these are a transition table or a log, going by their columns."""
     given = reading.columns or {}
+    cells = by_next_state(cells, given)
     roles = {role_of(name, kind) for name in cells.headers or [] for kind in (TABLE, LOG)}
     roles = {role for role in roles | set(given) if role and given.get(role, role)}
     if cells.headers is None and not given and _could_be_table(cells):
