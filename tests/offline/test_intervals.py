@@ -70,6 +70,17 @@ def test_choosing_among_many_equal_actions_shows_no_false_gain():
         assert bm.recommend(bm.from_log(rows, horizon=1)).improvement.low <= 0
 
 
+def test_noise_over_many_columns_that_matter_cannot_overrule_the_held_out_rows():
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        columns = {f"x{at}": rng.normal(size=3000) for at in range(30)}
+        reward = sum(columns.values()) / 4 + rng.normal(size=3000)
+        rows = columns | {"action": rng.integers(2, size=3000), "reward": reward}
+        advice = bm.recommend(bm.from_log(rows, horizon=1, columns={"state": list(columns)}))
+        assert 0 in advice.improvement
+        assert advice.improvement.estimate > 0 or not advice.changed
+
+
 def test_an_a_b_test_gives_the_textbook_interval():
     rng = np.random.default_rng(0)
     arm, reward = np.arange(4000) % 2, rng.normal(size=4000)

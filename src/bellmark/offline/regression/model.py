@@ -96,7 +96,12 @@ class RegressionModel:
 
     def is_convinced(self, firmly: bool = False) -> bool:
         cases = self.cases.take(self._rows.sample(20_000).state)
-        return self.adviser.total_evidence(cases) > (_CERTAIN if firmly else _CONVINCING)
+        evidence = self.adviser.total_evidence(cases)
+        if not firmly:
+            return evidence > _CONVINCING
+        # Each coefficient that compares actions lets noise add about 1 to its square (Scheffé).
+        compared = sum(np.count_nonzero(each.design.contrast) for each in self.found)
+        return evidence > float(np.sqrt(_CERTAIN**2 + compared))
 
     def follow(self, target: TargetPolicy) -> Valuation:
         future = onward = None
