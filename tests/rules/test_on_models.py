@@ -226,3 +226,12 @@ def test_a_model_with_nothing_to_decide_has_a_rule():
 def test_bad_sizes_are_refused(leaves):
     with pytest.raises(bm.ModelError, match="leaves"):
         bm.rule(bm.problems.forest(), leaves=leaves)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_queues_get_one_policy_whichever_wording_is_found(seed):
+    model = bm.problems.tandem_queue()
+    short = bm.rule(model, leaves=4, seed=seed)
+    admits = [(a <= 1 and a + b <= 7) or a + b <= 2 for a, b in model.states]
+    assert short.actions(model.states) == ["admit-slow" if yes else "reject-slow" for yes in admits]
+    assert (short.leaves, short.start_value) == (4, pytest.approx(13.70397))

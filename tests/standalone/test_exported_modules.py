@@ -109,7 +109,11 @@ def test_every_kind_of_label_comes_back_as_it_was(exported):
     ]
     policy = dict(zip(labels, reversed(labels), strict=True))
     answers = exported(policy)["actions"](labels)
-    assert list(map(repr, answers)) == list(map(repr, policy.values()))
+
+    def shown(label):  # the order of a set changes with the hash seed
+        return type(label), sorted(map(repr, label)) if type(label) is frozenset else repr(label)
+
+    assert list(map(shown, answers)) == list(map(shown, policy.values()))
 
 
 @pytest.mark.parametrize("name", ["price", "stage"])

@@ -194,11 +194,13 @@ class Ruinous(bm.Constant):
 def test_a_late_collapse_costs_nothing():
     problem = bm.problems.cart_pole()
 
-    def score(validation):
-        run = bm.learn(problem, bm.PQN(alpha=Ruinous(0.002), validation=validation), steps=110_000)
-        return bm.evaluate(problem, run.policy, episodes=5).score.estimate
+    def scores(validation):
+        learner = bm.PQN(alpha=Ruinous(0.002), validation=validation)
+        runs = (bm.learn(problem, learner, steps=110_000, seed=seed) for seed in range(5))
+        return [bm.evaluate(problem, run.policy, episodes=5).score.estimate for run in runs]
 
-    assert score(0.15) > 400 > 200 > score(0)
+    # Each processor rounds its own way, and one run in several has not learned by the collapse.
+    assert np.median(scores(0.15)) > 400 > 200 > max(scores(0))
 
 
 @pytest.mark.parametrize(
