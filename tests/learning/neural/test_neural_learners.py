@@ -199,7 +199,7 @@ def test_a_late_collapse_costs_nothing():
         runs = (bm.learn(problem, learner, steps=110_000, seed=seed) for seed in range(5))
         return [bm.evaluate(problem, run.policy, episodes=5).score.estimate for run in runs]
 
-    # Each processor rounds its own way, and one run in several has not learned by the collapse.
+    # Each processor rounds its own way, and one run in several scores under 400.
     assert np.median(scores(0.15)) > 400 > 200 > max(scores(0))
 
 
